@@ -25,7 +25,7 @@ lint: $(VENV)/.test
 pycuda: $(VENV)/.pycuda
 
 index: $(VENV)/.core
-	$(BIN)/python -m sassprobe.gate.index
+	$(BIN)/python -m sassprobe.catalogue.indexing
 
 clean:
 	rm -rf $(VENV) build dist

@@ -14,10 +14,10 @@ from sassprobe.errors import CheckFailed, InputError, SassprobeError, SassprobeW
 from sassprobe.gate.check import Plan, check
 from sassprobe.gate.config import Config, Gate, find_config
 from sassprobe.gate.planning import Selection
-from sassprobe.gate.results import ERROR, Report
-from sassprobe.gate.survey import survey
-from sassprobe.gate.targets import TargetFile
-from sassprobe.report.text import failures
+from sassprobe.load.survey import survey
+from sassprobe.load.targets import TargetFile
+from sassprobe.report.formats.text import failures
+from sassprobe.results import ERROR, Report
 from sassprobe.rules.grammar import parse_rule
 from sassprobe.rules.pattern import Pattern
 from sassprobe.sass import function as model

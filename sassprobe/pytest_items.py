@@ -16,12 +16,12 @@ from sassprobe.errors import SassprobeError, SassprobeWarning
 from sassprobe.gate.check import Check, Plan, conclude
 from sassprobe.gate.config import Config, Gate, find_config, read_config
 from sassprobe.gate.planning import Selection, plan_check
-from sassprobe.gate.results import BASELINE, INPUT, PASS, SKIPPED, WAIVED, Report, Result
+from sassprobe.isa.arch import Arch, ArchSet
 from sassprobe.probe.build import choose_archs
 from sassprobe.probe.directives import Directive, GpuStep, mentions_directives, read_source
 from sassprobe.report.common import skips, statement
-from sassprobe.report.text import failures
-from sassprobe.sass.arch import Arch, ArchSet
+from sassprobe.report.formats.text import failures
+from sassprobe.results import BASELINE, INPUT, PASS, SKIPPED, WAIVED, Report, Result
 from sassprobe.sass.instruction import SourceLine
 from sassprobe.toolkit.discover import Toolkit
 

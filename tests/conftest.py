@@ -12,7 +12,7 @@ from hypothesis import settings
 
 from sassprobe.cli.main import run
 from sassprobe.gpu.client import Gpu
-from sassprobe.sass.arch import Arch
+from sassprobe.isa.arch import Arch
 from sassprobe.sass.listing import parse_listing
 from sassprobe.toolkit.compile import compile_source
 from sassprobe.toolkit.discover import Toolkit

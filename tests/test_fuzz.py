@@ -15,8 +15,8 @@ from pathlib import Path
 import pytest
 
 from sassprobe.binary.cubin import Cubin
+from sassprobe.compare.baseline_file import read_baseline
 from sassprobe.errors import SassprobeError
-from sassprobe.gate.baseline_file import read_baseline
 from sassprobe.gate.config import read_config
 from sassprobe.probe.directives import parse_source
 from sassprobe.rules.evaluate import evaluate

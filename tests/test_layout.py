@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from sassprobe import pytest_plugin
-from sassprobe.gate.targets import SOURCE_SUFFIXES
+from sassprobe.load.targets import SOURCE_SUFFIXES
 
 PACKAGE = Path(__file__).parents[1] / "sassprobe"
 LAYERS = [

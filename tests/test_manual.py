@@ -85,8 +85,8 @@ def test_links_lead_somewhere(page):
 
 def test_every_class_limit_and_kind_of_regression_is_documented():
     from sassprobe import _limits
-    from sassprobe.gate.regressions import KINDS
-    from sassprobe.sass.opcodes import classes
+    from sassprobe.compare.regressions import KINDS
+    from sassprobe.isa.opcodes import classes
 
     rules, gate = ((ROOT / "docs" / name).read_text() for name in ("rules.md", "gate.md"))
     assert [name for name in classes() if f"`@{name}`" not in rules] == []

@@ -15,11 +15,11 @@ from sassprobe.binary.containers import Image
 from sassprobe.binary.cubin import FunctionEntry
 from sassprobe.binary.decoding import Decoded
 from sassprobe.errors import InputError, SassprobeError
-from sassprobe.sass.arch import Arch
+from sassprobe.isa.arch import Arch
+from sassprobe.isa.opcodes import PADDING, POSITION_DEPENDENT, OpcodeSet
 from sassprobe.sass.function import Code, ListedCode, is_closing_branch
 from sassprobe.sass.instruction import INSTRUCTION_BYTES, Instruction, Mnemonic, parse_text
 from sassprobe.sass.listing import is_direct_jump, parse_listing
-from sassprobe.sass.opcodes import PADDING, POSITION_DEPENDENT, OpcodeSet
 from sassprobe.toolkit.disassemble import list_cubin
 from sassprobe.toolkit.discover import Toolkit
 from sassprobe.toolkit.process import in_parallel

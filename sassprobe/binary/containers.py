@@ -13,7 +13,7 @@ from sassprobe.binary import fatbin
 from sassprobe.binary.cubin import Cubin, is_cubin
 from sassprobe.binary.region import Region, RegionFile, Spool
 from sassprobe.errors import InputError, SassprobeError
-from sassprobe.sass.arch import Arch
+from sassprobe.isa.arch import Arch
 from sassprobe.toolkit.discover import Toolkit
 from sassprobe.toolkit.process import run, scratch
 

@@ -14,7 +14,7 @@ from types import MappingProxyType
 from typing import Any, NamedTuple
 
 from sassprobe.errors import InputError
-from sassprobe.sass.arch import Arch, Version
+from sassprobe.isa.arch import Arch, Version
 from sassprobe.sass.function import Resources
 from sassprobe.sass.instruction import SYSTEM_CALLS
 

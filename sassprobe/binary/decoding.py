@@ -9,9 +9,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import accumulate
 
 from sassprobe.errors import SassprobeError
-from sassprobe.sass.arch import Arch
+from sassprobe.isa.arch import Arch
+from sassprobe.isa.opcodes import OpcodeSet
 from sassprobe.sass.instruction import INSTRUCTION_BYTES, Mnemonic, mnemonic_of
-from sassprobe.sass.opcodes import OpcodeSet
 from sassprobe.toolkit.disassemble import RAW_BASE, decode_words
 from sassprobe.toolkit.discover import Toolkit
 from sassprobe.toolkit.process import in_parallel

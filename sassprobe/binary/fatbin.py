@@ -9,7 +9,7 @@ from typing import NamedTuple
 from sassprobe._limits import CUBIN_BYTES
 from sassprobe.binary.region import Region
 from sassprobe.errors import InputError
-from sassprobe.sass.arch import Arch
+from sassprobe.isa.arch import Arch
 
 MAGIC = struct.pack("<I", 0xBA55ED50)
 _HEADER = struct.Struct("<4sHHQ")  # magic, version, header size, size

@@ -19,10 +19,10 @@ from sassprobe.binary.containers import Image
 from sassprobe.binary.cubin import Cubin
 from sassprobe.binary.decoding import REFUSED, Decoded, decode
 from sassprobe.errors import InputError, SassprobeError
-from sassprobe.sass.arch import Arch, Version
+from sassprobe.isa.arch import Arch, Version
+from sassprobe.isa.opcodes import EVERYTHING, LOCAL, PADDING, OpcodeSet
 from sassprobe.sass.function import Function
 from sassprobe.sass.instruction import INSTRUCTION_BYTES
-from sassprobe.sass.opcodes import EVERYTHING, LOCAL, PADDING, OpcodeSet
 from sassprobe.toolkit.discover import Toolkit
 from sassprobe.toolkit.process import in_parallel
 

@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sassprobe.binary.decoding import MEANING_BITS, REFUSED, Decoded
-from sassprobe.sass.opcodes import OpcodeSet
+from sassprobe.isa.opcodes import OpcodeSet
 
 Words = NDArray[np.uint64]  # a row for each word: its low half, then its high half
 Indices = NDArray[Any]

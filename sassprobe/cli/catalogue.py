@@ -30,9 +30,9 @@ def explain(
     PTX is a bare instruction such as cvt.rni.s8.f32, or a few with operands and semicolons, or - to
     read standard input. It exits with 1 if none of the archs supports it.
     """
-    from sassprobe.gate import explain as explaining
-    from sassprobe.report import json
-    from sassprobe.report.explain import content, render
+    from sassprobe.catalogue import explain as explaining
+    from sassprobe.report.formats import json
+    from sassprobe.report.views.explain import content, render
 
     toolkit = options.toolkit(given)
     text = sys.stdin.read() if ptx == ("-",) else " ".join(ptx)
@@ -60,8 +60,8 @@ def find(
 
     It exits with 1 if the catalogue has no recipe, or one fails --verify.
     """
-    from sassprobe.probe.catalogue import Index
-    from sassprobe.report.find import hit_object, near_misses, render
+    from sassprobe.catalogue.index import Index
+    from sassprobe.report.views.find import hit_object, near_misses, render
     from sassprobe.rules.pattern import Pattern
 
     try:
@@ -78,7 +78,7 @@ def find(
     )
     remarks, status = ([], 0) if hits else (list(near_misses(wanted, archs, index)), 1)
     if verify and hits:
-        from sassprobe.gate.index import verify as compile_again
+        from sassprobe.catalogue.indexing import verify as compile_again
         from sassprobe.report.common import statement, subject, summary
 
         report = compile_again(shown, wanted, archs, options.toolkit(given))
@@ -87,7 +87,7 @@ def find(
         ]
         remarks, status = [*remarks, f"verified: {summary(report)}"], report.exit_code
     if form == "json":
-        from sassprobe.report import json
+        from sassprobe.report.formats import json
 
         recipes = list(map(hit_object, shown))
         emit(json.document(toolkit=index.toolkit, recipes=recipes, remarks=remarks), output)

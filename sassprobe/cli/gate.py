@@ -39,8 +39,8 @@ def check(targets: tuple[str, ...], form: str, output: Path | None, **given: Any
     """
     from sassprobe.gate.check import check as run_check
     from sassprobe.gate.planning import plan_check
-    from sassprobe.gate.results import Report, Result
-    from sassprobe.report import text
+    from sassprobe.report.formats import text
+    from sassprobe.results import Report, Result
 
     try:
         plan = plan_check(
@@ -54,7 +54,7 @@ def check(targets: tuple[str, ...], form: str, output: Path | None, **given: Any
     if form == "text":
         emit(text.render(report, given["verbose"]), output)
     else:
-        emit(import_module(f"sassprobe.report.{form}").render(report), output)
+        emit(import_module(f"sassprobe.report.formats.{form}").render(report), output)
     if output:  # the log should still say what happened
         emit(text.render(report, illustrated=False), stream=sys.stderr)
     elif form != "text" and report.exit_code == 2:
@@ -79,12 +79,12 @@ def baseline(targets: tuple[str, ...], output: Path | None, **given: Any) -> int
     Rules that fail today, from --rule or the configuration, are recorded as accepted.
     """
     from sassprobe._files import display_path
-    from sassprobe.gate.baseline import keep_the_rest, record
-    from sassprobe.gate.baseline_file import read_baseline, write_baseline
+    from sassprobe.compare.baseline import keep_the_rest, record
+    from sassprobe.compare.baseline_file import read_baseline, write_baseline
     from sassprobe.gate.check import Check, conclude
     from sassprobe.gate.planning import plan_check
-    from sassprobe.gate.results import FAIL, Report
     from sassprobe.report.common import plural
+    from sassprobe.results import FAIL, Report
 
     selection = options.selection(targets, given)
     plan = plan_check(selection, given["rule"], records=True)
@@ -130,7 +130,7 @@ def init(targets: tuple[str, ...], output: Path, force: bool, **given: Any) -> i
     """Draft a first configuration from today's SASS."""
     from sassprobe.gate.config import Config
     from sassprobe.gate.draft import draft_config
-    from sassprobe.gate.results import INPUT, Report
+    from sassprobe.results import INPUT, Report
 
     if output.exists() and not force:
         raise InputError(

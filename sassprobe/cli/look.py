@@ -21,10 +21,10 @@ _MOST_LISTINGS = 16
 def show(targets: tuple[str, ...], form: str, output: Path | None, **given: Any) -> int:
     """List kernels with their resources; with --kernel, the listing beside its source."""
     from sassprobe.binary.code import prefetch
-    from sassprobe.gate.results import Report
-    from sassprobe.gate.survey import overviews
-    from sassprobe.report import json
-    from sassprobe.report.show import function_object, render_listing, render_table
+    from sassprobe.load.survey import overviews
+    from sassprobe.report.formats import json
+    from sassprobe.report.views.show import function_object, render_listing, render_table
+    from sassprobe.results import Report
 
     report = Report()
     found = overviews(options.selection(targets, given), options.toolkit(given), report, progress)
@@ -61,9 +61,9 @@ def diff(old: str, new: str, form: str, output: Path | None, **given: Any) -> in
     It exits with 1 if something got worse or is gone. With two --cuda, OLD is compiled with the
     first and NEW with the second.
     """
-    from sassprobe.gate.diff import diff as compare
-    from sassprobe.report import json
-    from sassprobe.report.diff import change_object, render
+    from sassprobe.compare.diff import diff as compare
+    from sassprobe.report.formats import json
+    from sassprobe.report.views.diff import change_object, render
 
     toolkits = options.toolkits(given)
     if len(toolkits) > 2:

@@ -20,9 +20,9 @@ def bench(targets: tuple[str, ...], form: str, output: Path | None, **given: Any
 
     A loop that lost the probe's instructions gives no figure, and the exit status 2.
     """
-    from sassprobe.gate.bench import bench as measure
-    from sassprobe.report import html, json
-    from sassprobe.report.bench import content, render
+    from sassprobe.measure.bench import bench as measure
+    from sassprobe.report.formats import html, json
+    from sassprobe.report.views.bench import content, render
 
     found = measure(options.selection(targets, given), options.toolkit(given), progress)
     forms = {
@@ -43,10 +43,10 @@ def bench(targets: tuple[str, ...], form: str, output: Path | None, **given: Any
 @options.output("text", "json", "html")
 def peak(theory: str | None, form: str, output: Path | None, **given: Any) -> int:
     """Measure the GPU's peak rates, beside theory, and explain each gap."""
-    from sassprobe.gate import peak as peaks
-    from sassprobe.gate.results import Report
-    from sassprobe.report import html, json
-    from sassprobe.report.peak import content, render
+    from sassprobe.measure import peak as peaks
+    from sassprobe.report.formats import html, json
+    from sassprobe.report.views.peak import content, render
+    from sassprobe.results import Report
 
     found = (
         peaks.measure(options.toolkit(given), progress) if theory is None else peaks.theory(theory)

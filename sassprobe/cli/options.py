@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
-from sassprobe.sass.arch import ArchSet
+from sassprobe.isa.arch import ArchSet
 
 if TYPE_CHECKING:
     from sassprobe.gate.planning import Selection

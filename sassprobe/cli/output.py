@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, TextIO
 from sassprobe._files import write_text
 
 if TYPE_CHECKING:
-    from sassprobe.gate.results import Report
+    from sassprobe.results import Report
 
 _BAR = 30
 _COLOURS = {"PASS": 32, "FAIL": 31, "ERROR": 31, "WORSE": 31, "REMOVED": 31, "REFUSED": 31}
@@ -50,7 +50,7 @@ def emit(lines: Iterable[str], path: Path | None = None, stream: TextIO | None =
 def emit_problems(report: Report) -> int:
     """For a command that is not a check: what it could not read. Returns the exit status."""
     from sassprobe.report.common import printable, skips
-    from sassprobe.report.text import failures
+    from sassprobe.report.formats.text import failures
 
     bad = [result for result in report.results if result.is_bad]
     emit(

@@ -1,1 +1,1 @@
-"""Configuration, waivers and baselines, and the check that joins everything below."""
+"""The configuration, the plan of a run, the check, waivers and `init`."""

@@ -9,24 +9,24 @@ from pathlib import Path
 
 from sassprobe._files import display_path
 from sassprobe.binary.scan import Demand
+from sassprobe.compare.baseline import Observed, compare
+from sassprobe.compare.baseline_file import Baseline
+from sassprobe.compare.profile import profile_demand, profile_of
 from sassprobe.errors import SassprobeError
-from sassprobe.gate import coverage
-from sassprobe.gate.baseline import Observed, compare
-from sassprobe.gate.baseline_file import Baseline
 from sassprobe.gate.config import Config, Gate
-from sassprobe.gate.gpu_steps import GpuSteps
-from sassprobe.gate.load import Loaded, Loader, Progress, Request, no_progress
-from sassprobe.gate.profile import profile_demand, profile_of
-from sassprobe.gate.results import ERROR, FAIL, INPUT, PASS, SKIPPED, Report, Result
-from sassprobe.gate.targets import TargetFile, expand, takes_in
 from sassprobe.gate.waivers import apply_waivers
+from sassprobe.isa.arch import Arch
+from sassprobe.isa.opcodes import union
+from sassprobe.load import coverage
+from sassprobe.load.loader import Loaded, Loader, Progress, Request, no_progress
+from sassprobe.load.targets import TargetFile, expand, takes_in
+from sassprobe.measure.gpu_steps import GpuSteps
 from sassprobe.probe.directives import Directive
+from sassprobe.results import ERROR, FAIL, INPUT, PASS, SKIPPED, Report, Result
 from sassprobe.rules.evaluate import evaluate, unseen_callees
 from sassprobe.rules.grammar import Rule
-from sassprobe.sass.arch import Arch
 from sassprobe.sass.function import Function
 from sassprobe.sass.names import KernelFilter
-from sassprobe.sass.opcodes import union
 from sassprobe.toolkit.discover import Toolkit
 
 

@@ -12,12 +12,12 @@ from typing import Any, TypeVar
 
 from sassprobe import _toml
 from sassprobe._files import display_path, encode, read_text
+from sassprobe.compare.regressions import Tolerance
 from sassprobe.errors import InputError, did_you_mean
-from sassprobe.gate.regressions import Tolerance
-from sassprobe.gate.targets import TargetFile
 from sassprobe.gate.waivers import Waiver, waived_claim
+from sassprobe.isa.arch import ArchSet, VersionSet
+from sassprobe.load.targets import TargetFile
 from sassprobe.rules.grammar import Conditions, Rule, parse_rule
-from sassprobe.sass.arch import ArchSet, VersionSet
 from sassprobe.sass.instruction import SourceLine
 from sassprobe.sass.names import KernelFilter
 from sassprobe.toolkit.flags import resolve_flags

@@ -9,16 +9,16 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from sassprobe.gate.check import judge, rule_demand
-from sassprobe.gate.load import Progress, no_progress
 from sassprobe.gate.planning import Selection
-from sassprobe.gate.results import ERROR, PASS, UNCHECKED, Report
-from sassprobe.gate.survey import survey
-from sassprobe.gate.targets import SOURCE
+from sassprobe.isa.arch import Arch
+from sassprobe.isa.occupancy import resident_warps
+from sassprobe.load.loader import Progress, no_progress
+from sassprobe.load.survey import survey
+from sassprobe.load.targets import SOURCE
+from sassprobe.results import ERROR, PASS, UNCHECKED, Report
 from sassprobe.rules.grammar import parse_rule
-from sassprobe.sass.arch import Arch
 from sassprobe.sass.function import Function
 from sassprobe.sass.names import KernelFilter, base_name, family_name
-from sassprobe.sass.occupancy import resident_warps
 from sassprobe.toolkit.discover import Toolkit
 
 _BANS = {

@@ -8,13 +8,13 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from sassprobe._files import display_path
+from sassprobe.compare.baseline_file import read_baseline
 from sassprobe.errors import InputError
-from sassprobe.gate.baseline_file import read_baseline
 from sassprobe.gate.check import Plan
 from sassprobe.gate.config import CONFIG_NAME, Config, Gate, find_config, read_config
-from sassprobe.gate.targets import TargetFile, expand, takes_in
+from sassprobe.isa.arch import Arch, ArchSet
+from sassprobe.load.targets import TargetFile, expand, takes_in
 from sassprobe.rules.grammar import parse_rule
-from sassprobe.sass.arch import Arch, ArchSet
 from sassprobe.sass.names import KernelFilter
 from sassprobe.toolkit.flags import resolve_flags
 

@@ -7,9 +7,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from sassprobe._files import display_path
+from sassprobe.compare.regressions import KINDS
 from sassprobe.errors import InputError, did_you_mean
-from sassprobe.gate.regressions import KINDS
-from sassprobe.gate.results import BASELINE, PASS, UNCHECKED, WAIVED, Report, Result
+from sassprobe.results import BASELINE, PASS, UNCHECKED, WAIVED, Report, Result
 from sassprobe.rules.grammar import Conditions, parse_rule
 from sassprobe.sass.instruction import SourceLine
 from sassprobe.sass.names import KernelFilter, glob_regex

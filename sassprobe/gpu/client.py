@@ -18,7 +18,7 @@ from typing import IO, TYPE_CHECKING, Any
 from sassprobe._limits import GPU_SECONDS
 from sassprobe.gpu.device import SUPPORT_SOURCE, Device
 from sassprobe.gpu.jobs import Answer, Job
-from sassprobe.sass.arch import Arch
+from sassprobe.isa.arch import Arch
 from sassprobe.toolkit.compile import compile_source
 from sassprobe.toolkit.discover import Toolkit
 from sassprobe.toolkit.process import Child

@@ -11,7 +11,7 @@ import pycuda.driver as cuda
 from sassprobe.binary.cubin import Cubin
 from sassprobe.gpu.device import SUPPORT_SOURCE, Device
 from sassprobe.gpu.launch import GpuModule
-from sassprobe.sass.arch import Arch
+from sassprobe.isa.arch import Arch
 from sassprobe.toolkit.compile import compile_source
 from sassprobe.toolkit.discover import Toolkit
 

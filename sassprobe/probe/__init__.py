@@ -1,1 +1,1 @@
-"""Directives, generated kernels and the catalogue."""
+"""Directives, and the kernels that are generated for them."""

@@ -15,8 +15,8 @@ from pathlib import Path
 from sassprobe.binary.containers import Image
 from sassprobe.binary.cubin import Cubin, FunctionEntry
 from sassprobe.errors import InputError
+from sassprobe.isa.arch import Arch, ArchSet
 from sassprobe.probe.directives import Probe, Source
-from sassprobe.sass.arch import Arch, ArchSet
 from sassprobe.sass.function import Function
 from sassprobe.sass.instruction import GENERATED, SourceLine
 from sassprobe.sass.names import base_name

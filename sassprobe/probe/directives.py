@@ -12,9 +12,9 @@ from pathlib import Path
 
 from sassprobe._files import display_path, read_text
 from sassprobe.errors import InputError, did_you_mean
+from sassprobe.isa.arch import Arch, ArchSet
 from sassprobe.probe.outline import Comment, Declaration, Outline, outline_cuda, outline_ptx
 from sassprobe.rules.grammar import VERBS, Conditions, Rule, parse_rule, split_conditions
-from sassprobe.sass.arch import Arch, ArchSet
 from sassprobe.sass.instruction import SourceLine
 from sassprobe.toolkit.flags import resolve_flags
 

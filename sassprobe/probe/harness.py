@@ -13,17 +13,17 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
+from sassprobe.analysis.flow import Flow
 from sassprobe.errors import InputError
+from sassprobe.isa.opcodes import CALLS, EVERYTHING, FLOW
 from sassprobe.probe.build import Build, with_header
 from sassprobe.probe.directives import Probe
 from sassprobe.rules.evaluate import evaluate, loops
 from sassprobe.rules.grammar import Rule
 from sassprobe.rules.pattern import Pattern
-from sassprobe.sass.flow import Flow
 from sassprobe.sass.function import Code, Function
 from sassprobe.sass.instruction import GENERATED, Instruction, Mnemonic
 from sassprobe.sass.names import cxx_expression, parameter_list
-from sassprobe.sass.opcodes import CALLS, EVERYTHING, FLOW
 from sassprobe.toolkit.compile import CompileError, compile_source
 from sassprobe.toolkit.discover import Toolkit
 

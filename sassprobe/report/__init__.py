@@ -1,1 +1,1 @@
-"""One module for each format."""
+"""Rendering. It is given all that it prints, and runs nothing."""

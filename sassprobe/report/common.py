@@ -12,9 +12,9 @@ from pathlib import Path
 
 from sassprobe._files import display_path, read_text
 from sassprobe.binary.code import prefetch
+from sassprobe.compare.regressions import KINDS
 from sassprobe.errors import SassprobeError
-from sassprobe.gate.regressions import KINDS
-from sassprobe.gate.results import (
+from sassprobe.results import (
     BASELINE,
     ERROR,
     FAIL,

@@ -7,14 +7,14 @@ from collections.abc import Callable
 from functools import lru_cache
 from typing import NamedTuple
 
+from sassprobe.analysis.flow import Flow, Region
 from sassprobe.errors import InputError
+from sassprobe.isa.opcodes import FLOW, renamed
 from sassprobe.rules.grammar import Rule, Scope
 from sassprobe.rules.pattern import Pattern
-from sassprobe.sass.flow import Flow, Region
 from sassprobe.sass.function import Code, Function
 from sassprobe.sass.instruction import SYSTEM_CALLS, UNNAMED, Instruction
 from sassprobe.sass.names import qualified_name
-from sassprobe.sass.opcodes import FLOW, renamed
 
 _WHY_UNKNOWN = {
     "spills": "it uses local memory, and only CUDA 12.9 and later mark which accesses are spills; "

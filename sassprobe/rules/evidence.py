@@ -8,12 +8,12 @@ from difflib import SequenceMatcher
 from typing import NamedTuple
 
 from sassprobe.errors import InputError
+from sassprobe.isa.opcodes import LOCAL, classes
 from sassprobe.rules.evaluate import loops, offenders
 from sassprobe.rules.grammar import Rule
 from sassprobe.rules.pattern import Pattern
 from sassprobe.sass.function import Code, ListedCode
 from sassprobe.sass.instruction import Instruction
-from sassprobe.sass.opcodes import LOCAL, classes
 
 
 class Evidence(NamedTuple):

@@ -9,10 +9,10 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from sassprobe.errors import InputError, did_you_mean
+from sassprobe.isa.arch import Arch, ArchSet, Version, VersionSet
+from sassprobe.isa.opcodes import FLOW, OpcodeSet, union
 from sassprobe.rules.pattern import Pattern
-from sassprobe.sass.arch import Arch, ArchSet, Version, VersionSet
 from sassprobe.sass.function import METRICS
-from sassprobe.sass.opcodes import FLOW, OpcodeSet, union
 
 VERBS = ("expect", "forbid", "every", "limit")
 _COMPARISONS: dict[str, Callable[[int, int], bool]] = {

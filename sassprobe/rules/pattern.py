@@ -7,11 +7,11 @@ from collections.abc import Collection, Iterable, Mapping
 from functools import cache
 
 from sassprobe.errors import InputError, did_you_mean
-from sassprobe.sass import opcodes as facts
+from sassprobe.isa import opcodes as facts
+from sassprobe.isa.opcodes import OpcodeSet
 from sassprobe.sass.function import Code
 from sassprobe.sass.instruction import UNNAMED, Instruction, Mnemonic
 from sassprobe.sass.names import KernelFilter, glob_regex
-from sassprobe.sass.opcodes import OpcodeSet
 
 _ALTERNATIVE = re.compile(r"([\w*]+(?:\.[\w*]+)*)\s*(?:\((.*)\))?", re.A | re.S)
 _NUMBER = re.compile(r"-?(?:0x[0-9a-f]{1,32}|\d{1,32})", re.I | re.A)

@@ -1,1 +1,1 @@
-"""The model of SASS: archs, instructions, functions and control flow. No I/O."""
+"""The model of SASS: operands, instructions, functions and their listings. No I/O."""

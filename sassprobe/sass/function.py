@@ -7,10 +7,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
+from sassprobe.isa.arch import Arch, Version
+from sassprobe.isa.opcodes import LOCAL, PADDING, OpcodeSet
 from sassprobe.sass import names
-from sassprobe.sass.arch import Arch, Version
 from sassprobe.sass.instruction import Instruction, Mnemonic, SourceLine
-from sassprobe.sass.opcodes import LOCAL, PADDING, OpcodeSet
 
 
 class Code(Protocol):

@@ -8,7 +8,8 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 
 from sassprobe.errors import InputError
-from sassprobe.sass.arch import Arch
+from sassprobe.isa.arch import Arch
+from sassprobe.isa.opcodes import DIRECT_JUMPS
 from sassprobe.sass.function import Function, ListedCode, Resources, is_closing_branch
 from sassprobe.sass.instruction import (
     INSTRUCTION_BYTES,
@@ -17,7 +18,6 @@ from sassprobe.sass.instruction import (
     SourceLine,
     parse_text,
 )
-from sassprobe.sass.opcodes import DIRECT_JUMPS
 
 _INSTRUCTION = re.compile(
     r"/\*([0-9a-f]{4,16})\*/[\s{]*([^;]*?[^;\s{])\s*(?:;\s*\}?|\}|(?=/\*))\s*(?:/\*[^*]*\*/)?"

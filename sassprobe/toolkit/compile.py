@@ -14,7 +14,7 @@ from typing import Any
 
 from sassprobe._files import decode, encode, read_text
 from sassprobe.errors import InputError, ToolError
-from sassprobe.sass.arch import Arch
+from sassprobe.isa.arch import Arch
 from sassprobe.toolkit import freshness
 from sassprobe.toolkit.cache import digest
 from sassprobe.toolkit.discover import Toolkit, file_identity

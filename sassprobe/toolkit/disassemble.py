@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from sassprobe._files import encode
 from sassprobe.errors import InputError, ToolError
-from sassprobe.sass.arch import Arch
+from sassprobe.isa.arch import Arch
 from sassprobe.sass.instruction import INSTRUCTION_BYTES
 from sassprobe.toolkit.cache import digest
 from sassprobe.toolkit.discover import Toolkit

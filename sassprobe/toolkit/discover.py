@@ -12,7 +12,7 @@ from functools import cached_property
 from pathlib import Path
 
 from sassprobe.errors import InputError, ToolError
-from sassprobe.sass.arch import Arch, Version
+from sassprobe.isa.arch import Arch, Version
 from sassprobe.toolkit.cache import Cache, digest
 from sassprobe.toolkit.process import default_jobs, run
 

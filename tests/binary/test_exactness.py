@@ -12,7 +12,7 @@ from sassprobe.binary.containers import Image
 from sassprobe.binary.cubin import Cubin
 from sassprobe.binary.decoding import Decoded
 from sassprobe.binary.scan import Demand, scan
-from sassprobe.sass.opcodes import OpcodeSet
+from sassprobe.isa.opcodes import OpcodeSet
 
 RULES = [
     "forbid F2I",

@@ -7,7 +7,7 @@ import pytest
 from sassprobe.binary.cubin import Cubin
 from sassprobe.binary.decoding import MEANING_BITS
 from sassprobe.binary.words import SAMPLED_BITS
-from sassprobe.sass.arch import Arch
+from sassprobe.isa.arch import Arch
 from sassprobe.toolkit.compile import compile_source
 from sassprobe.toolkit.disassemble import decode_words
 

@@ -3,12 +3,12 @@
 import pytest
 
 from sassprobe.binary.scan import Demand
-from sassprobe.gate.bench import prepare
 from sassprobe.gate.config import Config
 from sassprobe.gate.planning import Selection
-from sassprobe.gate.results import Report
-from sassprobe.gate.survey import survey
-from sassprobe.sass.opcodes import EVERYTHING
+from sassprobe.isa.opcodes import EVERYTHING
+from sassprobe.load.survey import survey
+from sassprobe.measure.bench import prepare
+from sassprobe.results import Report
 
 REFUSED = """\
 // sass: arch sm_90

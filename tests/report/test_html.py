@@ -8,16 +8,16 @@ import pytest
 from playwright.sync_api import sync_playwright
 
 from sassprobe.binary.scan import Demand
-from sassprobe.gate.bench import Bench, Figure, Measurement
 from sassprobe.gate.planning import Selection
-from sassprobe.gate.results import Report
-from sassprobe.gate.survey import survey
 from sassprobe.gpu.device import Device
 from sassprobe.gpu.jobs import Timing
+from sassprobe.isa.opcodes import EVERYTHING
+from sassprobe.load.survey import survey
+from sassprobe.measure.bench import Bench, Figure, Measurement
 from sassprobe.probe.harness import Subject
-from sassprobe.report.bench import render
-from sassprobe.report.html import render_bench
-from sassprobe.sass.opcodes import EVERYTHING
+from sassprobe.report.formats.html import render_bench
+from sassprobe.report.views.bench import render
+from sassprobe.results import Report
 
 CHROMIUM = next(
     filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])), None

@@ -3,9 +3,9 @@ import re
 import pytest
 
 from sassprobe.errors import InputError
+from sassprobe.isa.opcodes import known_opcodes
 from sassprobe.sass.instruction import parse_text
 from sassprobe.sass.listing import parse_listing
-from sassprobe.sass.opcodes import known_opcodes
 
 
 def essentials(function):

@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from sassprobe.isa.occupancy import resident_warps
 from sassprobe.sass.names import KernelFilter, family_name, glob_regex, shorten, signature
-from sassprobe.sass.occupancy import resident_warps
 
 QUANTIZE = "_ZN3ops8quantizeI6__halfEEvPKT_Pii"
 

@@ -3,7 +3,7 @@ import shlex
 import pytest
 
 from sassprobe.errors import ToolError
-from sassprobe.sass.arch import Arch
+from sassprobe.isa.arch import Arch
 from sassprobe.toolkit.discover import Toolkit
 
 

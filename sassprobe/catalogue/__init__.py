@@ -1,0 +1,1 @@
+"""The probes that ship with sassprobe: their index, `find` and `explain`."""

@@ -1,0 +1,130 @@
+"""The catalogue of probes, and the index of it that `find` searches."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from sassprobe._files import read_text
+from sassprobe.isa.arch import Arch, ArchSet
+from sassprobe.rules.pattern import Pattern
+from sassprobe.sass.instruction import Instruction, mnemonic_of, parse_text
+
+INDEX_NAME = "index.json"
+
+
+def catalogue_folder() -> Path:
+    """A wheel holds it within the package; a checkout, beside it."""
+    package = Path(__file__).parents[1]
+    return package / "probes" if (package / "probes").is_dir() else package.parent / "probes"
+
+
+@dataclass(frozen=True)
+class Compilation:
+    """What a recipe becomes on some archs."""
+
+    archs: list[str]
+    mnemonics: dict[str, int]
+    moves: list[str]
+    aimed: list[str]  # the mnemonics that its rules expect
+    examples: list[str]  # whole instructions, where its rules speak of operands
+
+    def matches(self, pattern: Pattern) -> dict[str, int]:
+        if pattern.has_operands:
+            return {text: 1 for text in self.examples if pattern.matches(_example(text))}
+        found = {m: n for m, n in self.mnemonics.items() if pattern.admits(mnemonic_of(m, False))}
+        if "MOV" in pattern.canonical.upper():
+            found |= {m: 1 for m in self.moves if pattern.admits(mnemonic_of(m, True))}
+        return found
+
+
+def _example(text: str) -> Instruction:
+    instruction = Instruction(0, *parse_text(text))
+    is_call = instruction.opcode == "CALL"
+    return instruction._replace(callees=instruction.operands[-1:]) if is_call else instruction
+
+
+@dataclass(frozen=True)
+class Recipe:
+    name: str
+    file: str
+    about: str
+    prelude: list[str]  # the lines that it needs before it
+    code: str
+    compilations: list[Compilation]
+    cost: dict[str, float] | None
+
+
+@dataclass(frozen=True)
+class Hit:
+    recipe: Recipe
+    archs: list[Arch]  # every arch where it gives the pattern
+    found: dict[str, int]  # on the first arch that was asked for
+    size: int
+    is_aimed: bool
+
+
+@dataclass(frozen=True)
+class Index:
+    toolkit: str
+    gpu: str  # on which the costs were measured
+    recipes: list[Recipe]
+
+    @classmethod
+    def load(cls) -> Index:
+        stored: dict[str, Any] = json.loads(read_text(catalogue_folder() / INDEX_NAME))
+        recipes = [
+            Recipe(**{**entry, "compilations": [Compilation(**c) for c in entry["compilations"]]})
+            for entry in stored["recipes"]
+        ]
+        return cls(stored["toolkit"], stored["gpu"], recipes)
+
+    @property
+    def archs(self) -> list[Arch]:
+        names = {
+            name for recipe in self.recipes for each in recipe.compilations for name in each.archs
+        }
+        return sorted(map(Arch.parse, names))
+
+    def find(self, pattern: Pattern, archs: ArchSet | None = None) -> list[Hit]:
+        """Those that aim at the pattern first, and then the smallest."""
+        hits = [hit for recipe in self.recipes for hit in _hit(recipe, pattern, archs)]
+        return sorted(
+            hits,
+            key=lambda h: (
+                not h.is_aimed,
+                h.recipe.about.startswith("A trap"),
+                h.size,
+                -len(h.archs),
+                len(h.recipe.code),
+            ),
+        )
+
+
+def serves(arch: Arch, wanted: ArchSet | None) -> bool:
+    """What holds for sm_90 is also a recipe for sm_90a."""
+    return wanted is None or any(
+        span.covers(arch) or (not arch.suffix and span.covers(Arch(arch.number, span.suffix)))
+        for span in wanted.ranges
+    )
+
+
+def _hit(recipe: Recipe, pattern: Pattern, wanted: ArchSet | None) -> Iterator[Hit]:
+    holding = {
+        Arch.parse(a): each
+        for each in recipe.compilations
+        if each.matches(pattern)
+        for a in each.archs
+    }
+    chosen = [
+        holding[arch]
+        for arch in sorted(holding, key=lambda a: abs(a.number - 90))
+        if serves(arch, wanted)
+    ]
+    if chosen:
+        found = chosen[0].matches(pattern)
+        is_aimed = pattern.has_operands or not found.keys().isdisjoint(chosen[0].aimed)
+        yield Hit(recipe, sorted(holding), found, sum(chosen[0].mnemonics.values()), is_aimed)

@@ -1,0 +1,120 @@
+"""The baseline's file: sorted JSON, with one line for each function and arch."""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+from dataclasses import fields
+from pathlib import Path
+from typing import Any
+
+from sassprobe._files import display_path, read_text, write_text
+from sassprobe.compare.profile import Profile
+from sassprobe.errors import InputError
+from sassprobe.isa.arch import Arch
+
+FORMAT = 1
+_MARKER = "sassprobe_baseline"
+_FIELDS = [each.name for each in fields(Profile)]
+_ACCESS = re.compile(r"[A-Z]+\.[1-9]\d{0,3}", re.A)
+
+# By the file's absolute path, the function's signature, and the arch. Names repeat, hence the list.
+Baseline = dict[str, dict[str, dict[Arch, list[Profile]]]]
+
+
+def _line(profile: Profile) -> str:
+    values = ((name, getattr(profile, name)) for name in _FIELDS)
+    return json.dumps({name: value for name, value in values if value or value is None})
+
+
+def _block(items: list[tuple[str, str]], indent: str) -> str:
+    lines = ",\n".join(f"{indent}{json.dumps(key)}: {value}" for key, value in items)
+    return f"{{\n{lines}\n{indent[:-1]}}}"
+
+
+def write_baseline(baseline: Baseline, path: Path) -> None:
+    def function(archs: dict[Arch, list[Profile]]) -> str:
+        lines = {arch: sorted(map(_line, profiles)) for arch, profiles in sorted(archs.items())}
+        return _block(
+            [
+                (str(a), own[0] if len(own) == 1 else f"[{', '.join(own)}]")
+                for a, own in lines.items()
+            ],
+            "    ",
+        )
+
+    targets = sorted(
+        (
+            os.path.relpath(target, path.absolute().parent),
+            _block([(name, function(archs)) for name, archs in sorted(functions.items())], "   "),
+        )
+        for target, functions in baseline.items()
+    )
+    write_text(
+        path, _block([(_MARKER, str(FORMAT)), ("targets", _block(targets, "  "))], " ") + "\n"
+    )
+
+
+def read_baseline(path: Path) -> Baseline:
+    shown = display_path(path)
+    if not os.path.exists(path):
+        raise InputError(
+            f"there is no {shown}; write it with `sassprobe baseline --output {shown}`"
+        )
+    text = read_text(path)
+    if re.search(r"^<{7} ", text, re.M):
+        raise InputError(f"{shown} has merge conflict markers; resolve them, or write it again")
+    try:
+        document = json.loads(text, object_pairs_hook=_without_repeats)
+        version = document[_MARKER]
+        if type(version) is int and version > FORMAT:
+            raise InputError(
+                f"{shown} has format {version}, from a newer sassprobe; upgrade this one"
+            )
+        if version != FORMAT:
+            raise ValueError(f"its format is {version!r}")
+        return {
+            os.path.abspath(path.parent / target): {
+                name: {Arch.parse(arch): _profiles(entry) for arch, entry in archs.items()}
+                for name, archs in functions.items()
+            }
+            for target, functions in document["targets"].items()
+        }
+    except (ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
+        cause = f"it lacks the key {error}" if isinstance(error, KeyError) else error
+        raise InputError(
+            f"{shown} is damaged, or is no baseline: {cause}; write it again with `sassprobe "
+            "baseline`"
+        ) from None
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    table = dict(pairs)
+    if len(table) != len(pairs):
+        raise ValueError("a key is given twice")
+    return table
+
+
+def _is_count(value: Any) -> bool:
+    return type(value) is int and 0 <= value < 1 << 48
+
+
+def _profiles(entry: Any) -> list[Profile]:
+    profiles = [Profile(**values) for values in (entry if isinstance(entry, list) else [entry])]
+    for p in profiles:
+        counts = [p.threads, p.fp64, p.generic]
+        counts += [n for n in (p.registers, p.stack, p.spills, p.shared) if n is not None]
+        counts += [
+            n for table in (p.accesses, p.tensor, p.packed, p.accepted) for n in table.values()
+        ]
+        names_are_right = isinstance(p.calls, list) and all(isinstance(c, str) for c in p.calls)
+        if not (
+            all(map(_is_count, counts))
+            and names_are_right
+            and all(map(_ACCESS.fullmatch, p.accesses))
+        ):
+            raise ValueError(f"cannot read the entry {entry}")
+    if not profiles:
+        raise ValueError("an entry is empty")
+    return profiles

@@ -1,0 +1,1 @@
+"""What runs on a GPU: the steps of probes, `bench` and `peak`."""

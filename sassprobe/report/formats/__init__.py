@@ -1,0 +1,1 @@
+"""A check's report, one module for each format."""

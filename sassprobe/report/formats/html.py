@@ -1,0 +1,196 @@
+"""One self-contained page: the matrix of a check, or the charts of `bench` and `peak`."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from sassprobe.binary.code import prefetch
+from sassprobe.errors import SassprobeError
+from sassprobe.gpu.theory import UNITS
+from sassprobe.measure.bench import Bench
+from sassprobe.measure.peak import Peaks
+from sassprobe.report.common import severity, skips, statement, summary
+from sassprobe.report.views import peak as peak_report
+from sassprobe.report.views.bench import measurement_object
+from sassprobe.report.views.show import listed_lines
+from sassprobe.results import ERROR, FAIL, PASS, SKIPPED, WAIVED, Report, Result
+from sassprobe.rules.evidence import counted
+from sassprobe.sass.function import Function, ListedCode
+from sassprobe.sass.names import signature
+
+_WORST_FIRST = (ERROR, FAIL, WAIVED, PASS, SKIPPED)
+# A large library has gigabytes of listings. The page takes the worst functions' first.
+LISTED_INSTRUCTIONS, _LISTED_CUBINS = 300_000, 400
+
+
+class _Strings(dict[str, int]):
+    """Each distinct text is stored once, and referred to by its number."""
+
+    def __missing__(self, text: str) -> int:
+        self[text] = len(self)
+        return self[text]
+
+
+def _page(data: dict[str, Any]) -> Iterator[str]:
+    # Within a script element only "<" can end the data early, and JSON may escape it.
+    payload = json.dumps(data, separators=(",", ":")).replace("<", "\\u003c")
+    yield Path(__file__).with_name("page.html").read_text("utf-8").replace("PAGE_DATA", payload)
+
+
+def render(report: Report) -> Iterator[str]:
+    cells: dict[Function, list[Result]] = {}
+    for result in report.results:
+        if result.function:
+            cells.setdefault(result.function, []).append(result)
+    strings = _Strings()
+    listings = _listings(cells, strings)
+    columns = sorted({(own[0].arch, own[0].toolkit) for own in cells.values()})
+    rows: dict[tuple[str, str, str], dict[str, Any]] = {}
+    for function, own in cells.items():
+        first = own[0]
+        row = rows.setdefault(
+            (first.target, function.part, signature(function.symbol)),
+            {"name": function.name, "target": strings[first.target], "cells": {}},
+        )
+        row["cells"][columns.index((first.arch, first.toolkit))] = {
+            "status": min(_WORST_FIRST.index(result.status) for result in own),
+            "results": [
+                [
+                    _WORST_FIRST.index(r.status),
+                    strings[statement(r)],
+                    strings[r.why if r.status != PASS else ""],
+                ]
+                for r in own
+            ],
+            **({"listing": listings[function]} if function in listings else {}),
+        }
+    loose = [result for result in report.results if not result.function and result.is_bad]
+    notes = [
+        f"{r.status}: {r.target} {r.kernel or ''} {r.arch or ''}: {statement(r)}" for r in loose
+    ]
+    notes += [f"warning: {text}" for text in report.warnings]
+    notes += [f"skipped: {line}" for line in skips(report)]
+    return _page(
+        {
+            "title": "sassprobe check",
+            "summary": summary(report),
+            "notes": notes,
+            "statuses": _WORST_FIRST,
+            "columns": [[str(arch), toolkit] for arch, toolkit in columns],
+            "rows": sorted(
+                rows.values(), key=lambda row: min(c["status"] for c in row["cells"].values())
+            ),
+            "strings": list(strings),
+        }
+    )
+
+
+def _listings(cells: dict[Function, list[Result]], strings: _Strings) -> dict[Function, list[Any]]:
+    def rank(function: Function) -> tuple[int, Any]:
+        own = cells[function]
+        return min(_WORST_FIRST.index(result.status) for result in own), min(map(severity, own))
+
+    chosen: list[Function] = []
+    cubins: set[object] = set()
+    room = LISTED_INSTRUCTIONS
+    for function in sorted(cells, key=rank):
+        cubin = cells[function][0].target, function.part, function.arch, function.cuda
+        size = function.code.size_bound()
+        if size <= room and (cubin in cubins or len(cubins) < _LISTED_CUBINS):
+            chosen.append(function)
+            cubins.add(cubin)
+            room -= size
+    prefetch(function.code for function in chosen)
+    listings = {}
+    for function in chosen:
+        try:
+            listings[function] = _listing(function, cells[function], strings)
+        except SassprobeError:
+            continue  # the cell says how to see it
+    return listings
+
+
+def _listing(function: Function, results: Sequence[Result], strings: _Strings) -> list[Any]:
+    """For each instruction: its address, its text, its source, whether it loops, and its mark."""
+    marks: dict[int, int] = {}
+    code = ListedCode(function.code.listing(), padded=False)
+    for result in sorted(results, key=lambda result: -_WORST_FIRST.index(result.status)):
+        if result.claim and result.found is not None and (result.claim.pattern or result.is_bad):
+            hits = counted(result.claim, code)
+            marks.update({hit.address: _WORST_FIRST.index(result.status) for hit in hits})
+    return [
+        [i.address, strings[str(i)], strings[beside], int(bool(in_loop)), marks.get(i.address, -1)]
+        for i, in_loop, beside in listed_lines(function)
+    ]
+
+
+def _bar(
+    label: str, value: float | None, whole: float | None, text: str, note: str = ""
+) -> dict[str, Any]:
+    return {
+        "label": label,
+        "share": (value or 0) / whole if whole else 0,
+        "text": text,
+        "note": note,
+    }
+
+
+def render_bench(bench: Bench) -> Iterator[str]:
+    entries = list(map(measurement_object, bench.measurements))
+    charts = []
+    for kind, key, title in (
+        (
+            "throughput",
+            "calls_per_clock_per_sm",
+            "Throughput, in calls per clock per SM (more is better)",
+        ),
+        ("latency", "latency_cycles", "Latency, in cycles (less is better)"),
+    ):
+        most = max((entry[key] or 0 for entry in entries), default=0)
+        bars = [
+            _bar(e["kernel"], e[key], most, "no figure" if e[key] is None else f"{e[key]:g}",
+                 e["refused"].get(kind) or " ".join(e["instructions"]))
+            for e in entries
+        ]  # fmt: skip
+        charts.append({"title": title, "bars": bars})
+    return _page(
+        {"title": "sassprobe bench", "summary": bench.device.name, "notes": [], "charts": charts}
+    )
+
+
+def render_peak(peaks: Peaks) -> Iterator[str]:
+    bars = []
+    most = max((row.theory.per_second or 0 for row in peaks.rows), default=0)
+    for row in peaks.rows:
+        unit, measured = row.theory.unit, row.measured
+        theory = peak_report.tera(row.theory.per_second, unit)
+        if measured:
+            text = f"{peak_report.tera(measured.per_second, unit)} of {theory}"
+            bars.append(
+                _bar(
+                    f"{UNITS[unit]}: {measured.instruction}",
+                    row.share,
+                    1,
+                    text,
+                    peak_report.gap(row),
+                )
+            )
+        else:
+            value = None if peaks.device or unit == "memory" else row.theory.per_second
+            bars.append(
+                _bar(UNITS[unit], value, most, theory, peak_report.gap(row) if peaks.device else "")
+            )
+    title = "Measured, as a share of theory (T ops/s)" if peaks.device else "Theory (T ops/s)"
+    notes = list(peak_report.remarks(peaks))
+    charts = [{"title": title, "bars": bars}]
+    return _page(
+        {
+            "title": "sassprobe peak",
+            "summary": peak_report.title(peaks),
+            "notes": notes,
+            "charts": charts,
+        }
+    )

@@ -1,0 +1,58 @@
+"""A check's report for programs."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterator
+from typing import Any
+
+from sassprobe._files import display_path
+from sassprobe.results import STATUSES, Report, Result
+
+SCHEMA = 1
+
+
+def result_object(result: Result) -> dict[str, Any]:
+    function, location = result.function, result.location
+    optional = {
+        "symbol": function and function.symbol,
+        "part": function and function.part,
+        "cuda": result.cuda and str(result.cuda),
+        "message": result.message,
+        "why": result.why,
+        "file": location and display_path(location.file),
+        "line": location and location.line,
+        "notes": function and result.is_bad and function.notes,
+        "data": result.data,
+    }
+    return {
+        "target": result.target,
+        "kernel": result.kernel,
+        "arch": str(result.arch) if result.arch else None,
+        "rule": result.rule,
+        "status": result.status,
+        "found": result.found,
+        **{key: value for key, value in optional.items() if value},
+    }
+
+
+def render(report: Report) -> Iterator[str]:
+    """One result to a line, so that neither we nor `grep` need hold them all."""
+    counts = report.counts
+    head = {
+        "schema": SCHEMA,
+        "exit_code": report.exit_code,
+        "counts": {status: counts[status] for status in STATUSES},
+        "tools": report.tools,
+        "warnings": report.warnings,
+    }
+    yield json.dumps(head)[:-1] + ', "results": ['
+    last = len(report.results) - 1
+    for number, result in enumerate(report.results):
+        yield json.dumps(result_object(result)) + ("," if number < last else "")
+    yield "]}"
+
+
+def document(**content: Any) -> Iterator[str]:
+    """What the other commands print."""
+    yield json.dumps({"schema": SCHEMA, **content}, indent=1)

@@ -1,0 +1,55 @@
+"""A summary for a pull request or a job's page."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+
+from sassprobe.report.common import (
+    first_breaks,
+    grouped,
+    place,
+    printable,
+    skips,
+    statement,
+    summary,
+)
+from sassprobe.results import WAIVED, Report
+
+_MOST_ROWS = 50
+_VERDICTS = ("passed", "failed", "could not check")
+_SPECIAL = re.compile(r"[\\`*\[\]<>&|~$#@!]|(?<!\w)_|_(?!\w)|:(?=//)")
+
+
+def _text(text: str) -> str:
+    """As character references, which mean the same within a table and outside one."""
+    lines = (
+        _SPECIAL.sub(lambda m: f"&#{ord(m[0])};", printable(line)) for line in text.split("\n")
+    )
+    return "<br>".join(lines)
+
+
+def render(report: Report) -> Iterator[str]:
+    yield f"### sassprobe {_VERDICTS[report.exit_code]}"
+    yield ""
+    yield _text(summary(report))
+    groups = grouped(result for result in report.results if result.is_bad)
+    groups += grouped(result for result in report.results if result.status == WAIVED)
+    if groups:
+        yield ""
+        yield "| Status | Where | Kernel | Finding | Count | Why |"
+        yield "|---|---|---|---|--:|---|"
+    for group in groups[:_MOST_ROWS]:
+        worst = group.worst
+        where, count = str(place(worst) or worst.target), f"{len(group.results):,}"
+        cells = worst.status, where, group.title, statement(worst), count, worst.why
+        yield f"| {' | '.join(map(_text, cells))} |"
+    if len(groups) > _MOST_ROWS:
+        yield ""
+        yield f"And {len(groups) - _MOST_ROWS:,} more groups; `--format json` lists all."
+    notes = [f"Toolkits: {line}" for line in first_breaks(report)]
+    notes += [f"Warning: {text}" for text in report.warnings]
+    notes += [f"Skipped: {line}" for line in skips(report)]
+    if notes:
+        yield ""
+        yield from (f"- {_text(note)}" for note in notes[:_MOST_ROWS])

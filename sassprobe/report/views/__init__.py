@@ -1,0 +1,1 @@
+"""What the other commands print, one module for each."""

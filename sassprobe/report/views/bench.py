@@ -1,0 +1,81 @@
+"""`bench`: a row for each probe."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import asdict
+from typing import Any
+
+from sassprobe.measure.bench import Bench, Measurement
+from sassprobe.measure.gpu_steps import describe_extras
+from sassprobe.report.common import printable, table
+from sassprobe.sass.names import shorten
+
+
+def measurement_object(each: Measurement) -> dict[str, Any]:
+    latency, throughput = each.figures.get("latency"), each.figures.get("throughput")
+    timings = [figure.timing for figure in each.figures.values()]
+    return {
+        "target": each.target,
+        "kernel": each.subject.function.name,
+        "arch": str(each.subject.function.arch),
+        "instructions": dict(each.subject.work()),
+        "latency_cycles": round(latency.timing.cycles, 2) if latency else None,
+        "calls_per_clock_per_sm": round(1 / throughput.timing.cycles, 2) if throughput else None,
+        "spread": round(max(timing.spread for timing in timings), 4) if timings else None,
+        "clock_mhz": round(min(timing.clock_mhz for timing in timings)) if timings else None,
+        "also_in_loop": {kind: figure.extras for kind, figure in sorted(each.figures.items())},
+        "refused": each.refusals,
+    }
+
+
+def content(bench: Bench) -> dict[str, Any]:
+    measurements = list(map(measurement_object, bench.measurements))
+    return {"device": asdict(bench.device), "tools": bench.report.tools, "results": measurements}
+
+
+def render(bench: Bench) -> Iterator[str]:
+    device = bench.device
+    yield (
+        f"{device.name}: sm_{device.sm}, {device.sm_count} SMs; nvcc "
+        f"{bench.report.tools.get('nvcc')}"
+    )
+    yield ""
+    rows = [
+        [
+            "probe",
+            "SASS",
+            "latency, cycles",
+            "calls/clock/SM",
+            "spread",
+            "MHz",
+            "also in the loop, per call",
+        ]
+    ]
+    refusals = []
+    for each in bench.measurements:
+        entry, name = measurement_object(each), printable(shorten(each.subject.function.name, 40))
+        work = each.subject.work().most_common()
+        sass = " ".join(
+            opcode if n == 1 else f"{n}x{opcode}" for opcode, n in work[:3]
+        ) + " ..." * (len(work) > 3)
+        forms = {
+            "latency_cycles": ".1f",
+            "calls_per_clock_per_sm": ".1f",
+            "spread": ".1%",
+            "clock_mhz": "d",
+        }
+        figures = [
+            "-" if entry[key] is None else format(entry[key], form) for key, form in forms.items()
+        ]
+        extras = {kind: describe_extras(held) for kind, held in entry["also_in_loop"].items()}
+        also = [f"{kind}: {held}" for kind, held in extras.items() if held]
+        is_same = len(also) == 2 and len(set(extras.values())) == 1
+        rows.append([name, sass, *figures, extras["latency"] if is_same else "; ".join(also)])
+        for reason in dict.fromkeys(each.refusals.values()):
+            kinds = " and ".join(kind for kind, own in each.refusals.items() if own == reason)
+            refusals.append(
+                printable(f"{'REFUSED' if each.is_timeable else 'SKIP'} {name}, {kinds}: {reason}")
+            )
+    yield from table(rows, right=(2, 3, 4, 5))
+    yield from ["", *refusals] if refusals else ()
