@@ -16,6 +16,7 @@ from sassprobe.toolkit.process import Output, run, scratch
 RAW_BASE = 0x4000_0000  # far enough from zero that no backward branch gets a negative target
 ILLEGAL = ""
 _RAW_LINE = re.compile(r"^\s*/\*[0-9a-f]+\*/ +([^;\n]*);", re.M)
+_RAW_ADDRESS = re.compile(r"^\s*/\*([0-9a-f]+)\*/ +[^;\n]*;", re.M)
 _RAW_REFUSAL = re.compile(r"error.* at address 0x([0-9a-f]+)")
 
 
@@ -56,22 +57,26 @@ def decode_words(toolkit: Toolkit, words: bytes, arch: Arch) -> list[str]:
             (folder / "words.bin").write_bytes(_replacing(words, refused) if refused else words)
             command = [str(tool.path), "-ndf", "-b", name, "-base", hex(RAW_BASE), "words.bin"]
             output = run(command, cwd=folder)
-            named = {
-                int(address, 16) % RAW_BASE // INSTRUCTION_BYTES
-                for address in _RAW_REFUSAL.findall(output.stderr)
-            }
+            named = set(map(_index, _RAW_REFUSAL.findall(output.stderr)))
             if not output.status or named <= refused:
                 break
             refused |= named
             if len(refused) >= count:
                 return [ILLEGAL] * count
     texts: list[str] = _RAW_LINE.findall(output.stdout)
-    if output.status or len(texts) != count:
+    if output.status or not texts:
         raise ToolError(f"nvdisasm {tool} cannot decode this {arch} code: {_complaint(output)}")
+    if len(texts) != count:  # it leaves out some illegal words, and says nothing
+        by_index = dict(zip(map(_index, _RAW_ADDRESS.findall(output.stdout)), texts, strict=True))
+        texts = [by_index.get(index, ILLEGAL) for index in range(count)]
     for index in refused:
         texts[index] = ILLEGAL
     toolkit.cache.put(key, None, "\n".join(texts).encode())
     return texts
+
+
+def _index(address: str) -> int:
+    return int(address, 16) % RAW_BASE // INSTRUCTION_BYTES
 
 
 def _replacing(words: bytes, refused: set[int]) -> bytes:
