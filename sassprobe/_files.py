@@ -2,23 +2,30 @@
 
 from __future__ import annotations
 
-import codecs
+import math
 import os
 import re
 from collections.abc import Iterable
 from functools import lru_cache
 from pathlib import Path
+from typing import Any
 
 from sassprobe._limits import CUBIN_BYTES
 from sassprobe.errors import InputError
 
+# Latin-1 takes any bytes, and no threshold refuses them, so there is always an answer.
+_ENCODINGS: dict[str, Any] = {
+    "cp_isolation": ["utf_8", "utf_16", "latin_1"],
+    "threshold": math.inf,
+    "preemptive_behaviour": False,
+}
+
 
 def decode(data: bytes) -> str:
-    """Any byte-order mark and line ending. Bytes that are not UTF-8 survive a round trip."""
-    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        text = data.decode("utf-16", "replace")
-    else:
-        text = data.decode("utf-8-sig", "surrogateescape")
+    """UTF-8, UTF-16 or Latin-1, with any line ending."""
+    from charset_normalizer import from_bytes  # it would slow the start of every command
+
+    text = str(from_bytes(data, **_ENCODINGS).best())
     return re.sub(r"\r+\n?", "\n", text) if "\r" in text else text
 
 

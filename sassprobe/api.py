@@ -11,14 +11,15 @@ from typing import NamedTuple
 
 from sassprobe.binary.scan import Demand
 from sassprobe.errors import CheckFailed, InputError, SassprobeError, SassprobeWarning
-from sassprobe.gate.check import Plan, check
-from sassprobe.gate.config import Config, Gate, find_config
-from sassprobe.gate.planning import Selection
+from sassprobe.gate.check import check
+from sassprobe.gate.config import Config, find_config
+from sassprobe.gate.plan import every_directive, no_directive, plan_check
+from sassprobe.load.listings import with_evidence
+from sassprobe.load.selection import Selection
 from sassprobe.load.survey import survey
 from sassprobe.load.targets import TargetFile
-from sassprobe.report.formats.text import failures
-from sassprobe.results import ERROR, Report
-from sassprobe.rules.grammar import parse_rule
+from sassprobe.report.formats import text
+from sassprobe.results import ERROR, Report, Result
 from sassprobe.rules.pattern import Pattern
 from sassprobe.sass import function as model
 from sassprobe.sass.names import KernelFilter
@@ -91,8 +92,7 @@ class Module:
     def __init__(
         self, selection: Selection, toolkit: Toolkit, among: set[str] | None = None
     ) -> None:
-        report = Report()
-        found = [loaded.function for loaded in survey(selection, toolkit, report, Demand())]
+        found, report = survey(selection, Demand(), lambda loaded: loaded.function, toolkit)
         _raise_for(report)
         found = [function for function in found if among is None or function.symbol in among]
         if not found:
@@ -104,7 +104,7 @@ class Module:
 
     @property
     def functions(self) -> list[Function]:
-        return [Function(function, self._selection.config.opcodes) for function in self._found]
+        return [Function(function, self._selection.opcodes) for function in self._found]
 
     def kernel(self, *globs: str) -> Module:
         """The functions that match any of these. Each glob must match one."""
@@ -119,16 +119,12 @@ class Module:
         Raises CheckFailed if one fails, and SassprobeError if nothing could be checked.
         """
         __tracebackhide__ = True
-        selection, config = self._selection, self._selection.config
-        parsed = tuple(parse_rule(rule, config.opcodes) for rule in _texts(rules))
-        flags = (*config.flags, *selection.flags)
-        gate = Gate(tuple(selection.targets), parsed, archs=selection.archs, flags=flags)
-        kernels = (
-            selection.kernels.only(f.symbol for f in self._found)
-            if selection.kernels
-            else KernelFilter()
-        )
-        plan = Plan([gate], config, kernels, directives=not rules, archs_were_narrowed=True)
+        selection = self._selection
+        if selection.kernels:
+            symbols = (function.symbol for function in self._found)
+            selection = replace(selection, kernels=selection.kernels.only(symbols))
+        plan = plan_check(selection, Config(opcodes=selection.opcodes), _texts(rules))
+        plan = replace(plan, follows=no_directive if rules else every_directive)
         report = check(plan, [self._toolkit])
         for warning in report.warnings:
             warnings.warn(warning, SassprobeWarning, stacklevel=2)
@@ -144,14 +140,19 @@ def _texts(arguments: Sequence[str]) -> Sequence[str]:
 
 def _raise_for(report: Report) -> None:
     __tracebackhide__ = True
-    if bad := [result for result in report.results if result.is_bad]:
-        raise (SassprobeError if report.counts[ERROR] else CheckFailed)(
-            "\n".join(failures(bad)).strip()
-        )
+    if report.bad:
+        raise (SassprobeError if report.counts[ERROR] else CheckFailed)(describe(report.bad))
+
+
+def describe(bad: Sequence[Result]) -> str:
+    """The failures as the text report prints them."""
+    report = Report(bad)
+    illustrated = with_evidence(report, text.printed_in_full(report, verbose=False))
+    return "\n".join(text.failures(illustrated.bad)).strip()
 
 
 def _open(
-    target: Path | TargetFile,
+    target: _Path | TargetFile,
     arch: str | Sequence[str] | None,
     flags: Sequence[str],
     cuda: _Path | None,
@@ -160,9 +161,8 @@ def _open(
     archs = [str(each) for each in ([arch] if isinstance(arch, str | int | float) else arch or ())]
     config = Config(flags=project.flags, opcodes=project.opcodes)
     flags = flags.split() if isinstance(flags, str) else flags
-    return Module(
-        Selection.parse([target], archs, (), flags, config), Toolkit(Path(cuda) if cuda else None)
-    )
+    selection = config.with_defaults(Selection.parse([target], archs, (), flags))
+    return Module(selection, Toolkit(Path(cuda) if cuda else None))
 
 
 def compile(
@@ -173,7 +173,7 @@ def compile(
     cuda: _Path | None = None,
 ) -> Module:
     """Compile a `.cu`, `.cuh` or `.ptx` file. `cuda` is a toolkit's root folder."""
-    return _open(Path(source).absolute(), arch, flags, cuda)
+    return _open(Path(source), arch, flags, cuda)
 
 
 def load(
@@ -184,4 +184,4 @@ def load(
         return _open(TargetFile.of_bytes(bytes(target)), arch, (), None)
     if not isinstance(target, str | os.PathLike):
         raise InputError(f"cannot load a {type(target).__name__}; give a path or a cubin's bytes")
-    return _open(Path(target).absolute(), arch, (), None)
+    return _open(Path(target), arch, (), None)

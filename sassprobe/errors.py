@@ -11,6 +11,14 @@ class InputError(SassprobeError):
     """A rule, option, file or configuration is wrong or damaged."""
 
 
+class LocatedError(InputError):
+    """One line of a user's file is wrong."""
+
+    def __init__(self, shown: str, location: tuple[str, int], reason: str) -> None:
+        super().__init__(f"{shown}:{location[1]}: {reason}")
+        self.location, self.reason = location, reason
+
+
 class ToolError(SassprobeError):
     """One of NVIDIA's tools is missing, or refused its input."""
 

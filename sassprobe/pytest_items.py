@@ -1,11 +1,14 @@
-"""Probes and gates as pytest items, and the `sass` fixture."""
+"""Probes and gates as pytest items, and the `sass` fixture.
+
+An item runs a part of the plan that `sassprobe check` would, and takes its own results.
+"""
 
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -13,17 +16,22 @@ import pytest
 
 from sassprobe import api
 from sassprobe.errors import SassprobeError, SassprobeWarning
-from sassprobe.gate.check import Check, Plan, conclude
-from sassprobe.gate.config import Config, Gate, find_config, read_config
-from sassprobe.gate.planning import Selection, plan_check
-from sassprobe.isa.arch import Arch, ArchSet
+from sassprobe.gate.check import conclude, run
+from sassprobe.gate.config import Config, find_config, read_config
+from sassprobe.gate.narrowing import Narrowed
+from sassprobe.gate.plan import Plan, all_but_gpu_steps, choose_gates, no_directive, plan_gates
+from sassprobe.isa.arch import Arch, ArchRange, ArchSet
+from sassprobe.load.selection import Selection
+from sassprobe.load.targets import Kind
+from sassprobe.measure.gpu_steps import GpuMode
 from sassprobe.probe.build import choose_archs
-from sassprobe.probe.directives import Directive, GpuStep, mentions_directives, read_source
+from sassprobe.probe.directives import Directive, read_source
+from sassprobe.probe.sources import mentions_directives
 from sassprobe.report.common import skips, statement
-from sassprobe.report.formats.text import failures
-from sassprobe.results import BASELINE, INPUT, PASS, SKIPPED, WAIVED, Report, Result
-from sassprobe.sass.instruction import SourceLine
+from sassprobe.results import PASS, SKIPPED, Asker, Report, Result, Topic, Worse
 from sassprobe.toolkit.discover import Toolkit
+
+_Part = Callable[[], Report]  # an item's share of the results
 
 
 class _Failure(Exception):
@@ -39,15 +47,13 @@ class Sass:
         return self._folder / path if (self._folder / path).exists() else Path(path)
 
     def compile(self, source: str | os.PathLike[str], **options: Any) -> api.Module:
-        return api.compile(
-            self._find(source), **{"cuda": self._cuda, "arch": self._archs, **options}
-        )
+        options = {"cuda": self._cuda, "arch": self._archs, **options}
+        return api.compile(self._find(source), **options)
 
     def load(self, target: Any, **options: Any) -> api.Module:
-        is_path = isinstance(target, str | os.PathLike)
-        return api.load(
-            self._find(target) if is_path else target, **{"arch": self._archs, **options}
-        )
+        if isinstance(target, str | os.PathLike):
+            target = self._find(target)
+        return api.load(target, **{"arch": self._archs, **options})
 
 
 @cache
@@ -61,25 +67,11 @@ def collector_for(path: Path, parent: pytest.Collector, is_source: bool) -> pyte
     return (ProbeFile if is_source else GateFile).from_parent(parent, path=path)
 
 
-class _File(pytest.File):
-    def collect(self) -> Iterator[pytest.Item]:
-        try:
-            yield from list(self.items())
-        except SassprobeError as error:
-            raise self.CollectError(str(error)) from None
-
-    def items(self) -> Iterator[pytest.Item]:
-        raise NotImplementedError
-
-    def selection(self, targets: Sequence[Path], config: Config) -> Selection:
-        return Selection.parse(targets, self.config.getoption("sass_arch"), config=config)
-
-
-class _Item(pytest.Item):
-    def __init__(self, *, line: int, **options: Any) -> None:
+class SassItem(pytest.Item):
+    def __init__(self, *, line: int, part: _Part, **options: Any) -> None:
         super().__init__(**options)
         self.add_marker("sass")
-        self._line = line
+        self._line, self._part = line, part
 
     def reportinfo(self) -> tuple[Path, int, str]:
         return self.path, self._line - 1, self.name
@@ -89,131 +81,158 @@ class _Item(pytest.Item):
             return str(excinfo.value)
         return super().repr_failure(excinfo, style)
 
-    def settle(self, results: Sequence[Result], warnings: Sequence[str] = ()) -> None:
-        for warning in warnings:
+    def runtest(self) -> None:
+        report = self._part()
+        for warning in report.warnings:
             self.warn(SassprobeWarning(warning))
-        if bad := [result for result in results if result.is_bad]:
+        if report.bad:
             # The line that pytest and editors jump to is the failing directive's own.
-            places = [
-                f"{r.location}: {statement(r).splitlines()[0]}" for r in bad[:10] if r.location
-            ]
-            raise _Failure("\n".join([*dict.fromkeys(places), "", *failures(bad)]).strip())
-        for result in results:
-            if result.status == PASS and result.message and not result.claim:
-                self.add_report_section("call", "sassprobe", statement(result))
-        if not any(result.status in (PASS, WAIVED) for result in results):
-            reasons = dict.fromkeys(
-                result.message for result in results if result.status == SKIPPED
+            places = dict.fromkeys(
+                f"{result.origin.location}: {statement(result).splitlines()[0]}"
+                for result in report.bad[:10]
+                if result.origin.location
             )
+            raise _Failure("\n".join([*places, "", api.describe(report.bad)]).strip())
+        for result in report.results:
+            if result.status is PASS and result.message and not result.rule:
+                self.add_report_section("call", "sassprobe", statement(result))
+        if not any(result.is_a_verdict for result in report.results):
+            reasons = dict.fromkeys(r.message for r in report.results if r.status is SKIPPED)
             pytest.skip("; ".join(reasons) or "nothing applies")
 
 
+class _File(pytest.File):
+    def collect(self) -> Iterator[pytest.Item]:
+        try:
+            for name, line, part in list(self.parts()):
+                yield SassItem.from_parent(self, name=name, line=line, part=part)
+        except SassprobeError as error:
+            raise self.CollectError(str(error)) from None
+
+    def parts(self) -> Iterator[tuple[str, int, _Part]]:
+        raise NotImplementedError
+
+    def selection(self, *targets: Path) -> Selection:
+        return Selection.parse(targets, self.config.getoption("sass_arch"))
+
+    def run(self, plan: Plan) -> Report:
+        gpu = GpuMode(self.config.getoption("sass_gpu"))
+        return conclude(run(plan, _toolkit(self.config), gpu).report, plan)
+
+
+def _is_about_the_baseline(result: Result) -> bool:
+    return isinstance(result.claim, Worse) or result.claim is Topic.BASELINE
+
+
 class ProbeFile(_File):
-    def items(self) -> Iterator[pytest.Item]:
-        config = find_config(self.path.parent)
-        selection = self.selection([self.path], config)
+    """An item for each probe and arch. Its gates decide how the file is compiled."""
+
+    def parts(self) -> Iterator[tuple[str, int, _Part]]:
+        config, selection = find_config(self.path.parent), self.selection(self.path)
         source = read_source(self.path, config.opcodes)
-        archs = choose_archs(source, selection.archs or config.archs, _toolkit(self.config))
-        self._selection = selection
-        self._reports: dict[Arch | None, Report] = {}
+        gates = choose_gates(selection, config)
+        archs_of = {g: choose_archs(source, g.gate.archs, _toolkit(self.config)) for g in gates}
+        archs = sorted({arch for chosen in archs_of.values() for arch in chosen})
+
+        @cache
+        def rules_on(arch: Arch) -> Report:
+            alone = [
+                each._replace(gate=replace(each.gate, archs=ArchSet.of([arch])))
+                for each in gates
+                if arch in archs_of[each]
+            ]
+            return self.run(
+                replace(plan_gates(alone, selection, config), follows=all_but_gpu_steps)
+            )
+
+        def follow(directives: Sequence[Directive], arch: Arch | None) -> Report:
+            places = {directive.location for directive in directives}
+            if arch:
+                return _own_part(rules_on(arch), places)
+            plan = plan_gates(gates, selection, config)
+            report = self.run(replace(plan, follows=lambda each: each.location in places))
+            return _own_part(report, places)
+
         names = [probe.name for probe in source.probes]
         for probe in source.probes:
             is_unique = probe.declaration.name and names.count(probe.name) == 1
             name = probe.name if is_unique else f"{probe.name}:{probe.last_line}"
-            rules = [d for d in probe.directives if not isinstance(d.claim, GpuStep)]
+            rules = list(filter(all_but_gpu_steps, probe.directives))
+            steps = [directive for directive in probe.directives if directive not in rules]
             if not archs:
-                yield ProbeItem.from_parent(self, name=name, directives=probe.directives, arch=None)
+                line = probe.directives[0].location.line
+                yield name, line, partial(follow, probe.directives, None)
             for arch in archs if rules else ():
-                yield ProbeItem.from_parent(
-                    self, name=f"{name}[{arch}]", directives=rules, arch=arch
-                )
+                yield f"{name}[{arch}]", rules[0].location.line, partial(follow, rules, arch)
             # An item of their own, so that a machine without a GPU shows them as skipped.
-            if archs and (steps := [d for d in probe.directives if d not in rules]):
-                yield ProbeItem.from_parent(self, name=f"{name}[gpu]", directives=steps, arch=None)
-
-    def report(self, arch: Arch | None, lines: frozenset[int]) -> Report:
-        """One arch's rules for the whole file, or the GPU steps on these lines for every arch."""
-        if arch in self._reports:
-            return self._reports[arch]
-        selection, config = self._selection, self._selection.config
-        archs = ArchSet.of([arch]) if arch else selection.archs or config.archs
-        gate = Gate((self.path,), archs=archs, flags=config.flags)
-        mode = self.config.getoption("sass_gpu")
-        plan = Plan([gate], config, gpu=mode, gpu_lines=lines, archs_were_narrowed=True)
-        report = _run(plan, self.config)
-        if arch:
-            self._reports[arch] = report
-        return report
+            if archs and steps:
+                yield f"{name}[gpu]", steps[0].location.line, partial(follow, steps, None)
 
 
-class ProbeItem(_Item):
-    def __init__(
-        self, *, directives: Sequence[Directive], arch: Arch | None, **options: Any
-    ) -> None:
-        super().__init__(line=directives[0].location.line, **options)
-        self._locations: set[SourceLine | None] = {directive.location for directive in directives}
-        self._arch = arch
-
-    def runtest(self) -> None:
-        assert isinstance(self.parent, ProbeFile)
-        lines = frozenset(place.line for place in self._locations if place and not self._arch)
-        report = self.parent.report(self._arch, lines)
-        own = [
-            result
-            for result in report.results
-            if result.location in self._locations or result.location is None
-            if self._arch is None or result.arch in (None, self._arch)
-        ]
-        self.settle(
-            own,
-            [f"{r.rule}: {r.message}" for r in own if r.claim and r.status == PASS and r.message],
-        )
+def _own_part(report: Report, places: set[Any]) -> Report:
+    """The results of these directives, and what is wrong with their file as a whole."""
+    results = [
+        result
+        for result in report.results
+        if result.origin.location in places
+        or (result.origin.asker is Asker.COMMAND and not _is_about_the_baseline(result))
+    ]
+    cautioned = (r for r in results if r.rule and r.status is PASS and r.message)
+    return Report(results, [f"{result.claim.text}: {result.message}" for result in cautioned])
 
 
 class GateFile(_File):
     """An item for each gate and named arch: the pieces that pytest-xdist can spread."""
 
-    def items(self) -> Iterator[pytest.Item]:
-        config = read_config(self.path)
+    def parts(self) -> Iterator[tuple[str, int, _Part]]:
+        config, selection = read_config(self.path), self.selection()
         if not config.gates:
             return
-        plan = plan_check(self.selection([], config), gpu=self.config.getoption("sass_gpu"))
-        numbers = {gate.location: number for number, gate in enumerate(config.gates, 1)}
-        for gate in plan.gates:
-            assert gate.location
-            for archs in _one_by_one(gate.archs):
-                gates = [replace(gate, archs=archs)]
-                piece = replace(plan, gates=gates, is_whole_project=False, archs_were_narrowed=True)
-                name = f"gate{numbers[gate.location]}" + (f"[{archs}]" if archs else "")
-                yield GateItem.from_parent(self, name=name, line=gate.location.line, plan=piece)
-        if plan.baseline is not None:
-            piece = replace(plan, gpu_lines=frozenset())
-            yield GateItem.from_parent(self, name="baseline", line=1, plan=piece, is_baseline=True)
+        gates = choose_gates(selection, config)
+        numbers = {id(gate.origin): number for number, gate in enumerate(config.gates, 1)}
+        for each in gates:
+            origin, archs = each.gate.origin, each.gate.archs
+            assert origin.location
+            whole = cache(partial(self._run_gate, each, config, None))
+            for span in archs.ranges if archs else [None]:
+                name = f"gate{numbers[id(origin)]}" + (f"[{span}]" if span else "")
+                yield name, origin.location.line, partial(self._share, each, config, span, whole)
+        if not gates:
+            yield "gates", 1, Report
+        elif config.baseline:
+            yield "baseline", 1, partial(self._regressions, gates, config)
 
+    def _run_gate(self, gate: Narrowed, config: Config, share: ArchSet | None) -> Report:
+        return self.run(plan_gates([gate], self.selection(), config, share=share))
 
-def _one_by_one(archs: ArchSet | None) -> list[ArchSet | None]:
-    return [ArchSet((span,)) for span in archs.ranges] if archs else [None]
-
-
-class GateItem(_Item):
-    """Gates use the baseline only to accept known failures; one item reports the regressions."""
-
-    def __init__(self, *, plan: Plan, is_baseline: bool = False, **options: Any) -> None:
-        super().__init__(**options)
-        self._plan, self._is_baseline = plan, is_baseline
-
-    def runtest(self) -> None:
-        report = _run(self._plan, self.config)
-        own = [
+    def _share(
+        self, gate: Narrowed, config: Config, span: ArchRange | None, whole: _Part
+    ) -> Report:
+        """Gates use the baseline only to accept known failures; one item has the regressions."""
+        requests = plan_gates([gate], self.selection(), config).duties_of
+        # A source's GPU steps choose among all of its archs, so those cannot run apart.
+        if span is None or any(request.file.kind is Kind.SOURCE for request in requests):
+            report = whole()
+        else:
+            report = self._run_gate(gate, config, ArchSet((span,)))
+        archs = gate.gate.archs
+        results = [
             result
             for result in report.results
-            if result.rule == INPUT or result.rule.startswith(BASELINE) == self._is_baseline
+            if not _is_about_the_baseline(result)
+            if not (span and archs and result.arch and result.arch in archs)
+            or span.covers(result.arch)
         ]
-        self.settle(own, [*report.warnings, *(f"skipped {line}" for line in skips(Report(own)))])
+        return _with_skips_as_warnings(results, report)
+
+    def _regressions(self, gates: Sequence[Narrowed], config: Config) -> Report:
+        report = self.run(
+            replace(plan_gates(gates, self.selection(), config), follows=no_directive)
+        )
+        results = [r for r in report.results if _is_about_the_baseline(r) or r.claim is Topic.INPUT]
+        return _with_skips_as_warnings(results, Report())
 
 
-def _run(plan: Plan, config: pytest.Config) -> Report:
-    """An item to which nothing applies is a skip, not the error that it is for a whole run."""
-    report = Check(plan, _toolkit(config)).run()
-    conclude(report, plan, may_be_empty=True)
-    return report
+def _with_skips_as_warnings(results: Sequence[Result], report: Report) -> Report:
+    skipped = (f"skipped {line}" for line in skips(Report(results)))
+    return Report(results, [*report.warnings, *skipped])

@@ -1,14 +1,14 @@
 """The pytest plugin's hooks.
 
-pytest loads this in every project of an environment, so it imports nothing of sassprobe's until a
-file or a fixture needs it.
+pytest loads this in every project of an environment, whatever its version. So it imports nothing
+of sassprobe's until a file or a fixture needs it, and it uses no more of pytest than it must.
 """
 
 from __future__ import annotations
 
 import re
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import pytest
 
@@ -16,9 +16,10 @@ if TYPE_CHECKING:
     from sassprobe.pytest_items import Sass
 
 _CONFIGURATIONS = ("sassprobe.toml", "pyproject.toml")
-_SOURCES = (".cu", ".cuh", ".ptx", ".h", ".hh", ".hpp", ".hxx", ".inl", ".cc", ".cpp", ".cxx")
-# Looser than what counts as a directive, but enough to leave other projects' CUDA files alone.
-_MAY_BE_OURS = re.compile(rb"(?i)\bsass|\b[as]{2,5}\s*:|\A\xff\xfe|\A\xfe\xff")
+_IS_TOO_OLD = not hasattr(pytest, "version_tuple")  # which came with pytest 7
+# Looser than what counts as a directive, but enough to leave other projects' files alone.
+_MAY_BE_OURS = re.compile(rb"(?i)[/*][/*!#@\s]*(?:sass|[as]{2,5}\s*:)|\A\xff\xfe|\A\xfe\xff")
+_HEAD = 1024
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -35,32 +36,85 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 
 def pytest_configure(config: pytest.Config) -> None:
     config.addinivalue_line("markers", "sass: a probe or a gate that sassprobe collected")
+    if not hasattr(config, "workerinput"):
+        config.pluginmanager.register(_Tally(), "sassprobe-tally")
     # `testpaths` usually leaves out the root, where the gates are configured.
-    if config.args_source == pytest.Config.ArgsSource.TESTPATHS:
-        paths = (config.rootpath / name for name in _CONFIGURATIONS)
-        config.args += [str(path) for path in paths if _is_configuration(path)]
+    if config.getini("testpaths") and not config.getoption("file_or_dir"):
+        root = Path.cwd()
+        collected = [Path(argument).resolve() for argument in config.args]
+        for path in (root / name for name in _CONFIGURATIONS):
+            if _is_configuration(path) and root not in collected and path not in collected:
+                config.args.append(str(path))
 
 
-def _read(path: Path) -> bytes:
+class _Tally:
+    """An item may be skipped, but a run that skips them all has checked nothing."""
+
+    def __init__(self) -> None:
+        self._skipped: dict[str, bool] = {}
+
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        is_ours = "sass" in report.keywords and not report.fspath.endswith(".py")
+        if is_ours and report.when == "call":
+            self._skipped[report.nodeid] = report.skipped
+
+    def _complaint(self, config: pytest.Config) -> str:
+        steps = [skipped for name, skipped in self._skipped.items() if name.endswith("[gpu]")]
+        if self._skipped and all(self._skipped.values()):
+            return "nothing was checked: every item was skipped; `pytest -rs` says why"
+        if config.getoption("sass_gpu") == "require" and steps and all(steps):
+            return "--sass-gpu require, but no GPU step could run"
+        return ""
+
+    def pytest_sessionfinish(self, session: pytest.Session) -> None:
+        if session.exitstatus == 0 and self._complaint(session.config):
+            session.exitstatus = 1
+
+    def pytest_terminal_summary(self, terminalreporter: Any, config: pytest.Config) -> None:
+        if complaint := self._complaint(config):
+            terminalreporter.write_line(f"sassprobe: {complaint}", red=True)
+
+
+def _text_of(path: Path) -> bytes:
     try:
-        return path.read_bytes()
+        with path.open("rb") as file:
+            head = file.read(_HEAD)
+            return head if b"\0" in head else head + file.read(16 << 20)
     except OSError:
         return b""
 
 
 def _is_configuration(path: Path) -> bool:
     if path.name == "pyproject.toml":
-        return bool(re.search(rb"(?m)^\W*tool\W+sassprobe\b", _read(path)))
+        return bool(re.search(rb"(?m)^\W*tool\W+sassprobe\b", _text_of(path)))
     return path.name == "sassprobe.toml" and path.is_file()
 
 
-def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Collector | None:
-    is_source = file_path.suffix.lower() in _SOURCES
-    if _MAY_BE_OURS.search(_read(file_path)) if is_source else _is_configuration(file_path):
-        from sassprobe.pytest_items import collector_for
+def _may_hold_directives(path: Path) -> bool:
+    is_other = path.suffix in (".py", ".pyc", ".md", ".rst", ".json", ".csv", ".txt", ".toml")
+    return not is_other and bool(_MAY_BE_OURS.search(_text_of(path)))
 
-        return collector_for(file_path, parent, is_source)
-    return None
+
+if _IS_TOO_OLD:
+
+    def pytest_collect_file(path: Any) -> None:
+        from sassprobe.probe.sources import mentions_directives
+
+        file = Path(path)
+        if _is_configuration(file) or (_may_hold_directives(file) and mentions_directives(file)):
+            raise pytest.UsageError(f"sassprobe needs pytest 7 or later to check {file}")
+
+else:
+
+    def pytest_collect_file(  # type: ignore[misc]
+        file_path: Path, parent: pytest.Collector
+    ) -> pytest.Collector | None:
+        is_configuration = _is_configuration(file_path)
+        if is_configuration or _may_hold_directives(file_path):
+            from sassprobe.pytest_items import collector_for
+
+            return collector_for(file_path, parent, is_source=not is_configuration)
+        return None
 
 
 @pytest.fixture

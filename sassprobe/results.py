@@ -1,82 +1,161 @@
-"""What a check found."""
+"""What a run found. Everything ends as a result, errors and skips too."""
 
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from enum import Enum
+from functools import cached_property
+from typing import Any, NamedTuple
 
-from sassprobe.errors import SassprobeError
+from sassprobe.errors import LocatedError, SassprobeError
 from sassprobe.isa.arch import Arch, Version
-from sassprobe.probe.directives import DirectiveError
 from sassprobe.rules.grammar import Rule
+from sassprobe.rules.steps import GpuStep
 from sassprobe.sass.function import Function
-from sassprobe.sass.instruction import SourceLine
-
-PASS, FAIL, WAIVED, SKIPPED, ERROR = STATUSES = ("pass", "fail", "waived", "skipped", "error")
-# What stands as the rule of a result that is not about one.
-INPUT = "input"  # something is wrong with what was given
-UNCHECKED = "unchecked"  # there is code, but no SASS to read; this can be waived
-BASELINE = "baseline"
+from sassprobe.sass.instruction import Instruction, SourceLine
 
 
-@dataclass(eq=False, slots=True)
+class Status(str, Enum):
+    PASS = "pass"
+    FAIL = "fail"
+    WAIVED = "waived"
+    SKIPPED = "skipped"
+    ERROR = "error"
+
+
+PASS, FAIL, WAIVED, SKIPPED, ERROR = Status
+
+
+class Topic(Enum):
+    """What a result is about, if not a rule or a GPU step."""
+
+    INPUT = "input"  # something is wrong with what was given; no waiver excuses this
+    UNCHECKED = "unchecked"  # there is code, but no SASS to read
+    BASELINE = "baseline"  # a function's place in the baseline
+
+    @property
+    def text(self) -> str:
+        return self.value
+
+
+class Worse(NamedTuple):
+    """One kind of regression since the baseline."""
+
+    kind: str
+
+    @property
+    def text(self) -> str:
+        return f"baseline {self.kind}"
+
+
+Claim = Rule | GpuStep | Worse | Topic
+
+
+class Asker(Enum):
+    COMMAND = "the command line or the API"
+    GATE = "a gate of the configuration"
+    DIRECTIVE = "a line of a source"
+
+
+class Origin(NamedTuple):
+    """Who asked for a result."""
+
+    asker: Asker = Asker.COMMAND
+    location: SourceLine | None = None
+    why: str = ""
+
+
+class Absent(NamedTuple):
+    """What a result is about, where there is no function to point to."""
+
+    name: str | None = None
+    arch: Arch | None = None
+
+
+class Quoted(NamedTuple):
+    instruction: Instruction
+    source_text: str
+
+
+class Evidence(NamedTuple):
+    remark: str  # continues "found N"
+    lines: Sequence[Quoted]
+
+
+@dataclass(frozen=True, eq=False, slots=True)
 class Result:
     target: str
-    rule: str
-    status: str
+    claim: Claim
+    status: Status
+    subject: Function | Absent = Absent()  # noqa: RUF009 (immutable)
+    origin: Origin = Origin()  # noqa: RUF009
     found: int | float | None = None
     message: str = ""
-    function: Function | None = None
-    arch: Arch | None = None
-    kernel: str | None = None
-    claim: Rule | None = None
-    location: SourceLine | None = None  # of the directive or the gate
-    why: str = ""  # the gate's reason, or the waiver's
+    excuse: str = ""  # why it is waived
     applies: bool = True  # false for a skip that its own conditions ask for
-    data: dict[str, Any] | None = None
+    data: Mapping[str, Any] | None = None  # a GPU step's figures
     toolkit: str = ""  # nvcc's version, where a run has several
-
-    def __post_init__(self) -> None:
-        if self.function:
-            self.arch, self.kernel = self.function.arch, self.function.name
+    evidence: Evidence | None = None  # only for the failures that a report prints in full
 
     @classmethod
-    def of_error(cls, target: str, error: SassprobeError, arch: Arch | None = None) -> Result:
-        if isinstance(error, DirectiveError):
-            return cls(
-                target, INPUT, ERROR, None, error.reason, None, arch, location=error.location
-            )
-        return cls(target, INPUT, ERROR, message=str(error), arch=arch)
+    def of_error(cls, target: str, error: SassprobeError | str, arch: Arch | None = None) -> Result:
+        if isinstance(error, LocatedError):
+            origin = Origin(Asker.DIRECTIVE, SourceLine(*error.location))
+            return cls(target, Topic.INPUT, ERROR, Absent(arch=arch), origin, message=error.reason)
+        return cls(target, Topic.INPUT, ERROR, Absent(arch=arch), message=str(error))
+
+    @property
+    def rule(self) -> Rule | None:
+        return self.claim if isinstance(self.claim, Rule) else None
+
+    @property
+    def function(self) -> Function | None:
+        return self.subject if isinstance(self.subject, Function) else None
+
+    @property
+    def kernel(self) -> str | None:
+        return self.subject.name
+
+    @property
+    def arch(self) -> Arch | None:
+        return self.subject.arch
 
     @property
     def cuda(self) -> Version | None:
-        return self.function.cuda if self.function else None
+        return self.subject.cuda if isinstance(self.subject, Function) else None
+
+    @property
+    def why(self) -> str:
+        return self.excuse or self.origin.why
 
     @property
     def is_bad(self) -> bool:
-        return self.status in (FAIL, ERROR)
-
-
-@dataclass
-class Report:
-    results: list[Result] = field(default_factory=list)
-    warnings: list[str] = field(default_factory=list)
-    tools: dict[str, str] = field(default_factory=dict)  # each one's version, and the GPU's name
+        return self.status is FAIL or self.status is ERROR
 
     @property
-    def counts(self) -> Counter[str]:
+    def is_a_verdict(self) -> bool:
+        """Whether something was checked to get it."""
+        return self.status in (PASS, FAIL, WAIVED) and self.claim is not Topic.UNCHECKED
+
+
+@dataclass(frozen=True)
+class Report:
+    results: Sequence[Result] = ()
+    warnings: Sequence[str] = ()
+    tools: Mapping[str, str] = field(default_factory=dict)  # each one's version; the GPU's name
+
+    @cached_property
+    def counts(self) -> Counter[Status]:
         return Counter(result.status for result in self.results)
 
-    @property
+    @cached_property
+    def bad(self) -> list[Result]:
+        return [result for result in self.results if result.is_bad]
+
+    @cached_property
     def exit_code(self) -> int:
-        counts = self.counts
-        return 2 if counts[ERROR] else 1 if counts[FAIL] else 0 if self.checked_something else 2
-
-    @property
-    def checked_something(self) -> bool:
-        return any(r.status in (PASS, FAIL, WAIVED) and r.rule != UNCHECKED for r in self.results)
-
-    def warn(self, text: str) -> None:
-        if text not in self.warnings:
-            self.warnings.append(text)
+        if self.counts[ERROR] or not any(result.is_a_verdict for result in self.results):
+            return 2
+        return 1 if self.counts[FAIL] else 0

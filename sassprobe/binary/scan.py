@@ -93,8 +93,8 @@ def scan(
     demand: Demand,
     wanted: Callable[[Image, str], bool] = lambda _image, _symbol: True,
     exact: bool = False,
-) -> Iterator[Scanned]:
-    """In a large input, a cubin's functions are quick to question only until the next is taken."""
+) -> Iterator[list[Scanned]]:
+    """In a large input, a wave's functions are quick to question only until the next is taken."""
     opcodes = demand.opcodes
     if any(opcode in opcodes for opcode in PADDING.globs):
         opcodes |= PADDING  # both are needed to tell either from padding
@@ -103,9 +103,9 @@ def scan(
     images = sorted(images, key=lambda image: image.arch)
     is_small = sum(image.size for image in images) <= min(_KEPT_BYTES, limit)
     for wave in _waves(images, limit):
-        run = _Wave(wave, toolkit, demand._replace(opcodes=opcodes), wanted, exact).run()
-        for scanned, cubin in run:
-            yield scanned
+        run = list(_Wave(wave, toolkit, demand._replace(opcodes=opcodes), wanted, exact).run())
+        yield [scanned for scanned, _ in run]
+        for _, cubin in run:
             if cubin and not is_small:
                 cubin.release()
 

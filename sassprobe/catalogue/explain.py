@@ -12,13 +12,11 @@ from sassprobe.binary.containers import Image
 from sassprobe.binary.scan import Demand, scan
 from sassprobe.catalogue.snippet import BODY_LINE, Snippet, work_out
 from sassprobe.errors import InputError
-from sassprobe.gate.config import Config
-from sassprobe.gate.planning import Selection
 from sassprobe.isa.arch import Arch, ArchSet
 from sassprobe.isa.opcodes import EVERYTHING
-from sassprobe.load.survey import survey
+from sassprobe.load.selection import Selection
+from sassprobe.load.survey import as_it_is, survey
 from sassprobe.probe.harness import CONVENTION, INTERCHANGEABLE, STACK_POINTER, converged
-from sassprobe.results import Report
 from sassprobe.sass.function import Code
 from sassprobe.sass.instruction import Instruction
 from sassprobe.toolkit.compile import CompileError, compile_source
@@ -93,7 +91,8 @@ def explain(text: str, requested: ArchSet | None, toolkit: Toolkit) -> Explanati
                 built[Arch(arch.number, "a")] = cubin
     outcomes = {a: Outcome([a], unsupported=e[0]) for a, e in built.items() if isinstance(e, list)}
     images = [Image.of_cubin(cubin) for cubin in built.values() if isinstance(cubin, bytes)]
-    for image, functions, error in scan(images, toolkit, Demand(), exact=True):
+    waves = scan(images, toolkit, Demand(), exact=True)
+    for image, functions, error in (scanned for wave in waves for scanned in wave):
         if error:
             raise error
         (own,) = (function for function in functions if function.symbol == "snippet")
@@ -152,15 +151,16 @@ def as_probe(explanation: Explanation, toolkit: Toolkit) -> str:
     if not archs:
         raise InputError("no arch supports this PTX, so there is no probe to write")
     name = "probe_" + re.sub(r"\W+", "_", snippet.lines[-1][1])
-    function, report = snippet.as_cuda(name), Report()
+    function = snippet.as_cuda(name)
     rules: dict[str, list[Arch]] = {}
     with scratch() as folder:
         (folder / "probe.cu").write_text(function + "\n")
-        selection = Selection.parse([folder / "probe.cu"], list(map(str, archs)), config=Config())
-        for loaded in survey(selection, toolkit, report, Demand(EVERYTHING)):
+        selection = Selection.parse([folder / "probe.cu"], list(map(str, archs)))
+        found, report = survey(selection, Demand(EVERYTHING), as_it_is, toolkit)
+        for loaded in found:
             for rule in _rules(loaded.function.code):
                 rules.setdefault(rule, []).append(loaded.function.arch)
-    if bad := [result for result in report.results if result.is_bad]:
+    if bad := report.bad:
         raise InputError(f"this PTX does not work as inline assembly: {bad[0].message}")
     lines = [
         f"// sass: arch {', '.join(map(str, archs))}",
@@ -168,7 +168,8 @@ def as_probe(explanation: Explanation, toolkit: Toolkit) -> str:
         f"// Drafted with CUDA {toolkit.compiler.nvcc.version}.",
     ]
     for rule, own in rules.items():
-        lines.append(f"// sass: {rule}" + f" on {', '.join(map(str, own))}" * (own != archs))
+        condition = "" if own == archs else f" on {', '.join(map(str, own))}"
+        lines.append(f"// sass: {rule}{condition}")
     return "\n".join([*lines, function])
 
 

@@ -17,13 +17,15 @@ from sassprobe._files import read_text, write_text
 from sassprobe.binary.scan import Demand
 from sassprobe.catalogue.index import INDEX_NAME, Compilation, Hit, Recipe, catalogue_folder, serves
 from sassprobe.errors import InputError
-from sassprobe.gate.check import Plan, check
-from sassprobe.gate.config import Config, Gate
-from sassprobe.gate.planning import Selection
+from sassprobe.gate.check import check
+from sassprobe.gate.config import Config
+from sassprobe.gate.plan import plan_check
 from sassprobe.isa.arch import Arch, ArchSet
 from sassprobe.isa.opcodes import EVERYTHING
-from sassprobe.load.loader import Loaded
-from sassprobe.load.survey import survey
+from sassprobe.load.reading import Loaded
+from sassprobe.load.selection import Selection
+from sassprobe.load.survey import as_it_is, survey
+from sassprobe.measure.gpu_steps import GpuMode
 from sassprobe.probe.directives import Probe, Source
 from sassprobe.probe.harness import Subject
 from sassprobe.results import Report
@@ -96,9 +98,12 @@ def _cost(loaded: Loaded, measured: dict[str, Any]) -> dict[str, float] | None:
 def generate_index(toolkit: Toolkit) -> str:
     costs = json.loads(read_text(catalogue_folder() / COSTS_NAME))
     measured = {entry["kernel"]: entry for entry in costs["results"]}
-    report, selection = Report(), Selection.parse(recipe_folders(), config=Config())
+    selection = Selection.parse(recipe_folders())
+    found, report = survey(selection, Demand(EVERYTHING), as_it_is, toolkit, only_probes=True)
+    if report.bad:
+        raise InputError(f"{report.bad[0].target}: {report.bad[0].message}")
     recipes: dict[Probe, Recipe] = {}
-    for loaded in survey(selection, toolkit, report, Demand(EVERYTHING), only_probes=True):
+    for loaded in found:
         probe, arch, cuda = loaded.probe, loaded.function.arch, loaded.function.cuda
         if not (
             probe
@@ -112,8 +117,7 @@ def generate_index(toolkit: Toolkit) -> str:
         recipe.compilations.extend([] if same else [compilation])
         (same or [compilation])[0].archs.append(str(arch))
         recipes[probe] = replace(recipe, cost=recipe.cost or _cost(loaded, measured))
-    if bad := [result for result in report.results if result.is_bad]:
-        raise InputError(f"{bad[0].target}: {bad[0].message}")
+
     ordered = sorted(recipes.values(), key=lambda recipe: (recipe.file, recipe.name))
     head = json.dumps({"toolkit": str(toolkit.compiler.nvcc), "gpu": costs["device"]["name"]})
     return (
@@ -140,7 +144,7 @@ def verify(
             lines = [f"// sass: arch {', '.join(map(str, sorted(archs)))}", *hit.recipe.prelude]
             lines += [f"// sass: expect {pattern}", hit.recipe.code]
             write_text(folder / f"{hit.recipe.name}.cu", "\n".join(lines) + "\n")
-        return check(Plan([Gate((folder,))], gpu="off"), [toolkit])
+        return check(plan_check(Selection.parse([folder]), Config()), [toolkit], GpuMode.OFF)
 
 
 if __name__ == "__main__":

@@ -67,7 +67,7 @@ def find(
     try:
         wanted = Pattern(pattern.strip())
     except InputError as error:
-        advice = ". If it is PTX, `sassprobe explain` gives its SASS" * pattern.islower()
+        advice = ". If it is PTX, `sassprobe explain` gives its SASS" if pattern.islower() else ""
         raise InputError(f"{error}{advice}") from None
     index, archs = Index.load(), options.arch_set(given)
     hits = index.find(wanted, archs)
@@ -82,9 +82,7 @@ def find(
         from sassprobe.report.common import statement, subject, summary
 
         report = compile_again(shown, wanted, archs, options.toolkit(given))
-        remarks = [
-            f"{r.status.upper()} {subject(r)}  {statement(r)}" for r in report.results if r.is_bad
-        ]
+        remarks = [f"{r.status.name} {subject(r)}  {statement(r)}" for r in report.bad]
         remarks, status = [*remarks, f"verified: {summary(report)}"], report.exit_code
     if form == "json":
         from sassprobe.report.formats import json

@@ -99,6 +99,6 @@ def doctor(**given: Any) -> int:
             lines = list(describe(toolkit))
         except SassprobeError as error:
             lines = [f"MISSING: {error}", f"needed for {needed_for}"]
-        report += [f"{name * (not number):11}{line}" for number, line in enumerate(lines)]
+        report += [f"{'' if number else name:11}{line}" for number, line in enumerate(lines)]
     emit(report)
     return 0 if toolkit.disassemblers else 2

@@ -2,9 +2,6 @@
 
 from __future__ import annotations
 
-import sys
-from contextlib import suppress
-from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -37,28 +34,23 @@ def check(targets: tuple[str, ...], form: str, output: Path | None, **given: Any
     Without a TARGET it runs the gates of the project's configuration. With several --cuda, sources
     are checked under each toolkit.
     """
-    from sassprobe.gate.check import check as run_check
-    from sassprobe.gate.planning import plan_check
-    from sassprobe.report.formats import text
+    from sassprobe.cli.reporting import emit_report
+    from sassprobe.gate import check as checking
+    from sassprobe.gate.plan import plan_check
+    from sassprobe.measure.gpu_steps import GpuMode
     from sassprobe.results import Report, Result
 
     try:
-        plan = plan_check(
-            options.selection(targets, given), given["rule"], given["baseline"], given["gpu"]
-        )
-        report = run_check(plan, options.toolkits(given), progress)
+        selection = options.selection(targets, given)
+        plan = plan_check(selection, options.config(given), given["rule"], given["baseline"])
+        report = checking.check(plan, options.toolkits(given), GpuMode(given["gpu"]), progress)
+        if not selection.archs:
+            report = checking.with_idle_rules_named(report)
     except SassprobeError as error:
         if form == "text" and not output:
             raise
         report = Report([Result.of_error(targets[0] if targets else ".", error)])
-    if form == "text":
-        emit(text.render(report, given["verbose"]), output)
-    else:
-        emit(import_module(f"sassprobe.report.formats.{form}").render(report), output)
-    if output:  # the log should still say what happened
-        emit(text.render(report, illustrated=False), stream=sys.stderr)
-    elif form != "text" and report.exit_code == 2:
-        emit(text.failures([r for r in report.results if r.status == "error"]), stream=sys.stderr)
+    emit_report(report, form, output, given["verbose"])
     return report.exit_code
 
 
@@ -79,36 +71,24 @@ def baseline(targets: tuple[str, ...], output: Path | None, **given: Any) -> int
     Rules that fail today, from --rule or the configuration, are recorded as accepted.
     """
     from sassprobe._files import display_path
-    from sassprobe.compare.baseline import keep_the_rest, record
-    from sassprobe.compare.baseline_file import read_baseline, write_baseline
-    from sassprobe.gate.check import Check, conclude
-    from sassprobe.gate.planning import plan_check
+    from sassprobe.gate.plan import plan_recording
+    from sassprobe.gate.recording import record_baseline
     from sassprobe.report.common import plural
-    from sassprobe.results import FAIL, Report
 
-    selection = options.selection(targets, given)
-    plan = plan_check(selection, given["rule"], records=True)
-    run = Check(plan, options.toolkit(given), progress)
-    report = run.run()
-    conclude(report, plan, may_be_empty=True)
-    problems = [r for r in report.results if r.status != FAIL and not (r.kernel and not r.is_bad)]
-    if emit_problems(Report(problems)) or not run.observations:
+    config = options.config(given)
+    plan = plan_recording(options.selection(targets, given), config, given["rule"])
+    folder = config.path.parent if config.path else Path()
+    path = output or config.baseline or folder / _BASELINE_NAME
+    recorded = record_baseline(plan, path, options.toolkit(given), progress)
+    emit_problems(recorded.problems)
+    if not recorded.functions:
         raise InputError("no baseline was written, since not all of the code could be read")
-    config = plan.config
-    path = (
-        output
-        or config.baseline
-        or (config.path.parent if config.path else Path()) / _BASELINE_NAME
-    )
-    recorded, said = record(run.observations), [plural(len(run.observations), "function")]
-    said.append(plural(report.counts[FAIL], "accepted failure"))
-    with suppress(InputError):  # writing it again is the cure for a damaged one
-        old = read_baseline(path) if path.is_file() else {}
-        kept, dropped = keep_the_rest(recorded, old, selection.leaves_out)
-        said += [f"{kept:,} kept from before"] * bool(kept) + [f"{dropped:,} dropped"] * bool(
-            dropped
-        )
-    write_baseline(recorded, path)
+
+    said = [plural(recorded.functions, "function"), plural(recorded.accepted, "accepted failure")]
+    if recorded.kept:
+        said.append(f"{recorded.kept:,} kept from before")
+    if recorded.dropped:
+        said.append(f"{recorded.dropped:,} dropped")
     emit([f"wrote {display_path(path)}: {', '.join(said)}"])
     return 0
 
@@ -130,17 +110,17 @@ def init(targets: tuple[str, ...], output: Path, force: bool, **given: Any) -> i
     """Draft a first configuration from today's SASS."""
     from sassprobe.gate.config import Config
     from sassprobe.gate.draft import draft_config
-    from sassprobe.results import INPUT, Report
+    from sassprobe.results import Topic
 
     if output.exists() and not force:
         raise InputError(
             f"{output} exists; use --force to replace it, or --output - to print the draft"
         )
-    selection = options.selection(targets, {**given, "config": given["config"] or Config()})
-    report = Report()
-    draft = draft_config(selection, output.parent, options.toolkit(given), report, progress)
+    config = options.config(given) if given["config"] else Config()
+    selection, toolkit = options.selection(targets, given), options.toolkit(given)
+    draft, report = draft_config(selection, config, output.parent, toolkit, progress)
     emit_problems(report)
-    if not draft or any(result.rule == INPUT for result in report.results):
+    if not draft or any(result.claim is Topic.INPUT for result in report.results):
         raise InputError("no configuration was written")
     emit([draft.rstrip()], output)
     if str(output) != "-":

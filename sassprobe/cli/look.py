@@ -20,22 +20,19 @@ _MOST_LISTINGS = 16
 @options.output("text", "json")
 def show(targets: tuple[str, ...], form: str, output: Path | None, **given: Any) -> int:
     """List kernels with their resources; with --kernel, the listing beside its source."""
-    from sassprobe.binary.code import prefetch
-    from sassprobe.load.survey import overviews
+    from sassprobe.load.listings import overviews
     from sassprobe.report.formats import json
     from sassprobe.report.views.show import function_object, render_listing, render_table
-    from sassprobe.results import Report
 
-    report = Report()
-    found = overviews(options.selection(targets, given), options.toolkit(given), report, progress)
-    is_listed = bool(given["kernel"]) and len(found) <= _MOST_LISTINGS
-    prefetch(overview.function.code for overview in found if is_listed)
+    selection = options.project_selection(targets, given)
+    most_listings = _MOST_LISTINGS if selection.kernels else 0
+    found, report = overviews(selection, most_listings, options.toolkit(given), progress)
 
     def lines() -> Iterator[str]:
         if form == "json":
-            functions = [function_object(overview, is_listed) for overview in found]
+            functions = [function_object(overview) for overview in found]
             yield from json.document(tools=report.tools, functions=functions)
-        elif is_listed:
+        elif all(overview.listing for overview in found):
             yield from (line for overview in found for line in render_listing(overview))
         else:
             yield from render_table(found)
@@ -68,8 +65,11 @@ def diff(old: str, new: str, form: str, output: Path | None, **given: Any) -> in
     toolkits = options.toolkits(given)
     if len(toolkits) > 2:
         raise click.UsageError("give --cuda at most twice: for OLD, then for NEW")
-    sides = [options.selection((target,), given) for target in (old, new)]
-    found = compare(sides[0], sides[1], [toolkits[0], toolkits[-1]], progress)
+    sides = [
+        (options.project_selection((target,), given), toolkit)
+        for target, toolkit in ((old, toolkits[0]), (new, toolkits[-1]))
+    ]
+    found = compare(sides, options.config(given).tolerance, progress)
     if emit_problems(found.report):
         return 2
     if form == "json":

@@ -24,7 +24,7 @@ def bench(targets: tuple[str, ...], form: str, output: Path | None, **given: Any
     from sassprobe.report.formats import html, json
     from sassprobe.report.views.bench import content, render
 
-    found = measure(options.selection(targets, given), options.toolkit(given), progress)
+    found = measure(options.project_selection(targets, given), options.toolkit(given), progress)
     forms = {
         "text": render,
         "json": lambda b: json.document(**content(b)),
@@ -43,13 +43,14 @@ def bench(targets: tuple[str, ...], form: str, output: Path | None, **given: Any
 @options.output("text", "json", "html")
 def peak(theory: str | None, form: str, output: Path | None, **given: Any) -> int:
     """Measure the GPU's peak rates, beside theory, and explain each gap."""
+    from sassprobe.catalogue.peak import measure_peaks
     from sassprobe.measure import peak as peaks
     from sassprobe.report.formats import html, json
     from sassprobe.report.views.peak import content, render
     from sassprobe.results import Report
 
     found = (
-        peaks.measure(options.toolkit(given), progress) if theory is None else peaks.theory(theory)
+        measure_peaks(options.toolkit(given), progress) if theory is None else peaks.theory(theory)
     )
     forms = {
         "text": render,
@@ -57,5 +58,5 @@ def peak(theory: str | None, form: str, output: Path | None, **given: Any) -> in
         "html": html.render_peak,
     }
     emit(forms[form](found), output)
-    bad = Report([result for result in found.report.results if result.is_bad])
+    bad = Report(found.report.bad)
     return found.report.exit_code if emit_problems(bad) else 0

@@ -11,7 +11,8 @@ import click
 from sassprobe.isa.arch import ArchSet
 
 if TYPE_CHECKING:
-    from sassprobe.gate.planning import Selection
+    from sassprobe.gate.config import Config
+    from sassprobe.load.selection import Selection
     from sassprobe.toolkit.discover import Toolkit
 
 _Command = TypeVar("_Command", bound=Callable[..., Any])
@@ -82,12 +83,21 @@ def output(*formats: str) -> Callable[[_Command], _Command]:
 
 
 def selection(targets: tuple[str, ...], options: dict[str, Any]) -> Selection:
-    from sassprobe.gate.planning import Selection
+    """What the user typed, without the project's defaults."""
+    from sassprobe.load.selection import Selection
 
     flags = click.get_current_context().meta["nvcc_flags"]
-    return Selection.parse(
-        targets, options["arch"], options["kernel"], flags, options["config"], options["exact"]
-    )
+    return Selection.parse(targets, options["arch"], options["kernel"], flags, options["exact"])
+
+
+def config(options: dict[str, Any]) -> Config:
+    from sassprobe.gate.config import find_config, read_config
+
+    return read_config(options["config"]) if options["config"] else find_config(Path.cwd())
+
+
+def project_selection(targets: tuple[str, ...], options: dict[str, Any]) -> Selection:
+    return config(options).with_defaults(selection(targets, options))
 
 
 def arch_set(options: dict[str, Any]) -> ArchSet | None:

@@ -52,7 +52,7 @@ def emit_problems(report: Report) -> int:
     from sassprobe.report.common import printable, skips
     from sassprobe.report.formats.text import failures
 
-    bad = [result for result in report.results if result.is_bad]
+    bad = report.bad
     emit(
         [*(f"SKIP {printable(line)}" for line in skips(report)), *failures(bad)], stream=sys.stderr
     )

@@ -5,51 +5,60 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
 
 from sassprobe._files import display_path
 from sassprobe.compare.baseline_file import Baseline
+from sassprobe.compare.pairing import pair_files, pair_up
 from sassprobe.compare.profile import Profile
-from sassprobe.compare.regressions import Tolerance, pair_up, regressions
+from sassprobe.compare.regressions import Tolerance, regressions
 from sassprobe.isa.arch import Arch
-from sassprobe.load.loader import Request
-from sassprobe.results import BASELINE, ERROR, FAIL, PASS, SKIPPED, WAIVED, Result
+from sassprobe.load.reading import Reading, Request
+from sassprobe.load.selection import Selection
+from sassprobe.results import ERROR, FAIL, PASS, SKIPPED, WAIVED, Absent, Result, Topic, Worse
 from sassprobe.sass.function import Function
 from sassprobe.sass.names import qualified_name, signature, with_new_parameters
 
 _Functions = dict[str, dict[Arch, list[Profile]]]
+_LOST = Worse("lost")
 
 
-@dataclass(slots=True)
+@dataclass(frozen=True)
 class Observed:
     """A function of this run, and the results of the rules that it failed."""
 
     request: Request
     function: Function
     profile: Profile
-    failures: list[Result]
+    failures: Sequence[Result]
+
+    @cached_property
+    def entry(self) -> Profile:
+        """What a baseline keeps of it."""
+        accepted = {
+            result.rule.claim: result.found or 0
+            for result in self.failures
+            if result.rule and result.status is FAIL
+        }
+        return replace(self.profile, accepted=dict(sorted(accepted.items())))
+
+
+class Comparison(NamedTuple):
+    results: list[Result]
+    revised: dict[Result, Result]  # the failures of rules, in the light of the baseline
 
 
 def _path(request: Request) -> str:
     return os.path.abspath(request.file.path)
 
 
-def _with_failures(observed: Observed) -> Profile:
-    accepted = {
-        result.claim.claim: int(result.found or 0)
-        for result in observed.failures
-        if result.claim and result.status == FAIL
-    }
-    return replace(observed.profile, accepted=dict(sorted(accepted.items())))
-
-
 def record(observations: Sequence[Observed]) -> Baseline:
     baseline: Baseline = {}
     for observed in observations:
-        function = observed.function
-        archs = baseline.setdefault(_path(observed.request), {}).setdefault(
-            signature(function.symbol), {}
-        )
-        archs.setdefault(function.arch, []).append(_with_failures(observed))
+        functions = baseline.setdefault(_path(observed.request), {})
+        archs = functions.setdefault(signature(observed.function.symbol), {})
+        archs.setdefault(observed.function.arch, []).append(observed.entry)
     return baseline
 
 
@@ -69,45 +78,31 @@ def keep_the_rest(
     return kept, dropped
 
 
-def _match_files(
-    recorded: Sequence[str], current: Sequence[str]
-) -> list[tuple[list[str], list[str]]]:
-    """Files pair by path, then by name, since builds move. Whatever is left is pooled."""
-    old, new = list(recorded), list(current)
-    groups = []
-    for key in (str, os.path.basename):
-        olds: dict[str, list[str]] = {}
-        news: dict[str, list[str]] = {}
-        for paths, table in ((old, olds), (new, news)):
-            for path in paths:
-                table.setdefault(key(path), []).append(path)
-        groups += [(olds[name], news[name]) for name in news if name in olds]
-        old = [path for path in old if key(path) not in news]
-        new = [path for path in new if key(path) not in olds]
-    return [*groups, (old, new)] if new else [*groups, *(([path], []) for path in old)]
-
-
 def compare(
     baseline: Baseline,
     observations: Sequence[Observed],
-    requests: Sequence[Request],
+    readings: Sequence[Reading],
+    narrowing: Selection,
     tolerance: Tolerance,
     is_expected: Callable[[str], bool],
-) -> Iterator[Result]:
-    """`is_expected` says whether this run should have met a recorded file."""
-    by_path: dict[str, list[Observed]] = {}
+) -> Comparison:
+    """Each entry that `narrowing` takes in gets a result.
+
+    `is_expected` says whether this run should have met a recorded file.
+    """
+    observed_in: dict[str, list[Observed]] = {}
     for observed in observations:
-        by_path.setdefault(_path(observed.request), []).append(observed)
-    asked: dict[str, list[Request]] = {}
-    for request in requests:
-        if request.held or request.is_broken:
-            asked.setdefault(_path(request), []).append(request)
-    for olds, news in _match_files(list(baseline), list(asked)):
+        observed_in.setdefault(_path(observed.request), []).append(observed)
+    read: dict[str, list[Reading]] = {}
+    for reading in readings:
+        if reading.held or reading.problems:
+            read.setdefault(_path(reading.request), []).append(reading)
+
+    results: list[Result] = []
+    revised: dict[Result, Result] = {}
+    for olds, news in pair_files(list(baseline), list(read)):
         if not news:
-            gone = is_expected(olds[0])
-            message = "it is in the baseline, but " + ("is gone" if gone else "not in this run")
-            rule, status = (f"{BASELINE} lost", FAIL) if gone else (BASELINE, SKIPPED)
-            yield Result(display_path(olds[0]), rule, status, message=message)
+            results.append(_absent_file(olds[0], is_expected(olds[0])))
             continue
         recorded: _Functions = {}
         for path in olds:
@@ -115,76 +110,96 @@ def compare(
                 for arch, profiles in archs.items():
                     recorded.setdefault(name, {}).setdefault(arch, []).extend(profiles)
         current: dict[tuple[str, Arch], list[Observed]] = {}
-        for observed in (each for path in news for each in by_path.get(path, ())):
-            current.setdefault(
-                (signature(observed.function.symbol), observed.function.arch), []
-            ).append(observed)
+        for observed in (each for path in news for each in observed_in.get(path, ())):
+            key = signature(observed.function.symbol), observed.function.arch
+            current.setdefault(key, []).append(observed)
         for new, old in with_new_parameters(recorded, (name for name, _ in current)).items():
             recorded[new] = recorded.pop(old)
+
         for (name, arch), namesakes in current.items():
-            yield from _compare_namesakes(
-                recorded.get(name, {}).get(arch, []), namesakes, tolerance
-            )
-        own = [request for path in news for request in asked[path]]
-        if not any(request.is_broken for request in own):
-            yield from _lost(recorded, set(current), own)
+            before = recorded.get(name, {}).pop(arch, [])
+            for observed, partner in _partners(before, namesakes, tolerance):
+                results += _changes(partner, observed, tolerance)
+                revised.update(_known_failures(partner, observed) if partner else ())
+        results += _unmet(recorded, [reading for path in news for reading in read[path]], narrowing)
+    return Comparison(results, revised)
 
 
-def _compare_namesakes(
+def _absent_file(path: str, is_expected: bool) -> Result:
+    label = display_path(path)
+    if is_expected:
+        return Result(label, _LOST, FAIL, message="it is in the baseline, but is gone")
+    message = "it is in the baseline, but not in this run"
+    return Result(label, Topic.BASELINE, SKIPPED, message=message)
+
+
+def _partners(
     olds: Sequence[Profile], news: Sequence[Observed], tolerance: Tolerance
-) -> Iterator[Result]:
-    arch = news[0].function.arch
-    profiles = [_with_failures(observed) for observed in news]
-    partners = [olds[n] for n in pair_up(olds, profiles, arch, tolerance)] if olds else []
-    for number, observed in enumerate(news):
-        label, function = observed.request.label, observed.function
-        if not olds:
-            message = "new since the baseline; write the baseline again to take it in"
-            yield Result(label, BASELINE, SKIPPED, message=message, function=function)
-            continue
-        old = partners[number]
-        if old.registers and observed.profile.registers is None:
-            message = (
-                "a listing does not give the resources that the baseline holds; check the binary"
-            )
-            yield Result(label, BASELINE, ERROR, message=message, function=function)
-            continue
-        _accept_known_failures(old, observed)
-        found = regressions(old, observed.profile, arch, tolerance)
-        for kind, value, message in found:
-            yield Result(label, f"{BASELINE} {kind}", FAIL, value, message, function)
-        if not found:
-            yield Result(label, BASELINE, PASS, 0, function=function)
+) -> list[tuple[Observed, Profile | None]]:
+    if not olds:
+        return [(observed, None) for observed in news]
+    numbers = pair_up(olds, [each.entry for each in news], news[0].function.arch, tolerance)
+    return [(observed, olds[number]) for observed, number in zip(news, numbers, strict=True)]
 
 
-def _accept_known_failures(old: Profile, observed: Observed) -> None:
+def _changes(old: Profile | None, observed: Observed, tolerance: Tolerance) -> list[Result]:
+    label, function = observed.request.label, observed.function
+    if old is None:
+        message = "new since the baseline; write the baseline again to take it in"
+        return [Result(label, Topic.BASELINE, SKIPPED, function, message=message)]
+    if old.registers and observed.profile.registers is None:
+        message = "a listing does not give the resources that the baseline holds; check the binary"
+        return [Result(label, Topic.BASELINE, ERROR, function, message=message)]
+    return [
+        Result(label, Worse(kind), FAIL, function, found=found, message=message)
+        for kind, found, message in regressions(old, observed.profile, function.arch, tolerance)
+    ] or [Result(label, Topic.BASELINE, PASS, function, found=0)]
+
+
+def _known_failures(old: Profile, observed: Observed) -> Iterator[tuple[Result, Result]]:
     for result in observed.failures:
-        rule = result.claim
-        if rule and result.status == FAIL and rule.claim in old.accepted:
-            before, now = old.accepted[rule.claim], int(result.found or 0)
-            # A rule that lost all that it speaks of found 0, which is no improvement.
-            vanished = rule.bound.holds(now) and not rule.bound.holds(before)
-            if rule.bound.distance(now) <= rule.bound.distance(before) and not vanished:
-                result.status, result.why = WAIVED, "in the baseline"
-            else:
-                result.message = f"{result.message}; the baseline had {before}".lstrip("; ")
+        rule = result.rule
+        if rule is None or rule.claim not in old.accepted:
+            continue
+        before, now = old.accepted[rule.claim], result.found or 0
+        # A rule that lost all that it speaks of found 0, which is no improvement.
+        vanished = rule.bound.holds(now) and not rule.bound.holds(before)
+        if rule.bound.distance(now) <= rule.bound.distance(before) and not vanished:
+            yield result, replace(result, status=WAIVED, excuse="in the baseline")
+        else:
+            message = f"{result.message}; the baseline had {before}".lstrip("; ")
+            yield result, replace(result, message=message)
 
 
-def _lost(
-    recorded: _Functions, current: set[tuple[str, Arch]], requests: Sequence[Request]
+def _unmet(
+    entries: _Functions, readings: Sequence[Reading], narrowing: Selection
 ) -> Iterator[Result]:
-    label, rule = requests[0].label, f"{BASELINE} lost"
-    held = {arch for request in requests for arch in request.held}
+    """The results for the entries that met no function."""
+    if any(reading.is_refused for reading in readings):
+        return
+    label = readings[0].request.label
+    held = {arch for reading in readings for arch in reading.held}
+    filters = {(r.request.archs, r.request.kernels.globs): r.request for r in readings}.values()
+    unread = {signature(symbol) for reading in readings for symbol in reading.unread}
     lost_archs: dict[Arch, int] = {}
-    for name, archs in recorded.items():
-        for arch in archs:
-            if (name, arch) in current or not any(r.covers(name, arch) for r in requests):
-                continue
-            if arch in held:
-                message = "this kernel is gone; if it was renamed, write the baseline again"
-                yield Result(label, rule, FAIL, 0, message, arch=arch, kernel=qualified_name(name))
-            else:
+    ungated = 0
+    for name, archs in entries.items():
+        for arch in (arch for arch in archs if narrowing.takes(name, arch)):
+            if not any(
+                request.takes(arch) and request.kernels.matches(name) for request in filters
+            ):
+                ungated += 1
+            elif arch not in held:
                 lost_archs[arch] = lost_archs.get(arch, 0) + 1
+            else:
+                message = "this kernel is gone; if it was renamed, write the baseline again"
+                if name in unread:
+                    message = "this kernel no longer has SASS that can be read"
+                subject = Absent(qualified_name(name), arch)
+                yield Result(label, _LOST, FAIL, subject, found=0, message=message)
     for arch, count in sorted(lost_archs.items()):
         message = f"{arch} is gone; the baseline has {count} kernel(s) for it"
-        yield Result(label, rule, FAIL, 0, message, arch=arch)
+        yield Result(label, _LOST, FAIL, Absent(arch=arch), found=0, message=message)
+    if ungated:
+        message = f"no gate takes in {ungated:,} of its functions in the baseline"
+        yield Result(label, Topic.BASELINE, SKIPPED, message=message)

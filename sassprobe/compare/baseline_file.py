@@ -16,7 +16,7 @@ from sassprobe.isa.arch import Arch
 
 FORMAT = 1
 _MARKER = "sassprobe_baseline"
-_FIELDS = [each.name for each in fields(Profile)]
+_FIELDS = [each.name for each in fields(Profile) if each.compare]
 _ACCESS = re.compile(r"[A-Z]+\.[1-9]\d{0,3}", re.A)
 
 # By the file's absolute path, the function's signature, and the arch. Names repeat, hence the list.
@@ -105,12 +105,11 @@ def _profiles(entry: Any) -> list[Profile]:
     for p in profiles:
         counts = [p.threads, p.fp64, p.generic]
         counts += [n for n in (p.registers, p.stack, p.spills, p.shared) if n is not None]
-        counts += [
-            n for table in (p.accesses, p.tensor, p.packed, p.accepted) for n in table.values()
-        ]
+        counts += [n for table in (p.accesses, p.tensor, p.packed) for n in table.values()]
         names_are_right = isinstance(p.calls, list) and all(isinstance(c, str) for c in p.calls)
         if not (
             all(map(_is_count, counts))
+            and all(type(n) in (int, float) and 0 <= n < 1 << 48 for n in p.accepted.values())
             and names_are_right
             and all(map(_ACCESS.fullmatch, p.accesses))
         ):

@@ -10,12 +10,13 @@ from dataclasses import dataclass, field, replace
 from functools import lru_cache
 
 from sassprobe.binary.scan import Demand
+from sassprobe.compare.pairing import pair_up
 from sassprobe.compare.profile import Profile, profile_of
-from sassprobe.compare.regressions import KINDS, Regression, Tolerance, pair_up, regressions
-from sassprobe.gate.planning import Selection
+from sassprobe.compare.regressions import KINDS, Regression, Tolerance, regressions
 from sassprobe.isa.arch import Arch
 from sassprobe.isa.opcodes import EVERYTHING, POSITION_DEPENDENT
-from sassprobe.load.loader import Progress, no_progress
+from sassprobe.load.reading import Loaded, Progress, no_progress
+from sassprobe.load.selection import Selection
 from sassprobe.load.survey import survey
 from sassprobe.results import Report
 from sassprobe.sass.function import Function
@@ -54,7 +55,7 @@ class Diff:
 
     @property
     def exit_code(self) -> int:
-        if any(result.is_bad for result in self.report.results):
+        if self.report.bad:
             return 2
         return int(any(change.state in ("removed", "worse") for change in self.changes))
 
@@ -65,6 +66,10 @@ class _Shape:
     size: int
     mnemonics: Counter[str]
     forms: Counter[str]
+
+    @property
+    def key(self) -> object:
+        return repr(self.profile), self.size, frozenset(self.forms.items())
 
 
 @lru_cache(maxsize=1 << 16)
@@ -104,25 +109,27 @@ def _shape(function: Function) -> _Shape:
 
 
 def diff(
-    old: Selection, new: Selection, toolkits: Sequence[Toolkit], progress: Progress = no_progress
+    sides: Sequence[tuple[Selection, Toolkit]],
+    tolerance: Tolerance,
+    progress: Progress = no_progress,
 ) -> Diff:
-    """Only the functions whose words differ are decoded."""
-    report = Report()
-    sides = list(zip((old, new), toolkits, strict=True))
-    found = [
-        [
-            each.function
-            for each in survey(selection, toolkit, report, Demand(digests=True), progress)
-        ]
+    """`sides` are the old and the new. Only the functions whose words differ are decoded."""
+    surveys = [
+        survey(selection, Demand(digests=True), lambda loaded: loaded.function, toolkit, progress)
         for selection, toolkit in sides
     ]
-    if any(result.is_bad for result in report.results):
-        return Diff([], 0, report)
+    problems = [result for _, report in surveys for result in report.results]
+    if any(problem.is_bad for problem in problems):
+        return Diff([], 0, Report(problems))
+    found = [functions for functions, _ in surveys]
     old_names = with_new_parameters(*([signature(f.symbol) for f in side] for side in found))
 
     def key_of(function: Function) -> _Key:
         name = signature(function.symbol)
         return old_names.get(name, name), function.arch
+
+    def look(loaded: Loaded) -> tuple[_Key, _Shape]:
+        return key_of(loaded.function), _shape(loaded.function)
 
     digests: tuple[dict[_Key, list[Function]], ...] = ({}, {})
     before, after = digests
@@ -131,22 +138,28 @@ def diff(
             table.setdefault(key_of(function), []).append(function)
     common = before.keys() & after.keys()
     suspects = {key for key in common if not _is_identical(before[key], after[key])}
+
     shapes: tuple[dict[_Key, list[_Shape]], ...] = ({}, {})
-    for (selection, toolkit), table, own in zip(sides, digests, shapes, strict=True):
+    for (selection, toolkit), table, shaped in zip(sides, digests, shapes, strict=True):
+        if not suspects:
+            break
         symbols = {function.symbol for key in suspects for function in table[key]}
         narrowed = replace(selection, kernels=selection.kernels.only(symbols))
-        demand = Demand(EVERYTHING, spills=True)
-        for loaded in survey(narrowed, toolkit, report, demand, progress) if suspects else ():
-            own.setdefault(key_of(loaded.function), []).append(_shape(loaded.function))
+        seen, report = survey(narrowed, Demand(EVERYTHING, spills=True), look, toolkit, progress)
+        problems += report.bad
+        for key, shape in seen:
+            shaped.setdefault(key, []).append(shape)
+
     changes = [Change(qualified_name(n), arch, "removed") for n, arch in before.keys() - common]
     changes += [Change(qualified_name(n), arch, "added") for n, arch in after.keys() - common]
     changed = [
         change
         for key in suspects & shapes[0].keys() & shapes[1].keys()
-        for change in _changes(key, shapes[0][key], shapes[1][key], new.config.tolerance)
+        for change in _changes(key, shapes[0][key], shapes[1][key], tolerance)
     ]
     unchanged = sum(len(after[key]) for key in common) - len(changed)
-    return Diff(sorted(changes + changed, key=lambda c: (c.rank(), c.arch)), unchanged, report)
+    ranked = sorted(changes + changed, key=lambda change: (change.rank(), change.arch))
+    return Diff(ranked, unchanged, Report(problems))
 
 
 def _is_identical(olds: Sequence[Function], news: Sequence[Function]) -> bool:
@@ -158,13 +171,16 @@ def _changes(
     key: _Key, olds: Sequence[_Shape], news: Sequence[_Shape], tolerance: Tolerance
 ) -> Iterator[Change]:
     name, arch = key
-    olds_left, news_left = list(olds), []
+    unmatched: dict[object, list[_Shape]] = {}
+    for shape in olds:
+        unmatched.setdefault(shape.key, []).append(shape)
+    news_left = []
     for shape in news:
-        if shape in olds_left:
-            olds_left.remove(shape)
+        if same := unmatched.get(shape.key):
+            same.pop()
         else:
             news_left.append(shape)
-    candidates = olds_left or olds
+    candidates = [shape for same in unmatched.values() for shape in same] or olds
     partners = pair_up(
         [s.profile for s in candidates], [s.profile for s in news_left], arch, tolerance
     )

@@ -7,7 +7,7 @@ unrolling leaves alone: whether a kind of instruction is there, and the shares o
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -64,17 +64,15 @@ def regressions(old: Profile, new: Profile, arch: Arch, tolerance: Tolerance) ->
 
 
 def _memory(old: Profile, new: Profile, tolerance: Tolerance) -> Iterator[Regression]:
-    if (
-        old.spills is not None
-        and new.spills is not None
-        and new.spills > old.spills + tolerance.spills
-    ):
-        yield Regression("spills", new.spills, f"spills {old.spills} -> {new.spills} bytes")
-    elif old.stack is not None and new.stack is None and new.registers is not None:
+    explained = 0  # the stack that a regression of spills accounts for
+    if old.spills is not None and (new.spills or 0) > old.spills + tolerance.spills:
+        explained = new.spill_slots
+        yield Regression("spills", new.spills or 0, f"spills {old.spills} -> {new.spills} bytes")
+    if old.stack is None:
+        return
+    if new.stack is None and new.registers is not None:
         yield Regression("stack", 0, f"stack {old.stack} bytes -> unbounded")
-    elif (
-        old.stack is not None and new.stack is not None and new.stack > old.stack + tolerance.stack
-    ):
+    elif new.stack is not None and new.stack - explained > old.stack + tolerance.stack:
         yield Regression("stack", new.stack, f"stack {old.stack} -> {new.stack} bytes")
 
 
@@ -88,12 +86,11 @@ def _occupancy(
             for p in (old, new)
         )
         if after < before * (1 - tolerance.occupancy):
-            causes = [f"registers {old.registers} -> {new.registers}"] * (
-                new.registers > old.registers
-            )
-            causes += [f"shared {old.shared} -> {new.shared} bytes"] * (
-                (new.shared or 0) > (old.shared or 0)
-            )
+            causes = []
+            if new.registers > old.registers:
+                causes.append(f"registers {old.registers} -> {new.registers}")
+            if (new.shared or 0) > (old.shared or 0):
+                causes.append(f"shared {old.shared} -> {new.shared} bytes")
             message = f"{', '.join(causes)}: {before} -> {after} resident warps"
             if not new.threads and (new.shared or 0) > (old.shared or 0):
                 message += f", in blocks of {USUAL_BLOCK} threads"
@@ -169,39 +166,8 @@ def _calls(old: Profile, new: Profile) -> Iterator[Regression]:
     known = {_HELPER_PREFIX.sub("", callee) for callee in old.calls}
     added = [callee for callee in new.calls if _HELPER_PREFIX.sub("", callee) not in known]
     if SOME_FUNCTION in (*old.calls, *new.calls):
-        added *= not old.calls  # without names, only a first call shows
+        added = [] if old.calls else added  # without names, only a first call shows
     elif len(new.calls) <= len(old.calls):  # one of the author's own may just have been renamed
         added = [c for c in added if c.startswith("__") or c in (*SYSTEM_CALLS, POINTER)]
     if added:
         yield Regression("calls", len(added), f"new calls to {', '.join(added)}")
-
-
-def pair_up(
-    olds: Sequence[Profile], news: Sequence[Profile], arch: Arch, tolerance: Tolerance
-) -> list[int]:
-    """The index of an old profile for each new one of the same name, one to one where possible.
-
-    Otherwise a good copy could get as bad as its worst namesake unnoticed.
-    """
-    if len(olds) == 1:
-        return [0] * len(news)
-
-    def cost(new: int, old: int) -> tuple[int, int]:
-        a, b = olds[old], news[new]
-        return len(regressions(a, b, arch, tolerance)), len(regressions(b, a, arch, tolerance))
-
-    chosen: dict[int, int] = {}
-    free = list(range(len(olds)))
-    for new, profile in enumerate(news):
-        same = next((old for old in free if olds[old] == profile), None)
-        if same is not None:
-            chosen[new] = same
-            free.remove(same)
-    rest = [new for new in range(len(news)) if new not in chosen]
-    for _, new, old in sorted((cost(new, old), new, old) for new in rest for old in free):
-        if new not in chosen and old in free:
-            chosen[new] = old
-            free.remove(old)
-    for new in set(rest) - chosen.keys():
-        chosen[new] = min((cost(new, old), old) for old in range(len(olds)))[1]
-    return [chosen[new] for new in range(len(news))]

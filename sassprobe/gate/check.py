@@ -1,269 +1,192 @@
-"""The check: gates in, a report out."""
+"""The check: a plan in, a report out."""
 
 from __future__ import annotations
 
-import os
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
-from pathlib import Path
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import NamedTuple
 
-from sassprobe._files import display_path
 from sassprobe.binary.scan import Demand
 from sassprobe.compare.baseline import Observed, compare
-from sassprobe.compare.baseline_file import Baseline
 from sassprobe.compare.profile import profile_demand, profile_of
 from sassprobe.errors import SassprobeError
-from sassprobe.gate.config import Config, Gate
+from sassprobe.gate.plan import Plan
+from sassprobe.gate.promises import account
 from sassprobe.gate.waivers import apply_waivers
 from sassprobe.isa.arch import Arch
 from sassprobe.isa.opcodes import union
-from sassprobe.load import coverage
-from sassprobe.load.loader import Loaded, Loader, Progress, Request, no_progress
-from sassprobe.load.targets import TargetFile, expand, takes_in
-from sassprobe.measure.gpu_steps import GpuSteps
-from sassprobe.probe.directives import Directive
-from sassprobe.results import ERROR, FAIL, INPUT, PASS, SKIPPED, Report, Result
-from sassprobe.rules.evaluate import evaluate, unseen_callees
+from sassprobe.load.loader import load
+from sassprobe.load.reading import Loaded, Progress, Request, no_progress
+from sassprobe.measure.gpu_steps import GpuMode, Step, run_steps
+from sassprobe.probe.build import Build
+from sassprobe.results import ERROR, FAIL, PASS, SKIPPED, Asker, Origin, Report, Result
 from sassprobe.rules.grammar import Rule
-from sassprobe.sass.function import Function
-from sassprobe.sass.names import KernelFilter
+from sassprobe.rules.steps import GpuStep
+from sassprobe.sass.names import KernelIndex
 from sassprobe.toolkit.discover import Toolkit
+from sassprobe.verdicts import judge
 
 
-@dataclass(frozen=True)
-class Plan:
-    gates: Sequence[Gate]
-    config: Config = field(default_factory=Config)
-    kernels: KernelFilter = field(default_factory=KernelFilter)  # narrows every gate
-    baseline: Baseline | None = None
-    records: bool = False  # whether it is a baseline that is being written
-    directives: bool = True
-    gpu: str = "auto"
-    gpu_lines: frozenset[int] | None = None  # if set, only the GPU steps on these lines
-    exact: bool = False
-    is_whole_project: bool = False
-    archs_were_narrowed: bool = False
+class Run(NamedTuple):
+    """What a plan gave with one toolkit, before any waiver."""
 
-    @property
-    def takes_profiles(self) -> bool:
-        return self.records or self.baseline is not None
+    report: Report
+    observations: list[Observed]
 
 
 def rule_demand(rules: Sequence[Rule]) -> Demand:
     return Demand(union(rule.opcodes for rule in rules), any(r.metric == "spills" for r in rules))
 
 
-def judge(
-    rule: Rule, function: Function, label: str, is_checked: Callable[[str], bool] = lambda _: False
-) -> Result:
-    """`is_checked` says whether another function is held to the same rule."""
-    result = Result(label, rule.text, SKIPPED, function=function, claim=rule)
-    try:
-        if unmet := rule.conditions.unmet(function.arch, function.cuda):
-            result.message, result.applies = unmet, False
-            return result
-        verdict = evaluate(rule, function)
-    except SassprobeError as error:
-        result.status, result.message = ERROR, str(error)
-        return result
-    result.status, result.found = PASS if verdict.holds else FAIL, verdict.found
-    result.message = verdict.vacuous or verdict.caution
-    if function.callees and verdict.holds:
-        result.message = result.message or unseen_callees(rule, function, is_checked)
-    return result
+class _Examiner:
+    """Holds each function to its directives and its gates' rules."""
 
-
-class Check:
-    """One run of a plan with one toolkit."""
-
-    def __init__(self, plan: Plan, toolkit: Toolkit, progress: Progress = no_progress) -> None:
-        self.report = Report()
+    def __init__(self, plan: Plan) -> None:
+        self._plan = plan
+        self._gates = {
+            request: KernelIndex((duty.gate.kernels, duty.gate) for duty in duties)
+            for request, duties in plan.duties_of.items()
+        }
+        self.profiled = {r for duty in plan.duties if duty.is_profiled for r in duty.requests}
+        self.results: list[Result] = []
         self.observations: list[Observed] = []
-        self._plan, self._toolkit, self._progress = plan, toolkit, progress
-        self._gates: dict[Request, list[Gate]] = {}
-        self._targets: list[tuple[Gate, str, list[Request]]] = []
-        self._gpu_steps = GpuSteps(toolkit, self.report, plan.gpu, progress)
+        self.steps: list[Step] = []
+        self.compiled: defaultdict[Build, list[Loaded]] = defaultdict(list)
 
-    def run(self) -> Report:
-        plan, report = self._plan, self.report
-        self._make_requests()
-        demand = rule_demand([rule for gate in plan.gates for rule in gate.rules])
-        if plan.takes_profiles:
-            demand |= profile_demand()
-        loader = Loader(self._toolkit, report, plan.exact, plan.config.opcodes, self._progress)
-        for loaded in loader.load(list(self._gates), demand):
-            self._gpu_steps.meet(loaded)
-            if loaded.is_selected and plan.kernels.matches(loaded.function.symbol):
-                self._examine(loaded)
-        self._gpu_steps.run()
-        self._check_coverage()
-        if plan.baseline is not None:
-            tolerance, requests = plan.config.tolerance, list(self._gates)
-            report.results += compare(
-                plan.baseline, self.observations, requests, tolerance, self._expects
-            )
-        return report
+    def __call__(self, batch: Sequence[Loaded]) -> None:
+        for loaded in batch:
+            if loaded.build:
+                self.compiled[loaded.build].append(loaded)
+            if loaded.is_asked_for and self._plan.narrowing.kernels.matches(loaded.function.symbol):
+                label, function = loaded.request.label, loaded.function
+                results = [judge(rule, function, label, by) for rule, by in self._rules(loaded)]
+                self.results += results
+                self._note_gpu_steps(loaded)
+                self._observe(loaded, results)
 
-    def _make_requests(self) -> None:
-        """Gates that read a file in the same way share one reading of it."""
-        plan = self._plan
-        requests: dict[object, Request] = {}
-        for gate in plan.gates:
-            only_probes = not gate.rules and not plan.takes_profiles
-            for target in gate.targets:
-                label = target.label if isinstance(target, TargetFile) else display_path(target)
-                try:
-                    files = (
-                        [target] if isinstance(target, TargetFile) else expand(target, only_probes)
-                    )
-                except SassprobeError as error:
-                    self.report.results.append(Result.of_error(label, error))
-                    continue
-                own = []
-                for file in files:
-                    key = file.data or os.path.realpath(file.path), gate.archs, gate.flags
-                    request = requests.setdefault(key, Request(file, gate.archs, flags=gate.flags))
-                    if gate not in self._gates.setdefault(request, []):
-                        self._gates[request].append(gate)
-                    own.append(request)
-                self._targets.append((gate, label, own))
-        for request, gates in self._gates.items():
-            request.only_probes = not plan.takes_profiles and not any(gate.rules for gate in gates)
-            request.reads_directives = plan.directives
-            if plan.kernels:
-                request.kernels = plan.kernels
-            elif all(gate.kernels for gate in gates):
-                request.kernels = KernelFilter(
-                    glob for gate in gates for glob in gate.kernels.globs
-                )
+    def _directives(self, loaded: Loaded) -> Iterator[tuple[Rule | GpuStep, Origin]]:
+        """A gate's `kernels` and `exclude` choose where its own rules apply, and no more."""
+        directives = loaded.probe.directives if loaded.probe else ()
+        for directive in filter(self._plan.follows, directives):
+            yield directive.claim, Origin(Asker.DIRECTIVE, directive.location)
 
-    def _examine(self, loaded: Loaded) -> None:
+    def _rules(self, loaded: Loaded) -> list[tuple[Rule, Origin]]:
+        symbol = loaded.function.symbol
+        rules = [(c, origin) for c, origin in self._directives(loaded) if isinstance(c, Rule)]
+        for gate in self._gates[loaded.request].lookup(symbol):
+            if not gate.exclude.matching_globs(symbol):
+                rules += ((rule, gate.origin) for rule in gate.rules)
+        return rules
+
+    def _note_gpu_steps(self, loaded: Loaded) -> None:
+        request, function, probe, built, _ = loaded
+        for claim, origin in self._directives(loaded):
+            if isinstance(claim, GpuStep) and probe and built:
+                step = Step(request.label, function, probe, built, claim, origin)
+                if unmet := claim.conditions.unmet(function.arch, function.cuda):
+                    self.results.append(step.result(SKIPPED, unmet, applies=False))
+                else:
+                    self.steps.append(step)
+
+    def _observe(self, loaded: Loaded, results: Sequence[Result]) -> None:
         request, function = loaded.request, loaded.function
-        gates = [gate for gate in self._gates[request] if gate.selects(function.symbol)]
-        directives = (
-            loaded.probe.directives if loaded.probe and gates and self._plan.directives else ()
-        )
-        results = [self._follow(directive, loaded) for directive in directives]
-        for gate in gates:
-
-            def is_checked(callee: str, gate: Gate = gate) -> bool:
-                return gate.selects(callee) and self._plan.kernels.matches(callee)
-
-            for rule in gate.rules:
-                results.append(judge(rule, function, request.label, is_checked))
-                results[-1].location, results[-1].why = gate.location, gate.why
-        self.report.results += results
-        if self._plan.takes_profiles:
+        if request in self.profiled and (results or request.kernels.matches(function.symbol)):
+            failures = [result for result in results if result.status is FAIL]
             try:
-                failures = [result for result in results if result.status == FAIL]
                 self.observations.append(
                     Observed(request, function, profile_of(function), failures)
                 )
             except SassprobeError as error:
-                self.report.results.append(Result.of_error(request.label, error, function.arch))
-
-    def _follow(self, directive: Directive, loaded: Loaded) -> Result:
-        claim, function = directive.claim, loaded.function
-        if isinstance(claim, Rule):
-            result = judge(claim, function, loaded.request.label)
-        else:
-            result = Result(loaded.request.label, claim.text, SKIPPED, function=function)
-            if unmet := claim.conditions.unmet(function.arch, function.cuda):
-                result.message, result.applies = unmet, False
-            elif self._plan.gpu_lines is None or directive.location.line in self._plan.gpu_lines:
-                self._gpu_steps.add(loaded, directive, result)
-        result.location = directive.location
-        return result
-
-    def _check_coverage(self) -> None:
-        results = self.report.results
-        reported: set[tuple[Request, ...]] = set()
-        for _, label, requests in self._targets:
-            if tuple(requests) not in reported:
-                reported.add(tuple(requests))
-                results += coverage.missing_archs(label, requests)
-        for gate in self._plan.gates:
-            own = [(label, r) for each, label, rs in self._targets if each is gate for r in rs]
-            if own and not gate.is_partial and not any(r.is_broken for _, r in own):
-                missing = coverage.unmatched_globs(own[0][0], gate.kernels, [r for _, r in own])
-                results += (replace(result, location=gate.location) for result in missing)
-        if self._targets and not any(request.is_broken for request in self._gates):
-            results += coverage.unmatched_globs(
-                self._targets[0][1], self._plan.kernels, list(self._gates)
-            )
-        for request, gates in self._gates.items():
-
-            def is_required(symbol: str, arch: Arch, gates: list[Gate] = gates) -> bool:
-                return any(
-                    not rule.conditions.archs or arch in rule.conditions.archs
-                    for gate in gates
-                    if (gate.kernels or self._plan.kernels) and gate.selects(symbol)
-                    for rule in gate.rules
-                )
-
-            results += coverage.kernels_lacking_archs(request, is_required, self._toolkit)
-        self._check_idle_gates()
-
-    def _check_idle_gates(self) -> None:
-        """A gate that selects nothing would otherwise hide behind the others' passes."""
-        met = {result.claim for result in self.report.results}
-        for gate, label, requests in self._targets:
-            is_explained = gate.is_partial or any(
-                r.is_broken or r.lacks() or not r.held for r in requests
-            )
-            if self._plan.kernels or is_explained or not gate.rules or gate.rules[0] in met:
-                continue
-            if not any(r.location == gate.location and r.is_bad for r in self.report.results):
-                message = "nothing to check: it holds no kernel that the rules are for"
-                self.report.results.append(
-                    Result(label, INPUT, ERROR, message=message, location=gate.location)
-                )
-
-    def _expects(self, path: str) -> bool:
-        named = (t for gate in self._plan.gates for t in gate.targets if isinstance(t, Path))
-        return self._plan.is_whole_project or any(takes_in(target, path) for target in named)
+                self.results.append(request.refusal(error, function.arch))
 
 
-def check(plan: Plan, toolkits: Sequence[Toolkit], progress: Progress = no_progress) -> Report:
+def run(plan: Plan, toolkit: Toolkit, gpu: GpuMode, progress: Progress = no_progress) -> Run:
+    examiner = _Examiner(plan)
+    requests: list[Request] = list(plan.duties_of)
+    demand = rule_demand([rule for duty in plan.duties for rule in duty.gate.rules])
+    if examiner.profiled:
+        demand |= profile_demand()
+    selection = plan.config.with_defaults(plan.narrowing)
+    readings = load(requests, selection, demand, examiner, toolkit, progress)
+    measured = run_steps(examiner.steps, examiner.compiled, gpu, toolkit, progress)
+
+    problems = (problem for reading in readings.values() for problem in reading.problems)
+    results = [*plan.refusals, *problems, *examiner.results, *measured.results]
+    results += account(plan, readings, results, toolkit)
+    if plan.baseline is not None:
+        profiled = [readings[request] for request in requests if request in examiner.profiled]
+        narrowing = replace(plan.narrowing, archs=plan.share or plan.narrowing.archs)
+        changes, revised = compare(
+            plan.baseline,
+            examiner.observations,
+            profiled,
+            narrowing,
+            plan.config.tolerance,
+            plan.expects,
+        )
+        results = [*(revised.get(result, result) for result in results), *changes]
+    tools = {**toolkit.versions(), **measured.tools}
+    return Run(Report(results, tools=tools), examiner.observations)
+
+
+def conclude(report: Report, plan: Plan) -> Report:
+    """Apply the waivers, and gather the warnings."""
+    is_whole = plan.is_whole_project and not report.counts[ERROR]
+    results, warnings = apply_waivers(report.results, plan.config.waivers, is_whole)
+    for result in results:
+        if result.status is PASS and result.message and result.rule:
+            warnings.append(f"{result.target}: `{result.rule.text}` {result.message}")
+    return Report(results, list(dict.fromkeys(warnings)), report.tools)
+
+
+def check(
+    plan: Plan,
+    toolkits: Sequence[Toolkit],
+    gpu: GpuMode = GpuMode.AUTO,
+    progress: Progress = no_progress,
+) -> Report:
     """With several toolkits, sources are compiled and checked under each."""
-    report = Report()
+    results: list[Result] = []
+    versions: dict[str, dict[str, None]] = {}
     for toolkit in toolkits:
-        own = Check(plan, toolkit, progress).run()
-        if toolkit is not toolkits[0] and "nvcc" not in own.tools and not own.counts[ERROR]:
+        report = run(plan, toolkit, gpu, progress).report
+        if toolkit is not toolkits[0] and "nvcc" not in report.tools and not report.counts[ERROR]:
             break  # nothing was compiled, so the toolkit makes no difference
-        for result in own.results if len(toolkits) > 1 else ():
-            result.toolkit = own.tools.get("nvcc", "")
-        report.results += own.results
-        for name, version in own.tools.items():
-            known = report.tools.get(name, "").split(", ")
-            report.tools[name] = ", ".join(dict.fromkeys(filter(None, (*known, version))))
-    conclude(report, plan)
-    return report
+        if len(toolkits) > 1:
+            results += (replace(r, toolkit=report.tools.get("nvcc", "")) for r in report.results)
+        else:
+            results += report.results
+        for name, version in report.tools.items():
+            versions.setdefault(name, {})[version] = None
+    tools = {name: ", ".join(used) for name, used in versions.items()}
+    report = conclude(Report(results, tools=tools), plan)
+    return replace(report, results=[*report.results, *_nothing_done(report, gpu)])
 
 
-def conclude(report: Report, plan: Plan, may_be_empty: bool = False) -> None:
-    apply_waivers(report, plan.config.waivers, plan.is_whole_project and not report.counts[ERROR])
-    if not plan.archs_were_narrowed:
-        _warn_of_idle_rules(report)
-    for result in report.results:
-        if result.status == PASS and result.claim and result.message:
-            report.warn(f"{result.target}: `{result.rule}` {result.message}")
-    if report.exit_code == 2 and not report.counts[ERROR] and not may_be_empty:
+def _nothing_done(report: Report, gpu: GpuMode) -> Iterator[Result]:
+    if report.counts[ERROR]:
+        return
+    steps = [r for r in report.results if isinstance(r.claim, GpuStep) and r.applies]
+    if gpu is GpuMode.REQUIRE and steps and all(step.status is SKIPPED for step in steps):
+        message = f"--gpu require, but no GPU step could run: {steps[0].message}"
+        yield Result.of_error(steps[0].target, message)
+    elif report.exit_code == 2:
         reasons = list(dict.fromkeys(r.message for r in report.results if r.message))
         cause = "; ".join(reasons[:3]) or "no rule is for the selected functions"
-        message = f"nothing was checked: {cause}"
         target = report.results[0].target if report.results else ""
-        report.results.append(Result(target, INPUT, ERROR, message=message))
+        yield Result.of_error(target, f"nothing was checked: {cause}")
 
 
-def _warn_of_idle_rules(report: Report) -> None:
-    archs: dict[Rule, set[Arch]] = {}
-    example: dict[Rule, Result] = {}
+def with_idle_rules_named(report: Report) -> Report:
+    """Warn of each rule whose `on` condition fits none of the archs that it met."""
+    met: dict[Rule, tuple[str, set[Arch]]] = {}
     for result in report.results:
-        if result.claim and result.claim.conditions.archs and result.arch:
-            archs.setdefault(result.claim, set()).add(result.arch)
-            example[result.claim] = result
-    for rule, met in archs.items():
-        if rule.conditions.archs and not any(arch in rule.conditions.archs for arch in met):
-            checked = ", ".join(map(str, sorted(met)))
-            report.warn(f"{example[rule].target}: `{rule.text}` applies to none of {checked}")
+        if result.rule and result.rule.conditions.archs and result.arch:
+            met.setdefault(result.rule, (result.target, set()))[1].add(result.arch)
+    warnings = [
+        f"{target}: `{rule.text}` applies to none of {', '.join(map(str, sorted(archs)))}"
+        for rule, (target, archs) in met.items()
+        if rule.conditions.archs and not any(arch in rule.conditions.archs for arch in archs)
+    ]
+    return replace(report, warnings=list(dict.fromkeys([*report.warnings, *warnings])))

@@ -6,17 +6,20 @@ import os
 import re
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any, TypeVar
 
 from sassprobe import _toml
-from sassprobe._files import display_path, encode, read_text
+from sassprobe._files import display_path, read_text
 from sassprobe.compare.regressions import Tolerance
 from sassprobe.errors import InputError, did_you_mean
 from sassprobe.gate.waivers import Waiver, waived_claim
 from sassprobe.isa.arch import ArchSet, VersionSet
-from sassprobe.load.targets import TargetFile
+from sassprobe.load.places import Place
+from sassprobe.load.selection import Selection
+from sassprobe.load.targets import Target
+from sassprobe.results import Asker, Origin
 from sassprobe.rules.grammar import Conditions, Rule, parse_rule
 from sassprobe.sass.instruction import SourceLine
 from sassprobe.sass.names import KernelFilter
@@ -32,15 +35,13 @@ _Parsed = TypeVar("_Parsed")
 class Gate:
     """Rules for some kernels of some targets. A source's own directives are checked as well."""
 
-    targets: tuple[Path | TargetFile, ...]
+    targets: tuple[Target, ...]
     rules: tuple[Rule, ...] = ()
     kernels: KernelFilter = field(default_factory=KernelFilter)
     exclude: KernelFilter = field(default_factory=KernelFilter)
     archs: ArchSet | None = None
     flags: tuple[str, ...] = ()
-    why: str = ""
-    location: SourceLine | None = None
-    is_partial: bool = False  # cut down to some of its targets, so its kernels may be elsewhere
+    origin: Origin = field(default_factory=Origin)
 
     def selects(self, symbol: str) -> bool:
         return self.kernels.matches(symbol) and not self.exclude.matching_globs(symbol)
@@ -56,6 +57,14 @@ class Config:
     tolerance: Tolerance = field(default_factory=Tolerance)
     gates: tuple[Gate, ...] = ()
     waivers: tuple[Waiver, ...] = ()
+
+    def with_defaults(self, selection: Selection) -> Selection:
+        return replace(
+            selection,
+            archs=selection.archs or self.archs,
+            flags=(*self.flags, *selection.flags),
+            opcodes=self.opcodes,
+        )
 
 
 def is_config(path: Path) -> bool:
@@ -127,8 +136,7 @@ def _within(place: str) -> Iterator[None]:
 def read_config(path: Path) -> Config:
     path = Path(os.path.abspath(path))
     text, shown = read_text(path), display_path(path)
-    if re.search("[\udc80-\udcff]", text):  # not UTF-8
-        text = encode(text).decode("latin-1")
+
     try:
         document = _toml.loads(text)
     except (ValueError, RecursionError) as error:
@@ -176,14 +184,13 @@ def _gate(values: Any, location: SourceLine, opcodes: Sequence[str]) -> Gate:
     table = _Table(values, ("targets", "kernels", "exclude", "rules", "archs", "flags", "why"))
     folder = Path(location.file).parent
     return Gate(
-        tuple(folder / target for target in table.texts("targets", required=True)),
+        tuple(Place.parse(target, folder) for target in table.texts("targets", required=True)),
         tuple(parse_rule(rule, opcodes) for rule in table.texts("rules")),
         KernelFilter(table.texts("kernels")),
         KernelFilter(table.texts("exclude")),
         table.parsed("archs", ArchSet.parse),
         resolve_flags(table.texts("flags"), folder),
-        table.text("why"),
-        location,
+        Origin(Asker.GATE, location, table.text("why")),
     )
 
 
@@ -198,7 +205,7 @@ def _waiver(values: Any, location: SourceLine, opcodes: Sequence[str]) -> Waiver
         table.parsed("cuda", VersionSet.parse) or own.cuda,
     )
     folder = Path(location.file).parent
-    targets = tuple(os.path.abspath(folder / target) for target in table.texts("targets"))
+    targets = tuple(Place.parse(target, folder) for target in table.texts("targets"))
     return Waiver(
         claim, KernelFilter(table.texts("kernels")), targets, conditions, why.strip(), location
     )

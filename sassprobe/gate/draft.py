@@ -8,18 +8,20 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from sassprobe.gate.check import judge, rule_demand
-from sassprobe.gate.planning import Selection
+from sassprobe.gate.check import rule_demand
+from sassprobe.gate.config import Config
 from sassprobe.isa.arch import Arch
 from sassprobe.isa.occupancy import resident_warps
-from sassprobe.load.loader import Progress, no_progress
+from sassprobe.load.reading import Loaded, Progress, no_progress
+from sassprobe.load.selection import Selection
 from sassprobe.load.survey import survey
-from sassprobe.load.targets import SOURCE
-from sassprobe.results import ERROR, PASS, UNCHECKED, Report
+from sassprobe.load.targets import Kind
+from sassprobe.results import PASS, Origin, Report, Topic
 from sassprobe.rules.grammar import parse_rule
 from sassprobe.sass.function import Function
 from sassprobe.sass.names import KernelFilter, base_name, family_name
 from sassprobe.toolkit.discover import Toolkit
+from sassprobe.verdicts import judge
 
 _BANS = {
     "limit spills <= 0": "spilled registers go through memory",
@@ -53,6 +55,7 @@ _MOST_GATES = 20
 class _Seen:
     function: Function
     holds: frozenset[str]
+    is_source: bool
 
 
 def _quoted(value: str | Sequence[str]) -> str:
@@ -74,22 +77,26 @@ def _table(kind: str, comment: str, **values: str | Sequence[str]) -> str:
 
 def draft_config(
     selection: Selection,
+    config: Config,
     folder: Path,
     toolkit: Toolkit,
-    report: Report,
     progress: Progress = no_progress,
-) -> str:
+) -> tuple[str, Report]:
     """Paths are written relative to `folder`. The report says what could not be read."""
     texts = [*_BANS, *(text for _, group in _MERITS for text in group), "limit instructions > 0"]
     rules = [parse_rule(text) for text in texts]
-    seen, is_source = [], False
-    for loaded in survey(selection, toolkit, report, rule_demand(rules), progress):
-        holds = (rule.text for rule in rules if judge(rule, loaded.function, "").status == PASS)
-        seen.append(_Seen(loaded.function, frozenset(holds)))
-        is_source |= loaded.request.file.kind == SOURCE
+
+    def look(loaded: Loaded) -> _Seen:
+        results = (judge(rule, loaded.function, "", Origin()) for rule in rules)
+        holds = frozenset(result.claim.text for result in results if result.status is PASS)
+        return _Seen(loaded.function, holds, loaded.request.file.kind is Kind.SOURCE)
+
+    completed = config.with_defaults(selection)
+    seen, report = survey(completed, rule_demand(rules), look, toolkit, progress)
     if not seen:
-        return ""
-    targets = [os.path.relpath(t, folder) for t in selection.targets if isinstance(t, Path)]
+        return "", report
+    is_source = any(each.is_source for each in seen)
+    targets = [os.path.relpath(place.path, folder) for place in selection.places]
     families: dict[str, list[_Seen]] = {}
     for each in seen:
         families.setdefault(family_name(each.function.symbol), []).append(each)
@@ -129,21 +136,21 @@ def draft_config(
             )
         ]
     unchecked: dict[str, set[Arch]] = {}
-    for result in report.results:
-        if result.rule == UNCHECKED and result.status == ERROR and result.arch:
+    for result in report.bad:
+        if result.claim is Topic.UNCHECKED and result.arch:
             unchecked.setdefault(os.path.relpath(result.target, folder), set()).add(result.arch)
     tables += (
         _table(
             "waiver",
             "This covers any such code that is added later, too; `sassprobe show` lists it.",
             targets=[target],
-            rule=UNCHECKED,
+            rule=Topic.UNCHECKED.text,
             on=[str(arch) for arch in sorted(own)],
             why="some of its code has no SASS that can be read",
         )
         for target, own in unchecked.items()
     )
-    return "\n\n".join(["\n".join(head), *tables]) + "\n"
+    return "\n\n".join(["\n".join(head), *tables]) + "\n", report
 
 
 def _ban_gates(

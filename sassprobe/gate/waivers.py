@@ -2,84 +2,108 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from sassprobe._files import display_path
 from sassprobe.compare.regressions import KINDS
 from sassprobe.errors import InputError, did_you_mean
-from sassprobe.results import BASELINE, PASS, UNCHECKED, WAIVED, Report, Result
+from sassprobe.load.places import Place, PlaceIndex
+from sassprobe.results import PASS, WAIVED, Result, Topic, Worse
 from sassprobe.rules.grammar import Conditions, parse_rule
 from sassprobe.sass.instruction import SourceLine
-from sassprobe.sass.names import KernelFilter, glob_regex
+from sassprobe.sass.names import KernelFilter, KernelIndex
 
 
 @dataclass(frozen=True, eq=False)
 class Waiver:
-    claim: str
+    claim: str  # in the one spelling of `Rule.claim`
     kernels: KernelFilter
-    targets: tuple[str, ...]
+    targets: tuple[Place, ...]
     conditions: Conditions
     why: str
     location: SourceLine
 
-    def covers(self, result: Result) -> bool:
-        name = result.function.symbol if result.function else result.kernel
+    def meets_conditions(self, result: Result) -> bool:
         archs, versions = self.conditions.archs, self.conditions.cuda
-        return (
-            (self.kernels.matches(name) if name else not self.kernels)
-            and (not archs or (result.arch is not None and result.arch in archs))
-            and (not versions or (result.cuda is not None and result.cuda in versions))
-            and (not self.targets or any(_is_within(result.target, t) for t in self.targets))
-        )
-
-
-def _is_within(target: str, glob: str) -> bool:
-    path = os.path.abspath(target)
-    return path.startswith(f"{glob}/") or bool(glob_regex(glob).fullmatch(path))
+        if archs and (result.arch is None or result.arch not in archs):
+            return False
+        return not versions or (result.cuda is not None and result.cuda in versions)
 
 
 def waived_claim(text: str, extra_opcodes: Sequence[str]) -> tuple[str, Conditions]:
     """What a waiver's `rule` names: a rule, a kind of regression, or unchecked code."""
-    words = text.lower().split()
-    if words == [UNCHECKED]:
-        return UNCHECKED, Conditions()
-    if words[0] == BASELINE:
-        kind = " ".join(words[1:])
+    first, *rest = text.lower().split()
+    if first == Topic.UNCHECKED.text and not rest:
+        return first, Conditions()
+    if first == Topic.BASELINE.text:
+        kind = " ".join(rest)
         if kind not in KINDS:
             raise InputError(
                 f"`baseline {kind}` is not a kind of regression{did_you_mean(kind, KINDS)} "
                 f"The kinds are {', '.join(KINDS)}"
             )
-        return f"{BASELINE} {kind}", Conditions()
+        return Worse(kind).text, Conditions()
     rule = parse_rule(text, extra_opcodes)
     return rule.claim, rule.conditions
 
 
-def apply_waivers(report: Report, waivers: Sequence[Waiver], is_whole_project: bool) -> None:
-    """A partial run calls a waiver stale only if it saw the waived rule pass and never fail."""
+class _Waivers:
+    """Those of one claim, filed by target and then by kernel."""
+
+    def __init__(self, waivers: Sequence[Waiver]) -> None:
+        self._anywhere = KernelIndex((w.kernels, w) for w in waivers if not w.targets)
+        self._by_place = PlaceIndex((place, w) for w in waivers for place in w.targets)
+        self._by_target: dict[str, KernelIndex[Waiver]] = {}
+
+    def covering(self, result: Result) -> list[Waiver]:
+        if result.target not in self._by_target:
+            placed = self._by_place.lookup(result.target)
+            self._by_target[result.target] = KernelIndex((w.kernels, w) for w in placed)
+        name = result.function.symbol if result.function else result.kernel
+        found = (*self._anywhere.lookup(name), *self._by_target[result.target].lookup(name))
+        return [waiver for waiver in found if waiver.meets_conditions(result)]
+
+
+def apply_waivers(
+    results: Sequence[Result], waivers: Sequence[Waiver], is_whole_project: bool
+) -> tuple[list[Result], list[str]]:
+    """The results, and a warning for each stale waiver.
+
+    A partial run calls a waiver stale only if it saw the waived rule pass and never fail.
+    """
     by_claim: dict[str, list[Waiver]] = {}
     for waiver in waivers:
         by_claim.setdefault(waiver.claim, []).append(waiver)
+    indexed = {claim: _Waivers(same) for claim, same in by_claim.items()}
+
     used: set[Waiver] = set()
     passed: set[Waiver] = set()
-    for result in report.results if waivers else ():
-        candidates = by_claim.get(result.claim.claim if result.claim else result.rule, ())
-        covering = [waiver for waiver in candidates if waiver.covers(result)]
+    outcomes = list(results)
+    for number, result in enumerate(results if waivers else ()):
+        candidates = indexed.get(result.rule.claim if result.rule else result.claim.text)
+        covering = candidates.covering(result) if candidates else []
         if covering and result.is_bad:
-            result.status, result.why = WAIVED, covering[0].why
+            first = min(covering, key=lambda waiver: waiver.location)
+            outcomes[number] = replace(result, status=WAIVED, excuse=first.why)
             used.update(covering)
-        elif result.status == PASS:
+        elif result.status is PASS:
             passed.update(covering)
-    versions = {result.cuda for result in report.results if result.cuda}
+
+    versions = {result.cuda for result in results if result.cuda} if waivers else set()
+    warnings = []
     for waiver in waivers:
-        other_toolkit = waiver.conditions.cuda and not any(
-            v in waiver.conditions.cuda for v in versions
-        )
-        if waiver not in used and not other_toolkit and (is_whole_project or waiver in passed):
-            place = f"{display_path(waiver.location.file)}:{waiver.location.line}"
-            advice = "; remove it" if is_whole_project else " in this run"
-            report.warn(
-                f"{place}: the waiver of `{waiver.claim}` is stale: it waives nothing{advice}"
-            )
+        cuda = waiver.conditions.cuda
+        is_for_another_toolkit = cuda and not any(version in cuda for version in versions)
+        if waiver not in used and not is_for_another_toolkit:  # noqa: SIM102
+            if is_whole_project or waiver in passed:
+                warnings.append(_stale(waiver, is_whole_project))
+    return outcomes, warnings
+
+
+def _stale(waiver: Waiver, is_whole_project: bool) -> str:
+    place = f"{display_path(waiver.location.file)}:{waiver.location.line}"
+    advice = "; remove it" if is_whole_project else " in this run"
+    if any("*" in target.glob and "**" not in target.glob for target in waiver.targets):
+        advice += " (in `targets`, * stays within one folder and ** crosses them)"
+    return f"{place}: the waiver of `{waiver.claim}` is stale: it waives nothing{advice}"

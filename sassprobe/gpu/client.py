@@ -19,6 +19,7 @@ from sassprobe._limits import GPU_SECONDS
 from sassprobe.gpu.device import SUPPORT_SOURCE, Device
 from sassprobe.gpu.jobs import Answer, Job
 from sassprobe.isa.arch import Arch
+from sassprobe.results import ERROR, FAIL
 from sassprobe.toolkit.compile import compile_source
 from sassprobe.toolkit.discover import Toolkit
 from sassprobe.toolkit.process import Child
@@ -108,15 +109,15 @@ class Gpu:
     def run(self, job: Job) -> Answer:
         support = self._support
         if self._worker is None and isinstance(failure := self._start(), str):
-            return Answer("error", failure)
+            return Answer(ERROR, failure)
         assert self._worker
         try:
             self._worker[1].send((job, support))
             answer: Answer = self._receive(GPU_SECONDS.value)
         except TimeoutError:
-            answer = Answer("fail", f"it hung: it ran {GPU_SECONDS.refusal()}", spoiled=True)
+            answer = Answer(FAIL, f"it hung: it ran {GPU_SECONDS.refusal()}", spoiled=True)
         except (EOFError, OSError):
-            answer = Answer("fail", "it crashed the worker process", spoiled=True)
+            answer = Answer(FAIL, "it crashed the worker process", spoiled=True)
         answer = replace(answer, message=f"{answer.message}\n{self._output()}".strip())
         if answer.spoiled:
             self.close()

@@ -20,6 +20,7 @@ from sassprobe.gpu.jobs import Answer, Equals
 from sassprobe.gpu.lanes import Layout, edge_values, read_layouts
 from sassprobe.gpu.launch import GpuKernel, GpuModule
 from sassprobe.gpu.plan import SEED, Phase, phases
+from sassprobe.results import FAIL, PASS
 from sassprobe.toolkit.process import default_jobs
 
 _BLOCK = 256
@@ -140,7 +141,7 @@ class _Comparison:
         ]
         if self._job.ulp is None and _differ_only_as_nan_or_zero(outputs):
             lines.append("  `within 0 ulp` lets NaNs, and the two zeros, differ in their bits")
-        return Answer("fail", "\n".join(lines), {"arguments": inputs, "results": outputs})
+        return Answer(FAIL, "\n".join(lines), {"arguments": inputs, "results": outputs})
 
 
 def _differ_only_as_nan_or_zero(outputs: Sequence[str]) -> bool:
@@ -160,4 +161,4 @@ def compare(
         if index is not None:
             return comparison.counter_example(index, phase)
     data = {"inputs": sum(phase.inputs for phase in planned), "exhaustive": len(planned) == 1}
-    return Answer("pass", "agrees on " + "; ".join(phase.description for phase in planned), data)
+    return Answer(PASS, "agrees on " + "; ".join(phase.description for phase in planned), data)

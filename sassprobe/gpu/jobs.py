@@ -6,6 +6,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from sassprobe.results import Status
+
 
 @dataclass(frozen=True)
 class PythonFunction:
@@ -61,7 +63,7 @@ Job = Equals | Run | Time
 
 @dataclass(frozen=True)
 class Answer:
-    status: str  # "pass", "fail" or "error"
+    status: Status
     message: str = ""
     data: dict[str, Any] = field(default_factory=dict)
     spoiled: bool = False  # the CUDA context cannot be used again

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from sassprobe.gpu.equivalence import describe
 from sassprobe.gpu.jobs import Answer, Loop, Time, Timing
 from sassprobe.gpu.launch import GpuKernel, GpuModule
+from sassprobe.results import PASS
 
 _THREADS = 512  # four warps for each scheduler; harness.cuh has the same bound
 _CYCLES = 2_000_000  # for one round: a millisecond, which makes the loop's start and end vanish
@@ -60,4 +61,4 @@ def time_loops(module: GpuModule, job: Time) -> Answer:
     for _ in range(_ROUNDS + 1):
         for stopwatch in stopwatches.values():
             stopwatch.run_round()
-    return Answer("pass", data={name: watch.timing() for name, watch in stopwatches.items()})
+    return Answer(PASS, data={name: watch.timing() for name, watch in stopwatches.items()})

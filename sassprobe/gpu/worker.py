@@ -15,6 +15,7 @@ from typing import Any
 
 from sassprobe.errors import InputError, SassprobeError
 from sassprobe.gpu.jobs import Answer, Equals, Job, PythonFunction, Run
+from sassprobe.results import ERROR, FAIL, PASS
 
 
 def main() -> None:
@@ -38,17 +39,17 @@ def _answer(job: Job, support: bytes, report_progress: Callable[[], None]) -> An
         answer = _perform(job, support, report_progress)
         cuda.Context.synchronize()
     except AssertionError as error:
-        return Answer("fail", _blame(error))
+        return Answer(FAIL, _blame(error))
     except cuda.MemoryError as error:
-        return Answer("error", f"the GPU is out of memory: {error}", spoiled=True)
+        return Answer(ERROR, f"the GPU is out of memory: {error}", spoiled=True)
     except cuda.Error as error:
         is_refusal = "cuModule" in str(error)
         said = "the driver refused the cubin" if is_refusal else "it failed on the GPU"
-        return Answer("error" if is_refusal else "fail", f"{said}: {error}", spoiled=True)
+        return Answer(ERROR if is_refusal else FAIL, f"{said}: {error}", spoiled=True)
     except SassprobeError as error:
-        return Answer("error", str(error))
+        return Answer(ERROR, str(error))
     except (Exception, SystemExit) as error:
-        return Answer("error", f"{type(error).__name__} at {_blame(error)}", spoiled=True)
+        return Answer(ERROR, f"{type(error).__name__} at {_blame(error)}", spoiled=True)
     return answer
 
 
@@ -81,7 +82,7 @@ def _perform(job: Job, support: bytes, report_progress: Callable[[], None]) -> A
         raise InputError(
             f"{job.function} returned {returned!r}; it must assert, and return a dict or nothing"
         )
-    return Answer("pass", data=json.loads(json.dumps(returned or {}, default=_plain)))
+    return Answer(PASS, data=json.loads(json.dumps(returned or {}, default=_plain)))
 
 
 def _plain(value: Any) -> Any:

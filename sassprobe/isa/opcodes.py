@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from sassprobe import _toml
-from sassprobe.sass.names import glob_regex
+from sassprobe._globs import glob_regex
 
 
 class OpcodeSet:
@@ -57,6 +57,11 @@ INDIRECT_JUMPS = frozenset({"BRX", "BRXU", "JMX", "JMXU"})
 FLOW = OpcodeSet({"CALL", "RET", "EXIT", "KILL", "BPT"} | DIRECT_JUMPS | INDIRECT_JUMPS)
 # These print an address of their function as an operand.
 POSITION_DEPENDENT = FLOW.globs - {"EXIT", "KILL", "BPT"} | {"BSSY", "LEPC", "ULEPC", "WARPSYNC"}
+
+
+def is_helper(symbol: str) -> bool:
+    """Whether ptxas supplied this function, as it does for a 64-bit division."""
+    return "__cuda_sm" in symbol or symbol.startswith("__cuda_")
 
 
 @cache

@@ -7,92 +7,99 @@ from collections.abc import Callable, Iterator, Sequence
 from sassprobe.binary.scan import Demand, scan
 from sassprobe.errors import did_you_mean
 from sassprobe.isa.arch import Arch, ArchRange
-from sassprobe.load.loader import Request
-from sassprobe.load.targets import SOURCE
-from sassprobe.results import ERROR, INPUT, SKIPPED, UNCHECKED, Result
+from sassprobe.isa.opcodes import is_helper
+from sassprobe.load.reading import Reading
+from sassprobe.load.targets import Found, Kind, TargetFile
+from sassprobe.results import ERROR, SKIPPED, Result
 from sassprobe.sass.names import KernelFilter, base_name, qualified_name, signature
 from sassprobe.toolkit.discover import Toolkit
 
 
-def missing_archs(label: str, requests: Sequence[Request]) -> Iterator[Result]:
-    """`requests` are the files of one target. In a folder, any one file may hold an arch."""
-    binaries = [r for r in requests if r.file.kind != SOURCE and r.held]
-    for request in binaries:
-        for span in request.lacks():
-            elsewhere = any(span not in other.lacks() for other in requests if other.held)
-            status = SKIPPED if elsewhere and not request.file.was_named else ERROR
-            held = ", ".join(map(str, sorted(request.held)))
-            message = f"it holds no SASS for {span}, only for {held}"
-            yield Result(request.label, UNCHECKED, status, message=message, arch=_first(span))
-    if not any(request.held or request.is_broken or request.source for request in requests):
-        yield Result(label, INPUT, ERROR, message="nothing to check: it holds no device code")
+def missing_archs(label: str, files: Sequence[tuple[TargetFile, Reading]]) -> Iterator[Result]:
+    """These are the files of one target. In a folder, any one file may hold an arch."""
+    held = {arch for _, reading in files for arch in reading.held}
+    for file, reading in files:
+        for span in reading.lacking if file.kind is not Kind.SOURCE and reading.held else ():
+            is_elsewhere = file.found is Found.IN_FOLDER and any(map(span.covers, held))
+            archs = ", ".join(map(str, sorted(reading.held)))
+            message = f"it holds no SASS for {span}, only for {archs}"
+            status = SKIPPED if is_elsewhere else ERROR
+            yield reading.request.unchecked(status, message, Arch(span.low, span.suffix))
+    if not held and not any(reading.problems for _, reading in files):
+        yield Result.of_error(label, "nothing to check: it holds no device code")
 
 
-def _first(span: ArchRange) -> Arch:
-    return Arch(span.low, span.suffix)
-
-
-def unmatched_globs(
-    label: str, kernels: KernelFilter, requests: Sequence[Request]
-) -> Iterator[Result]:
-    symbols = {symbol for r in requests for own in r.symbols.values() for symbol in own}
-    if not symbols:
-        return
+def unmatched_globs(label: str, kernels: KernelFilter, readings: Sequence[Reading]) -> list[Result]:
+    if not kernels or any(reading.is_refused for reading in readings):
+        return []
+    symbols = {
+        symbol for r in readings for own in (*r.symbols.values(), r.unread) for symbol in own
+    }
     matched = {glob for symbol in symbols for glob in kernels.matching_globs(symbol)}
-    for glob in kernels.globs:
-        if glob not in matched:
-            names = sorted({base_name(symbol) for symbol in symbols})
-            hint = did_you_mean(glob.partition("<")[0].strip("*"), names)
-            if hint == "." and len(symbols) <= 8:
-                hint = f"; it has {', '.join(sorted(map(qualified_name, symbols)))}."
-            among = f" for {requests[0].archs}" if requests[0].archs else ""
-            message = f"no kernel matches {glob!r}{among}{hint} `sassprobe show` lists them"
-            yield Result(label, INPUT, ERROR, message=message)
+    return [
+        no_match(label, glob, readings) for glob in kernels.globs if symbols and glob not in matched
+    ]
+
+
+def no_match(label: str, glob: str, readings: Sequence[Reading]) -> Result:
+    symbols = {symbol for r in readings for own in r.symbols.values() for symbol in own}
+    hint = did_you_mean(glob.partition("<")[0].strip("*"), set(map(base_name, symbols)))
+    if hint == "." and 0 < len(symbols) <= 8:
+        hint = f"; it has {', '.join(sorted(map(qualified_name, symbols)))}."
+    archs = readings[0].request.archs
+    among = f" for {archs}" if archs else ""
+    message = f"no kernel matches {glob!r}{among}{hint} `sassprobe show` lists them"
+    return Result.of_error(label, message)
 
 
 def kernels_lacking_archs(
-    request: Request, is_required: Callable[[str, Arch], bool], toolkit: Toolkit
+    reading: Reading, is_required: Callable[[str, Arch], bool], toolkit: Toolkit
 ) -> Iterator[Result]:
     """The lack is an error for a kernel that a gate names, and a visible skip for any other."""
-    is_source = request.file.kind == SOURCE
-    if request.archs is None or request.is_broken or (is_source and not request.kernels):
+    request = reading.request
+    is_source = request.file.kind is Kind.SOURCE
+    if request.archs is None or reading.is_refused or (is_source and not request.named):
         return
-    spans = [span for span in request.archs.ranges if span not in request.lacks()]
-    elsewhere = _in_other_archs(request, spans, toolkit)
-    everywhere = set().union(*request.symbols.values(), *elsewhere.values())
+    spans = [span for span in request.archs.ranges if span not in reading.lacking]
+    elsewhere = _in_other_archs(reading, spans, toolkit)
+    everywhere = set().union(*reading.symbols.values(), *elsewhere.values())
     # ptxas adds helpers of its own, which differ by arch.
-    selected = {s for s in everywhere if request.kernels.matches(s) and not s.startswith("__cuda_")}
+    selected = {s for s in everywhere if request.kernels.matches(s) and not is_helper(s)}
     for span in spans:
-        present = set().union(*(own for arch, own in request.symbols.items() if span.covers(arch)))
+        present = set().union(*(own for arch, own in reading.symbols.items() if span.covers(arch)))
         lacking = {signature(symbol): symbol for symbol in sorted(selected - present)}
         for symbol in present if lacking else ():
             lacking.pop(signature(symbol), None)
         # A static kernel may have a namesake in a fatbin that does hold the arch.
-        holding = {image.part for image in request.cubins if span.covers(image.arch)}
+        holding = {image.part for image in reading.cubins if span.covers(image.arch)}
         apart = {s for part, own in elsewhere.items() if part not in holding for s in own}
         lacking |= {signature(s): s for s in sorted(apart & selected)}
-        arch = min(filter(span.covers, request.held))
-        for symbol in (symbol for symbol in lacking.values() if is_required(symbol, arch)):
-            message, kernel = f"this kernel has no SASS for {span}", qualified_name(symbol)
-            yield Result(request.label, UNCHECKED, ERROR, message=message, arch=arch, kernel=kernel)
-        if others := [symbol for symbol in lacking.values() if not is_required(symbol, arch)]:
-            names = sorted({base_name(symbol) for symbol in others})
+
+        arch, others = min(filter(span.covers, reading.held)), []
+        for symbol in lacking.values():
+            if is_required(symbol, arch):
+                message = f"this kernel has no SASS for {span}"
+                yield request.unchecked(ERROR, message, arch, qualified_name(symbol))
+            else:
+                others.append(symbol)
+        if others:
+            names = sorted(set(map(base_name, others)))
             listed = ", ".join(names[:5]) + (", ..." if len(names) > 5 else "")
             message = f"no SASS for {span} in {len(others):,} of its kernels: {listed}"
-            yield Result(request.label, UNCHECKED, SKIPPED, message=message, arch=arch)
+            yield request.unchecked(SKIPPED, message, arch)
 
 
 def _in_other_archs(
-    request: Request, spans: Sequence[ArchRange], toolkit: Toolkit
+    reading: Reading, spans: Sequence[ArchRange], toolkit: Toolkit
 ) -> dict[str, set[str]]:
     """By fatbin. Named kernels are looked for everywhere; the rest, only where an arch lacks."""
-    unread = [i for i in request.cubins if not any(span.covers(i.arch) for span in spans)]
-    if not request.kernels:
-        read = {image.part for image in set(request.cubins) - set(unread)}
+    request = reading.request
+    unread = [i for i in reading.cubins if spans and not any(s.covers(i.arch) for s in spans)]
+    if not request.named:
+        read = {image.part for image in set(reading.cubins) - set(unread)}
         unread = list({image.part: image for image in unread if image.part not in read}.values())
     found: dict[str, set[str]] = {}
-    for image, functions, _ in scan(
-        unread if spans else (), toolkit, Demand(), lambda _, s: request.kernels.matches(s)
-    ):
-        found.setdefault(image.part, set()).update(function.symbol for function in functions)
+    for wave in scan(unread, toolkit, Demand(), lambda _, symbol: request.kernels.matches(symbol)):
+        for image, functions, _ in wave:
+            found.setdefault(image.part, set()).update(function.symbol for function in functions)
     return found

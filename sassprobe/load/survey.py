@@ -2,86 +2,67 @@
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from typing import TypeVar
 
-from sassprobe._files import display_path
 from sassprobe.binary.scan import Demand
 from sassprobe.errors import SassprobeError
-from sassprobe.gate.planning import Selection
-from sassprobe.isa.opcodes import EVERYTHING
 from sassprobe.load import coverage
-from sassprobe.load.loader import Loaded, Loader, Progress, Request, no_progress
-from sassprobe.load.targets import TargetFile, expand
-from sassprobe.results import ERROR, INPUT, Report, Result
-from sassprobe.sass.function import METRICS, Function
-from sassprobe.sass.instruction import Mnemonic
+from sassprobe.load.loader import load
+from sassprobe.load.reading import Loaded, Progress, Request, no_progress
+from sassprobe.load.selection import Selection
+from sassprobe.load.targets import Found, expand
+from sassprobe.results import Report, Result
 from sassprobe.toolkit.discover import Toolkit
+
+_Seen = TypeVar("_Seen")
+
+
+def as_it_is(loaded: Loaded) -> Loaded:
+    return loaded
 
 
 def survey(
     selection: Selection,
-    toolkit: Toolkit,
-    report: Report,
     demand: Demand,
+    look: Callable[[Loaded], _Seen],
+    toolkit: Toolkit,
     progress: Progress = no_progress,
     only_probes: bool = False,
-) -> Iterator[Loaded]:
-    """What could not be read, or was not there, goes to the report."""
-    config = selection.config
-    archs, flags = selection.archs or config.archs, (*config.flags, *selection.flags)
+) -> tuple[list[_Seen], Report]:
+    """What `look` saw in each function, and a report of what could not be read."""
+    kernels = selection.kernels
+    problems: list[Result] = []
     targets: dict[str, list[Request]] = {}
     for target in selection.targets:
-        label = target.label if isinstance(target, TargetFile) else display_path(target)
         try:
-            files = [target] if isinstance(target, TargetFile) else expand(target, only_probes)
+            targets[target.label] = [
+                Request(
+                    file,
+                    selection.archs,
+                    selection.flags,
+                    kernels,
+                    kernels.globs,
+                    only_probes=only_probes and file.found is not Found.BY_NAME,
+                )
+                for file in expand(target, only_probes)
+            ]
         except SassprobeError as error:
-            report.results.append(Result.of_error(label, error))
-            continue
-        targets[label] = [
-            Request(
-                file, archs, selection.kernels, flags, only_probes and not file.was_named, False
-            )
-            for file in files
-        ]
+            problems.append(Result.of_error(target.label, error))
+
+    seen: list[_Seen] = []
+
+    def examine(batch: Sequence[Loaded]) -> None:
+        selected = (e for e in batch if e.is_asked_for and kernels.matches(e.function.symbol))
+        seen.extend(map(look, selected))
+
     requests = [request for own in targets.values() for request in own]
-    found = 0
-    for loaded in Loader(toolkit, report, selection.exact, config.opcodes, progress).load(
-        requests, demand
-    ):
-        if loaded.is_selected:
-            found += 1
-            yield loaded
+    readings = load(requests, selection, demand, examine, toolkit, progress)
+    problems += (problem for reading in readings.values() for problem in reading.problems)
     for label, own in targets.items():
-        report.results += coverage.missing_archs(label, own)
+        problems += coverage.missing_archs(label, [(r.file, readings[r]) for r in own])
     label = next(iter(targets), "")
-    if not any(request.is_broken for request in requests):
-        report.results += coverage.unmatched_globs(label, selection.kernels, requests)
-    if not found and not report.counts[ERROR]:
-        report.results.append(
-            Result(label, INPUT, ERROR, message="it holds no function for these archs")
-        )
-
-
-@dataclass(slots=True)
-class Overview:
-    target: str
-    function: Function
-    metrics: dict[str, int | None]
-    census: Counter[Mnemonic]
-
-
-def overviews(
-    selection: Selection, toolkit: Toolkit, report: Report, progress: Progress = no_progress
-) -> list[Overview]:
-    found = [
-        Overview(
-            loaded.request.label,
-            loaded.function,
-            {metric: loaded.function.metric(metric) for metric in METRICS},
-            Counter(loaded.function.code.census(EVERYTHING)),
-        )
-        for loaded in survey(selection, toolkit, report, Demand(EVERYTHING, spills=True), progress)
-    ]
-    return sorted(found, key=lambda each: (each.target, each.function.name, each.function.arch))
+    problems += coverage.unmatched_globs(label, kernels, list(readings.values()))
+    if not seen and not any(problem.is_bad for problem in problems):
+        problems.append(Result.of_error(label, "it holds no function for these archs"))
+    return seen, Report(problems, tools=toolkit.versions())

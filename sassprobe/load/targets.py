@@ -1,97 +1,133 @@
-"""From the paths that a user names to the files that hold code."""
+"""From the places that a user names to the files that hold code."""
 
 from __future__ import annotations
 
-import glob
 import os
-import re
 from collections.abc import Iterator
-from functools import lru_cache
+from dataclasses import dataclass
+from enum import Enum, auto
+from functools import cached_property
 from pathlib import Path
-from typing import NamedTuple
 
 from sassprobe._files import decode, display_path
 from sassprobe.binary.containers import is_binary, must_be_binary
 from sassprobe.binary.region import Region
 from sassprobe.errors import InputError, did_you_mean
-from sassprobe.probe.directives import HOST_SUFFIXES, mentions_directives
+from sassprobe.load.places import Place
+from sassprobe.probe.sources import CUDA_SUFFIXES, HOST_SUFFIXES, mentions_directives
 from sassprobe.sass.listing import looks_like_listing
 
-SOURCE, BINARY, LISTING = "source", "binary", "listing"
-SOURCE_SUFFIXES = (".cu", ".cuh", ".ptx", *HOST_SUFFIXES)
 _LISTING_SUFFIXES = (".sass", ".txt", ".lst", ".asm", ".s", ".dump")
 _HISTORIES = (".git", ".hg", ".svn")  # other hidden folders hold builds, such as libtool's .libs
 _HEAD = 1 << 14
 
 
-class TargetFile(NamedTuple):
+class Kind(Enum):
+    SOURCE = auto()
+    BINARY = auto()
+    LISTING = auto()
+
+
+class Found(Enum):
+    """How a file came to be a target. The less directly, the less it must hold."""
+
+    BY_NAME = auto()
+    BY_GLOB = auto()
+    IN_FOLDER = auto()
+
+
+@dataclass(frozen=True)
+class TargetFile:
     path: Path
-    kind: str
-    was_named: bool  # and not just found in a folder
+    kind: Kind
+    found: Found
     data: bytes | None = None  # for code that is in no file
 
-    @property
+    @cached_property
     def label(self) -> str:
         return display_path(self.path) if self.data is None else str(self.path)
+
+    @cached_property
+    def identity(self) -> bytes | str:
+        return self.data or os.path.realpath(self.path)
 
     @classmethod
     def of_bytes(cls, data: bytes) -> TargetFile:
         is_text = not is_binary(data) and looks_like_listing(decode(data[:_HEAD]))
-        return cls(Path("<bytes>"), LISTING if is_text else BINARY, True, data)
+        return cls(Path("<bytes>"), Kind.LISTING if is_text else Kind.BINARY, Found.BY_NAME, data)
 
     def region(self) -> Region:
         return Region.of_file(self.path) if self.data is None else Region.of_bytes(self.data)
 
 
-def expand(target: str | Path, only_probes: bool) -> list[TargetFile]:
-    """With `only_probes`, a folder stands for just its files with directives."""
-    path = Path(target)
-    if os.path.isdir(path):
-        files = list(_in_folder(path, only_probes))
-        if not files:
-            what = (
-                "file with `// sass:` lines (for binaries, add --rule)" if only_probes else "code"
-            )
-            raise InputError(f"nothing to check: the folder {display_path(path)} holds no {what}")
-        return files
+Target = Place | TargetFile
+
+
+def expand(target: Target, only_probes: bool) -> list[TargetFile]:
+    """With `only_probes`, a folder or a glob stands for just its files with directives."""
+    if isinstance(target, TargetFile):
+        return [target]
+    path = target.path
     if os.path.isfile(path):
-        return [TargetFile(path, _kind(path, was_named=True) or BINARY, True)]
-    if os.path.exists(path):
-        raise InputError(f"{target} is not a regular file; save it to one first")
-    matches = sorted(glob.glob(str(target), recursive=True)) if "\0" not in str(target) else []
-    if not matches:
+        return [TargetFile(path, _kind(path, Found.BY_NAME) or Kind.BINARY, Found.BY_NAME)]
+    if os.path.isdir(path):
+        what, files = "the folder ", list(_in_folder(path, only_probes))
+    elif os.path.exists(path):
+        raise InputError(f"{target.label} is not a regular file; save it to one first")
+    elif matches := target.matches() if target.glob else []:
+        what = ""
+        files = [file for match in matches for file in _matched(match, only_probes)]
+    else:
         siblings = os.listdir(path.parent) if os.path.isdir(path.parent) else []
         hint = did_you_mean(path.name, siblings)
-        raise InputError(f"there is no {display_path(path)}{hint} If it is built, build it first")
-    return [file for match in matches for file in expand(match, only_probes)]
+        raise InputError(f"there is no {target.label}{hint} If it is built, build it first")
+    if not files:
+        lack = "file with `// sass:` lines (for binaries, add --rule)" if only_probes else "code"
+        raise InputError(f"nothing to check: {what}{target.label} holds no {lack}")
+    return list({file.identity: file for file in files}.values())
 
 
-def takes_in(target: Path, file: str) -> bool:
-    """Whether a file, folder or glob stands for this absolute path, which need not exist."""
-    return bool(_reach(os.path.abspath(target)).match(file))
+def _matched(path: Path, only_probes: bool) -> Iterator[TargetFile]:
+    if path.is_dir():
+        yield from _in_folder(path, only_probes)
+    elif not path.is_file():
+        raise InputError(f"{display_path(path)} is a broken link, or not a regular file")
+    elif kind := _kind(path, Found.BY_GLOB):  # noqa: SIM102
+        if not only_probes or kind is not Kind.SOURCE or mentions_directives(path):
+            yield TargetFile(path, kind, Found.BY_GLOB)
 
 
-@lru_cache(maxsize=256)  # a baseline asks once for each of its functions
-def _reach(target: str) -> re.Pattern[str]:
-    pieces = re.split(r"(\*\*/?|\*|\?)", target)
-    wildcards = {"**/": "(?:.*/)?", "**": ".*", "*": "[^/]*", "?": "[^/]"}
-    pattern = "".join(wildcards.get(piece) or re.escape(piece) for piece in pieces)
-    return re.compile(f"{pattern.rstrip('/')}(?:/|$)", re.S)
-
-
-def _kind(path: Path, was_named: bool) -> str | None:
+def _kind(path: Path, found: Found) -> Kind | None:
     head = Region.of_file(path).peek(0, _HEAD)
     suffix = path.suffix.lower()
     if is_binary(head) or must_be_binary(path.name, head):
-        return BINARY
-    if suffix in SOURCE_SUFFIXES:
-        return SOURCE
-    if (was_named or suffix in _LISTING_SUFFIXES) and looks_like_listing(decode(head)):
-        return LISTING
-    return LISTING if suffix == ".sass" and was_named else None
+        return Kind.BINARY
+    if suffix in CUDA_SUFFIXES or suffix in HOST_SUFFIXES:
+        return Kind.SOURCE
+    was_pointed_at = found is not Found.IN_FOLDER
+    if (was_pointed_at or suffix in _LISTING_SUFFIXES) and looks_like_listing(decode(head)):
+        return Kind.LISTING
+    if was_pointed_at and suffix == ".sass":
+        return Kind.LISTING
+    return Kind.SOURCE if mentions_directives(path) else None
 
 
 def _in_folder(folder: Path, only_probes: bool) -> Iterator[TargetFile]:
+    for path, neighbours in _walk(folder, skips_hidden=only_probes):
+        if only_probes:
+            if mentions_directives(path):
+                yield TargetFile(path, Kind.SOURCE, Found.IN_FOLDER)
+        elif kind := _kind(path, Found.IN_FOLDER):
+            # A header cannot stand alone, and a JIT cache keeps PTX beside what it became.
+            is_header = path.suffix.lower() not in (".cu", ".ptx")
+            stands_alone = not is_header and f"{path.stem}.cubin" not in neighbours
+            if kind is not Kind.SOURCE or stands_alone or mentions_directives(path):
+                yield TargetFile(path, kind, Found.IN_FOLDER)
+
+
+def _walk(folder: Path, skips_hidden: bool) -> Iterator[tuple[Path, set[str]]]:
+    """Each file once, however many links lead to it, with the names beside it."""
+
     def refuse(error: OSError) -> None:
         raise InputError(f"cannot read {error.filename}: {error.strerror}")
 
@@ -101,23 +137,14 @@ def _in_folder(folder: Path, only_probes: bool) -> Iterator[TargetFile]:
         folders[:] = sorted(
             name
             for name in folders
-            if not (name.startswith(".") if only_probes else name in _HISTORIES)
+            if not (name.startswith(".") if skips_hidden else name in _HISTORIES)
             and os.path.realpath(os.path.join(parent, name)) not in seen
             and not os.path.exists(os.path.join(parent, name, "pyvenv.cfg"))
         )
-        for path in sorted(
-            (Path(parent, name) for name in names), key=lambda p: (p.is_symlink(), p)
-        ):
-            is_source = path.suffix.lower() in SOURCE_SUFFIXES
+        neighbours = set(names)
+        paths = (Path(parent, name) for name in names)
+        for path in sorted(paths, key=lambda path: (path.is_symlink(), path)):
             real = os.path.realpath(path)
-            if real in seen or not path.is_file() or (only_probes and not is_source):
-                continue
-            seen.add(real)
-            kind = _kind(path, was_named=False)
-            # A header cannot stand alone, and a JIT cache keeps PTX beside what it became.
-            is_header = path.suffix.lower() in (".cuh", *HOST_SUFFIXES)
-            needs_directives = only_probes or is_header or f"{path.stem}.cubin" in names
-            if kind == SOURCE and needs_directives and not mentions_directives(path):
-                continue
-            if kind:
-                yield TargetFile(path, kind, False)
+            if real not in seen and path.is_file():
+                seen.add(real)
+                yield path, neighbours

@@ -2,44 +2,52 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import NamedTuple
 
 from sassprobe.binary.scan import Demand
 from sassprobe.errors import InputError, SassprobeError, ToolError
-from sassprobe.gate.planning import Selection
 from sassprobe.gpu import jobs
 from sassprobe.gpu.client import Gpu
 from sassprobe.gpu.device import Device
 from sassprobe.isa.arch import Arch, ArchSet
 from sassprobe.isa.opcodes import EVERYTHING
-from sassprobe.load.loader import Loaded, Progress, no_progress
-from sassprobe.load.survey import survey
-from sassprobe.measure.gpu_steps import Generated, Loops, generate
-from sassprobe.probe.build import Build
+from sassprobe.load.reading import Loaded, Progress, no_progress
+from sassprobe.load.selection import Selection
+from sassprobe.load.survey import as_it_is, survey
+from sassprobe.measure.generation import Generated, Loops, generate
 from sassprobe.probe.harness import Harness, Subject
-from sassprobe.results import Report
+from sassprobe.results import PASS, Report
 from sassprobe.toolkit.discover import Toolkit
 
 _KINDS = ("latency", "throughput")
 
 
-@dataclass
-class Figure:
+class Figure(NamedTuple):
     timing: jobs.Timing
     extras: dict[str, float]  # what else the loop holds, for each call
 
 
-@dataclass(eq=False)
+@dataclass(frozen=True, eq=False)
 class Measurement:
     target: str
     subject: Subject
-    figures: dict[str, Figure] = field(default_factory=dict)  # by kind
-    refusals: dict[str, str] = field(default_factory=dict)
+    figures: Mapping[str, Figure] = field(default_factory=dict)  # by kind
+    refusals: Mapping[str, str] = field(default_factory=dict)
     is_timeable: bool = True  # false if no loop can be generated, as for a pointer argument
 
 
-@dataclass
+class Prepared(NamedTuple):
+    """A measurement that has no figures yet."""
+
+    measurement: Measurement
+    loops: Mapping[str, Loops]  # the sound ones, by kind
+    job: jobs.Time | None
+
+
+@dataclass(frozen=True)
 class Bench:
     device: Device
     measurements: list[Measurement]
@@ -49,7 +57,7 @@ class Bench:
     def exit_code(self) -> int:
         timeable = [each for each in self.measurements if each.is_timeable]
         is_whole = timeable and not any(each.refusals for each in timeable)
-        return 0 if is_whole and not any(result.is_bad for result in self.report.results) else 2
+        return 0 if is_whole and not self.report.bad else 2
 
 
 def require_device(gpu: Gpu) -> Device:
@@ -65,68 +73,69 @@ def native_archs(device: Device, toolkit: Toolkit) -> ArchSet:
 
 def prepare(
     functions: Iterable[Loaded], toolkit: Toolkit, progress: Progress = no_progress
-) -> dict[Measurement, tuple[dict[str, Loops], jobs.Time | None]]:
-    """Generate each function's loops and check their SASS. This much needs no GPU."""
+) -> list[Prepared]:
     builds = {
         Measurement(loaded.request.label, Subject(loaded.function, loaded.probe)): loaded.build
         for loaded in functions
         if loaded.probe and loaded.build and not loaded.function.is_kernel
     }
-    prepared: dict[Measurement, tuple[dict[str, Loops], jobs.Time | None]] = {}
-    # A file's functions share one compilation, unless one of them spoils it.
-    for together in (True, False):
-        shared: dict[Build, Harness] = {}
-        harnesses = {
-            each: shared.setdefault(build, Harness(build)) if together else Harness(build)
-            for each, build in builds.items()
-            if each not in prepared
-        }
-        loops = {
-            each: {kind: Loops(harness, each.subject, kind == "latency") for kind in _KINDS}
-            for each, harness in harnesses.items()
-        }
-        outcomes = generate(list(dict.fromkeys(harnesses.values())), toolkit, progress)
-        for each, harness in harnesses.items():
-            outcome = outcomes[harness]
-            if isinstance(outcome, Generated):
-                prepared[each] = loops[each], _job(each, loops[each], outcome)
-            elif not together:
-                each.refusals, each.is_timeable = dict.fromkeys(_KINDS, str(outcome)), False
-                prepared[each] = {}, None
-    return {each: prepared[each] for each in builds}
+    orders = [(build, partial(_order_loops, each)) for each, build in builds.items()]
+    prepared = []
+    for each, outcome in zip(builds, generate(orders, toolkit, progress), strict=True):
+        if isinstance(outcome, SassprobeError):
+            refusals = dict.fromkeys(_KINDS, str(outcome))
+            outcome = Prepared(replace(each, refusals=refusals, is_timeable=False), {}, None)
+        prepared.append(outcome)
+    return prepared
 
 
-def _job(each: Measurement, loops: dict[str, Loops], generated: Generated) -> jobs.Time | None:
-    sound: list[jobs.Loop] = []
-    for kind, own in loops.items():
-        try:
-            sound += own.sound(generated)
-        except SassprobeError as error:
-            each.refusals[kind] = str(error)
-    return jobs.Time(generated.cubin, tuple(sound)) if sound else None
+def _order_loops(measurement: Measurement, harness: Harness) -> Callable[[Generated], Prepared]:
+    loops = {kind: Loops(harness, measurement.subject, kind == "latency") for kind in _KINDS}
+
+    def audit(generated: Generated) -> Prepared:
+        sound: list[jobs.Loop] = []
+        refusals = {}
+        for kind in _KINDS:
+            try:
+                sound += loops[kind].sound(generated)
+            except SassprobeError as error:
+                refusals[kind] = str(error)
+                del loops[kind]
+        job = jobs.Time(generated.cubin, tuple(sound)) if sound else None
+        return Prepared(replace(measurement, refusals=refusals), loops, job)
+
+    return audit
+
+
+def _measured(prepared: Prepared, gpu: Gpu) -> Measurement:
+    measurement, loops, job = prepared
+    if job is None:
+        return measurement
+    answer = gpu.run(job)
+    if answer.status is not PASS:
+        refusals = {**measurement.refusals, **dict.fromkeys(loops, answer.message)}
+        return replace(measurement, refusals=refusals)
+    figures = {kind: Figure(*loops[kind].best(answer.data)) for kind in loops}
+    return replace(measurement, figures=figures)
 
 
 def bench(selection: Selection, toolkit: Toolkit, progress: Progress = no_progress) -> Bench:
-    report = Report()
     with Gpu(toolkit) as gpu:
         device = require_device(gpu)
         selection = replace(selection, archs=selection.archs or native_archs(device, toolkit))
-        found = survey(selection, toolkit, report, Demand(EVERYTHING), progress, only_probes=True)
-        prepared = prepare(
-            (f for f in found if f.function.arch.runs_on(device.sm)), toolkit, progress
+        found, report = survey(
+            selection, Demand(EVERYTHING), as_it_is, toolkit, progress, only_probes=True
         )
-        if not prepared and not any(result.is_bad for result in report.results):
+        runnable = (loaded for loaded in found if loaded.function.arch.runs_on(device.sm))
+        prepared = prepare(runnable, toolkit, progress)
+        if not prepared and not report.bad:
             raise InputError(
                 f"nothing to time: no __device__ probe is compiled for this GPU's sm_{device.sm}; "
                 "put a `// sass:` rule above one, or name it with --kernel"
             )
-        for done, (each, (loops, job)) in enumerate(prepared.items(), 1):
-            answer = gpu.run(job) if job else None
-            for kind in loops.keys() - each.refusals.keys():
-                if answer and answer.status == "pass":
-                    each.figures[kind] = Figure(*loops[kind].best(answer.data))
-                elif answer:
-                    each.refusals[kind] = answer.message
-            progress("timing", done, len(prepared))
-    ordered = sorted(prepared, key=lambda each: (each.target, each.subject.probe.first_line))
-    return Bench(device, ordered, report)
+        measurements = []
+        for each in prepared:
+            measurements.append(_measured(each, gpu))
+            progress("timing", len(measurements), len(prepared))
+    measurements.sort(key=lambda each: (each.target, each.subject.probe.first_line))
+    return Bench(device, measurements, report)

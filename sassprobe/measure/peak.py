@@ -4,16 +4,9 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
-from sassprobe.catalogue.index import catalogue_folder
-from sassprobe.gate.check import Plan, check
-from sassprobe.gate.config import Gate
-from sassprobe.gpu.client import Gpu
 from sassprobe.gpu.device import Device
 from sassprobe.gpu.theory import UNITS, Model, Peak, find_model, model_of
-from sassprobe.load.loader import Progress, no_progress
-from sassprobe.measure.bench import native_archs, require_device
 from sassprobe.results import PASS, Report
-from sassprobe.toolkit.discover import Toolkit
 
 
 @dataclass(frozen=True)
@@ -60,13 +53,9 @@ def theory(name: str) -> Peaks:
     return Peaks(model, None, [Row(peak) for peak in model.peaks.values()])
 
 
-def measure(toolkit: Toolkit, progress: Progress = no_progress) -> Peaks:
-    """A kernel whose rules or arithmetic fail gives no figure."""
-    with Gpu(toolkit) as gpu:
-        device = require_device(gpu)
-    gate = Gate((catalogue_folder() / "peak",), archs=native_archs(device, toolkit))
-    report = check(Plan([gate], gpu="require", archs_were_narrowed=True), [toolkit], progress)
-    unsound = {result.function for result in report.results if result.is_bad}
+def peaks_of(device: Device, report: Report) -> Peaks:
+    """From the check of probes/peak. A kernel whose rules or arithmetic fail gives no figure."""
+    unsound = {result.function for result in report.bad}
     measured: dict[str, list[Measured]] = {}
     for result in report.results:
         if result.status == PASS and result.data and result.function not in unsound:

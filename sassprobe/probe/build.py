@@ -9,7 +9,7 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from sassprobe.binary.containers import Image
@@ -51,19 +51,23 @@ class Build:
     origins: dict[Image, dict[str, Origin]] = field(default_factory=dict)
     missing: list[Probe] = field(default_factory=list)
 
-    def adopt(self, image: Image, function: Function) -> Origin:
-        """Add to a function what only its compilation knows."""
-        own_symbol = function.symbol
-        origin = self.origins[image][own_symbol]
-        compiled, function.symbol = origin.compiled, origin.symbol
-        function.notes = tuple(text for of, text in compiled.notes if of in ("", own_symbol))
+    @property
+    def symbols(self) -> set[str]:
+        return {origin.symbol for own in self.origins.values() for origin in own.values()}
+
+    def adopt(self, function: Function, origin: Origin) -> Function:
+        """The function, with what only its compilation knows."""
+        compiled, resources, source = origin.compiled, function.resources, None
         if origin.symbol in compiled.defined_at:
-            function.source = SourceLine(*compiled.defined_at[origin.symbol])
+            source = SourceLine(*compiled.defined_at[origin.symbol])
         elif origin.probe:
-            function.source = SourceLine(str(self.source.path), origin.probe.last_line)
-        if function.resources.spills is None and not function.resources.marks_spills:
-            function.resources = function.resources._replace(spills=compiled.spills.get(own_symbol))
-        return origin
+            source = SourceLine(str(self.source.path), origin.probe.last_line)
+        if resources.spills is None and not resources.marks_spills:
+            resources = resources._replace(spills=compiled.spills.get(function.symbol))
+        notes = tuple(text for of, text in compiled.notes if of in ("", function.symbol))
+        return replace(
+            function, symbol=origin.symbol, resources=resources, source=source, notes=notes
+        )
 
 
 def choose_archs(source: Source, requested: ArchSet | None, toolkit: Toolkit) -> list[Arch]:

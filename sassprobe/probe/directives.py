@@ -11,45 +11,22 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from sassprobe._files import display_path, read_text
-from sassprobe.errors import InputError, did_you_mean
+from sassprobe.errors import InputError, LocatedError, did_you_mean
 from sassprobe.isa.arch import Arch, ArchSet
 from sassprobe.probe.outline import Comment, Declaration, Outline, outline_cuda, outline_ptx
-from sassprobe.rules.grammar import VERBS, Conditions, Rule, parse_rule, split_conditions
+from sassprobe.rules.grammar import VERBS, Rule, parse_rule
+from sassprobe.rules.steps import GPU_VERBS, GpuStep, parse_step
 from sassprobe.sass.instruction import SourceLine
 from sassprobe.toolkit.flags import resolve_flags
 
-HOST_SUFFIXES = (".h", ".hh", ".hpp", ".hxx", ".inl", ".cc", ".cpp", ".cxx")  # may hold CUDA too
-_GPU_VERBS = ("equals", "faster", "run")
-_KEYWORDS = ("arch", "flags", *VERBS, *_GPU_VERBS)
+KEYWORDS = ("arch", "flags", *VERBS, *GPU_VERBS)
 _DIRECTIVE = re.compile(r"//[/!]*\s*sass\s*:(.*)", re.I | re.S)
-_WORDS = "|".join(_KEYWORDS)
+_WORDS = "|".join(KEYWORDS)
 # What someone meant as a directive: a near miss of the prefix, or the wrong kind of comment.
-_MISSPELT_PREFIX = r"sass\s*[;=.,-]*|(?:sass[-_ ]?\w+|[as]{2,5})\s*:"
-_LOOKALIKE = re.compile(
-    rf"[/*!#@\s]*(?:sass\s*[:\uff1a]|(?:{_MISSPELT_PREFIX})\s*(?:{_WORDS})\b)", re.I
+MISSPELT_PREFIX = r"sass\s*[;=.,-]*|(?:sass[-_ ]?\w+|[as]{2,5})\s*:"
+LOOKALIKE = re.compile(
+    rf"[/*!#@\s]*(?:sass\s*[:\uff1a]|(?:{MISSPELT_PREFIX})\s*(?:{_WORDS})\b)", re.I
 )
-_NAME = r"(?P<name>[\w:]+(?:\s*<.*>)?)"
-_PYTHON = r"(?P<file>.+\.py)\s*:\s*(?P<name>\w+)"
-_WITHIN = r"(?:\s+within\s+(?P<ulp>\d{1,9})\s*ulps?)?"
-_FORMS = {
-    "equals": (
-        [_PYTHON + _WITHIN, _NAME + _WITHIN],
-        "equals NAME [within N ulp]` or `equals FILE.py:FUNC [within N ulp]",
-    ),
-    "faster": ([_NAME + r"\s*>=\s*(?P<ratio>\d{1,9}(?:\.\d+)?|\.\d+)x?"], "faster NAME >= RATIO"),
-    "run": ([_PYTHON], "run FILE.py:FUNC"),
-}
-
-
-@dataclass(frozen=True, eq=False)
-class GpuStep:
-    text: str
-    verb: str
-    name: str  # of the other function, in CUDA or in `file`
-    file: Path | None
-    ulp: int | None
-    ratio: float | None
-    conditions: Conditions
 
 
 @dataclass(frozen=True, eq=False)
@@ -102,14 +79,6 @@ class Source:
         return []
 
 
-def mentions_directives(path: Path) -> bool:
-    """In a CUDA file it errs towards yes, so that a misspelt directive still gets its error."""
-    text = read_text(path)
-    if path.suffix.lower() in HOST_SUFFIXES:
-        return bool(re.search(rf"//\s*sass\s*:\s*(?:{_WORDS})\b", text, re.I))
-    return any(_LOOKALIKE.match(line) for line in re.findall(r"(?://|/\*|^\s*\*).*", text, re.M))
-
-
 def read_source(path: Path, extra_opcodes: Collection[str] = ()) -> Source:
     return parse_source(Path(os.path.abspath(path)), read_text(path), extra_opcodes)
 
@@ -136,14 +105,16 @@ def parse_source(path: Path, text: str, extra_opcodes: Collection[str] = ()) -> 
             if line == last_directive + 1 and _continues_a_directive(comment.text):
                 raise InputError("a directive takes one line; start each with `// sass:`")
             for extra_lines, piece in enumerate(comment.text.split("\n")):
-                if _LOOKALIKE.match(piece) and not re.match(r"//\s+//", comment.text):
+                if LOOKALIKE.match(piece) and not re.match(r"//\s+//", comment.text):
                     line += extra_lines
                     raise InputError(
                         "this looks like a directive but is not one; "
                         "write `// sass: ...` on a line of its own, outside any /* */"
                     )
         except InputError as error:
-            raise DirectiveError(SourceLine(str(path), line), str(error)) from None
+            raise LocatedError(
+                display_path(path), SourceLine(str(path), line), str(error)
+            ) from None
     if source.is_ptx and source.archs is None:
         source.archs = _ptx_archs(text)
     _extend_to_specialisations(source.functions)
@@ -170,12 +141,6 @@ def _extend_to_specialisations(functions: Sequence[Probe]) -> None:
             ]
 
 
-class DirectiveError(InputError):
-    def __init__(self, location: SourceLine, reason: str) -> None:
-        super().__init__(f"{display_path(location.file)}:{location.line}: {reason}")
-        self.location, self.reason = location, reason
-
-
 def _ptx_archs(text: str) -> ArchSet | None:
     target = re.search(r"^\s*\.target\s+(sm_\d{2,3}[af]?)", text, re.M)
     if not target:
@@ -194,10 +159,10 @@ def _apply(
 ) -> None:
     keyword, rest = (*body.split(maxsplit=1), "", "")[:2]
     keyword = keyword.lower()
-    if keyword not in _KEYWORDS:
+    if keyword not in KEYWORDS:
         raise InputError(
-            f"{keyword!r} is not a directive{did_you_mean(keyword, _KEYWORDS)} "
-            f"The directives are {', '.join(_KEYWORDS)}"
+            f"{keyword!r} is not a directive{did_you_mean(keyword, KEYWORDS)} "
+            f"The directives are {', '.join(KEYWORDS)}"
         )
     if comment.disabled:
         raise InputError("this directive is inside `#if 0`, so it checks nothing; remove it")
@@ -210,7 +175,7 @@ def _apply(
         return
     claim = (
         _gpu_step(keyword, body, source.path.parent)
-        if keyword in _GPU_VERBS
+        if keyword in GPU_VERBS
         else parse_rule(body, extra_opcodes)
     )
     declaration = next((d for d in outline.declarations if d.head_end > comment.offset), None)
@@ -227,19 +192,12 @@ def _apply(
             "the preprocessor; move it to the function and use an `on` condition"
         )
     if isinstance(claim, GpuStep):
-        require_fitting_kind(claim, declaration.kind)
+        claim.require_fitting_kind(declaration.kind)
         if source.is_ptx and claim.verb != "run":
             raise InputError(f"`{keyword}` needs CUDA source; wrap the PTX in asm(), or use `run`")
     probe, line = probes[declaration], outline.line_at(comment.offset)
     probe.first_line = min(probe.first_line, line + 1)  # an #if may hold another head
     probe.directives.append(Directive(claim, SourceLine(str(source.path), line)))
-
-
-def require_fitting_kind(step: GpuStep, kind: str) -> None:
-    if step.verb == "run" and kind == "device":
-        raise InputError("`run` launches a kernel; for a __device__ function use `equals`")
-    if step.verb != "run" and kind == "kernel":
-        raise InputError(f"`{step.verb}` is for a __device__ function; for a kernel use `run`")
 
 
 def _apply_to_file(source: Source, keyword: str, rest: str) -> None:
@@ -257,21 +215,10 @@ def _apply_to_file(source: Source, keyword: str, rest: str) -> None:
 
 
 def _gpu_step(verb: str, body: str, folder: Path) -> GpuStep:
-    text = " ".join(body.split())
-    head, conditions = split_conditions(text)
-    forms, usage = _FORMS[verb]
-    matches = (re.fullmatch(form, head[len(verb) :].strip(), re.I) for form in forms)
-    match = next(filter(None, matches), None)
-    if not match:
-        raise InputError(f"cannot read {text!r}; the form is `{usage}`")
-    parts = match.groupdict()
-    file = folder / parts["file"] if parts.get("file") else None
+    step = parse_step(verb, body, folder)
+    file = step.file
     if file and not os.path.isfile(file):
         raise InputError(f"there is no {display_path(file)}; its path is relative to this file")
-    if file and not re.search(rf"\b{parts['name']}\b|import \*", read_text(file)):
-        raise InputError(f"{display_path(file)} has no function {parts['name']}")
-    ratio = float(parts["ratio"]) if parts.get("ratio") else None
-    if ratio == 0:
-        raise InputError("`>= 0` always holds, so it checks nothing")
-    ulp = int(parts["ulp"]) if parts.get("ulp") else None
-    return GpuStep(text, verb, parts["name"], file, ulp, ratio, conditions)
+    if file and not re.search(rf"\b{step.name}\b|import \*", read_text(file)):
+        raise InputError(f"{display_path(file)} has no function {step.name}")
+    return step

@@ -2,31 +2,25 @@
 
 from __future__ import annotations
 
-import os
 import re
 import shlex
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
-from pathlib import Path
 
-from sassprobe._files import display_path, read_text
-from sassprobe.binary.code import prefetch
+from sassprobe._files import display_path
 from sassprobe.compare.regressions import KINDS
-from sassprobe.errors import SassprobeError
 from sassprobe.results import (
-    BASELINE,
     ERROR,
     FAIL,
-    INPUT,
     PASS,
     SKIPPED,
-    UNCHECKED,
     WAIVED,
+    Asker,
     Report,
     Result,
+    Topic,
+    Worse,
 )
-from sassprobe.rules.evidence import Evidence, evidence_for
 from sassprobe.sass.instruction import SourceLine
 from sassprobe.sass.names import family_name, shorten
 
@@ -56,17 +50,17 @@ def table(rows: Sequence[Sequence[str]], right: Iterable[int] = ()) -> list[str]
 
 def statement(result: Result, remark: str = "") -> str:
     """`forbid F2I: found 2`. It may run to several lines."""
-    rule = result.claim
-    if result.rule in (INPUT, UNCHECKED):
+    rule, text = result.rule, result.claim.text
+    if result.claim in (Topic.INPUT, Topic.UNCHECKED):
         return result.message
     if rule is None or result.found is None:
-        return f"{result.rule}: {result.message}" if result.message else result.rule
+        return f"{text}: {result.message}" if result.message else text
     found = f"found {result.found}"
     if rule.required and result.found:
         found = f"{result.found} {'is' if result.found == 1 else 'are'} not"
-    if result.message and not result.found and result.status != PASS:
-        return f"{result.rule}: {result.message}{remark}"
-    return f"{result.rule}: {found}{remark}" + (f"; {result.message}" if result.message else "")
+    if result.message and not result.found and result.status is not PASS:
+        return f"{text}: {result.message}{remark}"
+    return f"{text}: {found}{remark}" + (f"; {result.message}" if result.message else "")
 
 
 def subject(result: Result, width: int = 90) -> str:
@@ -85,32 +79,10 @@ def in_full(result: Result) -> str:
 
 def place(result: Result) -> SourceLine | None:
     """The line to point at: the directive, else the function, else the gate."""
-    location, source = result.location, result.function.source if result.function else None
-    chosen = (
-        source if source and (location is None or location.file.endswith(".toml")) else location
-    )
+    chosen = result.origin.location
+    if result.origin.asker is not Asker.DIRECTIVE and result.function:
+        chosen = result.function.source or chosen
     return SourceLine(display_path(chosen.file), chosen.line) if chosen else None
-
-
-@lru_cache(maxsize=64)
-def _lines_of(file: str) -> list[str]:
-    try:
-        return read_text(Path(file)).split("\n") if os.path.isfile(file) else []
-    except SassprobeError:
-        return []
-
-
-def source_text(source: SourceLine) -> str:
-    """Only from C-like sources: a binary's line table must not make us print just any file."""
-    is_source = re.search(r"\.(cuh?|[ch](pp|xx|c|h)?|inl|inc|ptx|py)$", source.file, re.I)
-    lines = _lines_of(source.file) if is_source else []
-    if not 0 < source.line <= len(lines):
-        return ""
-    # nvcc gives the last line of an asm statement, which holds only its operands.
-    above = reversed(lines[max(0, source.line - 30) : source.line])
-    text = next((line for line in above if not line.lstrip().startswith((":", '"'))), "")
-    text = text if re.search(r"\basm\b", text) else lines[source.line - 1]
-    return printable(text.strip().expandtabs(2))
 
 
 def show_command(result: Result) -> str:
@@ -122,28 +94,12 @@ def show_command(result: Result) -> str:
     return printable(shlex.join(words))
 
 
-def gather_evidence(results: Sequence[Result]) -> dict[Result, Evidence]:
-    """This disassembles, so it is for the few failures that get printed in full."""
-    failures = [
-        (r, r.claim, r.function) for r in results if r.status == FAIL and r.claim and r.function
-    ]
-    needed = [(r, rule, f) for r, rule, f in failures if rule.metric in (None, "spills", "stack")]
-    prefetch(function.code for _, _, function in needed)
-    found = {}
-    for result, rule, function in needed:
-        try:
-            found[result] = evidence_for(rule, function.code)
-        except SassprobeError:
-            continue  # the verdict stands without its illustration
-    return found
-
-
 def severity(result: Result) -> tuple[int, int, float]:
     """Sorts the worst first: errors, then what was lost, then by how far off it is."""
-    kind = result.rule.removeprefix(f"{BASELINE} ")
     found = result.found or 0
-    distance = result.claim.bound.distance(int(found)) if result.claim else found
-    return result.status != ERROR, KINDS.index(kind) if kind in KINDS else 1, -distance
+    distance = result.rule.bound.distance(found) if result.rule else found
+    rank = KINDS.index(result.claim.kind) if isinstance(result.claim, Worse) else 1
+    return result.status is not ERROR, rank, -distance
 
 
 @dataclass
@@ -172,7 +128,7 @@ def grouped(results: Iterable[Result]) -> list[Group]:
     for result in sorted(results, key=severity):
         name = result.function.symbol if result.function else result.kernel
         about = family_name(name) if name else result.message
-        key = result.target, result.status, result.rule, about, result.location, result.toolkit
+        key = result.target, result.status, result.claim.text, about, result.origin, result.toolkit
         groups.setdefault(key, Group([])).results.append(result)
     return list(groups.values())
 
@@ -187,7 +143,7 @@ def skips(report: Report) -> list[str]:
             )
     lines = []
     for (message, target), own in reasons.items():
-        verbs = ", ".join(sorted({result.rule.split()[0] for result in own}))
+        verbs = ", ".join(sorted({result.claim.text.split()[0] for result in own}))
         lines.append(
             f"{target}: {message}"
             if target
@@ -217,7 +173,7 @@ def first_breaks(report: Report) -> list[str]:
     histories: dict[tuple[str, str, str], dict[str, bool]] = {}
     for result in report.results:
         if result.toolkit and result.status in (PASS, FAIL):
-            history = histories.setdefault((result.target, subject(result), result.rule), {})
+            history = histories.setdefault((result.target, subject(result), result.claim.text), {})
             history[result.toolkit] = history.get(result.toolkit, True) and result.status == PASS
     lines = []
     for (target, about, rule), history in histories.items():

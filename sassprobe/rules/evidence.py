@@ -16,7 +16,7 @@ from sassprobe.sass.function import Code, ListedCode
 from sassprobe.sass.instruction import Instruction
 
 
-class Evidence(NamedTuple):
+class Explanation(NamedTuple):
     remark: str  # continues "found N"
     instructions: Sequence[Instruction]
 
@@ -29,11 +29,11 @@ def counted(rule: Rule, code: Code) -> Sequence[Instruction]:
     return [instruction for instruction in local if instruction.is_spill] or local
 
 
-def evidence_for(rule: Rule, code: Code) -> Evidence:
+def evidence_for(rule: Rule, code: Code) -> Explanation:
     code = ListedCode(code.listing(), padded=False)
     hits = counted(rule, code)
     if rule.pattern is None:
-        return Evidence("", hits)
+        return Explanation("", hits)
     remark = _loop_remark(hits, code) if hits and not rule.scope else ""
     if moves := sum(hit.mnemonic.is_move for hit in hits):
         remark += f"; {moves} only move a value" if moves > 1 else "; 1 only moves a value"
@@ -41,7 +41,7 @@ def evidence_for(rule: Rule, code: Code) -> Evidence:
         remark += f"; {idle} under @!PT can never run"
     if not hits or (rule.verb == "expect" and len(hits) < rule.bound.value):
         remark += _miss(rule, rule.pattern, code, len(hits))
-    return Evidence(remark, hits)
+    return Explanation(remark, hits)
 
 
 def _loop_remark(hits: Sequence[Instruction], code: Code) -> str:

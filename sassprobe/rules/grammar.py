@@ -15,7 +15,7 @@ from sassprobe.rules.pattern import Pattern
 from sassprobe.sass.function import METRICS
 
 VERBS = ("expect", "forbid", "every", "limit")
-_COMPARISONS: dict[str, Callable[[int, int], bool]] = {
+_COMPARISONS: dict[str, Callable[[float, float], bool]] = {
     "==": operator.eq,
     "!=": operator.ne,
     "<=": operator.le,
@@ -34,10 +34,10 @@ class Bound:
     def __str__(self) -> str:
         return f"{self.comparison} {self.value}"
 
-    def holds(self, found: int) -> bool:
+    def holds(self, found: float) -> bool:
         return _COMPARISONS[self.comparison](found, self.value)
 
-    def distance(self, found: int) -> int:
+    def distance(self, found: float) -> float:
         """How far a count is from holding, to tell a worse failure from a known one."""
         return 0 if self.holds(found) else abs(found - self.value) + ("=" not in self.comparison)
 

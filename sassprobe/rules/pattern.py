@@ -6,12 +6,13 @@ import re
 from collections.abc import Collection, Iterable, Mapping
 from functools import cache
 
+from sassprobe._globs import glob_regex
 from sassprobe.errors import InputError, did_you_mean
 from sassprobe.isa import opcodes as facts
 from sassprobe.isa.opcodes import OpcodeSet
 from sassprobe.sass.function import Code
 from sassprobe.sass.instruction import UNNAMED, Instruction, Mnemonic
-from sassprobe.sass.names import KernelFilter, glob_regex
+from sassprobe.sass.names import KernelFilter
 
 _ALTERNATIVE = re.compile(r"([\w*]+(?:\.[\w*]+)*)\s*(?:\((.*)\))?", re.A | re.S)
 _NUMBER = re.compile(r"-?(?:0x[0-9a-f]{1,32}|\d{1,32})", re.I | re.A)

@@ -5,8 +5,13 @@ from __future__ import annotations
 import re
 import sys
 from collections.abc import Iterable
-from functools import lru_cache
+from functools import cache, lru_cache
+from typing import Generic, TypeVar
 
+from sassprobe._globs import glob_regex
+
+_Item = TypeVar("_Item")
+_FEW_CLUES = 200  # up to here, looking for each is quicker than looking up each piece of a name
 _ANONYMOUS = "(anonymous namespace)"
 # Scopes that a rebuild renames: nvcc's hash of the source's path, and the inline namespaces in
 # which CUB, Thrust and libcu++ spell out their version and the build's archs.
@@ -17,7 +22,7 @@ _STATIC_PREFIX = re.compile(r"__nv_static_\d+__\w+?_(?=_Z)")
 _LOCAL_HELPER = re.compile(r"\$[^$]*\$(.+)")
 _PARENTHESES = re.compile(r"[()]")
 _BRACKETS = re.compile(r"operator\s*(?:<=>|<<=?|>>=?|[<>]=?|->|\(\))|->|[<>()]|::| ")
-_TYPE_ALIASES = re.compile(r"\b__(?=half|nv_bfloat16)")
+_TYPE_ALIASES = re.compile(r"__(?=half|nv_bfloat16)")
 
 
 @lru_cache(maxsize=1 << 16)
@@ -140,32 +145,25 @@ def _comparable(text: str) -> str:
     return _TYPE_ALIASES.sub("", text) if "__" in text else text
 
 
-def glob_regex(glob: str, flags: int = 0) -> re.Pattern[str]:
-    """Only `*` and `?` are special, since brackets are common in names and operands."""
-    pieces = [re.escape(piece).replace(r"\?", ".") for piece in re.split(r"\*+", glob)]
-    # Each middle piece takes its first occurrence and keeps it, so matching stays linear.
-    middle = "".join(rf"(?=(?P<g{n}>.*?{p}))(?P=g{n})" for n, p in enumerate(pieces[1:-1]))
-    tail = f"{middle}.*{pieces[-1]}" if len(pieces) > 1 else ""
-    return re.compile(pieces[0] + tail, flags | re.S)
-
-
 class KernelFilter:
     """Globs on function names. Without any, it matches everything."""
 
     def __init__(self, globs: Iterable[str] = (), *, ignore_case: bool = False) -> None:
         self.globs = tuple(dict.fromkeys(globs))
-        flags = re.I if ignore_case else 0
-        self._compiled = [
-            (
-                glob,
-                glob_regex(glob, flags),
-                glob_regex(_comparable(_VOLATILE_SCOPE.sub("", glob)), flags),
-                "" if ignore_case else _longest_word(_VOLATILE_SCOPE.sub("", glob)),
-            )
-            for glob in self.globs
-        ]
+        self._flags = re.I if ignore_case else 0
+        # Each is filed under a text that all of its matches hold, so that most are never tried.
+        self._by_clue: dict[str, list[str]] = {}
+        for glob in self.globs:
+            clue = "" if ignore_case else max(re.split(r"[*?]", _demangled_glob(glob)), key=len)
+            self._by_clue.setdefault(clue, []).append(glob)
+        self._clue_lengths = set(map(len, self._by_clue))
         self._known: dict[str, tuple[str, ...]] = {}
         self._symbols: frozenset[str] | None = None
+
+    @staticmethod
+    @lru_cache(maxsize=16)
+    def shared(globs: tuple[str, ...]) -> KernelFilter:
+        return KernelFilter(globs)
 
     def only(self, symbols: Iterable[str]) -> KernelFilter:
         """The same filter, narrowed to these exact symbols."""
@@ -185,22 +183,51 @@ class KernelFilter:
         if not self.globs:
             return ()
         if symbol not in self._known:
-            self._known[symbol] = tuple(
-                glob
-                for glob, mangled, demangled, word in self._compiled
-                if mangled.fullmatch(symbol)
-                or (
-                    word in signature(symbol).replace(" ", "")
-                    and any(map(demangled.fullmatch, _spellings(symbol)))
-                )
-            )
+            likely = (glob for clue in self._clues_in(symbol) for glob in self._by_clue[clue])
+            self._known[symbol] = tuple(glob for glob in likely if self._matches(glob, symbol))
         return self._known[symbol]
 
+    def _clues_in(self, symbol: str) -> list[str]:
+        name = f"void {signature(symbol)}"
+        text = "\n".join({symbol, *map(_comparable, {symbol, name, cxx_expression(name)})})
+        if len(self._by_clue) <= _FEW_CLUES:
+            return [clue for clue in self._by_clue if clue in text]
+        pieces = {text[at : at + n] for n in self._clue_lengths for at in range(len(text))}
+        return sorted(pieces.intersection(self._by_clue))
 
-def _longest_word(glob: str) -> str:
-    """A word that every match holds, to dismiss most names before they are taken apart."""
-    words = re.findall(r"\w+", glob.removeprefix("void "))
-    return str(max(words, key=len, default="")).lstrip("_")
+    def _matches(self, glob: str, symbol: str) -> bool:
+        mangled, demangled = _regexes(glob, self._flags)
+        return bool(mangled.fullmatch(symbol) or any(map(demangled.fullmatch, _spellings(symbol))))
+
+
+class KernelIndex(Generic[_Item]):
+    """Finds the items whose filters match a function, without trying each one."""
+
+    def __init__(self, entries: Iterable[tuple[KernelFilter, _Item]]) -> None:
+        self._by_glob: dict[str, list[tuple[int, _Item]]] = {}
+        self._for_all: list[tuple[int, _Item]] = []
+        for position, (kernels, item) in enumerate(entries):
+            for glob in kernels.globs:
+                self._by_glob.setdefault(glob, []).append((position, item))
+            if not kernels:
+                self._for_all.append((position, item))
+        self.globs = KernelFilter(self._by_glob)
+
+    def lookup(self, symbol: str | None) -> list[_Item]:
+        """In the order that they were given. Without a symbol, those that are for all."""
+        found = dict(self._for_all)
+        for glob in self.globs.matching_globs(symbol) if symbol else ():
+            found.update(self._by_glob[glob])
+        return [found[position] for position in sorted(found)]
+
+
+def _demangled_glob(glob: str) -> str:
+    return _comparable(_VOLATILE_SCOPE.sub("", glob))
+
+
+@cache
+def _regexes(glob: str, flags: int) -> tuple[re.Pattern[str], re.Pattern[str]]:
+    return glob_regex(glob, flags), glob_regex(_demangled_glob(glob), flags)
 
 
 def _spellings(symbol: str) -> set[str]:

@@ -105,6 +105,10 @@ class Toolkit:
         self.used: dict[str, Tool] = {}
         self._readable: dict[Tool, frozenset[str]] = {}
 
+    def versions(self) -> dict[str, str]:
+        """Of the tools that were used so far."""
+        return {name: str(tool) for name, tool in self.used.items()}
+
     def _places(self, name: str) -> Iterator[tuple[Path, str]]:
         """Every copy of a tool, the user's own first."""
         roots = [(self._cuda, "--cuda")] if self._cuda else []

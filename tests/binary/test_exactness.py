@@ -100,7 +100,7 @@ def test_a_planted_instruction_is_always_found(toolkit, cubin, random):
     def conversions():
         with pytest.MonkeyPatch.context() as patch:
             as_if_large(patch)
-            (scanned,) = scan([Image.of_cubin(bytes(data))], toolkit, Demand(OpcodeSet(["F2I"])))
+            [[scanned]] = scan([Image.of_cubin(bytes(data))], toolkit, Demand(OpcodeSet(["F2I"])))
         return [[i.address for i in f.code.select(OpcodeSet(["F2I"]))] for f in scanned.functions]
 
     entries, expected = Cubin(bytes(data)).functions(), conversions()

@@ -9,8 +9,9 @@ import pytest
 from sassprobe.binary import scan as scanning
 from sassprobe.catalogue.index import Index
 from sassprobe.catalogue.indexing import generate_index, recipe_folders, written_recipe
-from sassprobe.probe.directives import GpuStep, read_source
+from sassprobe.probe.directives import read_source
 from sassprobe.rules.pattern import Pattern
+from sassprobe.rules.steps import GpuStep
 
 
 @pytest.fixture(scope="module")

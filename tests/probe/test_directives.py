@@ -3,7 +3,8 @@ from pathlib import Path
 
 import pytest
 
-from sassprobe.probe.directives import DirectiveError, parse_source
+from sassprobe.errors import LocatedError
+from sassprobe.probe.directives import parse_source
 
 KERNEL = "__global__ void k() {}"
 
@@ -40,7 +41,7 @@ def parse(text):
     ],
 )
 def test_a_directive_that_would_check_nothing_is_an_error(text, line, complaint):
-    with pytest.raises(DirectiveError, match=re.escape(complaint)) as refusal:
+    with pytest.raises(LocatedError, match=re.escape(complaint)) as refusal:
         parse(text)
     assert refusal.value.location.line == line
 
@@ -83,6 +84,6 @@ def test_braces_within_a_head(head):
 
 @pytest.mark.parametrize("rest", ["forbid FMUL", "in loop", "on sm_90"])
 def test_a_directive_cannot_run_on(rest):
-    with pytest.raises(DirectiveError, match="takes one line"):
+    with pytest.raises(LocatedError, match="takes one line"):
         parse(f"// sass: forbid F2I\n//       {rest}\n{KERNEL}")
     assert parse(f"// sass: forbid F2I\n// {rest}, since it is slow.\n{KERNEL}").probes

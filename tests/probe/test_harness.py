@@ -3,12 +3,10 @@
 import pytest
 
 from sassprobe.binary.scan import Demand
-from sassprobe.gate.config import Config
-from sassprobe.gate.planning import Selection
 from sassprobe.isa.opcodes import EVERYTHING
-from sassprobe.load.survey import survey
+from sassprobe.load.selection import Selection
+from sassprobe.load.survey import as_it_is, survey
 from sassprobe.measure.bench import prepare
-from sassprobe.results import Report
 
 REFUSED = """\
 // sass: arch sm_90
@@ -67,9 +65,10 @@ def test_timed_loops_hold_their_probes(toolkit, write):
     __device__ unsigned broadcast(unsigned x, int lane) { return __shfl_sync(~0u, x, lane); }
     __device__ float same(float x) { return x; }
     """
-    selection = Selection.parse([write("a.cu", source)], ["sm_90"], config=Config())
-    prepared = prepare(survey(selection, toolkit, Report(), Demand(EVERYTHING)), toolkit)
-    found = {each.subject.function.name: (each, job) for each, (_, job) in prepared.items()}
+    selection = Selection.parse([write("a.cu", source)], ["sm_90"])
+    loaded, _ = survey(selection, Demand(EVERYTHING), as_it_is, toolkit)
+    prepared = prepare(loaded, toolkit)
+    found = {each.subject.function.name: (each, job) for each, _, job in prepared}
     assert found["broadcast"][0].subject.work()["SHFL"] == 1
     for name in ("convert", "absolute", "broadcast"):
         assert {loop.latency for loop in found[name][1].loops} == {True, False}

@@ -8,11 +8,11 @@ import pytest
 from playwright.sync_api import sync_playwright
 
 from sassprobe.binary.scan import Demand
-from sassprobe.gate.planning import Selection
 from sassprobe.gpu.device import Device
 from sassprobe.gpu.jobs import Timing
 from sassprobe.isa.opcodes import EVERYTHING
-from sassprobe.load.survey import survey
+from sassprobe.load.selection import Selection
+from sassprobe.load.survey import as_it_is, survey
 from sassprobe.measure.bench import Bench, Figure, Measurement
 from sassprobe.probe.harness import Subject
 from sassprobe.report.formats.html import render_bench
@@ -90,7 +90,7 @@ def test_the_chart_and_table_of_a_bench(browser, root, toolkit):
     costs = {entry["kernel"]: entry for entry in stored["results"]}
     selection = Selection.parse([root / "probes/convert/f2ip.cu"], ["sm_90"], ["to_s8", "pack_s8"])
     measurements = []
-    for loaded in survey(selection, toolkit, Report(), Demand(EVERYTHING), only_probes=True):
+    for loaded in survey(selection, Demand(EVERYTHING), as_it_is, toolkit, only_probes=True)[0]:
         cycles = 1 / costs[loaded.function.name]["calls_per_clock_per_sm"]
         figures = {"throughput": Figure(Timing(cycles, 0, 1980), {"FADD": 1})}
         subject = Subject(loaded.function, loaded.probe)

@@ -4,8 +4,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from sassprobe._globs import glob_regex
 from sassprobe.isa.occupancy import resident_warps
-from sassprobe.sass.names import KernelFilter, family_name, glob_regex, shorten, signature
+from sassprobe.sass.names import KernelFilter, family_name, shorten, signature
 
 QUANTIZE = "_ZN3ops8quantizeI6__halfEEvPKT_Pii"
 

@@ -5,17 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from sassprobe._files import display_path
-from sassprobe.report.common import (
-    gather_evidence,
-    grouped,
-    in_full,
-    place,
-    printable,
-    skips,
-    summary,
-)
-from sassprobe.results import Report
-from sassprobe.rules.evidence import Evidence
+from sassprobe.report.common import grouped, in_full, place, printable, skips, summary
+from sassprobe.results import Evidence, Report, Result
 from sassprobe.sass.instruction import SourceLine
 
 _MOST_ANNOTATIONS = 50  # GitHub shows no more for a job
@@ -32,22 +23,27 @@ def _property(text: str) -> str:
 
 def _line_at_fault(evidence: Evidence | None) -> SourceLine | None:
     """From a binary's line table: the innermost line that lies in the project."""
-    sources = (s for hit in evidence.instructions for s in hit.sources) if evidence else ()
+    sources = (s for line in evidence.lines for s in line.instruction.sources) if evidence else ()
     lines = (SourceLine(display_path(source.file), source.line) for source in sources)
     return next((s for s in lines if not s.file.startswith(("/", ".."))), None)
 
 
+def placed_by_evidence(report: Report) -> list[Result]:
+    """The failures in binaries, whose source line only their instructions can give."""
+    worst = (group.worst for group in grouped(report.bad))
+    return [r for r in worst if r.function and not r.function.source][:_MOST_PLACED]
+
+
 def render(report: Report) -> Iterator[str]:
-    groups = grouped(result for result in report.results if result.is_bad)
-    unplaced = [g.worst for g in groups if g.worst.function and not g.worst.function.source]
-    evidence = gather_evidence(unplaced[:_MOST_PLACED])
+    groups = grouped(report.bad)
     for group in groups[:_MOST_ANNOTATIONS]:
         worst = group.worst
-        where = _line_at_fault(evidence.get(worst)) or place(worst)
+        where = _line_at_fault(worst.evidence) or place(worst)
         line = f",line={where.line}" if where else ""
         file = _property(where.file if where else worst.target)
-        others = f"\nThe worst of {len(group.results):,}: {group.title}" * (len(group.results) > 1)
-        title = _property(f"sassprobe: {worst.rule}")
+        count = len(group.results)
+        others = f"\nThe worst of {count:,}: {group.title}" if count > 1 else ""
+        title = _property(f"sassprobe: {worst.claim.text}")
         yield f"::error file={file}{line},title={title}::{_data(in_full(worst) + others)}"
     if len(groups) > _MOST_ANNOTATIONS:
         yield f"::error title=sassprobe::and {len(groups) - _MOST_ANNOTATIONS:,} more groups"

@@ -3,22 +3,20 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from sassprobe.binary.code import prefetch
-from sassprobe.errors import SassprobeError
 from sassprobe.gpu.theory import UNITS
+from sassprobe.load.listings import Listing
 from sassprobe.measure.bench import Bench
 from sassprobe.measure.peak import Peaks
 from sassprobe.report.common import severity, skips, statement, summary
 from sassprobe.report.views import peak as peak_report
 from sassprobe.report.views.bench import measurement_object
-from sassprobe.report.views.show import listed_lines
+from sassprobe.report.views.show import beside
 from sassprobe.results import ERROR, FAIL, PASS, SKIPPED, WAIVED, Report, Result
-from sassprobe.rules.evidence import counted
-from sassprobe.sass.function import Function, ListedCode
+from sassprobe.sass.function import Function
 from sassprobe.sass.names import signature
 
 _WORST_FIRST = (ERROR, FAIL, WAIVED, PASS, SKIPPED)
@@ -40,13 +38,16 @@ def _page(data: dict[str, Any]) -> Iterator[str]:
     yield Path(__file__).with_name("page.html").read_text("utf-8").replace("PAGE_DATA", payload)
 
 
-def render(report: Report) -> Iterator[str]:
+def _cells(report: Report) -> dict[Function, list[Result]]:
     cells: dict[Function, list[Result]] = {}
     for result in report.results:
         if result.function:
             cells.setdefault(result.function, []).append(result)
-    strings = _Strings()
-    listings = _listings(cells, strings)
+    return cells
+
+
+def render(report: Report, listings: Mapping[Function, Listing]) -> Iterator[str]:
+    cells, strings = _cells(report), _Strings()
     columns = sorted({(own[0].arch, own[0].toolkit) for own in cells.values()})
     rows: dict[tuple[str, str, str], dict[str, Any]] = {}
     for function, own in cells.items():
@@ -65,11 +66,12 @@ def render(report: Report) -> Iterator[str]:
                 ]
                 for r in own
             ],
-            **({"listing": listings[function]} if function in listings else {}),
+            **({"listing": _listing(listings[function], strings)} if function in listings else {}),
         }
     loose = [result for result in report.results if not result.function and result.is_bad]
     notes = [
-        f"{r.status}: {r.target} {r.kernel or ''} {r.arch or ''}: {statement(r)}" for r in loose
+        f"{r.status.value}: {r.target} {r.kernel or ''} {r.arch or ''}: {statement(r)}"
+        for r in loose
     ]
     notes += [f"warning: {text}" for text in report.warnings]
     notes += [f"skipped: {line}" for line in skips(report)]
@@ -88,7 +90,10 @@ def render(report: Report) -> Iterator[str]:
     )
 
 
-def _listings(cells: dict[Function, list[Result]], strings: _Strings) -> dict[Function, list[Any]]:
+def listed_functions(report: Report) -> dict[Function, list[Result]]:
+    """Those whose listings the page has room for, with their results."""
+    cells = _cells(report)
+
     def rank(function: Function) -> tuple[int, Any]:
         own = cells[function]
         return min(_WORST_FIRST.index(result.status) for result in own), min(map(severity, own))
@@ -103,28 +108,21 @@ def _listings(cells: dict[Function, list[Result]], strings: _Strings) -> dict[Fu
             chosen.append(function)
             cubins.add(cubin)
             room -= size
-    prefetch(function.code for function in chosen)
-    listings = {}
-    for function in chosen:
-        try:
-            listings[function] = _listing(function, cells[function], strings)
-        except SassprobeError:
-            continue  # the cell says how to see it
-    return listings
+    return {function: cells[function] for function in chosen}
 
 
-def _listing(function: Function, results: Sequence[Result], strings: _Strings) -> list[Any]:
+def _listing(listing: Listing, strings: _Strings) -> list[Any]:
     """For each instruction: its address, its text, its source, whether it loops, and its mark."""
     marks: dict[int, int] = {}
-    code = ListedCode(function.code.listing(), padded=False)
-    for result in sorted(results, key=lambda result: -_WORST_FIRST.index(result.status)):
-        if result.claim and result.found is not None and (result.claim.pattern or result.is_bad):
-            hits = counted(result.claim, code)
-            marks.update({hit.address: _WORST_FIRST.index(result.status) for hit in hits})
-    return [
-        [i.address, strings[str(i)], strings[beside], int(bool(in_loop)), marks.get(i.address, -1)]
-        for i, in_loop, beside in listed_lines(function)
-    ]
+    for result in sorted(listing.hits, key=lambda result: -_WORST_FIRST.index(result.status)):
+        marks.update(dict.fromkeys(listing.hits[result], _WORST_FIRST.index(result.status)))
+    rows = []
+    for line, source in zip(listing.lines, beside(listing), strict=True):
+        address = line.instruction.address
+        loops = int(address in (listing.in_loop or ()))
+        text = strings[str(line.instruction)]
+        rows.append([address, text, strings[source], loops, marks.get(address, -1)])
+    return rows
 
 
 def _bar(

@@ -7,13 +7,13 @@ from collections.abc import Iterator
 from typing import Any
 
 from sassprobe._files import display_path
-from sassprobe.results import STATUSES, Report, Result
+from sassprobe.results import Report, Result, Status
 
 SCHEMA = 1
 
 
 def result_object(result: Result) -> dict[str, Any]:
-    function, location = result.function, result.location
+    function, location = result.function, result.origin.location
     optional = {
         "symbol": function and function.symbol,
         "part": function and function.part,
@@ -29,8 +29,8 @@ def result_object(result: Result) -> dict[str, Any]:
         "target": result.target,
         "kernel": result.kernel,
         "arch": str(result.arch) if result.arch else None,
-        "rule": result.rule,
-        "status": result.status,
+        "rule": result.claim.text,
+        "status": result.status.value,
         "found": result.found,
         **{key: value for key, value in optional.items() if value},
     }
@@ -42,7 +42,7 @@ def render(report: Report) -> Iterator[str]:
     head = {
         "schema": SCHEMA,
         "exit_code": report.exit_code,
-        "counts": {status: counts[status] for status in STATUSES},
+        "counts": {status.value: counts[status] for status in Status},
         "tools": report.tools,
         "warnings": report.warnings,
     }

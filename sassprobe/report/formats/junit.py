@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from html import escape
 
 from sassprobe.report.common import in_full, place, printable, statement
@@ -16,7 +16,7 @@ def _attributes(**values: object) -> str:
     return " ".join(f'{key}="{escape(printable(str(value)))}"' for key, value in values.items())
 
 
-def _totals(results: list[Result]) -> dict[str, int]:
+def _totals(results: Sequence[Result]) -> dict[str, int]:
     counts = Counter(result.status for result in results)
     return {"tests": len(results), "failures": counts[FAIL], "errors": counts[ERROR]}
 
@@ -52,7 +52,7 @@ def render(report: Report) -> Iterator[str]:
 def _case(result: Result, names: Counter[tuple[str, str]]) -> str:
     group = result.kernel or result.target
     where = " ".join(filter(None, (str(result.arch or ""), result.toolkit)))
-    name = f"{result.rule} [{where}]" if where else result.rule
+    name = f"{result.claim.text} [{where}]" if where else result.claim.text
     names[group, name] += 1  # consumers merge cases of one name, which could hide a failure
     name += f" #{names[group, name]}" if names[group, name] > 1 else ""
     opening = f"  <testcase {_attributes(classname=group, name=name, time=0)}"

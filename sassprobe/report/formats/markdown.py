@@ -42,7 +42,7 @@ def render(report: Report) -> Iterator[str]:
     for group in groups[:_MOST_ROWS]:
         worst = group.worst
         where, count = str(place(worst) or worst.target), f"{len(group.results):,}"
-        cells = worst.status, where, group.title, statement(worst), count, worst.why
+        cells = worst.status.value, where, group.title, statement(worst), count, worst.why
         yield f"| {' | '.join(map(_text, cells))} |"
     if len(groups) > _MOST_ROWS:
         yield ""

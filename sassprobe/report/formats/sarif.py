@@ -35,10 +35,10 @@ def _result(result: Result, rules: dict[str, int]) -> dict[str, Any]:
     }
     if result.kernel:
         location["logicalLocations"] = [{"fullyQualifiedName": result.kernel, "kind": "function"}]
-    identity = encode(f"{result.target}\0{result.kernel}\0{result.arch}\0{result.rule}")
+    identity = encode(f"{result.target}\0{result.kernel}\0{result.arch}\0{result.claim.text}")
     entry = {
-        "ruleId": result.rule,
-        "ruleIndex": rules.setdefault(result.rule, len(rules)),
+        "ruleId": result.claim.text,
+        "ruleIndex": rules.setdefault(result.claim.text, len(rules)),
         "level": "error",
         "message": _message(in_full(result)),
         "locations": [location],

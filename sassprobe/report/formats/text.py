@@ -10,7 +10,6 @@ from sassprobe._files import display_path
 from sassprobe.report.common import (
     Group,
     first_breaks,
-    gather_evidence,
     grouped,
     place,
     plural,
@@ -18,33 +17,37 @@ from sassprobe.report.common import (
     severity,
     show_command,
     skips,
-    source_text,
     statement,
     subject,
     summary,
     table,
 )
-from sassprobe.results import BASELINE, FAIL, PASS, WAIVED, Report, Result
-from sassprobe.rules.evidence import Evidence
-from sassprobe.sass.instruction import Instruction
+from sassprobe.results import FAIL, PASS, WAIVED, Asker, Quoted, Report, Result, Topic
+from sassprobe.rules.steps import GpuStep
 from sassprobe.sass.names import shorten
 
 _MOST_IN_FULL = 8  # functions; more are grouped
 _MOST_GROUPS, _MOST_ILLUSTRATED, _MOST_INSTRUCTIONS, _MOST_LINES = 20, 4, 4, 40
 
 
-def render(report: Report, verbose: bool = False, illustrated: bool = True) -> Iterator[str]:
+def printed_in_full(report: Report, verbose: bool) -> list[Result]:
+    """The failures whose evidence it will print, if they have any."""
+    blocks = _blocks(report.bad, merges_archs=not verbose)
+    if verbose or len(blocks) <= _MOST_IN_FULL:
+        return [r for block in blocks for r in block if r.function is block[0].function]
+    return [group.worst for group in _most_telling(grouped(report.bad))[:_MOST_ILLUSTRATED]]
+
+
+def render(report: Report, verbose: bool = False) -> Iterator[str]:
     lines = [
-        *_capped([*_passes(report, verbose)], verbose, 10 * _MOST_LINES),
+        *_capped([*_probe_passes(report, verbose), *_passes(report)], verbose, 10 * _MOST_LINES),
         *_capped([*_waived(report)], verbose),
         *_capped([f"SKIP {printable(line)}" for line in skips(report)], verbose),
     ]
     yield from lines
-    if lines and any(result.is_bad for result in report.results):
+    if lines and report.bad:
         yield ""
-    yield from failures(
-        [result for result in report.results if result.is_bad], verbose, illustrated
-    )
+    yield from failures(report.bad, verbose)
     yield from _capped([printable(line) for line in first_breaks(report)], verbose)
     yield from _capped([f"warning: {printable(warning)}" for warning in report.warnings], verbose)
     yield summary(report)
@@ -53,10 +56,8 @@ def render(report: Report, verbose: bool = False, illustrated: bool = True) -> I
 def _capped(lines: list[str], verbose: bool, most: int = _MOST_LINES) -> list[str]:
     if verbose or len(lines) <= most:
         return lines
-    return [
-        *lines[:most],
-        f"... and {plural(len(lines) - most, 'more line')}; --verbose prints them",
-    ]
+    rest = plural(len(lines) - most, "more line")
+    return [*lines[:most], f"... and {rest}; --verbose prints them"]
 
 
 def _indented(text: str, indent: str = "  ") -> Iterator[str]:
@@ -69,80 +70,79 @@ def _archs(results: Sequence[Result]) -> str:
     return " ".join(map(str, sorted({result.arch for result in results if result.arch})))
 
 
-def _passes(report: Report, verbose: bool) -> Iterator[str]:
-    """A probe gets its rules and the archs where each holds; a rule on a binary gets a count."""
+def _probe_passes(report: Report, verbose: bool) -> Iterator[str]:
+    """A probe gets its rules, and the archs where each holds. Many probes get a count."""
     probes: dict[tuple[str, str], dict[str, list[Result]]] = {}
-    rules: dict[tuple[str, str], list[Result]] = {}
     for result in report.results:
-        if result.status == PASS and result.location and not result.location.file.endswith(".toml"):
-            own = probes.setdefault((result.target, result.kernel or ""), {})
-            own.setdefault(result.rule, []).append(result)
-        elif result.status == PASS:
-            rules.setdefault((result.target, result.rule), []).append(result)
+        if result.status is PASS and result.origin.asker is Asker.DIRECTIVE:
+            claims = probes.setdefault((result.target, result.kernel or ""), {})
+            claims.setdefault(result.claim.text, []).append(result)
+    if not probes:
+        return
     is_brief = len(probes) > _MOST_LINES and not verbose
-    failing = {(result.target, result.kernel or "") for result in report.results if result.is_bad}
-    files = Counter(target for target, _ in probes.keys() | failing)
-    whole = Counter(target for target, _ in probes.keys() - failing)
+    failing = {(result.target, result.kernel or "") for result in report.bad}
+    in_file = Counter(target for target, _ in probes.keys() | failing)
+    passing = Counter(target for target, _ in probes.keys() - failing)
+
     previous = None
-    for (target, kernel), own in sorted(probes.items(), key=lambda item: _first_line(item[1])):
+    for (target, kernel), claims in sorted(probes.items(), key=lambda item: _first_line(item[1])):
+        steps = [(r.claim, r) for same in claims.values() for r in same if not r.rule]
         if not is_brief:
-            rest = "  (apart from what fails below)" * ((target, kernel) in failing)
+            rest = "  (apart from what fails below)" if (target, kernel) in failing else ""
             yield printable(f"PASS {target}  {shorten(kernel)}{rest}")
-        elif target != previous:
-            some = f"{whole[target]} of " * (whole[target] < files[target])
-            yield printable(f"PASS {target}  {some}{plural(files[target], 'probe')}")
+            rules = [(printable(text), _archs(rs)) for text, rs in claims.items() if rs[0].rule]
+            yield from (f"  {line}" for line in table(rules))
+            yield from (line for _, result in steps for line in _indented(statement(result)))
+            continue
+        if target != previous:
+            some = f"{passing[target]} of " if passing[target] < in_file[target] else ""
+            yield printable(f"PASS {target}  {some}{plural(in_file[target], 'probe')}")
         previous = target
-        static = [
-            (printable(rule), _archs(results)) for rule, results in own.items() if results[0].claim
-        ]
-        yield from (f"  {line}" for line in table(static) if not is_brief)
-        for result in (r for results in own.values() for r in results if not r.claim):
-            if not is_brief:
-                yield from _indented(statement(result))
-            elif result.message and not result.rule.lower().startswith("equals"):
+        for step, result in steps:
+            if result.message and isinstance(step, GpuStep) and step.verb != "equals":
                 yield from _indented(f"{shorten(kernel)}  {statement(result)}")
-    for (target, rule), results in rules.items():
-        what = "nothing got worse" if rule == BASELINE else rule
-        yield printable(
-            f"PASS {target}  {what}  {plural(len(results), 'function')}  {_archs(results)}"
-        )
 
 
-def _first_line(rules: Mapping[str, Sequence[Result]]) -> tuple[str, int]:
-    return min(result.location or ("", 0) for results in rules.values() for result in results)
+def _passes(report: Report) -> Iterator[str]:
+    """Any other rule gets a count."""
+    passes: dict[tuple[str, str], list[Result]] = {}
+    for result in report.results:
+        if result.status is PASS and result.origin.asker is not Asker.DIRECTIVE:
+            what = "nothing got worse" if result.claim is Topic.BASELINE else result.claim.text
+            passes.setdefault((result.target, what), []).append(result)
+    for (target, what), results in passes.items():
+        count = plural(len(results), "function")
+        yield printable(f"PASS {target}  {what}  {count}  {_archs(results)}")
+
+
+def _first_line(claims: Mapping[str, Sequence[Result]]) -> tuple[str, int]:
+    return min(r.origin.location or ("", 0) for results in claims.values() for r in results)
 
 
 def _waived(report: Report) -> Iterator[str]:
-    counts = Counter((r.target, r.rule, r.why) for r in report.results if r.status == WAIVED)
+    counts = Counter((r.target, r.claim.text, r.why) for r in report.results if r.status is WAIVED)
     for (target, rule, why), count in counts.items():
         yield printable(f"WAIVED {target}  {rule}  ({count:,}): {why}")
 
 
-def failures(
-    bad: Sequence[Result], verbose: bool = False, illustrated: bool = True
-) -> Iterator[str]:
+def failures(bad: Sequence[Result], verbose: bool = False) -> Iterator[str]:
     blocks = _blocks(bad, merges_archs=not verbose)
     if verbose or len(blocks) <= _MOST_IN_FULL:
-        firsts = [r for own in blocks for r in own if r.function is own[0].function]
-        evidence = gather_evidence(firsts) if illustrated else {}
-        for own in sorted(blocks, key=lambda own: min(map(severity, own))):
-            yield from _function(own, evidence)
+        for block in sorted(blocks, key=lambda block: min(map(severity, block))):
+            yield from _function(block)
         return
+
     groups = grouped(bad)
     shown = _most_telling(groups)
-    evidence = gather_evidence([g.worst for g in shown[:_MOST_ILLUSTRATED]]) if illustrated else {}
     for group in shown:
-        yield from _group(group, evidence)
+        yield from _group(group)
     if hidden := len(bad) - sum(len(group.results) for group in shown):
-        yield (
-            f"... and {hidden:,} more in {plural(len(groups) - len(shown), 'group')}; --format "
-            "json lists all."
-        )
-        totals = Counter(printable(result.rule) for result in bad).most_common(_MOST_LINES)
-        yield from (
-            f"  {line}" for line in table([(f"{n:,}", rule) for rule, n in totals], right=[0])
-        )
-        if any(result.claim for result in bad):
+        rest = plural(len(groups) - len(shown), "group")
+        yield f"... and {hidden:,} more in {rest}; --format json lists all."
+        totals = Counter(printable(result.claim.text) for result in bad).most_common(_MOST_LINES)
+        rows = [(f"{count:,}", rule) for rule, count in totals]
+        yield from (f"  {line}" for line in table(rows, right=[0]))
+        if any(result.rule for result in bad):
             yield (
                 "To accept today's failures and gate only what gets worse: sassprobe baseline "
                 "--help"
@@ -154,14 +154,15 @@ def _blocks(bad: Sequence[Result], merges_archs: bool) -> list[list[Result]]:
     """A block for each function; archs that fail in the same words can share one."""
     functions: dict[object, list[Result]] = {}
     for result in bad:
-        key = result.function or (result.target, result.kernel, result.location, result.message)
+        key = result.function or (result.target, result.kernel, result.origin, result.message)
         functions.setdefault((key, result.toolkit), []).append(result)
     blocks: dict[object, list[Result]] = {}
-    for alike, own in functions.items():
-        if merges_archs and (function := own[0].function):
-            said = tuple((result.rule, result.found, result.message) for result in own)
-            alike = own[0].target, function.part, function.symbol, own[0].toolkit, said
-        blocks.setdefault(alike, []).extend(own)
+    for alike, results in functions.items():
+        first = results[0]
+        if merges_archs and first.function:
+            said = tuple((result.claim.text, result.found, result.message) for result in results)
+            alike = first.target, first.function.part, first.function.symbol, first.toolkit, said
+        blocks.setdefault(alike, []).extend(results)
     return list(blocks.values())
 
 
@@ -170,18 +171,19 @@ def _most_telling(groups: Sequence[Group]) -> list[Group]:
     turns: Counter[str] = Counter()
     ranked = []
     for position, group in enumerate(groups):
-        turns[group.worst.rule] += 1
-        ranked.append((turns[group.worst.rule], position))
+        turns[group.worst.claim.text] += 1
+        ranked.append((turns[group.worst.claim.text], position))
     return [groups[position] for position in sorted(p for _, p in sorted(ranked)[:_MOST_GROUPS])]
 
 
 def _header(result: Result, about: str) -> str:
     function, where = result.function, place(result)
-    where = where if where and not where.file.endswith(".toml") else None
+    if result.origin.asker is Asker.GATE and not (function and function.source):
+        where = None  # the footer names the gate
     part = f" ({function.part})" if function and function.part else ""
     is_elsewhere = where and os.path.abspath(where.file) != os.path.abspath(result.target)
     parts = [
-        f"{result.status.upper()} {result.target + part if is_elsewhere or not where else where}",
+        f"{result.status.name} {result.target + part if is_elsewhere or not where else where}",
         about,
         f"CUDA {result.cuda}" if result.cuda else "",
         f"({where})" if is_elsewhere else "",
@@ -189,56 +191,50 @@ def _header(result: Result, about: str) -> str:
     return printable("  ".join(filter(None, parts)))
 
 
-def _function(results: Sequence[Result], evidence: Mapping[Result, Evidence]) -> Iterator[str]:
-    first = min(results, key=lambda result: result.status == FAIL)
+def _function(results: Sequence[Result]) -> Iterator[str]:
+    first = min(results, key=lambda result: result.status is FAIL)
     yield _header(first, Group(list(results)).title)
     said: set[str] = set()
     for result in results:
         if statement(result) not in said:
             said.add(statement(result))
-            yield from _detail(result, evidence.get(result))
+            yield from _detail(result)
     yield from _footer(results)
 
 
-def _group(group: Group, evidence: Mapping[Result, Evidence]) -> Iterator[str]:
+def _group(group: Group) -> Iterator[str]:
     worst = group.worst
     yield _header(worst, group.title)
     if len(group.results) > 1 and worst.kernel:
         yield f"  the worst of {len(group.results):,}: {subject(worst)}"
-    yield from _detail(worst, evidence.get(worst))
-    yield from _footer([worst], with_command=worst in evidence or len(worst.kernel or "") < 80)
+    yield from _detail(worst)
+    yield from _footer([worst], with_command=bool(worst.evidence) or len(worst.kernel or "") < 80)
 
 
-def _detail(result: Result, evidence: Evidence | None) -> Iterator[str]:
-    yield from _indented(statement(result, evidence.remark if evidence else ""))
-    instructions = evidence.instructions if evidence else ()
-    yield from (f"    {line}" for line in _instruction_lines(instructions[:_MOST_INSTRUCTIONS]))
-    if len(instructions) > _MOST_INSTRUCTIONS:
-        yield f"    ... and {len(instructions) - _MOST_INSTRUCTIONS:,} more"
+def _detail(result: Result) -> Iterator[str]:
+    remark, lines = result.evidence or ("", ())
+    yield from _indented(statement(result, remark))
+    yield from (f"    {line}" for line in table(list(map(_row, lines[:_MOST_INSTRUCTIONS]))))
+    if len(lines) > _MOST_INSTRUCTIONS:
+        yield f"    ... and {len(lines) - _MOST_INSTRUCTIONS:,} more"
 
 
-def _instruction_lines(instructions: Sequence[Instruction]) -> list[str]:
-    rows, previous = [], None
-    for instruction in instructions:
-        source = instruction.source
-        where = f"{os.path.basename(source.file)}:{source.line}" if source else ""
-        text = source_text(source) if source and source != previous else ""
-        text = text if len(text) <= 60 else f"{text[:56]} ..."
-        rows.append(
-            (f"{instruction.address:#06x}", printable(str(instruction)), printable(where), text)
-        )
-        previous = source
-    return table(rows)
+def _row(line: Quoted) -> list[str]:
+    instruction, text = line.instruction, line.source_text
+    source = instruction.source
+    where = f"{os.path.basename(source.file)}:{source.line}" if source else ""
+    text = text if len(text) <= 60 else f"{text[:56]} ..."
+    return [f"{instruction.address:#06x}", *map(printable, (str(instruction), where, text))]
 
 
 def _footer(results: Sequence[Result], with_command: bool = True) -> Iterator[str]:
     first = results[0]
     for note in first.function.notes if first.function else ():
         yield f"  ptxas {printable(note)}"
-    gates = {r.location: r.why for r in results if r.location and r.location.file.endswith(".toml")}
-    for location, why in gates.items():
-        where = f"{display_path(location.file)}:{location.line}"
-        yield printable(f"  why: {why} ({where})" if why else f"  gate: {where}")
+    for asker, location, why in dict.fromkeys(result.origin for result in results):
+        if asker is Asker.GATE and location:
+            where = f"{display_path(location.file)}:{location.line}"
+            yield printable(f"  why: {why} ({where})" if why else f"  gate: {where}")
     if first.function and with_command and os.path.exists(first.target):
         yield f"  see it: {show_command(first)}"
     yield ""

@@ -7,7 +7,7 @@ from dataclasses import asdict
 from typing import Any
 
 from sassprobe.measure.bench import Bench, Measurement
-from sassprobe.measure.gpu_steps import describe_extras
+from sassprobe.measure.generation import describe_extras
 from sassprobe.report.common import printable, table
 from sassprobe.sass.names import shorten
 

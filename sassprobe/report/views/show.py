@@ -5,16 +5,13 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator, Sequence
 from functools import cache
-from typing import Any, NamedTuple
+from typing import Any
 
-from sassprobe.analysis.flow import Region
-from sassprobe.errors import InputError
-from sassprobe.load.survey import Overview
-from sassprobe.report.common import plural, printable, source_text, table
-from sassprobe.rules.evaluate import loops
+from sassprobe.load.listings import Listing, Overview
+from sassprobe.report.common import plural, printable, table
 from sassprobe.rules.pattern import Pattern
-from sassprobe.sass.function import METRICS, Function, ListedCode
-from sassprobe.sass.instruction import Instruction, Mnemonic
+from sassprobe.sass.function import METRICS
+from sassprobe.sass.instruction import Mnemonic
 from sassprobe.sass.names import shorten, signature
 
 # An instruction counts in the first that it is in.
@@ -66,9 +63,8 @@ def render_table(overviews: Sequence[Overview]) -> Iterator[str]:
         targets.setdefault(overview.target, []).append(overview)
     for target, own in targets.items():
         versions = ", ".join(map(str, sorted({o.function.cuda for o in own if o.function.cuda})))
-        yield printable(
-            f"{target}  {plural(len(own), 'function')}" + f"  CUDA {versions}" * bool(versions)
-        )
+        cuda = f"  CUDA {versions}" if versions else ""
+        yield printable(f"{target}  {plural(len(own), 'function')}{cuda}")
         rows = [["kernel", "arch", *METRICS, "mix"]]
         for overview in own:
             name, arch = printable(shorten(overview.function.name, 60)), str(overview.function.arch)
@@ -76,56 +72,43 @@ def render_table(overviews: Sequence[Overview]) -> Iterator[str]:
         yield from (f"  {line}" for line in table(rows, right=range(2, 2 + len(METRICS))))
 
 
-class ListedLine(NamedTuple):
-    instruction: Instruction
-    in_loop: bool | None  # None where the control flow is not known
-    beside: str  # its source, where that differs from the previous instruction's
-
-
-def listed_lines(function: Function) -> list[ListedLine]:
-    listing = function.code.listing()
-    try:
-        in_loop: Region | None = loops(ListedCode(listing, padded=False))
-    except InputError:
-        in_loop = None
-    lines, previous = [], None
-    for instruction in listing:
-        source, beside = instruction.source, ""
+def beside(listing: Listing) -> Iterator[str]:
+    """Each instruction's source, where that differs from the previous one's."""
+    previous = None
+    for instruction, text in listing.lines:
+        source = instruction.source
         if source and source != previous:
-            beside = f"{os.path.basename(source.file)}:{source.line}  {source_text(source)[:100]}"
+            yield f"{os.path.basename(source.file)}:{source.line}  {text[:100]}"
+        else:
+            yield ""
         previous = source
-        lines.append(
-            ListedLine(instruction, in_loop(instruction.address) if in_loop else None, beside)
-        )
-    return lines
 
 
 def render_listing(overview: Overview) -> Iterator[str]:
-    function, listing = overview.function, overview.function.code.listing()
+    assert overview.listing
+    function, in_loop = overview.function, overview.listing.in_loop
+    listing = [line.instruction for line in overview.listing.lines]
     where = f"{overview.target} ({function.part})" if function.part else overview.target
     cuda = f"  CUDA {function.cuda}" if function.cuda else ""
     yield printable(f"{signature(function.symbol)}  {function.arch}{cuda}  {where}")
     yield "  " + ", ".join(f"{name} {_figure(value)}" for name, value in overview.metrics.items())
     yield from (f"  ptxas {printable(note)}" for note in function.notes)
-    lines = listed_lines(function)
-    if any(line.in_loop is None for line in lines):
+    if in_loop is None:
         yield "  loops are not marked: this listing lacks the targets of its indirect branches"
-    elif any(line.in_loop for line in lines):
+    elif in_loop:
         yield "  | marks the instructions that are in a loop"
     entries = {i.targets[0]: i.callees[0] for i in listing if i.targets and i.callees}
     width = min(max((len(str(i)) for i in listing), default=0), _WIDEST_INSTRUCTION)
-    for instruction, in_loop, beside in lines:
+    for instruction, source in zip(listing, beside(overview.listing), strict=True):
         if instruction.address in entries:
             yield printable(f"{signature(entries[instruction.address])}:")
-        line = (
-            f"  {instruction.address:#06x} {'|' if in_loop else ' '} {instruction!s:{width}}  "
-            f"{beside}"
-        )
+        mark = "|" if in_loop and instruction.address in in_loop else " "
+        line = f"  {instruction.address:#06x} {mark} {instruction!s:{width}}  {source}"
         yield printable(line.rstrip())
     yield ""
 
 
-def function_object(overview: Overview, with_listing: bool) -> dict[str, Any]:
+def function_object(overview: Overview) -> dict[str, Any]:
     function = overview.function
     opcodes: dict[str, int] = {}
     for mnemonic, count in sorted(overview.census.items()):
@@ -141,9 +124,9 @@ def function_object(overview: Overview, with_listing: bool) -> dict[str, Any]:
         "mix": mix(overview),
         "opcodes": opcodes,
     }
-    if with_listing:
+    if overview.listing:
         entry["listing"] = [
             {"address": i.address, "text": str(i), "source": str(i.source) if i.source else None}
-            for i in function.code.listing()
+            for i, _ in overview.listing.lines
         ]
     return entry

@@ -1,0 +1,24 @@
+"""Running the catalogue's kernels that measure peak rates."""
+
+from __future__ import annotations
+
+from sassprobe.catalogue.index import catalogue_folder
+from sassprobe.gate.check import check
+from sassprobe.gate.config import Config
+from sassprobe.gate.plan import plan_check
+from sassprobe.gpu.client import Gpu
+from sassprobe.load.places import Place
+from sassprobe.load.reading import Progress
+from sassprobe.load.selection import Selection
+from sassprobe.measure.bench import native_archs, require_device
+from sassprobe.measure.gpu_steps import GpuMode
+from sassprobe.measure.peak import Peaks, peaks_of
+from sassprobe.toolkit.discover import Toolkit
+
+
+def measure_peaks(toolkit: Toolkit, progress: Progress) -> Peaks:
+    with Gpu(toolkit) as gpu:
+        device = require_device(gpu)
+    selection = Selection((Place(catalogue_folder() / "peak"),), native_archs(device, toolkit))
+    report = check(plan_check(selection, Config()), [toolkit], GpuMode.REQUIRE, progress)
+    return peaks_of(device, report)

@@ -1,0 +1,80 @@
+"""Cutting a project's gates down to what a command line names."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+from sassprobe.errors import SassprobeError
+from sassprobe.gate.config import Config, Gate
+from sassprobe.load.places import Place, PlaceIndex
+from sassprobe.load.selection import Selection
+from sassprobe.load.targets import Found, Kind, Target, TargetFile, expand
+from sassprobe.probe.sources import mentions_directives
+
+
+class Narrowed(NamedTuple):
+    gate: Gate
+    is_partial: bool = False  # it lost some of its targets, so its kernels may be elsewhere
+
+
+def with_defaults(gate: Gate, selection: Selection, config: Config) -> Gate | None:
+    """None if `--arch` leaves it no arch."""
+    archs = selection.archs or gate.archs or config.archs
+    if selection.archs and gate.archs:
+        archs = selection.archs & gate.archs
+        if not archs.ranges:
+            return None
+    return replace(gate, archs=archs, flags=(*config.flags, *gate.flags, *selection.flags))
+
+
+def gates_for(targets: Sequence[Target], gates: Sequence[Gate]) -> list[Narrowed]:
+    """Each gate's part of these targets, and a gate without rules for what none takes in."""
+    places = [(gate, t) for gate in gates for t in gate.targets if isinstance(t, Place)]
+    gated = PlaceIndex((place, (gate, place)) for gate, place in places)
+    named = PlaceIndex((target, target) for target in targets if isinstance(target, Place))
+
+    same = set(targets)
+    parts: dict[Gate, dict[Target, None]] = {gate: {} for gate in gates}
+    covered: set[Target] = set()
+    whole: set[Place] = set()
+    for gate, place in places:
+        if holders := [place] if place in same else named.lookup(place.base):
+            parts[gate][place] = None
+            covered.update(holders)
+            whole.add(place)
+
+    ungated: list[Target] = []
+    for target in targets:
+        probes = []
+        for file in _files(target) if places else ():
+            takers = gated.lookup(file.path)
+            for gate, place in takers:
+                covered.add(target)
+                if place not in whole:
+                    parts[gate][file] = None
+            if not takers and file.kind is Kind.SOURCE and mentions_directives(file.path):
+                probes.append(file)
+        ungated += probes if target in covered else [target]
+
+    narrowed = [
+        Narrowed(replace(gate, targets=tuple(part)), is_partial=set(part) != set(gate.targets))
+        for gate, part in parts.items()
+        if part
+    ]
+    return [*narrowed, Narrowed(Gate(tuple(ungated)))] if ungated else narrowed
+
+
+def _files(target: Target) -> Iterator[TargetFile]:
+    try:
+        yield from expand(target, only_probes=False)
+    except SassprobeError:
+        return  # whichever gate gets this target will meet the same error, and report it
+
+
+def is_wanted(file: TargetFile, only_probes: bool) -> bool:
+    """Whether a gate needs a file that narrowing found for it, as `expand` would decide."""
+    if not only_probes or file.found is Found.BY_NAME:
+        return True
+    return file.kind is Kind.SOURCE and mentions_directives(file.path)

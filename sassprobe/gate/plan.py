@@ -1,0 +1,215 @@
+"""From what a user typed, and the project's configuration, to the list of what is asked."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cache, cached_property
+from pathlib import Path
+
+from sassprobe._files import display_path
+from sassprobe.compare.baseline_file import Baseline, read_baseline
+from sassprobe.errors import InputError, SassprobeError
+from sassprobe.gate.config import CONFIG_NAME, Config, Gate
+from sassprobe.gate.narrowing import Narrowed, gates_for, is_wanted, with_defaults
+from sassprobe.isa.arch import ArchSet
+from sassprobe.load.places import Place, PlaceIndex
+from sassprobe.load.reading import Request
+from sassprobe.load.selection import Selection
+from sassprobe.load.targets import TargetFile, expand
+from sassprobe.probe.directives import Directive
+from sassprobe.results import Asker, Result
+from sassprobe.rules.grammar import Rule, parse_rule
+from sassprobe.rules.steps import GpuStep
+from sassprobe.sass.names import KernelFilter
+
+
+def every_directive(_directive: Directive) -> bool:
+    return True
+
+
+def no_directive(_directive: Directive) -> bool:
+    return False
+
+
+def all_but_gpu_steps(directive: Directive) -> bool:
+    return not isinstance(directive.claim, GpuStep)
+
+
+@dataclass(frozen=True, eq=False)
+class Duty:
+    """A gate, and the files of each of its targets."""
+
+    gate: Gate
+    targets: dict[str, list[tuple[TargetFile, Request]]]  # by label
+    is_partial: bool
+    is_profiled: bool  # whether a baseline takes in its functions
+
+    @cached_property
+    def requests(self) -> list[Request]:
+        return list(dict.fromkeys(r for files in self.targets.values() for _, r in files))
+
+
+@dataclass(frozen=True)
+class Plan:
+    duties: Sequence[Duty]
+    refusals: Sequence[Result]  # of the targets that are not there
+    narrowing: Selection  # what the user named, without the project's defaults
+    config: Config
+    baseline: Baseline | None = None
+    follows: Callable[[Directive], bool] = every_directive
+    share: ArchSet | None = None  # the archs that this process examines, if others take the rest
+
+    @cached_property
+    def duties_of(self) -> dict[Request, list[Duty]]:
+        duties: dict[Request, list[Duty]] = {}
+        for duty in self.duties:
+            for request in duty.requests:
+                duties.setdefault(request, []).append(duty)
+        return duties
+
+    @cached_property
+    def is_whole_project(self) -> bool:
+        narrowing = self.narrowing
+        if narrowing.targets or narrowing.archs or narrowing.kernels:
+            return False
+        origins = [duty.gate.origin for duty in self.duties]
+        return origins == [gate.origin for gate in self.config.gates] and not self.share
+
+    def expects(self, path: str) -> bool:
+        """Whether this run should meet a file, which need not exist."""
+        if self.is_whole_project:
+            return True
+        is_named = not self.narrowing.targets or bool(self._named.lookup(path))
+        return is_named and bool(self._gated.lookup(path))
+
+    @cached_property
+    def _named(self) -> PlaceIndex[Place]:
+        return PlaceIndex((place, place) for place in self.narrowing.places)
+
+    @cached_property
+    def _gated(self) -> PlaceIndex[Place]:
+        origins = {duty.gate.origin for duty in self.duties}
+        gates = [gate for gate in self.config.gates if gate.origin in origins]
+        gates += (duty.gate for duty in self.duties)
+        return PlaceIndex((t, t) for gate in gates for t in gate.targets if isinstance(t, Place))
+
+
+def choose_gates(selection: Selection, config: Config, rules: Sequence[str] = ()) -> list[Narrowed]:
+    """Rules that are given replace the project's gates. Otherwise those apply to their targets."""
+    parsed: tuple[Rule, ...] = tuple(parse_rule(rule, config.opcodes) for rule in rules)
+    if not selection.targets and not config.gates:
+        raise InputError(
+            f"nothing to check: {_lack(config)}; name a target, or run `sassprobe init TARGET`"
+        )
+    if parsed:
+        targets = selection.targets or [target for gate in config.gates for target in gate.targets]
+        chosen = [Narrowed(Gate(tuple(dict.fromkeys(targets)), parsed))]
+    elif selection.targets:
+        chosen = gates_for(selection.targets, config.gates)
+    else:
+        chosen = [Narrowed(gate) for gate in config.gates]
+    return [
+        Narrowed(completed, is_partial)
+        for gate, is_partial in chosen
+        if (completed := with_defaults(gate, selection, config))
+    ]
+
+
+def _lack(config: Config) -> str:
+    if config.path is None:
+        return f"there is no {CONFIG_NAME}"
+    table = "tool.sassprobe.gate" if config.path.name == "pyproject.toml" else "gate"
+    return f"{display_path(config.path)} has no [[{table}]]"
+
+
+def plan_check(
+    selection: Selection, config: Config, rules: Sequence[str] = (), baseline: Path | None = None
+) -> Plan:
+    gates = _some(choose_gates(selection, config, rules), selection)
+    return plan_gates(gates, selection, config, baseline)
+
+
+def plan_gates(
+    gates: Sequence[Narrowed],
+    selection: Selection,
+    config: Config,
+    baseline: Path | None = None,
+    share: ArchSet | None = None,
+) -> Plan:
+    """A baseline that is given holds for every gate, and the project's for the project's own."""
+
+    def is_profiled(gate: Gate) -> bool:
+        return bool(baseline or (config.baseline and gate.origin.asker is Asker.GATE))
+
+    duties, refusals = _duties(gates, selection, is_profiled, share)
+    path = baseline or config.baseline
+    recorded = read_baseline(path) if path and any(duty.is_profiled for duty in duties) else None
+    return Plan(duties, refusals, selection, config, recorded, share=share)
+
+
+def plan_recording(selection: Selection, config: Config, rules: Sequence[str] = ()) -> Plan:
+    gates = _some(choose_gates(selection, config, rules), selection)
+    duties, refusals = _duties(gates, selection, lambda _gate: True, share=None)
+    return Plan(duties, refusals, selection, config, follows=all_but_gpu_steps)
+
+
+def _some(gates: list[Narrowed], selection: Selection) -> list[Narrowed]:
+    if not gates:
+        raise InputError(f"nothing to check: no gate is for {selection.archs}")
+    return gates
+
+
+def _duties(
+    gates: Sequence[Narrowed],
+    selection: Selection,
+    is_profiled: Callable[[Gate], bool],
+    share: ArchSet | None,
+) -> tuple[list[Duty], list[Result]]:
+    """Gates that read a file in the same way share one request for it."""
+
+    def only_probes(gate: Gate) -> bool:
+        return not gate.rules and not is_profiled(gate)
+
+    def way(file: TargetFile, gate: Gate) -> object:
+        return file.identity, gate.archs, gate.flags
+
+    files_of = cache(expand)
+    refusals = []
+    found: dict[Gate, dict[str, list[TargetFile]]] = {gate: {} for gate, _ in gates}
+    readers: dict[object, tuple[TargetFile, dict[Gate, None]]] = {}
+    for gate, targets in found.items():
+        for target in gate.targets:
+            try:
+                if isinstance(target, Place) or is_wanted(target, only_probes(gate)):
+                    targets[target.label] = files_of(target, only_probes(gate))
+            except SassprobeError as error:
+                refusals.append(Result.of_error(target.label, error))
+        for file in (file for files in targets.values() for file in files):
+            readers.setdefault(way(file, gate), (file, {}))[1][gate] = None
+
+    requests = {}
+    for key, (file, sharing) in readers.items():
+        first = next(iter(sharing))
+        globs = tuple(glob for gate in sharing for glob in gate.kernels.globs)
+        kernels = selection.kernels
+        if not kernels and all(gate.kernels for gate in sharing):
+            kernels = KernelFilter(globs)
+        requests[key] = Request(
+            file,
+            first.archs,
+            first.flags,
+            kernels,
+            named=selection.kernels.globs or globs,
+            only_probes=all(map(only_probes, sharing)),
+            share=share,
+        )
+
+    duties = []
+    for gate, is_partial in gates:
+        targets_read = {
+            label: [(file, requests[way(file, gate)]) for file in files]
+            for label, files in found[gate].items()
+        }
+        duties.append(Duty(gate, targets_read, is_partial, is_profiled(gate)))
+    return duties, refusals

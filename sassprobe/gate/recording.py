@@ -1,0 +1,53 @@
+"""`baseline`: writing down today's code, or the part of it that was named."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from sassprobe.compare.baseline import keep_the_rest, record
+from sassprobe.compare.baseline_file import read_baseline, write_baseline
+from sassprobe.errors import InputError
+from sassprobe.gate.check import conclude, run
+from sassprobe.gate.plan import Plan
+from sassprobe.isa.arch import Arch
+from sassprobe.load.places import Place, PlaceIndex
+from sassprobe.load.reading import Progress
+from sassprobe.measure.gpu_steps import GpuMode
+from sassprobe.results import FAIL, Report
+from sassprobe.toolkit.discover import Toolkit
+
+
+class Recorded(NamedTuple):
+    problems: Report
+    functions: int = 0  # none if nothing was written
+    accepted: int = 0
+    kept: int = 0
+    dropped: int = 0
+
+
+def record_baseline(plan: Plan, path: Path, toolkit: Toolkit, progress: Progress) -> Recorded:
+    report, observations = run(plan, toolkit, GpuMode.OFF, progress)
+    report = conclude(report, plan)
+    about_input = (r for r in report.results if r.is_bad or not r.kernel)
+    problems = Report([result for result in about_input if result.status is not FAIL])
+    if problems.bad or not observations:
+        return Recorded(problems)
+
+    named = PlaceIndex((place, place) for place in plan.narrowing.places)
+    targets = (target for gate in plan.config.gates for target in gate.targets)
+    gated = PlaceIndex((target, target) for target in targets if isinstance(target, Place))
+
+    def was_narrowed_away(file: str, name: str, arch: Arch) -> bool:
+        is_named, is_gated = bool(named.lookup(file)), bool(gated.lookup(file))
+        if plan.narrowing.targets and not is_named:
+            return is_gated
+        return (is_named or is_gated) and not plan.narrowing.takes(name, arch)
+
+    recorded, kept, dropped = record(observations), 0, 0
+    with suppress(InputError):  # writing it again is the cure for a damaged one
+        old = read_baseline(path) if path.is_file() else {}
+        kept, dropped = keep_the_rest(recorded, old, was_narrowed_away)
+    write_baseline(recorded, path)
+    return Recorded(problems, len(observations), report.counts[FAIL], kept, dropped)

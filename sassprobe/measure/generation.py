@@ -1,0 +1,122 @@
+"""Generating the kernels that a GPU job needs, and checking their SASS. This needs no GPU."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import TypeVar
+
+from sassprobe.binary.containers import Image
+from sassprobe.binary.scan import Demand, scan
+from sassprobe.errors import InputError, SassprobeError
+from sassprobe.gpu import jobs
+from sassprobe.isa.opcodes import EVERYTHING
+from sassprobe.load.reading import Progress
+from sassprobe.probe.build import Build
+from sassprobe.probe.harness import Harness, Subject, audit_loop, describing_kernel
+from sassprobe.sass.function import Function
+from sassprobe.toolkit.discover import Toolkit
+from sassprobe.toolkit.process import in_parallel
+
+_Prepared = TypeVar("_Prepared")
+
+
+@dataclass(frozen=True)
+class Generated:
+    cubin: bytes
+    kernels: Mapping[str, Function]
+
+
+# Adds its kernels to a harness, and returns what to do once they are compiled.
+Order = Callable[[Harness], Callable[[Generated], _Prepared]]
+
+
+def generate(
+    orders: Sequence[tuple[Build, Order[_Prepared]]], toolkit: Toolkit, progress: Progress
+) -> list[_Prepared | SassprobeError]:
+    """A file's orders share one compilation. If one spoils it, each is tried apart."""
+    outcomes: dict[int, _Prepared | SassprobeError] = {}
+    for together in (True, False):
+        shared: dict[Build, Harness] = {}
+        placed = {}
+        for number, (build, order) in enumerate(orders):
+            if number in outcomes:
+                continue
+            harness = shared.setdefault(build, Harness(build)) if together else Harness(build)
+            try:
+                placed[number] = harness, order(harness)
+            except SassprobeError as error:
+                outcomes[number] = error
+        harnesses = list(dict.fromkeys(harness for harness, _ in placed.values()))
+        compiled = _compile(harnesses, toolkit, progress)
+        for number, (harness, finish) in placed.items():
+            generated = compiled[harness]
+            if isinstance(generated, Generated):
+                try:
+                    outcomes[number] = finish(generated)
+                except SassprobeError as error:
+                    outcomes[number] = error
+            elif not together:
+                outcomes[number] = generated
+    return [outcomes[number] for number in range(len(orders))]
+
+
+def _compile(
+    harnesses: Sequence[Harness], toolkit: Toolkit, progress: Progress
+) -> dict[Harness, Generated | SassprobeError]:
+    def compile_one(harness: Harness) -> bytes | SassprobeError:
+        try:
+            return harness.compile(toolkit)
+        except SassprobeError as error:
+            return error
+
+    def is_checked(_image: Image, symbol: str) -> bool:
+        return symbol.startswith(("sassprobe_apply", "sassprobe_time"))
+
+    outcomes: dict[Harness, Generated | SassprobeError] = {}
+    owners: dict[Image, Harness] = {}
+    cubins = in_parallel(compile_one, harnesses, toolkit.jobs)
+    for done, (harness, cubin) in enumerate(zip(harnesses, cubins, strict=True), 1):
+        progress("generating kernels", done, len(harnesses))
+        if isinstance(cubin, bytes):
+            owners[Image.of_cubin(cubin)] = harness
+        else:
+            outcomes[harness] = cubin
+    for wave in scan(owners, toolkit, Demand(EVERYTHING), is_checked):
+        for image, functions, error in wave:
+            kernels = {function.symbol: function for function in functions}
+            outcomes[owners[image]] = error or Generated(image.read(), kernels)
+    return outcomes
+
+
+class Loops:
+    """The generated loops that time one function, of which the fastest sound one counts."""
+
+    def __init__(self, harness: Harness, subject: Subject, latency: bool) -> None:
+        self._subject, self._latency = subject, latency
+        self._describe = describing_kernel(harness.add_function(subject))
+        self._candidates = harness.add_loops(subject, latency)
+        self.extras: dict[str, dict[str, float]] = {}
+
+    def sound(self, generated: Generated) -> Iterator[jobs.Loop]:
+        """Raises at the end if none was."""
+        refusals = []
+        for loop in self._candidates:
+            try:
+                kernel = generated.kernels[loop.kernel]
+                self.extras[loop.kernel] = audit_loop(self._subject, loop, kernel)
+            except InputError as error:
+                refusals.append(error)
+            else:
+                yield jobs.Loop(self._describe, loop.kernel, loop.calls, self._latency)
+        if not self.extras:
+            raise InputError(f"no figure for {self._subject.function.name}: {refusals[0]}")
+
+    def best(self, timings: Mapping[str, jobs.Timing]) -> tuple[jobs.Timing, dict[str, float]]:
+        kernel = min(self.extras, key=lambda kernel: timings[kernel].cycles)
+        return timings[kernel], self.extras[kernel]
+
+
+def describe_extras(extras: Mapping[str, float]) -> str:
+    """Below a twentieth for each call there is only the loop's own counter and branch."""
+    return ", ".join(f"{n:g} {opcode}" for opcode, n in extras.items() if n >= 0.05)
