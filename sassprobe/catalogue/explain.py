@@ -19,8 +19,9 @@ from sassprobe.load.survey import as_it_is, survey
 from sassprobe.probe.harness import CONVENTION, INTERCHANGEABLE, STACK_POINTER, converged
 from sassprobe.sass.function import Code
 from sassprobe.sass.instruction import Instruction
-from sassprobe.toolkit.compile import CompileError, compile_source
+from sassprobe.toolkit.compile import compile_source
 from sassprobe.toolkit.discover import Toolkit
+from sassprobe.toolkit.nvcc import CompileError
 from sassprobe.toolkit.process import in_parallel, scratch
 
 _PATH = Path("/snippet.ptx")

@@ -13,6 +13,7 @@ _ARCH = re.compile(r"(?:(?:sm|compute)[_-]?)?(\d{2,3}|\d{1,2}\.\d)([a-z]?)", re.
 _RANGE_DASH = re.compile(r"(?<=[\da-z])(?<!sm)(?<!compute)-", re.I)
 _VERSION = re.compile(r"(\d{1,2})(?:\.(\d{1,3}|x))?", re.I | re.A)
 _OPEN_END = 10_000
+_TEGRA = frozenset({53, 62, 72, 87, 88, 101, 110})
 
 
 class Arch(NamedTuple):
@@ -40,7 +41,8 @@ class Arch(NamedTuple):
         )
 
     def runs_on(self, sm: int) -> bool:
-        if self.suffix == "a":
+        # The programming guide's binary compatibility holds neither among Tegra nor with it.
+        if self.suffix == "a" or not _TEGRA.isdisjoint((sm, self.number)):
             return sm == self.number
         return sm // 10 == self.number // 10 and sm >= self.number
 

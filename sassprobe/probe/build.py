@@ -20,8 +20,9 @@ from sassprobe.probe.directives import Probe, Source
 from sassprobe.sass.function import Function
 from sassprobe.sass.instruction import GENERATED, SourceLine
 from sassprobe.sass.names import base_name
-from sassprobe.toolkit.compile import Compiled, CompileError, compile_source, line_marker
+from sassprobe.toolkit.compile import compile_source
 from sassprobe.toolkit.discover import Toolkit
+from sassprobe.toolkit.nvcc import Compiled, CompileError, line_marker
 
 _UNBOX = Path(__file__).with_name("unbox.cuh")
 _TWIN = re.compile(r"9sassprobe4twin.*sassprobe_twin_(\d+)_")
@@ -93,7 +94,7 @@ def build(
     has_kernels = False
     if all_kernels or any(probe.declaration.kind != "device" for probe in source.probes):
         compiled = compile_source(toolkit, source.path, arch, result.flags)
-        entries = Cubin(compiled.cubin).functions()
+        entries = _functions(compiled, arch)
         owners = _owners(source, compiled, [entry for entry in entries if entry.is_kernel])
         alone = _owners(source, compiled, [entry for entry in entries if not entry.is_kernel])
         bound.update(owners.values())
@@ -124,6 +125,16 @@ def build(
             result.origins[Image.of_cubin(next(iter(origins.values())).compiled.cubin)] = origins
     result.missing = [probe for probe in source.probes if probe not in bound]
     return result
+
+
+def _functions(compiled: Compiled, arch: Arch) -> list[FunctionEntry]:
+    cubin = Cubin(compiled.cubin, "f" if arch.suffix == "f" else "")
+    if cubin.arch != arch:
+        raise InputError(
+            f"nvcc compiled it for {cubin.arch}, not for {arch}; take the other -arch out of the "
+            "flags, an options file, NVCC_APPEND_FLAGS or NVCC_PREPEND_FLAGS"
+        )
+    return cubin.functions()
 
 
 def _owners(
@@ -164,7 +175,7 @@ def _device_functions(toolkit: Toolkit, build: Build, wanted: Sequence[Probe]) -
         compiled = compile_source(
             toolkit, source.path, build.arch, flags, _kept(source, wanted, [])
         )
-    entries = Cubin(compiled.cubin).functions()
+    entries = _functions(compiled, build.arch)
     owners = _owners(source, compiled, [entry for entry in entries if not entry.is_kernel])
     origins = {s: Origin(s, owner, compiled) for s, owner in owners.items() if owner in wanted}
     for entry in entries:

@@ -46,7 +46,8 @@ class Probe:
 
     @property
     def name(self) -> str:
-        return "::".join((*self.declaration.scope, self.declaration.name or "?"))
+        declaration = self.declaration
+        return "::".join((*declaration.scope, *declaration.qualifiers, declaration.name or "?"))
 
 
 @dataclass(eq=False)
@@ -131,14 +132,15 @@ def _continues_a_directive(comment: str) -> bool:
 
 def _extend_to_specialisations(functions: Sequence[Probe]) -> None:
     """An explicit specialisation is held to its template's directives, unless it has its own."""
+    templates = [
+        f for f in functions if not (f.declaration.is_specialised or f.declaration.is_plain)
+    ]
     for function in functions:
-        if function.declaration.template == "<>" and not function.directives:
-            function.directives = [
-                directive
-                for other in functions
-                if other.declaration.template == "<...>" and other.name == function.name
-                for directive in other.directives
-            ]
+        if function.declaration.is_specialised and not function.directives:
+            same = [each for each in templates if each.name == function.name]
+            # A `using` may have brought the template's namespace in.
+            same = same or [each for each in templates if each.name.endswith(f"::{function.name}")]
+            function.directives = [directive for each in same for directive in each.directives]
 
 
 def _ptx_archs(text: str) -> ArchSet | None:

@@ -24,8 +24,9 @@ from sassprobe.rules.pattern import Pattern
 from sassprobe.sass.function import Code, Function
 from sassprobe.sass.instruction import GENERATED, Instruction, Mnemonic
 from sassprobe.sass.names import cxx_expression, parameter_list
-from sassprobe.toolkit.compile import CompileError, compile_source
+from sassprobe.toolkit.compile import compile_source
 from sassprobe.toolkit.discover import Toolkit
+from sassprobe.toolkit.nvcc import CompileError
 
 _HEADER = Path(__file__).with_name("harness.cuh")
 _FEEDS = range(6)  # see `step` in harness.cuh

@@ -28,6 +28,7 @@ _PTX_TOKEN = re.compile(
     re.S | re.X,
 )
 _NOT_A_NAME = re.compile(r"__\w+__|alignas|decltype|noexcept|throw|requires|explicit|sizeof")
+_NOT_A_SCOPE = {"void", "int", "float", "double", "unsigned", "bool", "auto", "struct", "class"}
 _ACCESS = {"public", "private", "protected"}
 _CLASS_KEYS = {"struct", "class", "union"}
 _FUNCTION_ENDINGS = {")", "const", "noexcept", "override", "final", "&"}
@@ -57,7 +58,9 @@ class Declaration:
     specifiers_at: int = 0  # where an attribute can go
     end: int | None = None  # just past its body
     is_plain: bool = True  # neither a template nor a member
-    template: str = ""  # "<...>" for one, and "<>" for an explicit specialisation
+
+    is_specialised: bool = False  # it, or a class around it, is one case of a template
+    qualifiers: tuple[str, ...] = ()  # the `a::b::` before its name, without template arguments
     is_exported: bool = False  # PTX only: it has a linkage directive
 
 
@@ -79,9 +82,15 @@ class Outline:
         return bool(re.sub(r"/\*.*?\*/", "", before).strip())
 
 
+class _Scope(NamedTuple):
+    name: str
+    is_class: bool = False
+    is_specialised: bool = False
+
+
 @dataclass
 class _State:
-    scopes: tuple[tuple[str, bool], ...] = ()  # each name, and whether it is a class
+    scopes: tuple[_Scope, ...] = ()
     head: tuple[Token, ...] = ()
     parentheses: int = 0
     braces: int = 0  # open within a body or an initialiser
@@ -170,10 +179,11 @@ class _Scanner:
         is_class = not _CLASS_KEYS.isdisjoint(words) and words[-1] not in _FUNCTION_ENDINGS
         if "namespace" in words or (not words and state.head):
             name = "".join(words[words.index("namespace") + 1 :]) if words else ""
-            state.scopes += ((name, False),)
+            state.scopes += (_Scope(name),)
         elif is_class and not {"->", "enum", "="}.intersection(words):
             named = words[: words.index(":", 1)] if ":" in words[1:] else words
-            state.scopes += ((named[-1], True),)
+            path = _path_ending_at(named, len(named) - 1 - (named[-1] == "final"))
+            state.scopes += (_Scope("::".join(path), True, "<" in named),)
         else:
             state.braces = 1
             if _name_and_parameters(_after_prefixes(state.head)):
@@ -193,7 +203,7 @@ class _Scanner:
             return declaration
         name, opening, closing = found
         declaration.specifiers_at = tokens[0].offset
-        declaration.scope = tuple(scope for scope, _ in state.scopes if scope)
+        declaration.scope = tuple(scope.name for scope in state.scopes if scope.name)
         words = set(_texts(tokens))
         for _ in range(3):
             words.update(*(re.findall(r"\w+", self._macros.get(word, "")) for word in list(words)))
@@ -206,11 +216,13 @@ class _Scanner:
             declaration.kind = "kernel" if is_kernel else "device" if is_device else "function"
             declaration.name = tokens[name].text
             declaration.parameters = " ".join(_texts(tokens[opening + 1 : closing]))
-            if "template" in _texts(head):
-                declaration.template = "<>" if _texts(head[1:3]) == ["<", ">"] else "<...>"
+            declaration.qualifiers = _path_ending_at(_texts(tokens), name)[:-1]
+            declaration.is_specialised = _texts(head[:3]) == ["template", "<", ">"] or any(
+                scope.is_specialised for scope in state.scopes
+            )
             declaration.is_plain = not (
-                declaration.template
-                or any(is_class for _, is_class in state.scopes)
+                "template" in _texts(head)
+                or any(scope.is_class for scope in state.scopes)
                 or tokens[name - 1].text == "::"
                 or declaration.name == "operator"
             )
@@ -219,6 +231,23 @@ class _Scanner:
 
 def _texts(tokens: tuple[Token, ...]) -> list[str]:
     return [token.text for token in tokens]
+
+
+def _path_ending_at(words: list[str], last: int) -> tuple[str, ...]:
+    """The names in `a::B<int>::f`, read backwards from its last word."""
+    names: list[str] = []
+    depth = 0
+    for at in range(last, -1, -1):
+        word = words[at]
+        depth += (word == ">") - (word == "<")
+        if depth or word in ("<", "::"):
+            continue
+        if not word.isidentifier() or (names and word in _NOT_A_SCOPE):
+            break
+        names.insert(0, word)
+        if words[at - 1 : at] != ["::"]:
+            break
+    return tuple(names)
 
 
 def _closing(tokens: tuple[Token, ...], start: int, brackets: str) -> int:

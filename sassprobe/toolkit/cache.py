@@ -20,7 +20,7 @@ from typing import Any
 from sassprobe._files import replace_file
 from sassprobe._limits import CACHE_BYTES
 
-_LAYOUT = b"1"  # part of every key; changing what an entry holds must change it
+_LAYOUT = b"2"  # part of every key; changing what an entry holds must change it
 _ENTRY_NAME = re.compile(r"\.?[0-9a-f]{64}\.entry(?:\.\w+\.tmp)?")
 
 

@@ -14,7 +14,7 @@ from pathlib import Path
 from sassprobe.errors import InputError, ToolError
 from sassprobe.isa.arch import Arch, Version
 from sassprobe.toolkit.cache import Cache, digest
-from sassprobe.toolkit.process import default_jobs, run
+from sassprobe.toolkit.process import default_jobs, run, scratch
 
 GET_COMPILER = "install a CUDA toolkit, or NVIDIA's wheels: pip install 'cuda-toolkit[nvcc,cccl]'"
 GET_DISASSEMBLER = "pip install --upgrade nvidia-cuda-nvdisasm nvidia-cuda-cuobjdump"
@@ -71,9 +71,25 @@ class Compiler:
 
     @cached_property
     def ptx_version(self) -> str:
-        """The newest that its ptxas reads."""
-        listed = re.findall(r"(\d+)\.(\d+)", run([self.ptxas, "--list-version"]).stdout)
-        return ".".join(max(listed, key=lambda pair: tuple(map(int, pair)), default=("7", "0")))
+        """The newest that its ptxas reads. Every release names it on refusing a newer one."""
+        with scratch() as folder:
+            (folder / "new.ptx").write_text(".version 99.9\n")
+            said = run([self.ptxas, "new.ptx"], cwd=folder).stderr
+        if not (version := re.search(r"current version is '(\d+\.\d+)'", said)):
+            raise ToolError(f"{self.ptxas} does not say which PTX it reads: {said.strip()[:200]}")
+        return version[1]
+
+    @cached_property
+    def host_setup(self) -> str:
+        """What the host's preprocessor says of its version, its options and its folders."""
+        return run(["gcc", "-E", "-v", "-x", "c++", os.devnull], env={"LC_ALL": "C"}).stderr
+
+    @cached_property
+    def host_folders(self) -> list[str]:
+        searched = self.host_setup.partition("search starts here:")[2].partition("End of")[0]
+        absent = re.findall(r'^ignoring nonexistent directory "(.*)"$', self.host_setup, re.M)
+        folders = (*re.findall(r"^ (\S.*)$", searched, re.M), *absent)
+        return [os.path.realpath(folder) + "/" for folder in folders]
 
     @cached_property
     def archs(self) -> list[Arch]:

@@ -20,8 +20,15 @@ _ARCH_OPTIONS = {
     "--gpu-code",
 }
 _OUTPUT_OPTIONS = {"-o", "--output-file", "-c", "-dc", "-ptx", "--ptx", "-fatbin", "-E", "-dlto"}
+# A build's own dependency files are not ours to write, and they change no code.
+_DEPENDENCY_OPTIONS = ("-MF", "--dependency-output", "-MT", "--dependency-target-name")
+_DEPENDENCY_FLAGS = re.compile(r"-M(?:M?D|P)|--generate-[\w-]+-(?:with-compile|targets)")
 _HANDS_ON = re.compile(r"-X\w+|--\w+-options")  # the next word is for another tool
-_ASSEMBLER_OPTIONS = {"-maxrregcount", "--maxrregcount"}
+# These name no file, and have no bearing on where a header is found.
+_SELF_CONTAINED = re.compile(
+    r"-[DU]\w+(?:=[\w.+-]*)?|-O\d|-G|-w|-lineinfo|--?std=[\w+]+|--?use_fast_math"
+    r"|--?(?:rdc|fmad|ftz|prec-div|prec-sqrt|maxrregcount)=\w+|--?expt-[\w-]+|--?extended-lambda"
+)
 
 
 def _with_values(flags: Sequence[str], options: Sequence[str]) -> Iterator[tuple[str | None, str]]:
@@ -42,8 +49,10 @@ def _with_values(flags: Sequence[str], options: Sequence[str]) -> Iterator[tuple
 def resolve_flags(flags: Sequence[str], folder: Path) -> tuple[str, ...]:
     """Refuse the flags that sassprobe sets itself, and make paths relative to `folder` absolute."""
     resolved: list[str] = []
-    for option, value in _with_values(flags, _FOLDER_OPTIONS + _FILE_OPTIONS):
+    for option, value in _with_values(flags, _FOLDER_OPTIONS + _FILE_OPTIONS + _DEPENDENCY_OPTIONS):
         name = value.partition("=")[0]
+        if option in _DEPENDENCY_OPTIONS or (option is None and _DEPENDENCY_FLAGS.fullmatch(value)):
+            continue
         if option is None and name in _ARCH_OPTIONS:
             raise InputError(f"the nvcc flag {value} is not needed; choose archs with --arch")
         if option is None and name in _OUTPUT_OPTIONS:
@@ -58,29 +67,5 @@ def resolve_flags(flags: Sequence[str], folder: Path) -> tuple[str, ...]:
     return tuple(resolved)
 
 
-def include_folders(flags: Sequence[str]) -> list[str]:
-    """Every folder that the flags might have the preprocessor search."""
-    words = [word for flag in flags for word in {flag, *re.split(r"[,=\s]", flag)}]
-    folders = {value for option, value in _with_values(flags, _FOLDER_OPTIONS) if option}
-    folders.update(word[2:] for word in words if word.startswith("-I"))
-    folders.update(filter(os.path.isdir, words))
-    for variable in ("CPATH", "CPLUS_INCLUDE_PATH"):
-        folders.update(os.environ.get(variable, "").split(os.pathsep))
-    return sorted(os.path.abspath(folder) for folder in folders if folder)
-
-
-def named_files(flags: Sequence[str]) -> list[str]:
-    """Files that the flags name, such as option files, which nvcc does not list as inputs."""
-    words = {word.lstrip("@") for flag in flags for word in (flag, *re.split("[,=]", flag))}
-    return sorted(os.path.abspath(word) for word in words if os.path.isfile(word))
-
-
-def assembler_flags(flags: Sequence[str]) -> list[str]:
-    """The part of nvcc's flags that it would hand to ptxas."""
-    passed: list[str] = []
-    for option, value in _with_values(flags, ("-Xptxas", "--ptxas-options", *_ASSEMBLER_OPTIONS)):
-        if option in _ASSEMBLER_OPTIONS:
-            passed += [option, value]
-        elif option:
-            passed += value.replace(",", " ").split()
-    return passed
+def are_self_contained(flags: Sequence[str]) -> bool:
+    return all(map(_SELF_CONTAINED.fullmatch, flags))

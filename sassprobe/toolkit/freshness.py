@@ -1,29 +1,30 @@
-"""Whether a cached compilation still stands. A stale hit would be a false pass.
+"""Whether a compilation with self-contained flags still stands, without running the compiler.
 
-It stands if each file that it read is unchanged, and if no file has appeared that an `#include`
-would now find first.
+It does if each file that nvcc says it read is unchanged, and if no folder that may be searched has
+gained or lost an entry named like any part of those files' paths. That needs no knowledge of the
+order in which headers are searched for. A stale hit would be a false pass.
 """
 
 from __future__ import annotations
 
 import hashlib
 import os
-import re
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence, Set
+from functools import lru_cache
+from pathlib import Path
 from typing import Any, NamedTuple
 
-_INCLUDED = re.compile(rb'(?:#\s*include(?:_next)?|__has_include(?:_next)?\s*\()\s*[<"]([^>"\n]+)')
 _SETTLED_NS = 2_000_000_000  # a file this old cannot change again within the same timestamp
+_DEEPEST = 6  # folders within a searched one; a link can make them endless
+
 _hashes: dict[tuple[object, ...], str] = {}
-_names: dict[str, frozenset[str]] = {}
 
 
 class Inputs(NamedTuple):
     hashes: dict[str, str]
     folders: list[str]
-    names: list[str]
-    present: list[str]
+    namesakes: list[str]
 
 
 def content_hash(path: str) -> str:
@@ -41,46 +42,46 @@ def content_hash(path: str) -> str:
     return value
 
 
-def _included_names(path: str, content: str) -> frozenset[str]:
-    if content not in _names:
-        with open(path, "rb") as file:
-            _names[content] = frozenset(map(os.fsdecode, _INCLUDED.findall(file.read())))
-    return _names[content]
+@lru_cache(maxsize=1024)
+def _entries(folder: str, _state: tuple[int, int]) -> frozenset[str]:
+    return frozenset(os.listdir(folder))
 
 
-def _present(folders: Iterable[str], names: Sequence[str]) -> list[str]:
-    found: list[str] = []
-    for folder in folders:
-        try:
-            listed = {"", ".", "..", *os.listdir(folder)}
-        except OSError:
-            continue
-        paths = (os.path.join(folder, n) for n in names if n.partition("/")[0] in listed)
-        found += filter(os.path.exists, paths)
-    return found
+def _namesakes(folder: str, names: Set[str], depth: int = 0) -> Iterator[str]:
+    try:
+        stat, now = os.stat(folder), time.time_ns()
+        changed = stat.st_ctime_ns if now - stat.st_ctime_ns > _SETTLED_NS else now
+        found = sorted(_entries(folder, (stat.st_ino, changed)) & names)
+    except OSError:
+        return
+    for name in found:
+        yield f"{folder}/{name}"
+        if depth < _DEEPEST and not name.endswith((".h", ".hpp")):
+            yield from _namesakes(f"{folder}/{name}", names, depth + 1)
+
+
+def _survey(files: Iterable[str], folders: Iterable[str]) -> list[str]:
+    names = set("/".join(files).split("/"))
+    return [path for folder in folders for path in _namesakes(folder, names)]
 
 
 def record(
-    files: Sequence[str], folders: Iterable[str], system: tuple[str, ...], started_ns: int
+    source: Path, headers: Sequence[str], system: Sequence[str], toolkit: str, started_ns: int
 ) -> Inputs | None:
-    """None if a file changed while it was being compiled, since we cannot tell what was read."""
-    hashes = {path: content_hash(path) for path in files}
+    """None if only the preprocessor can tell. `system` are the host compiler's folders."""
+    own = [path for path in headers if not path.startswith((*system, toolkit))]
     try:
-        if any(os.stat(path).st_ctime_ns > started_ns for path in files):
+        # A file that changed meanwhile may have been read in either state.
+        if any(os.stat(path).st_ctime_ns > started_ns for path in headers):
             return None
-        names = set().union(*(_included_names(path, value) for path, value in hashes.items()))
     except OSError:
         return None
-    own = [path for path in files if not path.startswith(system)]
-    # An include that a macro names shows only in the list of files read.
-    names.update("/".join(path.split("/")[-depth:]) for path in own for depth in (1, 2, 3))
-    searched = sorted({*folders, *map(os.path.dirname, own)})
-    return Inputs(hashes, searched, sorted(names), _present(searched, sorted(names)))
+    folders = sorted({str(source.parent), *map(os.path.dirname, own), *system})
+    hashes = {path: content_hash(path) for path in headers}
+    return Inputs(hashes, folders, _survey(hashes, folders))
 
 
 def still_stands(stored: Sequence[Any]) -> bool:
     inputs = Inputs(*stored)
-    return (
-        all(content_hash(path) == value for path, value in inputs.hashes.items())
-        and _present(inputs.folders, inputs.names) == inputs.present
-    )
+    is_unchanged = all(content_hash(path) == value for path, value in inputs.hashes.items())
+    return is_unchanged and _survey(inputs.hashes, inputs.folders) == inputs.namesakes

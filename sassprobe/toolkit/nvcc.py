@@ -1,0 +1,190 @@
+"""One run of nvcc or ptxas, and what can be read from its outputs."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from sassprobe._files import decode, encode, read_text
+from sassprobe.errors import InputError
+from sassprobe.isa.arch import Arch
+from sassprobe.toolkit.cache import digest
+from sassprobe.toolkit.discover import Compiler
+from sassprobe.toolkit.freshness import content_hash
+from sassprobe.toolkit.process import Output, run
+
+_SHELL_SAFE = re.compile(r"[\w/.+@=-]+", re.A)  # nvcc hands paths to a shell
+_PTX_FUNCTION = re.compile(
+    r"^(?:\.\w+\s+)*\.(?:entry|func)\s+(?:\.attribute\S*\s+)?(?:\([^)]*\)\s*)?([\w$]+)[^{;]*\{"
+    r"|^\s*\.loc\s+(\d+) (\d+)|^\s*\.file\s+(\d+)\s+\"(.*?)\"(?:,.*)?$",
+    re.M,
+)
+_SPILLS = re.compile(
+    r"Function properties for (\S+)\n.*?(\d+) bytes spill stores, (\d+) bytes spill loads"
+)
+_NOTE = re.compile(r"\((C75\d\d)\) (.*?)(?: in (?:the )?function '([^']+)')?\.?$", re.M)
+_SETTING = re.compile(r"#\$ \w+=")  # a dry run lists its variables before its commands
+
+
+class CompileError(InputError):
+    def __init__(self, message: str, diagnostics: str) -> None:
+        super().__init__(message)
+        self.diagnostics = diagnostics
+
+
+@dataclass(frozen=True)
+class Compiled:
+    cubin: bytes
+    defined_at: dict[str, list[Any]]  # each function's file and line
+    spills: dict[str, int]
+    notes: list[list[str]]  # symbol (empty for all) and text
+
+
+def _quoted(path: Path) -> str:
+    return '"' + str(path).replace("\\", "\\\\").replace('"', '\\"').replace("\n", "\\n") + '"'
+
+
+def line_marker(path: Path) -> str:
+    """Makes the text that follows count as that file, from its first line."""
+    return f"#line 1 {_quoted(path)}\n"
+
+
+class Invocation:
+    """`folder` is empty, and takes all that is written."""
+
+    def __init__(
+        self,
+        compiler: Compiler,
+        folder: Path,
+        path: Path,
+        arch: Arch,
+        flags: Sequence[str],
+        text: str | None,
+    ) -> None:
+        self._compiler, self._folder, self._path, self._arch = compiler, folder, path, arch
+        self._flags = _shielded(flags, folder)
+        self._is_ptx = path.suffix.lower() == ".ptx"
+        (folder / "source").mkdir()
+        self._input = self._write_ptx(text) if self._is_ptx else self._write_cuda(text)
+
+    def _write_ptx(self, text: str | None) -> list[str]:
+        body = read_text(self._path) if text is None else text
+        copy = self._folder / "source" / "in.ptx"
+        # ptxas refuses any byte that is not ASCII, even in a comment.
+        copy.write_bytes(body.rstrip("\0").encode("ascii", "replace"))
+        return [str(copy)]
+
+    def _write_cuda(self, text: str | None) -> list[str]:
+        path = self._path
+        is_wide = text is None and b"\0" in path.read_bytes()[:64]  # nvcc reads no UTF-16
+        if text is None and _SHELL_SAFE.fullmatch(str(path)) and not is_wide:
+            return ["-x", "cu", str(path)]
+        copy = self._folder / "source" / (re.sub(r"[^A-Za-z0-9_]", "_", path.stem) + ".cu")
+        copy.write_bytes(
+            encode(f"{line_marker(path)}{read_text(path) if text is None else text}\n")
+        )
+        (self._folder / "host.rsp").write_bytes(encode(f"-iquote {_quoted(path.parent)}"))
+        return ["-Xcompiler", f"@{self._folder}/host.rsp", "-x", "cu", str(copy)]
+
+    def _nvcc(self, *options: str) -> Output:
+        command = [str(self._compiler.nvcc.path), f"-arch={self._arch}", "-lineinfo", *options]
+        return run([*command, *self._flags, *self._input], env={"TMPDIR": str(self._folder)})
+
+    def _to_cubin(self, *options: str) -> Output:
+        kept = "--keep", "--keep-dir", str(self._folder), "-o", f"{self._folder}/out.cubin"
+        return self._nvcc("-cubin", "-Xptxas", "-v", *kept, *options)
+
+    def _assemble(self) -> Output:
+        """ptxas alone needs no host compiler, and starts sooner."""
+        relocatable = ["-c"] if self._flags else []
+        command = [str(self._compiler.ptxas), f"-arch={self._arch}", "-v", "-lineinfo"]
+        return run([*command, *relocatable, *self._input, "-o", "out.cubin"], cwd=self._folder)
+
+    def compile(self, lists_headers: bool) -> Compiled:
+        folder = self._folder
+        if self._is_ptx and self._flags in ([], ["-rdc=true"]):
+            output = self._assemble()
+        elif lists_headers and not self._is_ptx:
+            output = self._to_cubin("-MD", "-MF", f"{folder}/out.d", "-MT", "out")
+        else:
+            output = self._to_cubin()
+        if output.status or not (folder / "out.cubin").exists():
+            raise self._failure(output)
+        ptx = "".join(decode(file.read_bytes()) for file in folder.glob("*.ptx"))
+        return Compiled(
+            (folder / "out.cubin").read_bytes(),
+            _definitions(ptx),
+            {name: int(a) + int(b) for name, a, b in _SPILLS.findall(output.stderr)},
+            [[name, f"{code}: {note}"] for code, note, name in _NOTE.findall(output.stderr)],
+        )
+
+    def headers(self) -> list[str]:
+        """Those that the compilation read. nvcc writes one to a line, with spaces escaped."""
+        if self._is_ptx:
+            return []
+        rule = os.fsdecode((self._folder / "out.d").read_bytes()).partition(":")[2]
+        lines = (line.strip().removesuffix("\\").strip() for line in rule.splitlines())
+        paths = (os.path.join(os.getcwd(), line.replace("\\ ", " ")) for line in lines if line)
+        ours = (f"{self._folder}/", "/<sassprobe>")
+        return [p for p in paths if not p.startswith(ours) and p != str(self._path)]
+
+    def resolved(self) -> str:
+        """A digest of the commands that nvcc would run, the files they name, and the source."""
+        planned = self._to_cubin("--dryrun").stderr.splitlines()
+        commands = "\n".join(line for line in planned if not _SETTING.match(line))
+        words = sorted(set(re.split(r"""[\s"',=@]+""", commands)))
+        # Such as an options file for ptxas. Large ones are programs, which `identity` covers.
+        named = [w for w in words if os.path.isfile(w) and os.path.getsize(w) < 1 << 20]
+        hashes = [content_hash(path) for path in named if not path.startswith(str(self._folder))]
+        if self._is_ptx:
+            source = read_text(Path(self._input[0]))
+        else:
+            output = self._nvcc("-E", "-o", f"{self._folder}/whole.ii")
+            if output.status:
+                raise self._failure(output)
+            source = os.fsdecode((self._folder / "whole.ii").read_bytes())
+        # A line marker with two slashes names the working folder, for debuggers.
+        source = re.sub(r'^# \d+ ".*//"$', "", source, count=1, flags=re.M)
+        texts = (text.replace(str(self._folder), "") for text in (commands, source))
+        return digest(*map(encode, texts), hashes)
+
+    def _failure(self, output: Output) -> CompileError:
+        said = output.stderr + output.stdout
+        said = said.replace(f"{self._folder}/source/in.ptx", self._path.name)
+        said = said.replace(f"{self._folder}/", "")
+        lines = [line for line in said.splitlines() if line.strip() and "ptxas info" not in line]
+        if re.search(r"(gcc|g\+\+|cc1plus)\W.*(No such file|not found)", said):
+            lines.append("nvcc needs a host compiler: install g++")
+        shown = lines if len(lines) <= 20 else [*lines[:19], f"... {len(lines) - 19} more lines"]
+        tool, verb = ("ptxas", "assemble") if self._is_ptx else ("nvcc", "compile")
+        failure = f"{tool} {self._compiler.nvcc} cannot {verb} it for {self._arch}:"
+        return CompileError("\n".join([failure, *shown]), said)
+
+
+def _shielded(flags: Sequence[str], folder: Path) -> list[str]:
+    """Reach a folder with shell syntax in its name through a link, so that it stays a name."""
+    shielded = list(flags)
+    for index, flag in enumerate(flags):
+        if re.search(r'[$`"\\]', flag) and os.path.isabs(flag) and os.path.exists(flag):
+            (folder / f"link{index}").symlink_to(flag)
+            shielded[index] = f"{folder}/link{index}"
+    return shielded
+
+
+def _definitions(ptx: str) -> dict[str, list[Any]]:
+    """The first `.loc` of a PTX function is the line of its name."""
+    files: dict[str, str] = {}
+    first: dict[str, tuple[str, int]] = {}
+    function = None
+    for symbol, file, line, index, name in _PTX_FUNCTION.findall(ptx):
+        if symbol:
+            function = symbol
+        elif index:
+            files[index] = os.fsdecode(encode(name).decode("unicode_escape").encode("latin-1"))
+        elif function:
+            first[function], function = (file, int(line)), None
+    return {symbol: [files.get(file, ""), line] for symbol, (file, line) in first.items()}
