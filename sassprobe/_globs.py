@@ -1,4 +1,4 @@
-"""Globs on names and operands. Paths have a matcher of their own, in `load/places.py`."""
+"""Globs on names and operands. Paths have a matcher of their own, in `loading/places.py`."""
 
 from __future__ import annotations
 

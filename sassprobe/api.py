@@ -14,10 +14,10 @@ from sassprobe.errors import CheckFailed, InputError, SassprobeError, SassprobeW
 from sassprobe.gate.check import check
 from sassprobe.gate.config import Config, find_config
 from sassprobe.gate.plan import every_directive, no_directive, plan_check
-from sassprobe.load.listings import with_evidence
-from sassprobe.load.selection import Selection
-from sassprobe.load.survey import survey
-from sassprobe.load.targets import TargetFile
+from sassprobe.loading.listings import with_evidence
+from sassprobe.loading.selection import Selection
+from sassprobe.loading.survey import survey
+from sassprobe.loading.targets import TargetFile
 from sassprobe.report.formats import text
 from sassprobe.results import ERROR, Report, Result
 from sassprobe.rules.pattern import Pattern

@@ -21,8 +21,8 @@ from sassprobe.gate.config import Config, find_config, read_config
 from sassprobe.gate.narrowing import Narrowed
 from sassprobe.gate.plan import Plan, all_but_gpu_steps, choose_gates, no_directive, plan_gates
 from sassprobe.isa.arch import Arch, ArchRange, ArchSet
-from sassprobe.load.selection import Selection
-from sassprobe.load.targets import Kind
+from sassprobe.loading.selection import Selection
+from sassprobe.loading.targets import Kind
 from sassprobe.measure.gpu_steps import GpuMode
 from sassprobe.probe.build import choose_archs
 from sassprobe.probe.directives import Directive, read_source

@@ -7,7 +7,7 @@ PACKAGE = Path(__file__).parents[1] / "sassprobe"
 LAYERS = [
     *["errors", "_toml", "_globs", "_limits", "_files"],
     *["isa", "sass", "analysis", "rules", "results", "verdicts"],
-    *["toolkit", "binary", "probe", "load", "gpu", "measure", "compare", "gate", "catalogue"],
+    *["toolkit", "binary", "probe", "loading", "gpu", "measure", "compare", "gate", "catalogue"],
     *["report", "api", "cli", "pytest_items", "pytest_plugin", "__init__", "__main__"],
 ]
 

@@ -14,8 +14,8 @@ from sassprobe.catalogue.snippet import BODY_LINE, Snippet, work_out
 from sassprobe.errors import InputError
 from sassprobe.isa.arch import Arch, ArchSet
 from sassprobe.isa.opcodes import EVERYTHING
-from sassprobe.load.selection import Selection
-from sassprobe.load.survey import as_it_is, survey
+from sassprobe.loading.selection import Selection
+from sassprobe.loading.survey import as_it_is, survey
 from sassprobe.probe.harness import CONVENTION, INTERCHANGEABLE, STACK_POINTER, converged
 from sassprobe.sass.function import Code
 from sassprobe.sass.instruction import Instruction

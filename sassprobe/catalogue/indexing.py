@@ -22,9 +22,9 @@ from sassprobe.gate.config import Config
 from sassprobe.gate.plan import plan_check
 from sassprobe.isa.arch import Arch, ArchSet
 from sassprobe.isa.opcodes import EVERYTHING
-from sassprobe.load.reading import Loaded
-from sassprobe.load.selection import Selection
-from sassprobe.load.survey import as_it_is, survey
+from sassprobe.loading.reading import Loaded
+from sassprobe.loading.selection import Selection
+from sassprobe.loading.survey import as_it_is, survey
 from sassprobe.measure.gpu_steps import GpuMode
 from sassprobe.probe.directives import Probe, Source
 from sassprobe.probe.harness import Subject

@@ -7,9 +7,9 @@ from sassprobe.gate.check import check
 from sassprobe.gate.config import Config
 from sassprobe.gate.plan import plan_check
 from sassprobe.gpu.client import Gpu
-from sassprobe.load.places import Place
-from sassprobe.load.reading import Progress
-from sassprobe.load.selection import Selection
+from sassprobe.loading.places import Place
+from sassprobe.loading.reading import Progress
+from sassprobe.loading.selection import Selection
 from sassprobe.measure.bench import native_archs, require_device
 from sassprobe.measure.gpu_steps import GpuMode
 from sassprobe.measure.peak import Peaks, peaks_of

@@ -12,7 +12,7 @@ from sassprobe.isa.arch import ArchSet
 
 if TYPE_CHECKING:
     from sassprobe.gate.config import Config
-    from sassprobe.load.selection import Selection
+    from sassprobe.loading.selection import Selection
     from sassprobe.toolkit.discover import Toolkit
 
 _Command = TypeVar("_Command", bound=Callable[..., Any])
@@ -84,7 +84,7 @@ def output(*formats: str) -> Callable[[_Command], _Command]:
 
 def selection(targets: tuple[str, ...], options: dict[str, Any]) -> Selection:
     """What the user typed, without the project's defaults."""
-    from sassprobe.load.selection import Selection
+    from sassprobe.loading.selection import Selection
 
     flags = click.get_current_context().meta["nvcc_flags"]
     return Selection.parse(targets, options["arch"], options["kernel"], flags, options["exact"])

@@ -8,7 +8,7 @@ from importlib import import_module
 from pathlib import Path
 
 from sassprobe.cli.output import emit
-from sassprobe.load.listings import listings_of, with_evidence
+from sassprobe.loading.listings import listings_of, with_evidence
 from sassprobe.report.formats import text
 from sassprobe.results import ERROR, Report
 

@@ -14,8 +14,8 @@ from sassprobe.compare.pairing import pair_files, pair_up
 from sassprobe.compare.profile import Profile
 from sassprobe.compare.regressions import Tolerance, regressions
 from sassprobe.isa.arch import Arch
-from sassprobe.load.reading import Reading, Request
-from sassprobe.load.selection import Selection
+from sassprobe.loading.reading import Reading, Request
+from sassprobe.loading.selection import Selection
 from sassprobe.results import ERROR, FAIL, PASS, SKIPPED, WAIVED, Absent, Result, Topic, Worse
 from sassprobe.sass.function import Function
 from sassprobe.sass.names import qualified_name, signature, with_new_parameters

@@ -15,9 +15,9 @@ from sassprobe.compare.profile import Profile, profile_of
 from sassprobe.compare.regressions import KINDS, Regression, Tolerance, regressions
 from sassprobe.isa.arch import Arch
 from sassprobe.isa.opcodes import EVERYTHING, POSITION_DEPENDENT
-from sassprobe.load.reading import Loaded, Progress, no_progress
-from sassprobe.load.selection import Selection
-from sassprobe.load.survey import survey
+from sassprobe.loading.reading import Loaded, Progress, no_progress
+from sassprobe.loading.selection import Selection
+from sassprobe.loading.survey import survey
 from sassprobe.results import Report
 from sassprobe.sass.function import Function
 from sassprobe.sass.instruction import INSTRUCTION_BYTES, Instruction, Mnemonic

@@ -16,8 +16,8 @@ from sassprobe.gate.promises import account
 from sassprobe.gate.waivers import apply_waivers
 from sassprobe.isa.arch import Arch
 from sassprobe.isa.opcodes import union
-from sassprobe.load.loader import load
-from sassprobe.load.reading import Loaded, Progress, Request, no_progress
+from sassprobe.loading.loader import load
+from sassprobe.loading.reading import Loaded, Progress, Request, no_progress
 from sassprobe.measure.gpu_steps import GpuMode, Step, run_steps
 from sassprobe.probe.build import Build
 from sassprobe.results import ERROR, FAIL, PASS, SKIPPED, Asker, Origin, Report, Result

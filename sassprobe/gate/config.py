@@ -16,9 +16,9 @@ from sassprobe.compare.regressions import Tolerance
 from sassprobe.errors import InputError, did_you_mean
 from sassprobe.gate.waivers import Waiver, waived_claim
 from sassprobe.isa.arch import ArchSet, VersionSet
-from sassprobe.load.places import Place
-from sassprobe.load.selection import Selection
-from sassprobe.load.targets import Target
+from sassprobe.loading.places import Place
+from sassprobe.loading.selection import Selection
+from sassprobe.loading.targets import Target
 from sassprobe.results import Asker, Origin
 from sassprobe.rules.grammar import Conditions, Rule, parse_rule
 from sassprobe.sass.instruction import SourceLine

@@ -12,10 +12,10 @@ from sassprobe.gate.check import rule_demand
 from sassprobe.gate.config import Config
 from sassprobe.isa.arch import Arch
 from sassprobe.isa.occupancy import resident_warps
-from sassprobe.load.reading import Loaded, Progress, no_progress
-from sassprobe.load.selection import Selection
-from sassprobe.load.survey import survey
-from sassprobe.load.targets import Kind
+from sassprobe.loading.reading import Loaded, Progress, no_progress
+from sassprobe.loading.selection import Selection
+from sassprobe.loading.survey import survey
+from sassprobe.loading.targets import Kind
 from sassprobe.results import PASS, Origin, Report, Topic
 from sassprobe.rules.grammar import parse_rule
 from sassprobe.sass.function import Function

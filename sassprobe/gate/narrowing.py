@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 from sassprobe.errors import SassprobeError
 from sassprobe.gate.config import Config, Gate
-from sassprobe.load.places import Place, PlaceIndex
-from sassprobe.load.selection import Selection
-from sassprobe.load.targets import Found, Kind, Target, TargetFile, expand
+from sassprobe.loading.places import Place, PlaceIndex
+from sassprobe.loading.selection import Selection
+from sassprobe.loading.targets import Found, Kind, Target, TargetFile, expand
 from sassprobe.probe.sources import mentions_directives
 
 

@@ -13,10 +13,10 @@ from sassprobe.errors import InputError, SassprobeError
 from sassprobe.gate.config import CONFIG_NAME, Config, Gate
 from sassprobe.gate.narrowing import Narrowed, gates_for, is_wanted, with_defaults
 from sassprobe.isa.arch import ArchSet
-from sassprobe.load.places import Place, PlaceIndex
-from sassprobe.load.reading import Request
-from sassprobe.load.selection import Selection
-from sassprobe.load.targets import TargetFile, expand
+from sassprobe.loading.places import Place, PlaceIndex
+from sassprobe.loading.reading import Request
+from sassprobe.loading.selection import Selection
+from sassprobe.loading.targets import TargetFile, expand
 from sassprobe.probe.directives import Directive
 from sassprobe.results import Asker, Result
 from sassprobe.rules.grammar import Rule, parse_rule

@@ -12,8 +12,8 @@ from typing import NamedTuple
 
 from sassprobe.gate.plan import Duty, Plan
 from sassprobe.isa.arch import Arch, ArchRange
-from sassprobe.load import coverage
-from sassprobe.load.reading import Reading, Request
+from sassprobe.loading import coverage
+from sassprobe.loading.reading import Reading, Request
 from sassprobe.probe.build import Build
 from sassprobe.probe.directives import Directive, Probe
 from sassprobe.results import ERROR, Absent, Asker, Claim, Origin, Result, Topic

@@ -12,8 +12,8 @@ from sassprobe.errors import InputError
 from sassprobe.gate.check import conclude, run
 from sassprobe.gate.plan import Plan
 from sassprobe.isa.arch import Arch
-from sassprobe.load.places import Place, PlaceIndex
-from sassprobe.load.reading import Progress
+from sassprobe.loading.places import Place, PlaceIndex
+from sassprobe.loading.reading import Progress
 from sassprobe.measure.gpu_steps import GpuMode
 from sassprobe.results import FAIL, Report
 from sassprobe.toolkit.discover import Toolkit

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from sassprobe._files import display_path
 from sassprobe.compare.regressions import KINDS
 from sassprobe.errors import InputError, did_you_mean
-from sassprobe.load.places import Place, PlaceIndex
+from sassprobe.loading.places import Place, PlaceIndex
 from sassprobe.results import PASS, WAIVED, Result, Topic, Worse
 from sassprobe.rules.grammar import Conditions, parse_rule
 from sassprobe.sass.instruction import SourceLine

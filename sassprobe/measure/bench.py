@@ -14,9 +14,9 @@ from sassprobe.gpu.client import Gpu
 from sassprobe.gpu.device import Device
 from sassprobe.isa.arch import Arch, ArchSet
 from sassprobe.isa.opcodes import EVERYTHING
-from sassprobe.load.reading import Loaded, Progress, no_progress
-from sassprobe.load.selection import Selection
-from sassprobe.load.survey import as_it_is, survey
+from sassprobe.loading.reading import Loaded, Progress, no_progress
+from sassprobe.loading.selection import Selection
+from sassprobe.loading.survey import as_it_is, survey
 from sassprobe.measure.generation import Generated, Loops, generate
 from sassprobe.probe.harness import Harness, Subject
 from sassprobe.results import PASS, Report

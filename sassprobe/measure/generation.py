@@ -11,7 +11,7 @@ from sassprobe.binary.scan import Demand, scan
 from sassprobe.errors import InputError, SassprobeError
 from sassprobe.gpu import jobs
 from sassprobe.isa.opcodes import EVERYTHING
-from sassprobe.load.reading import Progress
+from sassprobe.loading.reading import Progress
 from sassprobe.probe.build import Build
 from sassprobe.probe.harness import Harness, Subject, audit_loop, describing_kernel
 from sassprobe.sass.function import Function

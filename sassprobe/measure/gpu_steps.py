@@ -17,7 +17,7 @@ from sassprobe.errors import InputError, SassprobeError
 from sassprobe.gpu import jobs
 from sassprobe.gpu.client import Gpu
 from sassprobe.gpu.device import Device
-from sassprobe.load.reading import Loaded, Progress
+from sassprobe.loading.reading import Loaded, Progress
 from sassprobe.measure.generation import Generated, Loops, describe_extras, generate
 from sassprobe.probe.build import Build
 from sassprobe.probe.directives import Probe

@@ -4,8 +4,8 @@ import pytest
 
 from sassprobe.binary.scan import Demand
 from sassprobe.isa.opcodes import EVERYTHING
-from sassprobe.load.selection import Selection
-from sassprobe.load.survey import as_it_is, survey
+from sassprobe.loading.selection import Selection
+from sassprobe.loading.survey import as_it_is, survey
 from sassprobe.measure.bench import prepare
 
 REFUSED = """\

@@ -11,8 +11,8 @@ from sassprobe.binary.scan import Demand
 from sassprobe.gpu.device import Device
 from sassprobe.gpu.jobs import Timing
 from sassprobe.isa.opcodes import EVERYTHING
-from sassprobe.load.selection import Selection
-from sassprobe.load.survey import as_it_is, survey
+from sassprobe.loading.selection import Selection
+from sassprobe.loading.survey import as_it_is, survey
 from sassprobe.measure.bench import Bench, Figure, Measurement
 from sassprobe.probe.harness import Subject
 from sassprobe.report.formats.html import render_bench

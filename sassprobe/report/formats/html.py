@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from sassprobe.gpu.theory import UNITS
-from sassprobe.load.listings import Listing
+from sassprobe.loading.listings import Listing
 from sassprobe.measure.bench import Bench
 from sassprobe.measure.peak import Peaks
 from sassprobe.report.common import severity, skips, statement, summary

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from functools import cache
 from typing import Any
 
-from sassprobe.load.listings import Listing, Overview
+from sassprobe.loading.listings import Listing, Overview
 from sassprobe.report.common import plural, printable, table
 from sassprobe.rules.pattern import Pattern
 from sassprobe.sass.function import METRICS

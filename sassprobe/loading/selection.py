@@ -9,8 +9,8 @@ from pathlib import Path
 
 from sassprobe.errors import InputError
 from sassprobe.isa.arch import Arch, ArchSet
-from sassprobe.load.places import Place
-from sassprobe.load.targets import Target, TargetFile
+from sassprobe.loading.places import Place
+from sassprobe.loading.targets import Target, TargetFile
 from sassprobe.sass.names import KernelFilter
 from sassprobe.toolkit.flags import resolve_flags
 

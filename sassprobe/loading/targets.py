@@ -13,7 +13,7 @@ from sassprobe._files import decode, display_path
 from sassprobe.binary.containers import is_binary, must_be_binary
 from sassprobe.binary.region import Region
 from sassprobe.errors import InputError, did_you_mean
-from sassprobe.load.places import Place
+from sassprobe.loading.places import Place
 from sassprobe.probe.sources import CUDA_SUFFIXES, HOST_SUFFIXES, mentions_directives
 from sassprobe.sass.listing import looks_like_listing
 

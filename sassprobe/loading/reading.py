@@ -10,7 +10,7 @@ from typing import NamedTuple
 from sassprobe.binary.containers import Image
 from sassprobe.errors import SassprobeError
 from sassprobe.isa.arch import Arch, ArchRange, ArchSet
-from sassprobe.load.targets import TargetFile
+from sassprobe.loading.targets import TargetFile
 from sassprobe.probe.build import Build
 from sassprobe.probe.directives import Probe
 from sassprobe.results import ERROR, Absent, Result, Status, Topic

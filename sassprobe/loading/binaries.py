@@ -13,9 +13,9 @@ from sassprobe.binary.cubin import is_cubin
 from sassprobe.binary.scan import Demand, scan
 from sassprobe.errors import InputError, SassprobeError, ToolError
 from sassprobe.isa.arch import Arch
-from sassprobe.load.reading import Examiner, Loaded, Progress, Reading, Request
-from sassprobe.load.selection import Selection
-from sassprobe.load.targets import Found
+from sassprobe.loading.reading import Examiner, Loaded, Progress, Reading, Request
+from sassprobe.loading.selection import Selection
+from sassprobe.loading.targets import Found
 from sassprobe.results import ERROR, SKIPPED, Result
 from sassprobe.toolkit.discover import Toolkit
 

@@ -16,9 +16,9 @@ from sassprobe.binary.code import prefetch
 from sassprobe.binary.scan import Demand
 from sassprobe.errors import InputError, SassprobeError
 from sassprobe.isa.opcodes import EVERYTHING
-from sassprobe.load.reading import Loaded, Progress, no_progress
-from sassprobe.load.selection import Selection
-from sassprobe.load.survey import survey
+from sassprobe.loading.reading import Loaded, Progress, no_progress
+from sassprobe.loading.selection import Selection
+from sassprobe.loading.survey import survey
 from sassprobe.results import FAIL, Evidence, Quoted, Report, Result
 from sassprobe.rules.evaluate import loops
 from sassprobe.rules.evidence import counted, evidence_for

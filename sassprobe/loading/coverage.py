@@ -8,8 +8,8 @@ from sassprobe.binary.scan import Demand, scan
 from sassprobe.errors import did_you_mean
 from sassprobe.isa.arch import Arch, ArchRange
 from sassprobe.isa.opcodes import is_helper
-from sassprobe.load.reading import Reading
-from sassprobe.load.targets import Found, Kind, TargetFile
+from sassprobe.loading.reading import Reading
+from sassprobe.loading.targets import Found, Kind, TargetFile
 from sassprobe.results import ERROR, SKIPPED, Result
 from sassprobe.sass.names import KernelFilter, base_name, qualified_name, signature
 from sassprobe.toolkit.discover import Toolkit

@@ -13,8 +13,8 @@ from sassprobe.binary.scan import Demand, scan
 from sassprobe.errors import InputError, SassprobeError
 from sassprobe.isa.arch import Arch
 from sassprobe.isa.opcodes import EVERYTHING
-from sassprobe.load.reading import Examiner, Loaded, Progress, Reading, Request
-from sassprobe.load.selection import Selection
+from sassprobe.loading.reading import Examiner, Loaded, Progress, Reading, Request
+from sassprobe.loading.selection import Selection
 from sassprobe.probe.build import Build, build, choose_archs
 from sassprobe.probe.directives import Probe, Source, read_source
 from sassprobe.results import SKIPPED, Result

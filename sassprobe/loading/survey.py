@@ -7,11 +7,11 @@ from typing import TypeVar
 
 from sassprobe.binary.scan import Demand
 from sassprobe.errors import SassprobeError
-from sassprobe.load import coverage
-from sassprobe.load.loader import load
-from sassprobe.load.reading import Loaded, Progress, Request, no_progress
-from sassprobe.load.selection import Selection
-from sassprobe.load.targets import Found, expand
+from sassprobe.loading import coverage
+from sassprobe.loading.loader import load
+from sassprobe.loading.reading import Loaded, Progress, Request, no_progress
+from sassprobe.loading.selection import Selection
+from sassprobe.loading.targets import Found, expand
 from sassprobe.results import Report, Result
 from sassprobe.toolkit.discover import Toolkit
 

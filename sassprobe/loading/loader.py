@@ -8,11 +8,11 @@ from sassprobe._files import decode, read_text
 from sassprobe.binary.scan import Demand
 from sassprobe.errors import SassprobeError
 from sassprobe.isa.arch import Arch
-from sassprobe.load.binaries import NO_RULES, read_binaries
-from sassprobe.load.reading import Examiner, Loaded, Progress, Reading, Request
-from sassprobe.load.selection import Selection
-from sassprobe.load.sources import read_sources
-from sassprobe.load.targets import Kind
+from sassprobe.loading.binaries import NO_RULES, read_binaries
+from sassprobe.loading.reading import Examiner, Loaded, Progress, Reading, Request
+from sassprobe.loading.selection import Selection
+from sassprobe.loading.sources import read_sources
+from sassprobe.loading.targets import Kind
 from sassprobe.results import ERROR
 from sassprobe.sass.listing import members_without_sass, parse_listing
 from sassprobe.toolkit.discover import Toolkit
