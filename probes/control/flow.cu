@@ -159,3 +159,102 @@ __global__ void uniform_shared_base(float* x) {
   __syncthreads();
   x[threadIdx.x] = first;
 }
+
+// A multiply by a power of two and an add are one uniform instruction.
+// sass: expect ULEA == 1
+__global__ void uniform_shift_add(unsigned* x, unsigned first) {
+  x[threadIdx.x] ^= blockIdx.x * 16 + first;
+}
+
+// Sign extension from a run-time width has a uniform form.
+// sass: expect USGXT == 1
+__global__ void uniform_sign_extend(int* x, int value, int bits) {
+  asm("szext.clamp.s32 %0, %0, %1;" : "+r"(value) : "r"(bits));
+  x[threadIdx.x] ^= value;
+}
+
+// Only sm_120 has a uniform minimum. Elsewhere it is a comparison and a selection.
+// sass: expect UVIMNMX == 1 on sm_120
+// sass: expect USEL == 1 on sm_75-sm_100
+__global__ void uniform_minimum(int* x, int a, int b) { x[threadIdx.x] ^= min(a, b); }
+
+// A 64-bit offset, clamped once for the whole warp.
+// sass: expect UIMNMX.S64 == 1 on sm_120
+// sass: expect USEL == 2 on sm_75-sm_100
+__global__ void uniform_minimum_s64(float* x, long long offset, long long last) {
+  (x + min(offset, last))[threadIdx.x] = 0;
+}
+
+// Only sm_120 does float arithmetic on the uniform datapath. Elsewhere every lane repeats it.
+// sass: expect UFFMA == 1 on sm_120
+// sass: expect UFADD == 1 on sm_120
+// sass: expect UFMUL == 1 on sm_120
+// sass: expect FFMA == 1 on sm_75-sm_100
+__global__ void uniform_float_arithmetic(float* x, float a, float b, float c) {
+  x[threadIdx.x] *= fmaf(a, b, c) * (a + b);
+}
+
+// A choice between float arguments, uniform on sm_120.
+// sass: expect UFSETP == 1 on sm_120
+// sass: expect UFSEL == 1 on sm_120
+// sass: expect FSETP == 1 on sm_75-sm_100
+__global__ void uniform_float_select(float* x, float scale) {
+  x[threadIdx.x] *= scale > 0 ? scale : 1;
+}
+
+// Rounding a float argument, to a whole float or to an integer, is uniform on sm_120.
+// sass: expect UFRND == 1 on sm_120
+// sass: expect UF2I == 1 on sm_120
+// sass: expect FRND == 1 on sm_75-sm_100
+__global__ void uniform_float_round(float* x, int* n, float a, float b) {
+  x[threadIdx.x] *= rintf(a);
+  n[threadIdx.x] += int(b);
+}
+
+// An integer argument to a float, to nearest, is uniform on sm_120.
+// sass: expect UI2FP == 1 on sm_120
+// sass: expect I2F|I2FP == 1 on sm_75-sm_100
+__global__ void uniform_to_float(float* x, int n) { x[threadIdx.x] *= n; }
+
+// Rounding an integer argument up to a float takes the general conversion, uniform on sm_120.
+// sass: expect UI2F.RP == 1 on sm_120
+// sass: expect I2F.RP == 1 on sm_75-sm_100
+__global__ void uniform_to_float_up(float* x, int n) { x[threadIdx.x] *= __int2float_ru(n); }
+
+// A float argument to FP16, rounding down, is uniform on sm_120.
+// sass: expect UF2F.F16.F32.RM == 1 on sm_120
+// sass: expect F2F.F16.F32.RM == 1 on sm_75-sm_100
+__global__ void uniform_to_f16(unsigned short* x, float scale) {
+  asm("{ .reg .f16 h; cvt.rm.f16.f32 h, %1; mul.f16 %0, %0, h; }"
+      : "+h"(x[threadIdx.x]) : "f"(scale));
+}
+
+// ptxas unrolls a loop of unknown length in several sizes, and keeps a predicate for what is left.
+// sass: expect UPLOP3 on sm_100+
+// sass: expect IMAD >= 16 in loop
+__global__ void uniform_unrolled_loop(unsigned* x, int n) {
+  unsigned v = x[threadIdx.x];
+  for (int i = 0; i < n; ++i) v = v * v + 1;
+  x[threadIdx.x] = v;
+}
+
+// A trap: a thread has seven predicates, so more live conditions are saved in registers.
+// sass: expect P2R
+__global__ void predicates_saved(unsigned* x, int n) {
+  unsigned v = x[threadIdx.x], flags = v;
+#pragma unroll 1
+  for (int step = 0; step < n; ++step)
+    for (int i = 0; i < 10; ++i) v = v * v + (flags > i ? step : n);
+  x[threadIdx.x] = v;
+}
+
+// A trap: a warp has seven uniform predicates, so more live conditions are saved in registers too.
+// sass: expect UP2UR on sm_100+
+// sass: expect P2R|UP2UR
+__global__ void uniform_predicates_saved(unsigned* x, int level, int n) {
+  unsigned v = x[threadIdx.x];
+#pragma unroll 1
+  for (int step = 0; step < n; ++step)
+    for (int i = 0; i < 10; ++i) v = v * v + (level > i ? step : n);
+  x[threadIdx.x] = v;
+}

@@ -1,5 +1,5 @@
 // The cure for compiler-remark: ptxas drops or serialises something, and says so in an info line.
-// sass: arch sm_90a
+// sass: arch sm_90a, sm_100a, sm_120a
 
 // A trap: ptxas cannot tell how many registers this kernel starts with, so it drops setmaxnreg.
 // sass: forbid USETMAXREG

@@ -75,6 +75,16 @@ __device__ float max_f32_plain(float a, float b) { return less(a, b) || is_nan(a
 // sass: equals max_f32_plain within 0 ulp
 __device__ float max_f32(float a, float b) { return fmaxf(a, b); }
 
+__device__ float max3_f32_plain(float a, float b, float c) {
+  return max_f32_plain(max_f32_plain(a, b), c);
+}
+
+// The largest of three floats, as in softmax. It is one instruction on sm_100, but not on sm_120.
+// sass: expect FMNMX3 == 1 on sm_100
+// sass: expect FMNMX == 2 on sm_75-sm_90, sm_120
+// sass: equals max3_f32_plain within 0 ulp
+__device__ float max3_f32(float a, float b, float c) { return fmaxf(fmaxf(a, b), c); }
+
 __device__ float max_nan_f32_plain(float a, float b) { return less(a, b) || is_nan(b) ? b : a; }
 
 // A maximum that passes NaN on, as NumPy's does. No intrinsic gives it.

@@ -28,6 +28,15 @@ __device__ __half2 mul_f16x2_plain(__half2 a, __half2 b) {
 // sass: equals mul_f16x2_plain within 0 ulp
 __device__ __half2 mul_f16x2(__half2 a, __half2 b) { return __hmul2_rn(a, b); }
 
+__device__ __half mul_f16_plain(__half a, __half b) {
+  return __double2half(__dmul_rn(__half2float(a), __half2float(b)));
+}
+
+// One FP16 product costs a whole packed instruction, so pair values where you can.
+// sass: expect HMUL2 == 1
+// sass: equals mul_f16_plain within 0 ulp
+__device__ __half mul_f16(__half a, __half b) { return __hmul_rn(a, b); }
+
 __device__ __half2 fma_f16x2_plain(__half2 a, __half2 b, __half2 c) {
   return each([](double x, double y, double z) { return fma(x, y, z); }, a, b, c);
 }

@@ -114,6 +114,17 @@ __device__ int min_s32_plain(int a, int b) {
 // sass: equals min_s32_plain
 __device__ int min_s32(int a, int b) { return min(a, b); }
 
+__device__ long long min_s64_plain(long long a, long long b) {
+  __int128 difference = __int128(a) - b;
+  return b + (difference & difference >> 127);
+}
+
+// The smaller of two 64-bit integers: one instruction on sm_120, and four elsewhere.
+// sass: expect IMNMX.S64 == 1 on sm_120
+// sass: expect SEL == 2 on sm_75-sm_100
+// sass: equals min_s64_plain
+__device__ long long min_s64(long long a, long long b) { return min(a, b); }
+
 __device__ int keep_if_less_plain(int x, int limit) { return x & ((long long)x - limit) >> 63; }
 
 // A conditional expression needs no branch: a comparison sets a predicate, and SEL reads it.

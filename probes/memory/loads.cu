@@ -108,3 +108,13 @@ __device__ float index_by_select(const float* p, int i) {
   for (int k = 0; k < 4; ++k) a[k] = __ldg(p + k);
   return i & 2 ? (i & 1 ? a[3] : a[2]) : (i & 1 ? a[1] : a[0]);
 }
+
+#if __CUDA_ARCH__ >= 800
+// A load with an L2 policy from createpolicy. The policy travels in uniform registers, so one that
+// was itself loaded has to be moved there first.
+// sass: expect R2UR == 2 on sm_80+
+__global__ void load_with_policy(float* x, const unsigned long long* policy) {
+  asm volatile("ld.global.L2::cache_hint.f32 %0, [%1], %2;"
+               : "=f"(x[threadIdx.x]) : "l"(x + threadIdx.x), "l"(*policy));
+}
+#endif

@@ -49,3 +49,21 @@ __global__ void multimem_sum(float* sums, const float* multicast) {
   asm volatile("multimem.ld_reduce.relaxed.sys.global.add.f32 %0, [%1];"
                : "=f"(sums[threadIdx.x]) : "l"(multicast + threadIdx.x) : "memory");
 }
+
+// Store a word in another block's shared memory, and count its bytes on an mbarrier there. Both
+// addresses come from mapa.
+// sass: expect STAS == 1
+__device__ void cluster_store_async(unsigned to, unsigned value, unsigned barrier) {
+  asm volatile("st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.u32 [%0], %1, [%2];"
+               ::"r"(to), "r"(value), "r"(barrier) : "memory");
+}
+
+#if __CUDA_ARCH__ >= 1000
+// Take over the work of a block that has not started, as a persistent kernel does. The 16-byte
+// answer lands in shared memory, and an mbarrier counts it.
+// sass: expect UGETNEXTWORKID == 1 on sm_100+
+__device__ void cluster_cancel_launch(unsigned answer, unsigned barrier) {
+  asm volatile("clusterlaunchcontrol.try_cancel.async.shared::cta.mbarrier::complete_tx::bytes.b128"
+               " [%0], [%1];" ::"r"(answer), "r"(barrier) : "memory");
+}
+#endif
