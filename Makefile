@@ -9,7 +9,7 @@ LIBCUDA ?= $(shell PATH="$$PATH:/sbin" ldconfig -p 2>/dev/null | awk '$$1 == "li
 # Where there is a driver, the probes also run.
 GPU := $(if $(LIBCUDA),$(VENV)/.pycuda)
 
-.PHONY: check test lint pycuda index clean
+.PHONY: check test lint pycuda index modifiers clean
 
 check: $(VENV)/.core $(GPU)
 	$(BIN)/sassprobe check probes $(ARGS)
@@ -26,6 +26,9 @@ pycuda: $(VENV)/.pycuda
 
 index: $(VENV)/.core
 	$(BIN)/python -m sassprobe.catalogue.indexing
+
+modifiers: $(VENV)/.core
+	$(BIN)/python -m sassprobe.catalogue.modifiers $(ARGS)
 
 clean:
 	rm -rf $(VENV) build dist

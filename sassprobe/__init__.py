@@ -9,11 +9,20 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from sassprobe.api import Function, Instruction, Module, compile, load
+    from sassprobe.api import Function, Instruction, Loop, Module, compile, load
     from sassprobe.errors import CheckFailed, SassprobeError
 
 __version__ = "0.1.0"
-__all__ = ["CheckFailed", "Function", "Instruction", "Module", "SassprobeError", "compile", "load"]
+__all__ = [
+    "CheckFailed",
+    "Function",
+    "Instruction",
+    "Loop",
+    "Module",
+    "SassprobeError",
+    "compile",
+    "load",
+]
 
 
 def __getattr__(name: str) -> Any:

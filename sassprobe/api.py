@@ -5,10 +5,12 @@ from __future__ import annotations
 import os
 import warnings
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import NamedTuple
 
+from sassprobe.analysis.body import Body
+from sassprobe.analysis.summaries import summarise_loops
 from sassprobe.binary.scan import Demand
 from sassprobe.errors import CheckFailed, InputError, SassprobeError, SassprobeWarning
 from sassprobe.gate.check import check
@@ -20,8 +22,10 @@ from sassprobe.loading.survey import survey
 from sassprobe.loading.targets import TargetFile
 from sassprobe.report.formats import text
 from sassprobe.results import ERROR, Report, Result
+from sassprobe.rules.metrics import resource, why_only_a_floor
 from sassprobe.rules.pattern import Pattern
 from sassprobe.sass import function as model
+from sassprobe.sass.launch import Block, Launch
 from sassprobe.sass.names import KernelFilter
 from sassprobe.toolkit.discover import Toolkit
 
@@ -35,6 +39,17 @@ class Instruction(NamedTuple):
     modifiers: tuple[str, ...]
     operands: tuple[str, ...]
     source: tuple[str, int] | None  # file and line
+
+
+@dataclass(frozen=True)
+class Loop:
+    name: str  # "1.2" is the second loop within the first
+    parent: str | None
+    kind: str  # "loop", "wait" or "slow path"
+    is_main: bool
+    address: int
+    source: tuple[str, int] | None
+    instructions: tuple[Instruction, ...] = field(repr=False)  # its inner loops' too
 
 
 @dataclass(frozen=True, repr=False)
@@ -59,21 +74,26 @@ class Function:
     def arch(self) -> str:
         return str(self._function.arch)
 
+    def _final(self, metric: str) -> int | None:
+        return (
+            None if why_only_a_floor(self._function, metric) else resource(self._function, metric)
+        )
+
     @property
     def registers(self) -> int | None:
-        return self._function.metric("registers")
+        return self._final("registers")
 
     @property
     def stack(self) -> int | None:
-        return self._function.metric("stack")
+        return self._final("stack")
 
     @property
     def spills(self) -> int | None:
-        return self._function.metric("spills")
+        return self._final("spills")
 
     @property
     def shared(self) -> int | None:
-        return self._function.metric("shared")
+        return self._final("shared")
 
     @property
     def instructions(self) -> list[Instruction]:
@@ -82,8 +102,29 @@ class Function:
             for i in self._function.code.listing()
         ]
 
+    @property
+    def loops(self) -> list[Loop]:
+        """Each comes before its inner loops."""
+        instructions = self.instructions
+        return [
+            Loop(
+                loop.name,
+                loop.parent,
+                loop.role.value,
+                loop.is_main,
+                loop.address,
+                loop.source,
+                tuple(each for each in instructions if each.address in loop.addresses),
+            )
+            for loop in summarise_loops(Body(self._function))
+        ]
+
+    @property
+    def main_loop(self) -> Loop | None:
+        return next((loop for loop in self.loops if loop.is_main), None)
+
     def count(self, pattern: str) -> int:
-        return Pattern(pattern, self._opcodes).count(self._function.code)
+        return Pattern(pattern, self._opcodes).count(Body(self._function))
 
 
 class Module:
@@ -113,13 +154,16 @@ class Module:
             replace(self._selection, kernels=KernelFilter(_texts(globs))), self._toolkit, among
         )
 
-    def check(self, *rules: str) -> Module:
+    def check(self, *rules: str, block: int | Sequence[int] | str | None = None) -> Module:
         """Hold every function to these rules or, without any, to its own `// sass:` lines.
 
         Raises CheckFailed if one fails, and SassprobeError if nothing could be checked.
         """
         __tracebackhide__ = True
         selection = self._selection
+        if block is not None:
+            shape = str(block) if isinstance(block, int | str) else ",".join(map(str, block))
+            selection = replace(selection, launch=Launch(Block.parse(shape)))
         if selection.kernels:
             symbols = (function.symbol for function in self._found)
             selection = replace(selection, kernels=selection.kernels.only(symbols))

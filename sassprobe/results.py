@@ -11,10 +11,13 @@ from typing import Any, NamedTuple
 
 from sassprobe.errors import LocatedError, SassprobeError
 from sassprobe.isa.arch import Arch, Version
-from sassprobe.rules.grammar import Rule
+from sassprobe.rules.claims import Rule
+from sassprobe.rules.pattern import Doubt
+from sassprobe.rules.scopes import NamedLoop
 from sassprobe.rules.steps import GpuStep
 from sassprobe.sass.function import Function
 from sassprobe.sass.instruction import Instruction, SourceLine
+from sassprobe.sass.launch import Block
 
 
 class Status(str, Enum):
@@ -74,9 +77,19 @@ class Absent(NamedTuple):
     arch: Arch | None = None
 
 
+class Details(NamedTuple):
+    """How a verdict was reached."""
+
+    loop: NamedLoop | None = None
+    loop_source: SourceLine | None = None  # looked up only for a failure
+    assumed_block: Block | None = None
+    doubts: tuple[Doubt, ...] = ()
+
+
 class Quoted(NamedTuple):
     instruction: Instruction
     source_text: str
+    callee: str = ""  # if it is in a function that was compiled apart
 
 
 class Evidence(NamedTuple):
@@ -97,6 +110,7 @@ class Result:
     applies: bool = True  # false for a skip that its own conditions ask for
     data: Mapping[str, Any] | None = None  # a GPU step's figures
     toolkit: str = ""  # nvcc's version, where a run has several
+    details: Details | None = None
     evidence: Evidence | None = None  # only for the failures that a report prints in full
 
     @classmethod

@@ -1,20 +1,58 @@
-"""From a rule and a function to a result."""
+"""From rules and a function to results."""
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from sassprobe.analysis.body import Body
 from sassprobe.errors import SassprobeError
-from sassprobe.results import ERROR, FAIL, PASS, SKIPPED, Origin, Result
-from sassprobe.rules.evaluate import evaluate
-from sassprobe.rules.grammar import Rule
+from sassprobe.isa.opcodes import union
+from sassprobe.results import ERROR, FAIL, PASS, SKIPPED, Details, Origin, Result, Status
+from sassprobe.rules.claims import Rule
+from sassprobe.rules.evaluate import body_for, evaluate
 from sassprobe.sass.function import Function
 
 
-def judge(rule: Rule, function: Function, target: str, origin: Origin) -> Result:
+class Outcome(NamedTuple):
+    """A result without its subject. It is small, so a worker process can send it back."""
+
+    status: Status
+    found: float | None = None
+    message: str = ""
+    applies: bool = True
+    details: Details | None = None
+
+    def result(self, target: str, rule: Rule, function: Function, origin: Origin) -> Result:
+        status, found, message, applies, details = self
+        return Result(
+            target, rule, status, function, origin, found, message, applies=applies, details=details
+        )
+
+
+def judge(rules: Sequence[Rule], function: Function) -> list[Outcome]:
+    """The rules share the function's analyses."""
+    body = Body(function)
+    return [_outcome(rule, rules, body) for rule in rules]
+
+
+def _outcome(rule: Rule, rules: Sequence[Rule], body: Body) -> Outcome:
+    function = body.function
     try:
         if unmet := rule.conditions.unmet(function.arch, function.cuda):
-            return Result(target, rule, SKIPPED, function, origin, message=unmet, applies=False)
-        verdict = evaluate(rule, function)
+            return Outcome(SKIPPED, message=unmet, applies=False)
+        seen = body_for(rule, body)
+        seen.assumed_a_block = False
+        verdict = evaluate(rule, body)
+        if verdict.caution:  # a sibling that another rule names has not been overlooked
+            named = union(pattern.opcodes for each in rules for pattern in each.patterns)
+            verdict = evaluate(rule, body, named)
     except SassprobeError as error:
-        return Result(target, rule, ERROR, function, origin, message=str(error))
-    status, message = PASS if verdict.holds else FAIL, verdict.vacuous or verdict.caution
-    return Result(target, rule, status, function, origin, verdict.found, message)
+        return Outcome(ERROR, message=str(error))
+
+    assumed = seen.block if seen.assumed_a_block else None
+    details = None
+    if verdict.loop or verdict.doubts or assumed:
+        details = Details(verdict.loop, assumed_block=assumed, doubts=verdict.doubts)
+    message = verdict.vacuous or verdict.caution
+    return Outcome(PASS if verdict.holds else FAIL, verdict.found, message, details=details)

@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+from sassprobe.analysis.body import Body
 from sassprobe.cli.main import run
 from sassprobe.gpu.client import Gpu
 from sassprobe.isa.arch import Arch
@@ -200,6 +201,12 @@ def listing():
 def function():
     """A function with these instructions, which lie 0x10 apart."""
     return lambda body, arch="sm_90": parse_listing(listing_text({"f": body}, arch), "listing")[0]
+
+
+@pytest.fixture(scope="session")
+def body(function):
+    """The same, ready to be analysed."""
+    return lambda *arguments: Body(function(*arguments))
 
 
 @pytest.fixture

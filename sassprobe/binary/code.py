@@ -6,9 +6,11 @@ has the function disassembled, so an answer never rests on words that were not d
 
 from __future__ import annotations
 
+import struct
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 from itertools import compress
 
 from sassprobe.binary.containers import Image
@@ -16,10 +18,12 @@ from sassprobe.binary.cubin import FunctionEntry
 from sassprobe.binary.decoding import Decoded
 from sassprobe.errors import InputError, SassprobeError
 from sassprobe.isa.arch import Arch
-from sassprobe.isa.opcodes import PADDING, POSITION_DEPENDENT, OpcodeSet
+from sassprobe.isa.control import FIRST_BIT
+from sassprobe.isa.opcodes import EVERYTHING, PADDING, POSITION_DEPENDENT, OpcodeSet
 from sassprobe.sass.function import Code, ListedCode, is_closing_branch
 from sassprobe.sass.instruction import INSTRUCTION_BYTES, Instruction, Mnemonic, parse_text
 from sassprobe.sass.listing import is_direct_jump, parse_listing
+from sassprobe.sass.operation import Operation
 from sassprobe.toolkit.disassemble import list_cubin
 from sassprobe.toolkit.discover import Toolkit
 from sassprobe.toolkit.process import in_parallel
@@ -53,14 +57,15 @@ class OpenCubin:
         if not missing:
             return
         indices = sorted({entry.symbol_index for entry in missing})
-        indices *= len(indices) <= _MOST_NAMED_FUNCTIONS
+        if len(indices) > _MOST_NAMED_FUNCTIONS:
+            indices = []
         text = list_cubin(self.toolkit, self.image.read(), self.arch, indices)
         listed = {f.symbol: f.code.listing() for f in parse_listing(text, "nvdisasm's listing")}
         for entry in missing:
             if entry.symbol not in listed:
                 raise InputError(f"the cubin is damaged: nvdisasm finds no {entry.symbol} in it")
             instructions = [_with_links(instruction, entry) for instruction in listed[entry.symbol]]
-            self.listed[entry.symbol_index] = ListedCode(instructions, padded=False)
+            self.listed[entry.symbol_index] = ListedCode(instructions)
 
     def release(self) -> None:
         self.candidates = None
@@ -78,15 +83,21 @@ def _with_links(instruction: Instruction, entry: FunctionEntry) -> Instruction:
     return instruction
 
 
+@lru_cache(maxsize=1)
+def _unpacked(image: Image) -> bytes:
+    return image.read()
+
+
 class CubinCode:
-    __slots__ = ("_size", "_span", "_start", "cubin", "entry")
+    __slots__ = ("_is_whole", "_size", "_span", "_start", "cubin", "entry")
 
     def __init__(self, cubin: OpenCubin, entry: FunctionEntry, start: int, span: slice) -> None:
         """`start` is its first word's position, and `span` its part of the candidates."""
         self.cubin, self.entry = cubin, entry
         self._start, self._span = start, span
         self._size: int | None = None
-        if cubin.candidates and cubin.candidates.opcodes.includes(PADDING):
+        self._is_whole = span.stop - span.start == entry.size // INSTRUCTION_BYTES
+        if cubin.candidates and self._candidates(PADDING):
             self._drop_padding(cubin.candidates)
 
     def _drop_padding(self, found: Candidates) -> None:
@@ -101,7 +112,7 @@ class CubinCode:
 
     def _candidates(self, opcodes: OpcodeSet) -> Candidates | None:
         found = self.cubin.candidates
-        return found if found and found.opcodes.includes(opcodes) else None
+        return found if found and (self._is_whole or found.opcodes.includes(opcodes)) else None
 
     def _listed(self) -> ListedCode:
         if self.entry.symbol_index not in self.cubin.listed:
@@ -146,7 +157,7 @@ class CubinCode:
 
     def _instruction(self, found: Candidates, index: int) -> Instruction:
         address, row = (found.positions[index] - self._start) * INSTRUCTION_BYTES, found.rows[index]
-        instruction = Instruction(address, *parse_text(found.decoded.texts[row]))
+        instruction = Instruction(address, *parse_text(found.decoded.text_of(row)))
         links, operands = self.entry.links, instruction.operands
         if instruction.mnemonic.opcode == "CALL" and address in links.relocations:
             if not instruction.is_indirect_call:
@@ -165,6 +176,25 @@ class CubinCode:
             operands = (*operands[:-1], callees[0] if callees else hex(target))
             return instruction._replace(operands=operands, targets=(target,), callees=callees)
         return _with_links(instruction, self.entry)
+
+    def operations(self) -> Sequence[Operation]:
+        found = self._candidates(EVERYTHING)
+        # Only a listing shows which numbers the linker has yet to fill in.
+        if found is None or self.entry.links.relocations:
+            return self._listed().operations()
+        return list(map(found.decoded.operations.__getitem__, found.rows[self._span].tolist()))
+
+    def texts(self) -> list[str]:
+        """As the scan decoded them, which it must have done for all."""
+        found = self._candidates(EVERYTHING)
+        assert found
+        return list(map(found.decoded.text_of, found.rows[self._span].tolist()))
+
+    def controls(self) -> Sequence[int] | None:
+        if self.cubin.arch.number < 70:
+            return None
+        words = _unpacked(self.cubin.image)[self.entry.offset : self.entry.offset + self.entry.size]
+        return [upper >> FIRST_BIT - 64 for (upper,) in struct.iter_unpack("<8xQ", words)]
 
     def size(self) -> int:
         return self._listed().size() if self._size is None else self._size

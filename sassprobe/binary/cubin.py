@@ -8,15 +8,18 @@ from __future__ import annotations
 import re
 import struct
 import sys
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from functools import cached_property
 from types import MappingProxyType
 from typing import Any, NamedTuple
 
 from sassprobe.errors import InputError
 from sassprobe.isa.arch import Arch, Version
-from sassprobe.sass.function import Resources
-from sassprobe.sass.instruction import SYSTEM_CALLS
+from sassprobe.isa.opcodes import SYSTEM_CALLS
+from sassprobe.sass.function import Resources, Unit
+from sassprobe.sass.launch import Block
+from sassprobe.sass.operands import STACK_POINTER
 
 _EM_CUDA = 190
 _HEADER = struct.Struct("<8xB7xHHI16xQI6xHHH")
@@ -27,6 +30,10 @@ _PROGBITS, _SYMTAB, _RELA, _REL, _NV_INFO = 1, 2, 4, 9, 0x70000000
 _EXECUTABLE, _FUNCTION, _ENTRY_POINT = 4, 2, 0x10
 _MAX_THREADS, _EXTERNS, _FRAME, _STACK, _PARAMETER = 0x05, 0x0F, 0x11, 0x12, 0x17
 _REGISTERS, _BRANCH_TARGETS, _LARGE_PARAMETER, _ANNOTATIONS = 0x2F, 0x34, 0x45, 0x55
+_REQUIRED_THREADS = 0x10
+# The call graph is lists of pairs, each under a marker.
+_DIRECT_CALLS, _ADDRESS_TAKEN, _CALLS_POINTERS = -1, -2, -3
+_DESTINATION_BYTE = 2  # of a word
 _SPILL = 1  # a kind of annotation
 _UNKNOWN_STACK = 0xFFFFFFFF
 _RESERVED_SHARED = 1024  # the system's share of each block, which sm_90 and later count in
@@ -52,6 +59,7 @@ class Links(NamedTuple):
     relocations: Mapping[int, str] = _NOTHING
     externs: tuple[str, ...] = ()  # what a call through a register may reach
     callees: tuple[str, ...] = ()  # the other functions whose addresses it holds
+    calls_pointers: bool = False
 
 
 class FunctionEntry(NamedTuple):
@@ -75,6 +83,14 @@ def _damaged(what: str) -> InputError:
     return InputError(f"the cubin is damaged or cut short: {what}; build it again")
 
 
+@contextmanager
+def _readable_tables() -> Iterator[None]:
+    try:
+        yield
+    except (struct.error, IndexError, ValueError, TypeError):
+        raise _damaged("its tables cannot be read") from None
+
+
 class Cubin:
     def __init__(self, data: bytes, suffix: str = "") -> None:
         """`suffix` is the arch's, where the fatbin gave one."""
@@ -93,6 +109,7 @@ class Cubin:
         elif b"-arch sm_%df" % number in tools:
             suffix = "f"
         self.arch = Arch(number, suffix)
+        self._is_debug = b".nv_debug_info_reg_sass\0" in self._names or b" -g " in tools
         release = re.search(rb"release (\d{1,3})\.(\d{1,3})", tools)
         self.cuda = (
             Version(int(release[1]), int(release[2])) if release
@@ -184,14 +201,33 @@ class Cubin:
         return found
 
     def functions(self, wanted: Callable[[str], bool] = lambda _: True) -> list[FunctionEntry]:
-        try:
+        with _readable_tables():
             return [
                 self._function(section, symbol)
                 for section, symbol in self._code_sections.items()
                 if wanted(self._symbol_name(symbol))
             ]
-        except (struct.error, IndexError, ValueError, TypeError):
-            raise _damaged("its tables cannot be read") from None
+
+    def unit(self) -> Unit:
+        """Without its functions."""
+        with _readable_tables():
+            taken = (symbol for symbol, _ in self._call_graph.get(_ADDRESS_TAKEN, ()))
+            pointees = tuple(dict.fromkeys(map(self._symbol_name, taken)))
+        has_lines = b".debug_line\0" in self._names
+        return Unit({}, pointees, self._relocatable, self._is_debug, has_lines)
+
+    def callees_of(self, callers: Sequence[FunctionEntry]) -> list[FunctionEntry]:
+        """The other functions of this cubin that they can reach."""
+        if not any(entry.links.callees or entry.links.calls_pointers for entry in callers):
+            return []
+        others = {entry.symbol: entry for entry in self.functions()}
+        pointees, reached = self.unit().pointees, list(callers)
+        for entry in callers:
+            others.pop(entry.symbol, None)
+        for entry in reached:
+            names = (*entry.links.callees, *(pointees if entry.links.calls_pointers else ()))
+            reached += [others.pop(name) for name in names if name in others]
+        return reached[len(callers) :]
 
     def _function(self, index: int, symbol: int) -> FunctionEntry:
         section = self._sections[index]
@@ -202,13 +238,16 @@ class Cubin:
             or section.offset + section.size > len(self.data)
         ):
             raise _damaged("a function's code is not whole")
-        shared, max_threads = 0, None
+        shared = 0
+        bounds: dict[int, Block] = {}
         links: dict[str, Any] = {}
         for attached in self._attached[index]:
             if self._names.startswith(b".nv.shared.", self._sections[attached].name):
                 shared = self._sections[attached].size
             elif self._sections[attached].type == _NV_INFO:
-                max_threads = self._read_attributes(attached, links)
+                bounds = self._read_attributes(attached, links)
+        if symbol in self._pointer_callers:
+            links["calls_pointers"] = True
         if index in self._subroutines:
             links["subroutines"] = self._subroutines[index]
         if relocations := {at: self._symbol_name(s) for at, s in self._relocations(index)}:
@@ -223,9 +262,11 @@ class Cubin:
             self._figures.get((_REGISTERS, symbol), section.info >> 24 or None),
             stack,
             shared,
-            max_threads,
+            min((block.threads for block in bounds.values()), default=None),
             0 if "spills" not in links and (marks_spills or stack == 0) else None,
             marks_spills,
+            bounds.get(_REQUIRED_THREADS),
+            self._may_move_stack(section, symbol),
         )
         return FunctionEntry(
             self._symbol_name(symbol),
@@ -237,20 +278,27 @@ class Cubin:
             Links(**links) if links else _NO_LINKS,
         )
 
-    def _read_attributes(self, index: int, links: dict[str, Any]) -> int | None:
-        """Fills `links`, and returns the launch bound."""
-        max_threads = None
+    def _may_move_stack(self, section: _Section, symbol: int) -> bool:
+        """Whether more words name the stack pointer as their result than a fixed frame needs."""
+        start = section.offset + _DESTINATION_BYTE
+        writes = self.data[start : section.offset + section.size : 16].count(STACK_POINTER)
+        is_kernel = bool(self._symbol_table[0][symbol][2] & _ENTRY_POINT)
+        has_frame = bool(self._figures.get((_FRAME, symbol)))
+        return writes > (1 + has_frame if is_kernel else 2 * has_frame)
+
+    def _read_attributes(self, index: int, links: dict[str, Any]) -> dict[int, Block]:
+        """Fills `links`, and returns the bounds on its block."""
+        bounds = {}
         for attribute, value in _records(self._contents(index)):
-            if attribute == _MAX_THREADS:
-                x, y, z = _words(value)
-                max_threads = x * y * z
+            if attribute in (_MAX_THREADS, _REQUIRED_THREADS):
+                bounds[attribute] = Block(*_words(value))
             elif attribute == _EXTERNS:
                 links["externs"] = tuple(map(self._symbol_name, _words(value)))
             elif attribute == _BRANCH_TARGETS:
                 links.setdefault("branch_targets", {}).update(_branch_targets(_words(value)))
             elif attribute == _ANNOTATIONS and (spills := _spills(value)):
                 links["spills"] = links.get("spills", frozenset()) | spills
-        return max_threads
+        return bounds
 
     def _relocations(self, index: int) -> Iterator[tuple[int, int]]:
         """The address of each relocated instruction, and the index of its symbol."""
@@ -300,13 +348,28 @@ class Cubin:
                 return None
             depths.append(self._stack(home, known))
         frame, *callees = [depth for depth in depths if depth is not None]
-        known[index] = None if None in depths or symbol in self._recursive else frame + max(callees)
+        is_open = symbol in self._recursive or symbol in self._pointer_callers
+        known[index] = None if None in depths or is_open else frame + max(callees)
         return known[index]
 
     @cached_property
+    def _call_graph(self) -> dict[int, list[tuple[int, int]]]:
+        lists: dict[int, list[tuple[int, int]]] = {}
+        marker = _DIRECT_CALLS
+        for first, second in struct.iter_unpack("<ii", self._named(b".nv.callgraph")):
+            if first == 0 and second < 0:
+                marker = second
+            else:
+                lists.setdefault(marker, []).append((first, second))
+        return lists
+
+    @cached_property
     def _recursive(self) -> set[int]:
-        edges = struct.iter_unpack("<II", self._named(b".nv.callgraph"))
-        return {caller for caller, callee in edges if caller == callee}
+        return {a for a, b in self._call_graph.get(_DIRECT_CALLS, ()) if a == b}
+
+    @cached_property
+    def _pointer_callers(self) -> set[int]:
+        return {caller for caller, _ in self._call_graph.get(_CALLS_POINTERS, ())}
 
     def parameters(self) -> dict[str, list[tuple[int, int]]]:
         """The offset and size of each parameter of each kernel."""

@@ -5,38 +5,62 @@ from __future__ import annotations
 import re
 from array import array
 from bisect import bisect_right
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import accumulate
 
 from sassprobe.errors import SassprobeError
 from sassprobe.isa.arch import Arch
 from sassprobe.isa.opcodes import OpcodeSet
-from sassprobe.sass.instruction import INSTRUCTION_BYTES, Mnemonic, mnemonic_of
+from sassprobe.sass.instruction import INSTRUCTION_BYTES, Mnemonic, mnemonic_of, parse_text
+from sassprobe.sass.operation import Operation
 from sassprobe.toolkit.disassemble import RAW_BASE, decode_words
 from sassprobe.toolkit.discover import Toolkit
 from sassprobe.toolkit.process import in_parallel
 
 REFUSED = 0  # the mnemonic number of a word that nvdisasm does not accept
-MEANING_BITS = 105  # the bits from here up only schedule
+_MOST_OPERATIONS = 150_000  # kept parsed
 _SMALLEST_RUN, _LARGEST_RUN = 40_000, 200_000  # nvdisasm's start-up is worth 40,000 words
 _MNEMONIC = re.compile(
     r"^(?:@\S+ +)?([A-Z][\w.]*)?(?: +[^,\n]*, -?RZ, R(Z)(?=,| *$))?.*$", re.M | re.A
 )
 
 
+class _Operations(dict[int, Operation]):
+    """Each word's operation, parsed when it is first asked for."""
+
+    def __init__(self, text_of: Callable[[int], str]) -> None:
+        self._text_of = text_of
+
+    def __missing__(self, row: int) -> Operation:
+        if len(self) > _MOST_OPERATIONS:
+            self.clear()
+        operation = self[row] = Operation(*parse_text.__wrapped__(self._text_of(row)))
+        return operation
+
+
 class Decoded:
     """The text of each word, and its mnemonic as a number."""
 
-    def __init__(self, runs: Sequence[list[str]]) -> None:
-        self.texts = [text for run in runs for text in run]
-        self._run_starts = [0, *accumulate(map(len, runs))]
-        keys = [key for run in runs for key in _MNEMONIC.findall("\n".join(run))]
+    def __init__(self, runs: Sequence[str]) -> None:
+        """Each run has a line for each word."""
+        # One long text takes a quarter of the memory of many, and worker processes can share it.
+        self._text = "".join(f"{run}\n" for run in runs)
+        self._starts, self._run_starts = array("I", [0]), [0]
+        self.numbers = array("I")
         numbered = {mnemonic_of("", False): REFUSED}
-        number_of = {
-            (name, zero): numbered.setdefault(mnemonic_of(name, bool(zero)), len(numbered))
-            for name, zero in dict.fromkeys(keys)
-        }
-        self.numbers = array("I", map(number_of.__getitem__, keys))
+        number_of: dict[tuple[str, str], int] = {}
+        for run in runs:
+            keys = _MNEMONIC.findall(run)
+            for name, zero in dict.fromkeys(keys):
+                mnemonic = mnemonic_of(name, bool(zero))
+                number_of[name, zero] = numbered.setdefault(mnemonic, len(numbered))
+            self.numbers.extend(map(number_of.__getitem__, keys))
+            lengths = (len(line) + 1 for line in run.split("\n"))
+            self._starts.extend(accumulate(lengths, initial=self._starts.pop()))
+            self._run_starts.append(len(self.numbers))
+        text, starts = self._text, self._starts
+        self.text_of: Callable[[int], str] = lambda row: text[starts[row] : starts[row + 1] - 1]
+        self.operations: Mapping[int, Operation] = _Operations(self.text_of)
         self.has_refusals = REFUSED in number_of.values()
         self.mnemonics: list[Mnemonic] = list(numbered)
         self._masks: dict[OpcodeSet, list[bool]] = {}
@@ -59,9 +83,9 @@ def decode(toolkit: Toolkit, words: Mapping[Arch, bytes]) -> dict[Arch, Decoded 
     per_run = min(max(share, _SMALLEST_RUN), _LARGEST_RUN)
     runs = [(arch, piece) for arch, own in words.items() for piece in _pieces(own, per_run)]
 
-    def decode_run(run: tuple[Arch, bytes]) -> list[str] | SassprobeError:
+    def decode_run(run: tuple[Arch, bytes]) -> str | SassprobeError:
         try:
-            return decode_words(toolkit, run[1], run[0])
+            return "\n".join(decode_words(toolkit, run[1], run[0]))
         except SassprobeError as error:
             return error
 
@@ -71,7 +95,7 @@ def decode(toolkit: Toolkit, words: Mapping[Arch, bytes]) -> dict[Arch, Decoded 
     for arch in words:
         own = [answer for (of, _), answer in zip(runs, answers, strict=True) if of == arch]
         errors = [answer for answer in own if isinstance(answer, SassprobeError)]
-        decoded[arch] = errors[0] if errors else Decoded([a for a in own if isinstance(a, list)])
+        decoded[arch] = errors[0] if errors else Decoded([a for a in own if isinstance(a, str)])
     return decoded
 
 

@@ -21,13 +21,13 @@ from sassprobe.binary.decoding import REFUSED, Decoded, decode
 from sassprobe.errors import InputError, SassprobeError
 from sassprobe.isa.arch import Arch, Version
 from sassprobe.isa.opcodes import EVERYTHING, LOCAL, PADDING, OpcodeSet
-from sassprobe.sass.function import Function
+from sassprobe.sass.function import Function, Unit
 from sassprobe.sass.instruction import INSTRUCTION_BYTES
 from sassprobe.toolkit.discover import Toolkit
 from sassprobe.toolkit.process import in_parallel
 
 if TYPE_CHECKING:
-    from sassprobe.binary.words import Groups, Sifted, Words
+    from sassprobe.binary.words import Sieve, Sifted, Words
 
 # Below this many words of one arch, decoding them all is quicker than a round of samples.
 FEW_WORDS = 130_000
@@ -43,10 +43,14 @@ class Demand(NamedTuple):
     opcodes: OpcodeSet = OpcodeSet()
     spills: bool = False
     digests: bool = False
+    whole_with: OpcodeSet = OpcodeSet()  # of a function that has one of these, every instruction
 
     def __or__(self, other: Demand) -> Demand:
         return Demand(
-            self.opcodes | other.opcodes, self.spills or other.spills, self.digests or other.digests
+            self.opcodes | other.opcodes,
+            self.spills or other.spills,
+            self.digests or other.digests,
+            self.whole_with | other.whole_with,
         )
 
 
@@ -63,6 +67,8 @@ class _Work:
     image: Image
     cubin: OpenCubin | None = None
     cuda: Version | None = None
+    unit: Unit = field(default_factory=Unit)
+    wanted: int = 0  # how many of the cubin's entries were asked for; the rest are their callees
     error: SassprobeError | None = None
     kept: bytes | None = None
     digests: list[bytes] = field(default_factory=list)
@@ -95,10 +101,12 @@ def scan(
     exact: bool = False,
 ) -> Iterator[list[Scanned]]:
     """In a large input, a wave's functions are quick to question only until the next is taken."""
-    opcodes = demand.opcodes
+    opcodes = demand.opcodes | demand.whole_with
+    if demand.whole_with.includes(EVERYTHING):
+        opcodes = EVERYTHING
     if any(opcode in opcodes for opcode in PADDING.globs):
         opcodes |= PADDING  # both are needed to tell either from padding
-    is_broad = len(opcodes.globs) > 8 or opcodes.includes(EVERYTHING)
+    is_broad = len(opcodes.globs) > 8 or opcodes.includes(EVERYTHING) or bool(demand.whole_with)
     limit = _EXACT_WAVE_BYTES if exact else _BROAD_WAVE_BYTES if is_broad else _WAVE_BYTES
     images = sorted(images, key=lambda image: image.arch)
     is_small = sum(image.size for image in images) <= min(_KEPT_BYTES, limit)
@@ -171,6 +179,8 @@ class _Wave:
         if cubin.arch.number != image.arch.number:
             raise InputError(f"it is damaged: code for {cubin.arch} is filed under {image.arch}")
         entries = cubin.functions(lambda symbol: self._wanted(image, symbol))
+        work.wanted, work.unit = len(entries), cubin.unit()
+        entries += cubin.callees_of(entries)
         work.cubin, work.cuda = OpenCubin(image, cubin.arch, entries, self._toolkit), cubin.cuda
         if self._demand.digests:
             work.digests = [
@@ -220,11 +230,13 @@ class _Wave:
         from sassprobe.binary.words import Sifted, words_at
 
         opcodes = self._demand.opcodes | LOCAL if self._demand.spills else self._demand.opcodes
-        groups = self._wanted_groups(by_arch, opcodes)
+        sieves = self._sieves(by_arch, opcodes)
 
         def sift(work: _Work) -> None:
             assert work.cubin
-            work.sifted = Sifted(words_at(work.read(), work.spans), groups.get(work.cubin.arch))
+            words = words_at(work.read(), work.spans)
+            sizes = [size // INSTRUCTION_BYTES for _, size in work.spans]
+            work.sifted = Sifted(words, sizes, sieves.get(work.cubin.arch))
             work.kept = work.samples = None
 
         self._each(sift, [work for works in by_arch.values() for work in works], _MOST_UNPACKERS)
@@ -233,14 +245,12 @@ class _Wave:
         }
         for work, decoded in self._decoded(by_arch, merged):
             assert work.cubin and work.sifted
-            complete = opcodes if work.cubin.arch in groups else EVERYTHING
+            complete = opcodes if work.cubin.arch in sieves else EVERYTHING
             _attach(work, Candidates(complete, decoded, *work.sifted.columns(decoded)))
 
-    def _wanted_groups(
-        self, by_arch: dict[Arch, list[_Work]], opcodes: OpcodeSet
-    ) -> dict[Arch, Groups]:
+    def _sieves(self, by_arch: dict[Arch, list[_Work]], opcodes: OpcodeSet) -> dict[Arch, Sieve]:
         """Leaves out the archs whose words will all be decoded."""
-        from sassprobe.binary.words import groups_with, samples
+        from sassprobe.binary.words import Sieve, groups_with, samples
 
         large = {
             arch: works
@@ -255,7 +265,11 @@ class _Wave:
         }
         decoded = self._decoded(large, {arch: words.tobytes() for arch, words in sampled.items()})
         answers = {work.cubin.arch: answer for work, answer in decoded if work.cubin}
-        return {arch: groups_with(opcodes, sampled[arch], own) for arch, own in answers.items()}
+        wanted = opcodes, self._demand.whole_with
+        return {
+            arch: Sieve(*(groups_with(each, sampled[arch], answer) for each in wanted))
+            for arch, answer in answers.items()
+        }
 
     def _decoded(
         self, by_arch: dict[Arch, list[_Work]], words: dict[Arch, bytes]
@@ -273,20 +287,24 @@ class _Wave:
         starts = [0, *accumulate(entry.size // INSTRUCTION_BYTES for entry in cubin.entries)]
         found = cubin.candidates
         edges = [bisect_left(found.positions, start) if found else 0 for start in starts]
-        return [
+        functions = [
             Function(
                 entry.symbol,
                 cubin.arch,
                 CubinCode(cubin, entry, starts[n], slice(edges[n], edges[n + 1])),
                 entry.resources,
+                work.unit,
                 entry.is_kernel,
                 work.cuda,
                 work.image.part,
                 callees=entry.links.callees,
+                calls_pointers=entry.links.calls_pointers,
                 digest=work.digests[n] if work.digests else b"",
             )
             for n, entry in enumerate(cubin.entries)
         ]
+        work.unit.functions.update((function.symbol, function) for function in functions)
+        return functions[: work.wanted]
 
 
 def _attach(work: _Work, found: Candidates) -> None:

@@ -8,12 +8,13 @@ is wanted, every distinct word of the group is decoded, and verdicts rest on tha
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from sassprobe.binary.decoding import MEANING_BITS, REFUSED, Decoded
+from sassprobe.binary.decoding import REFUSED, Decoded
+from sassprobe.isa import control
 from sassprobe.isa.opcodes import OpcodeSet
 
 Words = NDArray[np.uint64]  # a row for each word: its low half, then its high half
@@ -22,9 +23,9 @@ Groups = NDArray[np.bool_]
 
 # Besides the group's own, the bits that samples cover. tests/binary/test_words.py flips every other
 # bit of real words, to show that none changes what nvdisasm calls them.
-SAMPLED_BITS = (63, *range(72, MEANING_BITS))
+SAMPLED_BITS = (63, *range(72, control.FIRST_BIT))
 _GROUPS = 1 << 12
-_MEANING = np.uint64((1 << MEANING_BITS - 64) - 1)
+_MEANING = np.uint64((1 << control.FIRST_BIT - 64) - 1)
 _INDEX_BITS = 64 - 12 - len(SAMPLED_BITS)
 
 
@@ -86,14 +87,26 @@ def _distinct(words: Words) -> tuple[Words, Indices]:
     return words[order[is_first]], rows
 
 
-class Sifted:
-    """The words of one cubin that lie in the wanted groups; without any, all of them."""
+class Sieve(NamedTuple):
+    kept: Groups
+    keeps_function: Groups  # one word of these keeps all of its function's
 
-    def __init__(self, words: Words, groups: Groups | None) -> None:
-        if groups is None:
+
+class Sifted:
+    """The words of one cubin that pass a sieve; without one, all of them."""
+
+    def __init__(self, words: Words, sizes: Sequence[int], sieve: Sieve | None) -> None:
+        """`sizes` are the functions', in words."""
+        if sieve is None:
             self._positions = np.arange(len(words), dtype=np.uint32)
         else:
-            chosen = np.flatnonzero(groups.take(_groups_of(words)))
+            groups = _groups_of(words)
+            is_kept = sieve.kept.take(groups)
+            if sieve.keeps_function.any():
+                starts = np.cumsum([0, *sizes[:-1]])
+                is_whole = np.logical_or.reduceat(sieve.keeps_function.take(groups), starts)
+                is_kept |= np.repeat(is_whole, sizes)
+            chosen = np.flatnonzero(is_kept)
             self._positions, words = chosen.astype(np.uint32), words[chosen]
         self._words, self._rows = _distinct(words)
 

@@ -13,7 +13,7 @@ from sassprobe.binary.scan import Demand, scan
 from sassprobe.catalogue.snippet import BODY_LINE, Snippet, work_out
 from sassprobe.errors import InputError
 from sassprobe.isa.arch import Arch, ArchSet
-from sassprobe.isa.opcodes import EVERYTHING
+from sassprobe.isa.opcodes import EVERYTHING, group
 from sassprobe.loading.selection import Selection
 from sassprobe.loading.survey import as_it_is, survey
 from sassprobe.probe.harness import CONVENTION, INTERCHANGEABLE, STACK_POINTER, converged
@@ -27,10 +27,7 @@ from sassprobe.toolkit.process import in_parallel, scratch
 _PATH = Path("/snippet.ptx")
 _ERROR = re.compile(r"(?:error|fatal)\s*: (?!Ptx assembly aborted)(.*)")
 _ABOUT_ARCH = re.compile(r"\.target|\bsm_\d+")
-# What passing a predicate, a half or a large fragment in or out takes.
-_PASSING = {"ISETP", "SEL", "PRMT", "LOP3", "LDL", "STL", "IADD3", "VIADD", "IADD"}
-# What a native instruction brings along to converge a warp or to reach uniform registers.
-_ESCORT = {*CONVENTION, "R2UR", "S2UR", "WARPGROUP", "ELECT", "VOTEU", "PLOP3", "BRA"}
+_PASSING, _ESCORT = group("passing"), group("escort") | CONVENTION
 _LONGEST_NATIVE = 4  # instructions for each line of PTX
 
 
@@ -111,7 +108,7 @@ def _without_setup(listing: Sequence[Instruction], snippet: Snippet) -> list[Ins
 
     def is_setup(instruction: Instruction) -> bool:
         is_ours = instruction.source is None or instruction.source.line != BODY_LINE
-        loads_descriptor = instruction.opcode in ("ULDC", "LDCU", "LDC") and "c[0x0]" in str(
+        loads_descriptor = instruction.opcode in group("constant_loads") and "c[0x0]" in str(
             instruction
         )
         return (

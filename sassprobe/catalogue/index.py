@@ -34,7 +34,7 @@ class Compilation:
 
     def matches(self, pattern: Pattern) -> dict[str, int]:
         if pattern.has_operands:
-            return {text: 1 for text in self.examples if pattern.matches(_example(text))}
+            return {text: 1 for text in self.examples if pattern.fits(_example(text))}
         found = {m: n for m, n in self.mnemonics.items() if pattern.admits(mnemonic_of(m, False))}
         if "MOV" in pattern.canonical.upper():
             found |= {m: 1 for m in self.moves if pattern.admits(mnemonic_of(m, True))}

@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from sassprobe._files import read_text, write_text
+from sassprobe.analysis.body import Body
 from sassprobe.binary.scan import Demand
 from sassprobe.catalogue.index import INDEX_NAME, Compilation, Hit, Recipe, catalogue_folder, serves
 from sassprobe.errors import InputError
@@ -34,7 +35,7 @@ from sassprobe.toolkit.discover import Toolkit
 from sassprobe.toolkit.process import scratch
 
 COSTS_NAME = "hopper-costs.json"  # the output of `sassprobe bench --format json`
-_WHOLE_PROGRAMS = ("peak", "q8_0")  # folders whose kernels are not meant for pasting
+_WHOLE_PROGRAMS = ("cures", "peak", "q8_0")  # folders whose kernels are not meant for pasting
 
 
 def recipe_folders() -> list[Path]:
@@ -66,7 +67,7 @@ def _compilation(loaded: Loaded) -> Compilation:
     instructions = loaded.function.code.select(EVERYTHING)
     patterns = Subject(loaded.function, loaded.probe).expected()
     aimed = [i for i in instructions if any(pattern.admits(i.mnemonic) for pattern in patterns)]
-    examples = [i for p in patterns if p.has_operands for i in p.find(loaded.function.code)]
+    examples = [i for p in patterns if p.has_operands for i in p.find(Body(loaded.function))]
     examples += [i for i in instructions if i.callees and not i.is_indirect_call]
     return Compilation(
         [],

@@ -17,6 +17,7 @@ _BASELINE_NAME = "sassprobe-baseline.json"
 @click.command(cls=options.CompilingCommand)
 @click.argument("targets", nargs=-1, metavar="[TARGET]...")
 @options.rule
+@options.launch
 @options.selecting
 @click.option(
     "--gpu",
@@ -57,6 +58,7 @@ def check(targets: tuple[str, ...], form: str, output: Path | None, **given: Any
 @click.command(cls=options.CompilingCommand)
 @click.argument("targets", nargs=-1, metavar="[TARGET]...")
 @options.rule
+@options.launch
 @options.selecting
 @click.option(
     "--output",

@@ -17,6 +17,10 @@ _MOST_LISTINGS = 16
 @click.command(cls=options.CompilingCommand)
 @click.argument("targets", nargs=-1, required=True, metavar="TARGET...")
 @options.selecting
+@options.launch
+@click.option(
+    "--annotate", is_flag=True, help="Add the control bits, and each access's conflicts or sectors."
+)
 @options.output("text", "json")
 def show(targets: tuple[str, ...], form: str, output: Path | None, **given: Any) -> int:
     """List kernels with their resources; with --kernel, the listing beside its source."""
@@ -25,8 +29,10 @@ def show(targets: tuple[str, ...], form: str, output: Path | None, **given: Any)
     from sassprobe.report.views.show import function_object, render_listing, render_table
 
     selection = options.project_selection(targets, given)
-    most_listings = _MOST_LISTINGS if selection.kernels else 0
-    found, report = overviews(selection, most_listings, options.toolkit(given), progress)
+    most_listings = _MOST_LISTINGS if selection.kernels or given["annotate"] else 0
+    found, report = overviews(
+        selection, most_listings, given["annotate"], options.toolkit(given), progress
+    )
 
     def lines() -> Iterator[str]:
         if form == "json":
@@ -36,7 +42,7 @@ def show(targets: tuple[str, ...], form: str, output: Path | None, **given: Any)
             yield from (line for overview in found for line in render_listing(overview))
         else:
             yield from render_table(found)
-            if given["kernel"]:
+            if most_listings:
                 yield (
                     f"For listings, narrow --kernel and --arch to {_MOST_LISTINGS} functions or "
                     "fewer."
@@ -50,6 +56,7 @@ def show(targets: tuple[str, ...], form: str, output: Path | None, **given: Any)
 @click.argument("old")
 @click.argument("new")
 @options.selecting
+@options.launch
 @options.output("text", "json")
 @options.verbose
 def diff(old: str, new: str, form: str, output: Path | None, **given: Any) -> int:

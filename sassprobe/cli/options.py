@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
 from sassprobe.isa.arch import ArchSet
+from sassprobe.sass.launch import Block, Launch
 
 if TYPE_CHECKING:
     from sassprobe.gate.config import Config
@@ -72,6 +74,14 @@ selecting = _all(
 )
 
 
+launch = _all(
+    click.option("--block", metavar="X[,Y[,Z]]", help="The shape of the block, for lanes."),
+    click.option(
+        "--warps", type=click.IntRange(1, 64), metavar="N", help="The warps resident on one SM."
+    ),
+)
+
+
 def output(*formats: str) -> Callable[[_Command], _Command]:
     choice = click.Choice(formats, case_sensitive=False)
     return _all(
@@ -87,7 +97,9 @@ def selection(targets: tuple[str, ...], options: dict[str, Any]) -> Selection:
     from sassprobe.loading.selection import Selection
 
     flags = click.get_current_context().meta["nvcc_flags"]
-    return Selection.parse(targets, options["arch"], options["kernel"], flags, options["exact"])
+    parsed = Selection.parse(targets, options["arch"], options["kernel"], flags, options["exact"])
+    block, warps = options.get("block"), options.get("warps")
+    return replace(parsed, launch=Launch(None if block is None else Block.parse(block), warps))
 
 
 def config(options: dict[str, Any]) -> Config:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import os
 import re
-from dataclasses import fields
+from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +13,7 @@ from sassprobe._files import display_path, read_text, write_text
 from sassprobe.compare.profile import Profile
 from sassprobe.errors import InputError
 from sassprobe.isa.arch import Arch
+from sassprobe.sass.names import qualified_name, signature
 
 FORMAT = 1
 _MARKER = "sassprobe_baseline"
@@ -75,10 +76,7 @@ def read_baseline(path: Path) -> Baseline:
         if version != FORMAT:
             raise ValueError(f"its format is {version!r}")
         return {
-            os.path.abspath(path.parent / target): {
-                name: {Arch.parse(arch): _profiles(entry) for arch, entry in archs.items()}
-                for name, archs in functions.items()
-            }
+            os.path.abspath(path.parent / target): _functions(functions)
             for target, functions in document["targets"].items()
         }
     except (ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
@@ -87,6 +85,22 @@ def read_baseline(path: Path) -> Baseline:
             f"{shown} is damaged, or is no baseline: {cause}; write it again with `sassprobe "
             "baseline`"
         ) from None
+
+
+def _functions(stored: dict[str, Any]) -> dict[str, dict[Arch, list[Profile]]]:
+    """The first release kept the linker's copies of functions under their mangled names."""
+    functions: dict[str, dict[Arch, list[Profile]]] = {}
+    for name, archs in stored.items():
+        entries = functions.setdefault(signature(name) if _is_a_copy(name) else name, {})
+        for arch, entry in archs.items():
+            for profile in _profiles(entry):
+                calls = [qualified_name(c) if _is_a_copy(c) else c for c in profile.calls]
+                entries.setdefault(Arch.parse(arch), []).append(replace(profile, calls=calls))
+    return functions
+
+
+def _is_a_copy(name: str) -> bool:
+    return bool(re.search(r"\w\$\d+$", name))
 
 
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

@@ -8,6 +8,7 @@ from functools import cache
 
 from sassprobe.binary.scan import Demand
 from sassprobe.isa.opcodes import CALLS, LOCAL, OpcodeSet, union
+from sassprobe.rules.metrics import resource
 from sassprobe.rules.pattern import Pattern
 from sassprobe.sass.function import Function
 from sassprobe.sass.instruction import UNNAMED, Mnemonic
@@ -81,9 +82,9 @@ def profile_of(function: Function) -> Profile:
     return Profile(
         resources.registers,
         resources.stack,
-        function.metric("spills"),
+        resource(function, "spills"),
         resources.shared,
-        resources.max_threads or 0,
+        function.launch.block.threads if function.launch.block else resources.max_threads or 0,
         counts["fp64"].total(),
         counts["generic"].total(),
         accesses=dict(sorted(counts["accesses"].items())),
@@ -95,7 +96,7 @@ def profile_of(function: Function) -> Profile:
 
 
 def _spill_slots(function: Function) -> int:
-    if not function.metric("spills"):
+    if not resource(function, "spills"):
         return 0
     if not function.resources.marks_spills:
         return function.resources.spills or 0

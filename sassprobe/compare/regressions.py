@@ -14,7 +14,7 @@ from typing import NamedTuple
 from sassprobe.compare.profile import ACCESSES, POINTER, SOME_FUNCTION, Profile
 from sassprobe.isa.arch import Arch
 from sassprobe.isa.occupancy import USUAL_BLOCK, resident_warps
-from sassprobe.sass.instruction import SYSTEM_CALLS
+from sassprobe.isa.opcodes import SYSTEM_CALLS, group
 
 # The worst first.
 KINDS = (
@@ -150,7 +150,7 @@ def _families(counts: dict[str, int]) -> dict[str, int]:
     """ptxas writes a packed add or multiply as an FMA when that balances its pipes."""
     families: dict[str, int] = {}
     for opcode, count in counts.items():
-        family = "HADD2|HMUL2|HFMA2" if opcode in ("HADD2", "HMUL2", "HFMA2") else opcode
+        family = "HADD2|HMUL2|HFMA2" if opcode in group("half_arithmetic") else opcode
         families[family] = families.get(family, 0) + count
     return families
 

@@ -5,27 +5,27 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import reduce
 from typing import NamedTuple
 
-from sassprobe.binary.scan import Demand
 from sassprobe.compare.baseline import Observed, compare
 from sassprobe.compare.profile import profile_demand, profile_of
 from sassprobe.errors import SassprobeError
+from sassprobe.gate.judging import Case, judge_all, rule_demand
 from sassprobe.gate.plan import Plan
 from sassprobe.gate.promises import account
 from sassprobe.gate.waivers import apply_waivers
 from sassprobe.isa.arch import Arch
-from sassprobe.isa.opcodes import union
 from sassprobe.loading.loader import load
 from sassprobe.loading.reading import Loaded, Progress, Request, no_progress
 from sassprobe.measure.gpu_steps import GpuMode, Step, run_steps
 from sassprobe.probe.build import Build
 from sassprobe.results import ERROR, FAIL, PASS, SKIPPED, Asker, Origin, Report, Result
-from sassprobe.rules.grammar import Rule
+from sassprobe.rules.claims import Rule
 from sassprobe.rules.steps import GpuStep
+from sassprobe.sass.launch import Launch
 from sassprobe.sass.names import KernelIndex
 from sassprobe.toolkit.discover import Toolkit
-from sassprobe.verdicts import judge
 
 
 class Run(NamedTuple):
@@ -35,35 +35,40 @@ class Run(NamedTuple):
     observations: list[Observed]
 
 
-def rule_demand(rules: Sequence[Rule]) -> Demand:
-    return Demand(union(rule.opcodes for rule in rules), any(r.metric == "spills" for r in rules))
-
-
 class _Examiner:
     """Holds each function to its directives and its gates' rules."""
 
-    def __init__(self, plan: Plan) -> None:
-        self._plan = plan
+    def __init__(self, plan: Plan, jobs: int, progress: Progress) -> None:
+        self._plan, self._jobs, self._progress = plan, jobs, progress
         self._gates = {
             request: KernelIndex((duty.gate.kernels, duty.gate) for duty in duties)
             for request, duties in plan.duties_of.items()
         }
         self.profiled = {r for duty in plan.duties if duty.is_profiled for r in duty.requests}
+        self.demand = rule_demand([rule for duty in plan.duties for rule in duty.gate.rules])
+        if self.profiled:
+            self.demand |= profile_demand()
         self.results: list[Result] = []
         self.observations: list[Observed] = []
         self.steps: list[Step] = []
         self.compiled: defaultdict[Build, list[Loaded]] = defaultdict(list)
 
     def __call__(self, batch: Sequence[Loaded]) -> None:
+        kernels = self._plan.narrowing.kernels
+        results_of: dict[Loaded, list[Result]] = {}
         for loaded in batch:
             if loaded.build:
                 self.compiled[loaded.build].append(loaded)
-            if loaded.is_asked_for and self._plan.narrowing.kernels.matches(loaded.function.symbol):
-                label, function = loaded.request.label, loaded.function
-                results = [judge(rule, function, label, by) for rule, by in self._rules(loaded)]
-                self.results += results
-                self._note_gpu_steps(loaded)
-                self._observe(loaded, results)
+            if loaded.is_asked_for and kernels.matches(loaded.function.symbol):
+                results_of[loaded.launched(self._plan.narrowing.launch)] = []
+        cases = [(loaded, case) for loaded in results_of for case in self._cases(loaded)]
+        judged = judge_all([case for _, case in cases], self.demand, self._jobs, self._progress)
+        for (loaded, _), results in zip(cases, judged, strict=True):
+            results_of[loaded] += results
+        for loaded, results in results_of.items():
+            self.results += results
+            self._note_gpu_steps(loaded)
+            self._observe(loaded, results)
 
     def _directives(self, loaded: Loaded) -> Iterator[tuple[Rule | GpuStep, Origin]]:
         """A gate's `kernels` and `exclude` choose where its own rules apply, and no more."""
@@ -71,13 +76,22 @@ class _Examiner:
         for directive in filter(self._plan.follows, directives):
             yield directive.claim, Origin(Asker.DIRECTIVE, directive.location)
 
-    def _rules(self, loaded: Loaded) -> list[tuple[Rule, Origin]]:
-        symbol = loaded.function.symbol
-        rules = [(c, origin) for c, origin in self._directives(loaded) if isinstance(c, Rule)]
-        for gate in self._gates[loaded.request].lookup(symbol):
-            if not gate.exclude.matching_globs(symbol):
-                rules += ((rule, gate.origin) for rule in gate.rules)
-        return rules
+    def _cases(self, loaded: Loaded) -> Iterator[Case]:
+        """One for each launch that its rules are for."""
+        function = loaded.function
+        gates = self._gates[loaded.request].lookup(function.symbol)
+        gates = [gate for gate in gates if not gate.exclude.matching_globs(function.symbol)]
+        given = function.launch
+        rules: dict[Launch, list[tuple[Rule, Origin]]] = {}
+        if own := [(c, origin) for c, origin in self._directives(loaded) if isinstance(c, Rule)]:
+            rules[reduce(Launch.over, (gate.launch for gate in gates), given)] = own
+        for gate in gates:
+            rules.setdefault(given.over(gate.launch), []).extend(
+                (r, gate.origin) for r in gate.rules
+            )
+        for launch, asked in rules.items():
+            launched = function if launch == function.launch else replace(function, launch=launch)
+            yield Case(loaded.request.label, launched, asked)
 
     def _note_gpu_steps(self, loaded: Loaded) -> None:
         request, function, probe, built, _ = loaded
@@ -102,13 +116,10 @@ class _Examiner:
 
 
 def run(plan: Plan, toolkit: Toolkit, gpu: GpuMode, progress: Progress = no_progress) -> Run:
-    examiner = _Examiner(plan)
+    examiner = _Examiner(plan, toolkit.jobs, progress)
     requests: list[Request] = list(plan.duties_of)
-    demand = rule_demand([rule for duty in plan.duties for rule in duty.gate.rules])
-    if examiner.profiled:
-        demand |= profile_demand()
     selection = plan.config.with_defaults(plan.narrowing)
-    readings = load(requests, selection, demand, examiner, toolkit, progress)
+    readings = load(requests, selection, examiner.demand, examiner, toolkit, progress)
     measured = run_steps(examiner.steps, examiner.compiled, gpu, toolkit, progress)
 
     problems = (problem for reading in readings.values() for problem in reading.problems)
@@ -134,10 +145,35 @@ def conclude(report: Report, plan: Plan) -> Report:
     """Apply the waivers, and gather the warnings."""
     is_whole = plan.is_whole_project and not report.counts[ERROR]
     results, warnings = apply_waivers(report.results, plan.config.waivers, is_whole)
+    results = _without_empty_passes(results)
     for result in results:
         if result.status is PASS and result.message and result.rule:
             warnings.append(f"{result.target}: `{result.rule.text}` {result.message}")
+        if result.details and result.details.assumed_block:
+            warnings.append(
+                f"{result.target}: assumed a block of {result.details.assumed_block} threads "
+                "where none is recorded; give the real one with --block or `// sass: block`"
+            )
     return Report(results, list(dict.fromkeys(warnings)), report.tools)
+
+
+def _without_empty_passes(results: list[Result]) -> list[Result]:
+    """A rule with a modifier that no arch prints is an error, unless some checked code has it."""
+    doubted = {r.claim: set(r.details.doubts) for r in results if r.details and r.details.doubts}
+    if not doubted:
+        return results
+    for result in results:
+        if result.claim in doubted and result.found is not None:
+            doubted[result.claim].intersection_update(
+                result.details.doubts if result.details else ()
+            )
+    messages = {claim: str(min(doubts)) for claim, doubts in doubted.items() if doubts}
+    return [
+        replace(result, status=ERROR, found=None, message=messages[result.claim])
+        if result.status is PASS and result.claim in messages
+        else result
+        for result in results
+    ]
 
 
 def check(

@@ -20,8 +20,10 @@ from sassprobe.loading.places import Place
 from sassprobe.loading.selection import Selection
 from sassprobe.loading.targets import Target
 from sassprobe.results import Asker, Origin
-from sassprobe.rules.grammar import Conditions, Rule, parse_rule
+from sassprobe.rules.claims import Conditions, Rule
+from sassprobe.rules.grammar import parse_rule
 from sassprobe.sass.instruction import SourceLine
+from sassprobe.sass.launch import Block, Launch, parse_warps
 from sassprobe.sass.names import KernelFilter
 from sassprobe.toolkit.flags import resolve_flags
 
@@ -42,6 +44,7 @@ class Gate:
     archs: ArchSet | None = None
     flags: tuple[str, ...] = ()
     origin: Origin = field(default_factory=Origin)
+    launch: Launch = field(default_factory=Launch)
 
     def selects(self, symbol: str) -> bool:
         return self.kernels.matches(symbol) and not self.exclude.matching_globs(symbol)
@@ -103,7 +106,7 @@ class _Table:
         """One value may stand for a list of one."""
         value = self.values.get(key, [])
         items = value if isinstance(value, list) else [value]
-        kinds = (str, int, float) if key in ("archs", "on", "cuda") else (str,)
+        kinds = (str, int, float) if key in ("archs", "on", "cuda", "block", "warps") else (str,)
         if not all(type(item) in kinds and str(item).strip() for item in items):
             raise InputError(f"`{key}` must be text, or a list of texts, none of them empty")
         if not items and (required or (key in self.values and key in _ALL_IF_ABSENT)):
@@ -181,7 +184,8 @@ def _tolerance(values: Any) -> Tolerance:
 
 
 def _gate(values: Any, location: SourceLine, opcodes: Sequence[str]) -> Gate:
-    table = _Table(values, ("targets", "kernels", "exclude", "rules", "archs", "flags", "why"))
+    keys = ("targets", "kernels", "exclude", "rules", "archs", "flags", "block", "warps", "why")
+    table = _Table(values, keys)
     folder = Path(location.file).parent
     return Gate(
         tuple(Place.parse(target, folder) for target in table.texts("targets", required=True)),
@@ -191,6 +195,7 @@ def _gate(values: Any, location: SourceLine, opcodes: Sequence[str]) -> Gate:
         table.parsed("archs", ArchSet.parse),
         resolve_flags(table.texts("flags"), folder),
         Origin(Asker.GATE, location, table.text("why")),
+        Launch(table.parsed("block", Block.parse), table.parsed("warps", parse_warps)),
     )
 
 

@@ -8,16 +8,17 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from sassprobe.gate.check import rule_demand
 from sassprobe.gate.config import Config
+from sassprobe.gate.judging import rule_demand
 from sassprobe.isa.arch import Arch
 from sassprobe.isa.occupancy import resident_warps
 from sassprobe.loading.reading import Loaded, Progress, no_progress
 from sassprobe.loading.selection import Selection
 from sassprobe.loading.survey import survey
 from sassprobe.loading.targets import Kind
-from sassprobe.results import PASS, Origin, Report, Topic
+from sassprobe.results import PASS, Report, Topic
 from sassprobe.rules.grammar import parse_rule
+from sassprobe.rules.metrics import why_only_a_floor
 from sassprobe.sass.function import Function
 from sassprobe.sass.names import KernelFilter, base_name, family_name
 from sassprobe.toolkit.discover import Toolkit
@@ -36,11 +37,17 @@ _MERITS = (
         "stay on the tensor cores",
         [
             "expect UTC*MMA",
-            "expect *GMMA in loop",
+            "expect *GMMA in main loop",
             "expect *GMMA",
-            "expect @tensor in loop",
+            "expect @tensor in main loop",
             "expect @tensor",
         ],
+    ),
+    ("keep their wgmma in flight", ["forbid WARPGROUP.DEPBAR(gsb0, 0) in loop with *GMMA"]),
+    ("keep local memory out of the main loop", ["expect @local == 0 per @tensor in main loop"]),
+    (
+        "feed the tensor cores without copies",
+        [f"expect @move <= {most} per HMMA|IMMA in main loop" for most in (0.5, 1)],
     ),
     ("keep copying asynchronously", ["expect UTMALDG", "expect LDGSTS"]),
     ("keep their packed arithmetic", ["expect F2IP", "expect IDP", "expect @packed"]),
@@ -87,8 +94,8 @@ def draft_config(
     rules = [parse_rule(text) for text in texts]
 
     def look(loaded: Loaded) -> _Seen:
-        results = (judge(rule, loaded.function, "", Origin()) for rule in rules)
-        holds = frozenset(result.claim.text for result in results if result.status is PASS)
+        outcomes = zip(rules, judge(rules, loaded.function), strict=True)
+        holds = frozenset(rule.text for rule, outcome in outcomes if outcome.status is PASS)
         return _Seen(loaded.function, holds, loaded.request.file.kind is Kind.SOURCE)
 
     completed = config.with_defaults(selection)
@@ -234,6 +241,8 @@ def _register_limit(members: Sequence[_Seen]) -> list[str]:
     """The most registers that keep today's occupancy. A launch bound already sets such a limit."""
     resources = [each.function.resources for each in members]
     if any(own.registers is None or own.max_threads for own in resources):
+        return []
+    if any(why_only_a_floor(each.function, "registers") for each in members):
         return []
     registers = max(own.registers or 0 for own in resources)
     warps = resident_warps(80, registers)

@@ -19,7 +19,8 @@ from sassprobe.loading.selection import Selection
 from sassprobe.loading.targets import TargetFile, expand
 from sassprobe.probe.directives import Directive
 from sassprobe.results import Asker, Result
-from sassprobe.rules.grammar import Rule, parse_rule
+from sassprobe.rules.claims import Rule
+from sassprobe.rules.grammar import parse_rule
 from sassprobe.rules.steps import GpuStep
 from sassprobe.sass.names import KernelFilter
 

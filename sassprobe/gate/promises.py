@@ -17,7 +17,7 @@ from sassprobe.loading.reading import Reading, Request
 from sassprobe.probe.build import Build
 from sassprobe.probe.directives import Directive, Probe
 from sassprobe.results import ERROR, Absent, Asker, Claim, Origin, Result, Topic
-from sassprobe.rules.grammar import Rule
+from sassprobe.rules.claims import Rule
 from sassprobe.sass.names import KernelIndex
 from sassprobe.toolkit.discover import Toolkit
 

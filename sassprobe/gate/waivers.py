@@ -10,7 +10,8 @@ from sassprobe.compare.regressions import KINDS
 from sassprobe.errors import InputError, did_you_mean
 from sassprobe.loading.places import Place, PlaceIndex
 from sassprobe.results import PASS, WAIVED, Result, Topic, Worse
-from sassprobe.rules.grammar import Conditions, parse_rule
+from sassprobe.rules.claims import Conditions
+from sassprobe.rules.grammar import parse_rule
 from sassprobe.sass.instruction import SourceLine
 from sassprobe.sass.names import KernelFilter, KernelIndex
 

@@ -40,6 +40,16 @@ class Arch(NamedTuple):
             self.number >= 80 and self.number % 10 == 0 and self.number != 110
         )
 
+    @property
+    def block_shape_offset(self) -> int:
+        """Where constant bank 0 has blockDim."""
+        return 0x360 if self.number >= 100 else 0
+
+    @property
+    def parameters_offset(self) -> int:
+        """Where constant bank 0 has a kernel's parameters."""
+        return 0x380 if self.number >= 100 else 0x210 if self.number >= 90 else 0x160
+
     def runs_on(self, sm: int) -> bool:
         # The programming guide's binary compatibility holds neither among Tegra nor with it.
         if self.suffix == "a" or not _TEGRA.isdisjoint((sm, self.number)):

@@ -4,11 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 from functools import cache
-from pathlib import Path
-from typing import Any
 
-from sassprobe import _toml
 from sassprobe._globs import glob_regex
+from sassprobe.isa.tables import read_table
 
 
 class OpcodeSet:
@@ -48,40 +46,58 @@ def union(sets: Iterable[OpcodeSet]) -> OpcodeSet:
     return OpcodeSet(glob for opcodes in sets for glob in opcodes.globs)
 
 
+@cache
+def group(name: str) -> frozenset[str]:
+    return frozenset(read_table("opcodes")["groups"][name].split())
+
+
 EVERYTHING = OpcodeSet(["*"])
 LOCAL = OpcodeSet(["LDL", "STL"])
 PADDING = OpcodeSet(["NOP", "BRA"])
 CALLS = OpcodeSet(["CALL"])
-DIRECT_JUMPS = frozenset({"BRA", "JMP"})
-INDIRECT_JUMPS = frozenset({"BRX", "BRXU", "JMX", "JMXU"})
-FLOW = OpcodeSet({"CALL", "RET", "EXIT", "KILL", "BPT"} | DIRECT_JUMPS | INDIRECT_JUMPS)
-# These print an address of their function as an operand.
-POSITION_DEPENDENT = FLOW.globs - {"EXIT", "KILL", "BPT"} | {"BSSY", "LEPC", "ULEPC", "WARPSYNC"}
+TENSOR = OpcodeSet(["*MMA"])
+DIRECT_JUMPS = group("direct_jumps")
+INDIRECT_JUMPS = group("indirect_jumps")
+_JUMPS = DIRECT_JUMPS | INDIRECT_JUMPS | {"CALL", "RET"}
+FLOW = OpcodeSet(_JUMPS | group("ends"))
+POSITION_DEPENDENT = _JUMPS | group("take_addresses")
+
+SYSTEM_CALLS = ("vprintf", "malloc", "free", "__assertfail")  # the driver supplies these
 
 
 def is_helper(symbol: str) -> bool:
-    """Whether ptxas supplied this function, as it does for a 64-bit division."""
-    return "__cuda_sm" in symbol or symbol.startswith("__cuda_")
-
-
-@cache
-def _facts() -> dict[str, Any]:
-    return _toml.loads(Path(__file__).with_name("opcodes.toml").read_text("utf-8"))
+    """Whether CUDA supplied this function, as it does for a 64-bit division."""
+    return "__cuda_sm" in symbol or "__internal_" in symbol or symbol.startswith("__cuda_")
 
 
 @cache
 def known_opcodes() -> frozenset[str]:
-    return frozenset(_facts()["opcodes"].split())
+    return frozenset(read_table("opcodes")["opcodes"].split())
 
 
 def classes() -> Mapping[str, str]:
     """Each class's name, and its members as a pattern."""
-    return {name: "|".join(members.split()) for name, members in _facts()["classes"].items()}
+    members: Mapping[str, str] = read_table("opcodes")["classes"]
+    return members
+
+
+def siblings(opcode: str) -> list[str]:
+    return str(read_table("opcodes")["siblings"].get(opcode, "")).split()
+
+
+def known_modifiers(opcode: str) -> list[str] | None:
+    """None for an opcode that the disassembler did not print for us."""
+    listed: str | None = read_table("modifiers")["modifiers"].get(opcode)
+    return None if listed is None else listed.split()
+
+
+def has_modifiers_in_either_order(opcode: str) -> bool:
+    return opcode in read_table("modifiers")["in_either_order"]
 
 
 def renamed(opcode: str, sm: int) -> str | None:
     """What `opcode` is called on this arch, if it has another name there."""
-    for entry in _facts()["renamed"]:
+    for entry in read_table("opcodes")["renamed"]:
         if opcode == entry["old"] and sm >= entry["since"]:
             return str(entry["new"])
         if opcode == entry["new"] and sm < entry["since"]:

@@ -12,6 +12,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from sassprobe._files import read_text
+from sassprobe.analysis.body import Body
+from sassprobe.analysis.summaries import Annotations, LoopSummary, annotations_of, summarise_loops
 from sassprobe.binary.code import prefetch
 from sassprobe.binary.scan import Demand
 from sassprobe.errors import InputError, SassprobeError
@@ -20,9 +22,11 @@ from sassprobe.loading.reading import Loaded, Progress, no_progress
 from sassprobe.loading.selection import Selection
 from sassprobe.loading.survey import survey
 from sassprobe.results import FAIL, Evidence, Quoted, Report, Result
-from sassprobe.rules.evaluate import loops
+from sassprobe.rules.evaluate import body_for
 from sassprobe.rules.evidence import counted, evidence_for
-from sassprobe.sass.function import METRICS, Function, ListedCode
+from sassprobe.rules.metrics import RESOURCES, resource, why_only_a_floor
+from sassprobe.sass.calls import JoinedCode
+from sassprobe.sass.function import Function
 from sassprobe.sass.instruction import Instruction, Mnemonic, SourceLine
 from sassprobe.toolkit.discover import Toolkit
 
@@ -67,38 +71,51 @@ def with_evidence(report: Report, chosen: Iterable[Result]) -> Report:
         (result, result.rule, result.function)
         for result in chosen
         if result.status is FAIL and result.rule and result.function
-        if result.rule.metric in (None, "spills", "stack")
+        if result.rule.metric in (None, "spills", "stack", "chain")
     ]
     prefetch(function.code for _, _, function in failures)
     illustrated = {}
     for result, rule, function in failures:
+        body = Body(function)
         try:
-            remark, hits = evidence_for(rule, function.code)
+            remark, hits = evidence_for(rule, body)
         except SassprobeError:
             continue  # the verdict stands without its illustration
-        illustrated[result] = replace(result, evidence=Evidence(remark, quoted(hits)))
+        lines = quoted(hits)
+        if isinstance(code := body_for(rule, body).code, JoinedCode):
+            lines = [_at_home(line, code) for line in lines]
+        illustrated[result] = replace(result, evidence=Evidence(remark, lines))
     return replace(report, results=[illustrated.get(result, result) for result in report.results])
+
+
+def _at_home(line: Quoted, code: JoinedCode) -> Quoted:
+    function, address = code.home(line.instruction.address)
+    callee = "" if function is code.functions[0] else function.name
+    return Quoted(line.instruction._replace(address=address), line.source_text, callee)
 
 
 class Listing(NamedTuple):
     lines: Sequence[Quoted]
-    in_loop: frozenset[int] | None  # addresses; None where the control flow is not known
+    loops: Sequence[LoopSummary] | None  # None where the control flow is not known
     hits: dict[Result, list[int]]  # the addresses that each result counted
+    annotations: Annotations | None = None
 
 
-def listing_of(function: Function, results: Iterable[Result] = ()) -> Listing:
-    instructions = function.code.listing()
-    code = ListedCode(instructions, padded=False)
+def listing_of(
+    function: Function, results: Iterable[Result] = (), annotate: bool = False
+) -> Listing:
+    body = Body(function)
     try:
-        in_loop = frozenset(filter(loops(code), (i.address for i in instructions)))
+        loops = summarise_loops(body)
     except InputError:
-        in_loop = None
+        loops = None
     hits = {
-        result: [hit.address for hit in counted(result.rule, code)]
+        result: [hit.address for hit in counted(result.rule, body)]
         for result in results
         if result.rule and result.found is not None and (result.rule.pattern or result.is_bad)
     }
-    return Listing(quoted(instructions), in_loop, hits)
+    annotations = annotations_of(body) if annotate else None
+    return Listing(quoted(function.code.listing()), loops, hits, annotations)
 
 
 def listings_of(functions: dict[Function, list[Result]]) -> dict[Function, Listing]:
@@ -119,23 +136,29 @@ class Overview:
     function: Function
     metrics: dict[str, int | None]
     census: Counter[Mnemonic]
+    floors: frozenset[str]  # the metrics that may be higher than the cubin says
     listing: Listing | None = None
 
 
 def overviews(
-    selection: Selection, most_listings: int, toolkit: Toolkit, progress: Progress = no_progress
+    selection: Selection,
+    most_listings: int,
+    annotate: bool,
+    toolkit: Toolkit,
+    progress: Progress = no_progress,
 ) -> tuple[list[Overview], Report]:
     """They have their listings if there are no more than `most_listings`."""
 
     def look(loaded: Loaded) -> Overview:
         function = loaded.function
-        metrics = {metric: function.metric(metric) for metric in METRICS}
+        metrics = {metric: resource(function, metric) for metric in RESOURCES}
+        floors = frozenset(metric for metric in RESOURCES if why_only_a_floor(function, metric))
         census = Counter(function.code.census(EVERYTHING))
-        return Overview(loaded.request.label, function, metrics, census)
+        return Overview(loaded.request.label, function, metrics, census, floors)
 
     found, report = survey(selection, Demand(EVERYTHING, spills=True), look, toolkit, progress)
     found.sort(key=lambda each: (each.target, each.function.name, each.function.arch))
     if len(found) <= most_listings:
         prefetch(each.function.code for each in found)
-        found = [replace(each, listing=listing_of(each.function)) for each in found]
+        found = [replace(each, listing=listing_of(each.function, (), annotate)) for each in found]
     return found, report

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence, Set
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -15,6 +15,7 @@ from sassprobe.probe.build import Build
 from sassprobe.probe.directives import Probe
 from sassprobe.results import ERROR, Absent, Result, Status, Topic
 from sassprobe.sass.function import Function
+from sassprobe.sass.launch import Launch
 from sassprobe.sass.names import KernelFilter
 
 Progress = Callable[[str, int, int], None]  # what is being done, how much is, and of how much
@@ -86,6 +87,13 @@ class Loaded(NamedTuple):
     probe: Probe | None = None
     build: Build | None = None
     is_asked_for: bool = True  # false for a function that only a `faster` directive needs
+
+    def launched(self, launch: Launch) -> Loaded:
+        """What the user gives comes before what a directive says."""
+        launch = launch.over(self.function.launch)
+        if launch == self.function.launch:
+            return self
+        return self._replace(function=replace(self.function, launch=launch))
 
 
 # Takes functions in batches. They are quick to question only during that call.

@@ -11,6 +11,7 @@ from sassprobe.errors import InputError
 from sassprobe.isa.arch import Arch, ArchSet
 from sassprobe.loading.places import Place
 from sassprobe.loading.targets import Target, TargetFile
+from sassprobe.sass.launch import Launch
 from sassprobe.sass.names import KernelFilter
 from sassprobe.toolkit.flags import resolve_flags
 
@@ -23,6 +24,7 @@ class Selection:
     flags: tuple[str, ...] = ()
     opcodes: tuple[str, ...] = ()  # those newer than sassprobe, which directives may name
     exact: bool = False
+    launch: Launch = field(default_factory=Launch)
 
     @classmethod
     def parse(

@@ -54,7 +54,7 @@ def survey(
 
     def examine(batch: Sequence[Loaded]) -> None:
         selected = (e for e in batch if e.is_asked_for and kernels.matches(e.function.symbol))
-        seen.extend(map(look, selected))
+        seen.extend(look(loaded.launched(selection.launch)) for loaded in selected)
 
     requests = [request for own in targets.values() for request in own]
     readings = load(requests, selection, demand, examine, toolkit, progress)

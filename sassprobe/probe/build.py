@@ -67,7 +67,12 @@ class Build:
             resources = resources._replace(spills=compiled.spills.get(function.symbol))
         notes = tuple(text for of, text in compiled.notes if of in ("", function.symbol))
         return replace(
-            function, symbol=origin.symbol, resources=resources, source=source, notes=notes
+            function,
+            symbol=origin.symbol,
+            resources=resources,
+            source=source,
+            notes=notes,
+            launch=origin.probe.launch if origin.probe else function.launch,
         )
 
 

@@ -8,18 +8,21 @@ import shlex
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import reduce
 from pathlib import Path
 
 from sassprobe._files import display_path, read_text
 from sassprobe.errors import InputError, LocatedError, did_you_mean
 from sassprobe.isa.arch import Arch, ArchSet
 from sassprobe.probe.outline import Comment, Declaration, Outline, outline_cuda, outline_ptx
-from sassprobe.rules.grammar import VERBS, Rule, parse_rule
+from sassprobe.rules.claims import Rule
+from sassprobe.rules.grammar import VERBS, parse_rule
 from sassprobe.rules.steps import GPU_VERBS, GpuStep, parse_step
 from sassprobe.sass.instruction import SourceLine
+from sassprobe.sass.launch import Block, Launch, parse_warps
 from sassprobe.toolkit.flags import resolve_flags
 
-KEYWORDS = ("arch", "flags", *VERBS, *GPU_VERBS)
+KEYWORDS = ("arch", "flags", "block", "warps", *VERBS, *GPU_VERBS)
 _DIRECTIVE = re.compile(r"//[/!]*\s*sass\s*:(.*)", re.I | re.S)
 _WORDS = "|".join(KEYWORDS)
 # What someone meant as a directive: a near miss of the prefix, or the wrong kind of comment.
@@ -43,6 +46,7 @@ class Probe:
     first_line: int
     last_line: int
     directives: list[Directive] = field(default_factory=list)
+    launch: Launch = field(default_factory=Launch)
 
     @property
     def name(self) -> str:
@@ -141,6 +145,7 @@ def _extend_to_specialisations(functions: Sequence[Probe]) -> None:
             # A `using` may have brought the template's namespace in.
             same = same or [each for each in templates if each.name.endswith(f"::{function.name}")]
             function.directives = [directive for each in same for directive in each.directives]
+            function.launch = reduce(Launch.over, (each.launch for each in same), function.launch)
 
 
 def _ptx_archs(text: str) -> ArchSet | None:
@@ -175,11 +180,13 @@ def _apply(
             raise InputError(f"`{keyword}` belongs to the whole file; move it outside the #if")
         _apply_to_file(source, keyword, rest)
         return
-    claim = (
-        _gpu_step(keyword, body, source.path.parent)
-        if keyword in GPU_VERBS
-        else parse_rule(body, extra_opcodes)
-    )
+    claim: Rule | GpuStep | Launch
+    if keyword in ("block", "warps"):
+        claim = Launch(Block.parse(rest)) if keyword == "block" else Launch(warps=parse_warps(rest))
+    elif keyword in GPU_VERBS:
+        claim = _gpu_step(keyword, body, source.path.parent)
+    else:
+        claim = parse_rule(body, extra_opcodes)
     declaration = next((d for d in outline.declarations if d.head_end > comment.offset), None)
     if declaration is None or declaration not in probes:
         what = (
@@ -199,6 +206,11 @@ def _apply(
             raise InputError(f"`{keyword}` needs CUDA source; wrap the PTX in asm(), or use `run`")
     probe, line = probes[declaration], outline.line_at(comment.offset)
     probe.first_line = min(probe.first_line, line + 1)  # an #if may hold another head
+    if isinstance(claim, Launch):
+        if claim.over(probe.launch) != probe.launch.over(claim):
+            raise InputError(f"this function already has another `{keyword}`; keep one")
+        probe.launch = probe.launch.over(claim)
+        return
     probe.directives.append(Directive(claim, SourceLine(str(source.path), line)))
 
 

@@ -13,16 +13,18 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from sassprobe.analysis.flow import Flow
+from sassprobe.analysis.body import Body
+from sassprobe.analysis.graph import Graph
+from sassprobe.analysis.regions import reachable
 from sassprobe.errors import InputError
-from sassprobe.isa.opcodes import CALLS, EVERYTHING, FLOW
+from sassprobe.isa.opcodes import CALLS, EVERYTHING, FLOW, group
 from sassprobe.probe.build import Build, with_header
 from sassprobe.probe.directives import Probe
-from sassprobe.rules.evaluate import evaluate, loops
-from sassprobe.rules.grammar import Rule
+from sassprobe.rules.claims import Rule
+from sassprobe.rules.evaluate import evaluate
 from sassprobe.rules.pattern import Pattern
 from sassprobe.sass.function import Code, Function
-from sassprobe.sass.instruction import GENERATED, Instruction, Mnemonic
+from sassprobe.sass.instruction import GENERATED, INSTRUCTION_BYTES, Instruction, Mnemonic
 from sassprobe.sass.names import cxx_expression, parameter_list
 from sassprobe.toolkit.compile import compile_source
 from sassprobe.toolkit.discover import Toolkit
@@ -31,15 +33,9 @@ from sassprobe.toolkit.nvcc import CompileError
 _HEADER = Path(__file__).with_name("harness.cuh")
 _FEEDS = range(6)  # see `step` in harness.cuh
 _LOOP_INSTRUCTIONS = 512  # enough to hide the loop's own, and still within the instruction cache
-# What only a function's calling convention needs.
-CONVENTION = {"RET", "NOP", "BMOV", "BSSY", "BSYNC", "YIELD", "WARPSYNC", "ULDC", "LDCU", "LDC"}
-# What ptxas swaps for one another freely, so that only their sum can be compared.
-INTERCHANGEABLE = {
-    *("IADD", "IADD3", "VIADD", "IMAD", "LEA", "LOP3", "SHF", "PRMT", "SGXT", "SEL", "FSEL"),
-    *("ISETP", "PLOP3", "BRA", "CS2R"),
-}
+CONVENTION, INTERCHANGEABLE = group("convention"), group("interchangeable")
 STACK_POINTER = re.compile(r"\bR1\b")
-_SAME_WORK = {"HADD2": "HFMA2", "HMUL2": "HFMA2"}
+_SAME_WORK = dict.fromkeys(group("half_arithmetic"), "HFMA2")
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,13 +49,18 @@ class Subject:
         """The patterns that its rules expect, and how often it has each."""
         function, counts = self.function, {}
         for rule in (directive.claim for directive in self.probe.directives):
-            if isinstance(rule, Rule) and rule.pattern and rule.verb in ("expect", "every"):
+            if (
+                isinstance(rule, Rule)
+                and rule.pattern
+                and rule.verb in ("expect", "every")
+                and not (rule.is_ban and not rule.required)
+            ):
                 pattern = rule.required or rule.pattern
                 applies = not rule.conditions.unmet(function.arch, function.cuda)
                 if (
                     applies
                     and (rule.required or not rule.bound.holds(0))
-                    and evaluate(rule, function).holds
+                    and evaluate(rule, Body(function)).holds
                 ):
                     counts[pattern] = _count(pattern, self._own)
         return counts
@@ -84,8 +85,8 @@ def converged(code: Code) -> list[Instruction]:
         for jump in code.select(FLOW)
         if "DIV" not in jump.modifiers
     ]
-    is_reached = Flow(jumps).reachable()
-    return [i for i in code.select(EVERYTHING) if is_reached(i.address) and not _is_detour(i)]
+    reached = reachable(Graph(jumps, code.size() * INSTRUCTION_BYTES))
+    return [i for i in code.select(EVERYTHING) if i.address in reached and not _is_detour(i)]
 
 
 def _is_detour(instruction: Instruction) -> bool:
@@ -191,8 +192,8 @@ def _lost_patterns(
 
 def audit_loop(subject: Subject, loop: TimedLoop, kernel: Function) -> dict[str, float]:
     """What else the timed loop holds, for each call. Raises if it lost the probe's instructions."""
-    in_loop = loops(kernel.code)
-    body = [i for i in converged(kernel.code) if in_loop(i.address)]
+    in_loops = Body(kernel).in_loops
+    body = [i for i in converged(kernel.code) if i.address in in_loops]
     own, held = subject.work(), _work(body)
     if not own:
         raise InputError("it compiles to no instruction, so there is nothing to time")

@@ -58,9 +58,19 @@ def statement(result: Result, remark: str = "") -> str:
     found = f"found {result.found}"
     if rule.required and result.found:
         found = f"{result.found} {'is' if result.found == 1 else 'are'} not"
+    if result.status is not PASS:
+        remark = looked_at(result) + remark
     if result.message and not result.found and result.status is not PASS:
         return f"{text}: {result.message}{remark}"
     return f"{text}: {found}{remark}" + (f"; {result.message}" if result.message else "")
+
+
+def looked_at(result: Result) -> str:
+    if not (result.details and result.details.loop):
+        return ""
+    loop, source = result.details.loop, result.details.loop_source
+    line = f"{display_path(source.file)}:{source.line}, " if source else ""
+    return f" ({loop.name} at {line}{loop.address:#06x})"
 
 
 def subject(result: Result, width: int = 90) -> str:
@@ -73,7 +83,11 @@ def in_full(result: Result) -> str:
     """A result that stands alone, for the formats that list them one by one."""
     about = subject(result, 200).replace("  ", " on ")
     why = f"\nwhy: {result.why}" if result.why else ""
-    notes = "".join(f"\nptxas {note}" for note in result.function.notes) if result.function else ""
+    notes = (
+        "".join(f"\nptxas {note}" for note in result.function.notes or ())
+        if result.function
+        else ""
+    )
     return (f"{about}: " if about else "") + statement(result) + why + notes
 
 
@@ -127,7 +141,8 @@ def grouped(results: Iterable[Result]) -> list[Group]:
     groups: dict[object, Group] = {}
     for result in sorted(results, key=severity):
         name = result.function.symbol if result.function else result.kernel
-        about = family_name(name) if name else result.message
+        is_general = not name or (result.status is ERROR and result.details)
+        about = family_name(name) if name and not is_general else result.message
         key = result.target, result.status, result.claim.text, about, result.origin, result.toolkit
         groups.setdefault(key, Group([])).results.append(result)
     return list(groups.values())

@@ -2,157 +2,161 @@
 
 from __future__ import annotations
 
-import re
-from collections.abc import Callable
-from functools import lru_cache
+from collections.abc import Sequence
 from typing import NamedTuple
 
-from sassprobe.analysis.flow import Flow, Region
+from sassprobe.analysis.body import Body
 from sassprobe.errors import InputError
-from sassprobe.isa.opcodes import FLOW, renamed
-from sassprobe.rules.grammar import Rule, Scope
-from sassprobe.rules.pattern import Pattern
-from sassprobe.sass.function import Code, Function
-from sassprobe.sass.instruction import SYSTEM_CALLS, UNNAMED, Instruction
-from sassprobe.sass.names import qualified_name
+from sassprobe.isa.opcodes import EVERYTHING, FLOW, PADDING, TENSOR, OpcodeSet, union
+from sassprobe.rules import cautions, metrics, scopes
+from sassprobe.rules.claims import Rule, Where
+from sassprobe.rules.pattern import Doubt, Pattern
+from sassprobe.rules.scopes import NamedLoop, Part
 
-_WHY_UNKNOWN = {
-    "spills": "it uses local memory, and only CUDA 12.9 and later mark which accesses are spills; "
-    "use `limit stack` or `forbid @local`",
-    "stack": "its stack size is not known (a listing, recursion, or a callee not yet linked); "
-    "check the linked binary, or use `forbid @local`",
-}
-# ptxas's helpers for a diverged warp, which repeat the function's own work.
-_WARP_HELPER = re.compile(r"__cuda_\w*(?:sync|barrier)")
+_NOTHING = OpcodeSet()
 
 
 class Verdict(NamedTuple):
     holds: bool
-    found: int
+    found: float
     vacuous: str = ""  # why it fails although nothing offends
     caution: str = ""  # why a pass may not mean what it seems to
+    loop: NamedLoop | None = None  # the one that `found` is for
+    doubts: tuple[Doubt, ...] = ()  # those that this function does not settle
 
 
-class _AbsentAnchor(Exception):
-    pass
+class Count(NamedTuple):
+    """What a rule finds in one part of a function."""
+
+    found: float
+    addresses: Sequence[int] = ()  # of what `found` counts, where they were looked up
+    moves: int = 0  # among them
+    vacuous: str = ""
+    loop: NamedLoop | None = None
 
 
-def evaluate(rule: Rule, function: Function) -> Verdict:
+def opcodes_read(rule: Rule) -> tuple[OpcodeSet, OpcodeSet]:
+    """Those that evaluating it reads, and those for whose functions it reads everything."""
+    opcodes = [pattern.opcodes for pattern in rule.patterns if pattern is not rule.required]
+    whole = [pattern.whole_with for pattern in rule.patterns]
+    if rule.pattern and rule.bound.holds(0):
+        opcodes.append(cautions.sibling_opcodes(rule.pattern))
+    if rule.scopes or rule.metric == "instructions":
+        opcodes += [FLOW, PADDING] if rule.scopes else [PADDING]
+    if rule.metric == "chain":
+        whole.append(EVERYTHING)
+    for scope in rule.scopes:
+        if scope.where is Where.IN_LOOP_WITH:
+            whole.append(scope.anchors[0].opcodes)
+        elif scope.where is Where.IN_MAIN_LOOP:
+            needed = _needed(rule)
+            whole.append(needed.opcodes if needed else EVERYTHING)
+            opcodes.append(TENSOR)
+    return union(opcodes), union(whole)
+
+
+def _needed(rule: Rule) -> Pattern | None:
+    """A pattern without which it fails, wherever the main loop is."""
+    needs_its_own = rule.pattern and (rule.required or not rule.bound.holds(0))
+    return rule.per or (rule.pattern if needs_its_own else None)
+
+
+def body_for(rule: Rule, body: Body) -> Body:
+    return body.with_callees if rule.is_ban else body
+
+
+def evaluate(rule: Rule, body: Body, named_elsewhere: OpcodeSet = _NOTHING) -> Verdict:
     """Raises InputError where the input cannot answer the rule."""
-    code, pattern = function.code, rule.pattern
-    if pattern is None:
-        return _limit(rule, function)
-    if rule.scope or pattern.has_operands or (rule.required and rule.required.has_operands):
-        try:
-            matched = matches(rule, code)
-        except _AbsentAnchor as absent:
-            return Verdict(False, 0, f"there is no {absent}")
-        total, moves = len(matched), sum(i.mnemonic.is_move for i in matched)
-        found = len(_exceptions(rule, matched))
-    else:
-        census = {m: n for m, n in code.census(pattern.opcodes).items() if pattern.admits(m)}
-        total, moves = sum(census.values()), sum(n for m, n in census.items() if m.is_move)
-        found = total - rule.required.tally(census) if rule.required else total
-    if rule.required and not total:
-        return Verdict(False, 0, f"there is no {pattern} {rule.scope or ''}".rstrip())
-    holds = rule.bound.holds(found)
-    return Verdict(holds, found, "", _caution(rule, function, found, moves) if holds else "")
+    seen = body_for(rule, body)
+    count = worst_count(rule, seen)
+    holds = not count.vacuous and rule.bound.holds(count.found)
+    doubts = tuple(doubt for doubt in _doubts(rule) if not doubt.is_settled_by(seen))
+    found = round(count.found, 4)
+    verdict = Verdict(holds, found, count.vacuous, loop=count.loop, doubts=doubts)
+    if rule.metric and (holds or rule.bound.comparison in (">", ">=", "==")):
+        _require_final_figure(rule, body, count.found)
+    if not holds or rule.pattern is None:
+        return verdict
+    if rule.is_ban:
+        cautions.require_full_view(rule, body)
+    if count.found == 0:
+        return verdict._replace(caution=cautions.near_miss(rule.pattern, seen, named_elsewhere))
+    asks_for_moves = rule.pattern.has_operands or "MOV" in rule.pattern.canonical.upper()
+    if count.moves and not (asks_for_moves or rule.per or rule.bound.holds(found - count.moves)):
+        caution = "holds only by counting instructions that just move a value; a class skips those"
+        return verdict._replace(caution=caution)
+    return verdict
 
 
-def _limit(rule: Rule, function: Function) -> Verdict:
-    metric = rule.metric or ""
-    value = function.metric(metric)
-    if value is None:
-        raise InputError(
-            _WHY_UNKNOWN.get(metric, f"the input does not give its {metric}; check the binary")
-        )
-    return Verdict(rule.bound.holds(value), value)
+def _require_final_figure(rule: Rule, body: Body, floor: float) -> None:
+    """A figure that can only rise settles a rule only if rising would change nothing."""
+    is_settled = floor > rule.bound.value or (
+        rule.bound.comparison == ">=" and rule.bound.holds(floor)
+    )
+    if not is_settled and (why := metrics.why_only_a_floor(body.function, rule.metric or "")):
+        raise InputError(f"{floor} is only the least that it can be: {why}")
 
 
-def _caution(rule: Rule, function: Function, found: int, moves: int) -> str:
-    pattern = rule.pattern
-    assert pattern
-    if found == 0:
-        return _renaming(pattern, function.arch.number) or _misordered(pattern, function.code)
-    asks_for_moves = pattern.has_operands or "MOV" in pattern.canonical.upper()
-    if moves and not asks_for_moves and not rule.bound.holds(found - moves):
-        return "holds only by counting instructions that just move a value; a class skips those"
-    return ""
+def _doubts(rule: Rule) -> list[Doubt]:
+    """A misspelt modifier matches nothing, and with a `!` it matches everything."""
+    may_count_none = rule.bound.holds(0) and not rule.required
+    return [
+        doubt
+        for pattern in rule.patterns
+        for doubt in pattern.doubts
+        if doubt.is_negated or (pattern is rule.pattern and (may_count_none or rule.is_ban))
+    ]
 
 
-def unseen_callees(rule: Rule, function: Function, is_checked: Callable[[str], bool]) -> str:
-    """A caution for a ban on a function whose callees were compiled apart from it."""
-    if rule.verb not in ("forbid", "every"):
-        return ""
-    named = set(function.callees) - {UNNAMED, *SYSTEM_CALLS}
-    unseen = (c for c in named if not is_checked(c) and not _WARP_HELPER.match(c))
-    names = ", ".join(sorted(set(map(qualified_name, unseen))))
-    return f"does not see inside {names}, which {function.name} calls" if names else ""
-
-
-def _misordered(pattern: Pattern, code: Code) -> str:
-    """A ban that misses what it seems to name."""
-    if not pattern.has_modifiers:
-        return ""
-    if near := next(filter(pattern.admits_in_another_order, code.census(pattern.opcodes)), None):
-        return f"does not match {near}, whose modifiers come in another order"
-    if re.search(r"\b(?:LD|ST)[GSL]?(?:\.\w+)*\.32\b", pattern.canonical):
-        return "cannot fail: a 32-bit access has no modifier for its width"
-    return ""
-
-
-@lru_cache(maxsize=4096)
-def _renaming(pattern: Pattern, sm: int) -> str:
-    for opcode in sorted(pattern.opcodes.globs):
-        other = renamed(opcode, sm)
-        if other and other not in pattern.opcodes:
-            return f"cannot fail on sm_{sm}, where {opcode} is called {other}"
-    return ""
-
-
-def matches(rule: Rule, code: Code) -> list[Instruction]:
-    """The instructions that the rule's first pattern matches within its scope."""
-    assert rule.pattern
-    found = rule.pattern.find(code, operands=bool(rule.required and rule.required.has_operands))
-    if rule.scope is None:
-        return found
-    anchors = [_anchor(pattern, code) for pattern in rule.scope.anchors]
-    if not found:
-        return found
-    within = _region(rule.scope, anchors, code)
-    return [instruction for instruction in found if within(instruction.address)]
-
-
-def offenders(rule: Rule, code: Code) -> list[Instruction]:
-    """The instructions that `found` counts."""
+def worst_count(rule: Rule, body: Body) -> Count:
+    if not rule.scopes:
+        return _count(rule, body, None)
+    needed = _needed(rule) if any(s.where is Where.IN_MAIN_LOOP for s in rule.scopes) else None
+    if needed and not body.code.census(needed.opcodes):
+        return Count(0, vacuous=f"there is no {needed}")
     try:
-        return _exceptions(rule, matches(rule, code)) if rule.pattern else []
-    except _AbsentAnchor:
-        return []
+        counts = [_count(rule, body, part) for part in scopes.parts(rule.scopes, body)]
+    except scopes.Absent as absent:
+        return Count(0, vacuous=str(absent))
+
+    def badness(count: Count) -> tuple[bool, bool, float]:
+        fails = bool(count.vacuous) or not rule.bound.holds(count.found)
+        return fails, not count.vacuous, abs(count.found - rule.bound.value) * (1 if fails else -1)
+
+    return max(counts, key=badness)
 
 
-def _exceptions(rule: Rule, matched: list[Instruction]) -> list[Instruction]:
+def _count(rule: Rule, body: Body, part: Part | None) -> Count:
+    loop = part.loop if part is not None else None
+    if rule.pattern:
+        count = _matches(rule, rule.pattern, body, part)
+    else:
+        count = Count(*metrics.measure(rule.metric or "", body, part))
+    if rule.per is None:
+        return count._replace(loop=loop) if loop else count
+    units = rule.per.count(body) if part is None else len(rule.per.find(body, part))
+    if not units:
+        return Count(0, vacuous=_lack(rule.per, rule), loop=loop)
+    ratio = count.found / units
+    return count._replace(found=int(ratio) if ratio.is_integer() else ratio, loop=loop)
+
+
+def _lack(pattern: Pattern, rule: Rule) -> str:
+    return " ".join(["there is no", str(pattern), *map(str, rule.scopes)])
+
+
+def _matches(rule: Rule, pattern: Pattern, body: Body, part: Part | None) -> Count:
     required = rule.required
-    return [i for i in matched if not required.matches(i)] if required else matched
-
-
-def _anchor(pattern: Pattern, code: Code) -> list[Instruction]:
-    found = pattern.find(code)
-    if not found:
-        raise _AbsentAnchor(pattern)
-    return found
-
-
-@lru_cache(maxsize=4)
-def loops(code: Code) -> Region:
-    return Flow(code.select(FLOW)).loops()
-
-
-def _region(scope: Scope, anchors: list[list[Instruction]], code: Code) -> Region:
-    if not anchors:
-        in_loop = loops(code)
-        return in_loop if scope.kind == "in loop" else lambda address: not in_loop(address)
-    flow = Flow(code.select(FLOW), [mark for marks in anchors for mark in marks])
-    if scope.kind == "between":
-        return flow.between(*anchors)
-    return flow.before(*anchors) if scope.kind == "before" else flow.after(*anchors)
+    if part is None and pattern.is_by_mnemonic and (required is None or required.is_by_mnemonic):
+        census = {m: n for m, n in body.code.census(pattern.opcodes).items() if pattern.admits(m)}
+        total, moves = sum(census.values()), sum(n for m, n in census.items() if m.is_move)
+        count = Count(total - required.tally(census) if required else total, (), moves)
+    else:
+        inside = (
+            i for i in pattern.candidates(body, required) if part is None or i.address in part
+        )
+        matched = [instruction for instruction in inside if pattern.matches(instruction, body)]
+        hits = [i for i in matched if not required.matches(i, body)] if required else matched
+        total, moves = len(matched), sum(hit.mnemonic.is_move for hit in hits)
+        count = Count(len(hits), [hit.address for hit in hits], moves)
+    return Count(0, vacuous=_lack(pattern, rule)) if required and not total else count

@@ -1,116 +1,27 @@
-"""Rules, and the parser of their text."""
+"""The parser of rules."""
 
 from __future__ import annotations
 
-import operator
 import re
-from collections.abc import Callable, Collection
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Collection
 
 from sassprobe.errors import InputError, did_you_mean
-from sassprobe.isa.arch import Arch, ArchSet, Version, VersionSet
-from sassprobe.isa.opcodes import FLOW, OpcodeSet, union
+from sassprobe.isa.arch import ArchSet, VersionSet
+from sassprobe.rules.bounds import Bound
+from sassprobe.rules.claims import AT_LEAST_ONE, NONE, Conditions, Rule, Scope, Where
+from sassprobe.rules.metrics import METRICS, SCOPED_METRICS
 from sassprobe.rules.pattern import Pattern
-from sassprobe.sass.function import METRICS
 
-VERBS = ("expect", "forbid", "every", "limit")
-_COMPARISONS: dict[str, Callable[[float, float], bool]] = {
-    "==": operator.eq,
-    "!=": operator.ne,
-    "<=": operator.le,
-    ">=": operator.ge,
-    "<": operator.lt,
-    ">": operator.gt,
+_FORMS = {
+    "expect": "expect PATTERN [OP N] [per PATTERN] [SCOPE...] [CONDITIONS]",
+    "forbid": "forbid PATTERN [SCOPE...] [CONDITIONS]",
+    "every": "every PATTERN is PATTERN [SCOPE...] [CONDITIONS]",
+    "limit": "limit METRIC OP N [per PATTERN] [SCOPE...] [CONDITIONS]",
 }
-_KEYWORDS = ("is", "in", "outside", "before", "after", "between", "and", "on", "cuda")
-
-
-@dataclass(frozen=True)
-class Bound:
-    comparison: str
-    value: int
-
-    def __str__(self) -> str:
-        return f"{self.comparison} {self.value}"
-
-    def holds(self, found: float) -> bool:
-        return _COMPARISONS[self.comparison](found, self.value)
-
-    def distance(self, found: float) -> float:
-        """How far a count is from holding, to tell a worse failure from a known one."""
-        return 0 if self.holds(found) else abs(found - self.value) + ("=" not in self.comparison)
-
-
-@dataclass(frozen=True)
-class Scope:
-    kind: str  # "in loop", "outside loop", "before", "after" or "between"
-    anchors: tuple[Pattern, ...] = ()
-
-    def __str__(self) -> str:
-        return f"{self.kind} {' and '.join(a.canonical for a in self.anchors)}".rstrip()
-
-
-@dataclass(frozen=True)
-class Conditions:
-    archs: ArchSet | None = None
-    cuda: VersionSet | None = None
-
-    def __str__(self) -> str:
-        parts = (("on", self.archs), ("cuda", self.cuda))
-        return " ".join(f"{word} {value}" for word, value in parts if value)
-
-    def unmet(self, arch: Arch, cuda: Version | None) -> str | None:
-        """Why they do not apply to this code, or None if they do."""
-        if self.archs and arch not in self.archs:
-            return f"applies only on {self.archs}"
-        if self.cuda and cuda is None:
-            raise InputError(
-                "the input does not say which CUDA version made it; drop the `cuda` condition"
-            )
-        if self.cuda and cuda and cuda not in self.cuda:
-            return f"applies only to CUDA {self.cuda}"
-        return None
-
-
-@dataclass(frozen=True, eq=False)
-class Rule:
-    """`forbid` is a count of zero, and `every` a count of zero exceptions."""
-
-    text: str
-    verb: str
-    bound: Bound
-    pattern: Pattern | None = None
-    required: Pattern | None = None  # what `every` wants of each match
-    metric: str | None = None
-    scope: Scope | None = None
-    conditions: Conditions = Conditions()
-
-    @cached_property
-    def claim(self) -> str:
-        """One spelling for all that mean the same, without the conditions."""
-        words = [self.verb, self.pattern.canonical if self.pattern else self.metric]
-        if self.required:
-            words += ["is", self.required.canonical]
-        if self.verb == "limit" or (self.verb == "expect" and self.bound != _AT_LEAST_ONE):
-            words.append(str(self.bound))
-        return " ".join(map(str, filter(None, (*words, self.scope))))
-
-    @property
-    def canonical(self) -> str:
-        return f"{self.claim} {self.conditions}".rstrip()
-
-    @cached_property
-    def opcodes(self) -> OpcodeSet:
-        """Every opcode that evaluating it may read."""
-        if self.pattern is None:
-            return METRICS[self.metric or ""]
-        scope = [FLOW, *(anchor.opcodes for anchor in self.scope.anchors)] if self.scope else []
-        return union([self.pattern.opcodes, *scope])
-
-
-_AT_LEAST_ONE = Bound(">=", 1)
-_NONE = Bound("==", 0)
+VERBS = tuple(_FORMS)
+_SCOPE_WORDS = ("in", "outside", "before", "after", "between")
+_KEYWORDS = (*_SCOPE_WORDS, "is", "and", "per", "with", "until", "on", "cuda")
+_TOKEN = re.compile(r"[=!<>]+|[][()|]|\s+|(?:\.!|[^][=!<>()|\s])+")
 
 
 class _Words:
@@ -125,6 +36,9 @@ class _Words:
         if not self._words:
             raise InputError(f"{what} is missing")
         return self._words.pop(0)
+
+    def accept(self, word: str) -> bool:
+        return self.peek() == word and bool(self.take(word))
 
     def require(self, word: str) -> None:
         if (found := self.take(f"`{word}`")).lower() != word:
@@ -142,42 +56,46 @@ class _Words:
         if not self.peek() or self.peek()[0] not in "=!<>":
             return None
         comparison = self.take("a comparison")
-        if comparison not in _COMPARISONS:
-            raise InputError(f"{comparison!r} is not one of {' '.join(_COMPARISONS)}")
-        number = self.take(f"the number after {comparison}")
-        if not re.fullmatch(r"\d{1,18}", number, re.A):
-            raise InputError(f"{number!r} is not a whole number")
-        return Bound(comparison, int(number))
+        return Bound.parse(comparison, self.take(f"the number after {comparison}"))
 
-    def scope(self) -> Scope | None:
-        kind = self.peek()
-        if kind not in ("in", "outside", "before", "after", "between"):
-            return None
-        self.take("a scope")
-        if kind in ("in", "outside"):
+    def scopes(self) -> tuple[Scope, ...]:
+        scopes = []
+        while self.peek() in _SCOPE_WORDS:
+            scopes.append(self._scope(self.take("a scope").lower()))
+        return tuple(scopes)
+
+    def _scope(self, word: str) -> Scope:
+        if word == "in" and self.accept("main"):
             self.require("loop")
-            return Scope(f"{kind} loop")
-        anchors = [self.pattern()]
-        if kind == "between":
+            return Scope(Where.IN_MAIN_LOOP)
+        if word in ("in", "outside"):
+            self.require("loop")
+            if word == "in" and self.accept("with"):
+                return Scope(Where.IN_LOOP_WITH, (self.pattern(),))
+            return Scope(Where.IN_LOOP if word == "in" else Where.OUTSIDE_LOOP)
+        first = self.pattern()
+        if word == "between":
             self.require("and")
-            anchors.append(self.pattern())
-        return Scope(kind, tuple(anchors))
+            return Scope(Where.BETWEEN, (first, self.pattern()))
+        if word == "after" and self.accept("until"):
+            return Scope(Where.UNTIL, (first, self.pattern()))
+        return Scope(Where.AFTER if word == "after" else Where.BEFORE, (first,))
 
 
 def _split(text: str) -> list[str]:
-    """Words and comparisons. Brackets, and spaces around `|` or before `(`, stay in their word."""
+    """Words and comparisons. Brackets, and spaces by a `|` or before a bracket, stay in a word."""
     words: list[str] = []
     depth, joins = 0, False
-    for token in re.findall(r"[=!<>]+|[()|]|\s+|[^=!<>()|\s]+", text):
+    for token in _TOKEN.findall(text):
         if depth:
             words[-1] += token
         elif token.isspace():
             continue
-        elif words and (joins or token in "(|"):
+        elif words and (joins or token in "([|"):
             words[-1] += token
         else:
             words.append(token)
-        depth += (token == "(") - (token == ")")
+        depth += (token in "([") - (token in ")]")
         joins = token == "|" and not depth
         if depth < 0:
             break
@@ -208,40 +126,50 @@ def parse_rule(text: str, extra_opcodes: Collection[str] = ()) -> Rule:
 
 def _parse(text: str, words: _Words) -> Rule:
     verb = words.take("the rule").lower()
-    pattern = required = metric = scope = None
-    if verb == "limit":
-        metric = words.take("a metric").lower()
-        if metric not in METRICS:
-            raise InputError(
-                f"there is no metric {metric!r}{did_you_mean(metric, METRICS)} "
-                f"The metrics are {', '.join(METRICS)}"
-            )
-        bound = words.bound()
-        if bound is None:
-            raise InputError(f"a comparison is missing, as in `limit {metric} <= 64`")
-    elif verb in VERBS:
-        pattern = words.pattern()
-        if verb == "every":
-            words.require("is")
-            required = words.pattern()
-        bound = (words.bound() or _AT_LEAST_ONE) if verb == "expect" else _NONE
-        scope = words.scope()
-    else:
+    if verb not in VERBS:
         raise InputError(
             f"{verb!r} starts no rule{did_you_mean(verb, VERBS)} "
             f"Rules start with {', '.join(VERBS)}"
         )
-    if bound == Bound(">=", 0):
-        raise InputError("`>= 0` always holds, so it checks nothing")
+    pattern = required = metric = None
+    if verb == "limit":
+        metric, bound = _metric(words)
+    else:
+        pattern = words.pattern()
+        if verb == "every":
+            words.require("is")
+            required = words.pattern()
+        bound = (words.bound() or AT_LEAST_ONE) if verb == "expect" else NONE
+    per = words.pattern() if verb in ("expect", "limit") and words.accept("per") else None
+    scopes = words.scopes()
     unread, conditions = split_conditions(words.rest())
     if unread:
         raise InputError(f"cannot read {unread!r}; the form is `{_FORMS[verb]}`")
-    return Rule(text, verb, bound, pattern, required, metric, scope, conditions)
+
+    if bound == Bound(">=", 0):
+        raise InputError("`>= 0` always holds, so it checks nothing")
+    if not per and not isinstance(bound.value, int):
+        raise InputError(f"'{bound.value}' is not a whole number; only a ratio, with `per`, may be")
+    if metric and scopes and metric not in SCOPED_METRICS:
+        raise InputError(f"`{metric}` is of the whole function, and takes no scope")
+    kinds = {scope.where for scope in scopes}
+    if Where.OUTSIDE_LOOP in kinds and kinds & {
+        Where.IN_LOOP,
+        Where.IN_LOOP_WITH,
+        Where.IN_MAIN_LOOP,
+    }:
+        raise InputError("nothing is both in a loop and outside any, so it checks nothing")
+    return Rule(text, verb, bound, pattern, required, metric, per, scopes, conditions)
 
 
-_FORMS = {
-    "expect": "expect PATTERN [OP N] [SCOPE] [CONDITIONS]",
-    "forbid": "forbid PATTERN [SCOPE] [CONDITIONS]",
-    "every": "every PATTERN is PATTERN [SCOPE] [CONDITIONS]",
-    "limit": "limit METRIC OP N [CONDITIONS]",
-}
+def _metric(words: _Words) -> tuple[str, Bound]:
+    metric = words.take("a metric").lower()
+    if metric not in METRICS:
+        raise InputError(
+            f"there is no metric {metric!r}{did_you_mean(metric, METRICS)} "
+            f"The metrics are {', '.join(METRICS)}"
+        )
+    bound = words.bound()
+    if bound is None:
+        raise InputError(f"a comparison is missing, as in `limit {metric} <= 64`")
+    return metric, bound

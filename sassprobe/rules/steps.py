@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from sassprobe.errors import InputError
-from sassprobe.rules.grammar import Conditions, split_conditions
+from sassprobe.rules.claims import Conditions
+from sassprobe.rules.grammar import split_conditions
 
 GPU_VERBS = ("equals", "faster", "run")
 

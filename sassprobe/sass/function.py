@@ -4,13 +4,16 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cached_property
 from typing import NamedTuple, Protocol
 
 from sassprobe.isa.arch import Arch, Version
-from sassprobe.isa.opcodes import LOCAL, PADDING, OpcodeSet
+from sassprobe.isa.opcodes import OpcodeSet
 from sassprobe.sass import names
 from sassprobe.sass.instruction import Instruction, Mnemonic, SourceLine
+from sassprobe.sass.launch import Block, Launch
+from sassprobe.sass.operation import Operation
 
 
 class Code(Protocol):
@@ -28,9 +31,15 @@ class Code(Protocol):
     def select(self, opcodes: OpcodeSet, *, operands: bool = False) -> Sequence[Instruction]:
         """The instructions of these opcodes, in order.
 
-        Source lines may be absent, and unless `operands` is set an address that the linker or
-        the instruction's position decides may be unresolved.
+        Source lines and reuse marks may be absent, and unless `operands` is set an address that
+        the linker or the instruction's position decides may be unresolved.
         """
+
+    def operations(self) -> Sequence[Operation]:
+        """What each instruction does, in order. Jumps' targets may be unresolved."""
+
+    def controls(self) -> Sequence[int] | None:
+        """Each instruction's control bits, if the input has them."""
 
     def size(self) -> int:
         """The number of instructions."""
@@ -45,14 +54,26 @@ class Code(Protocol):
 class ListedCode:
     """Code that has been disassembled in full."""
 
-    def __init__(self, instructions: Sequence[Instruction], *, padded: bool = True) -> None:
-        self._instructions = without_padding(instructions) if padded else instructions
+    def __init__(
+        self, instructions: Sequence[Instruction], controls: Sequence[int] | None = None
+    ) -> None:
+        self._instructions, self._controls = instructions, controls
 
     def census(self, opcodes: OpcodeSet) -> Mapping[Mnemonic, int]:
         return Counter(instruction.mnemonic for instruction in self.select(opcodes))
 
     def select(self, opcodes: OpcodeSet, *, operands: bool = False) -> Sequence[Instruction]:
         return [i for i in self._instructions if i.mnemonic.opcode in opcodes]
+
+    def operations(self) -> Sequence[Operation]:
+        return self._operations
+
+    @cached_property
+    def _operations(self) -> list[Operation]:
+        return [Operation(i.predicate, i.mnemonic, i.operands) for i in self._instructions]
+
+    def controls(self) -> Sequence[int] | None:
+        return self._controls
 
     def size(self) -> int:
         return len(self._instructions)
@@ -85,50 +106,41 @@ class Resources(NamedTuple):
     registers: int | None = None
     stack: int | None = None
     shared: int | None = None
-    max_threads: int | None = None
+    max_threads: int | None = None  # its launch bound
     spills: int | None = None  # set where it is known without reading the code
     marks_spills: bool = False  # whether spill instructions carry `is_spill`
+    required_block: Block | None = None  # PTX's `.reqntid`
+    may_move_stack: bool = False  # false if its words show that it has no `alloca`
 
 
-@dataclass(eq=False, slots=True)
+@dataclass(frozen=True, eq=False)
+class Unit:
+    """What the functions of one cubin have in common."""
+
+    functions: dict[str, Function] = field(default_factory=dict)  # those read, and their callees
+    pointees: tuple[str, ...] = ()  # the functions whose addresses are taken
+    is_relocatable: bool = False
+    is_debug: bool = False
+    has_lines: bool = False
+
+
+@dataclass(frozen=True, eq=False, slots=True)
 class Function:
     symbol: str
     arch: Arch
     code: Code
     resources: Resources
+    unit: Unit
     is_kernel: bool = True
     cuda: Version | None = None
     part: str = ""  # which cubin of its file, since names repeat
     source: SourceLine | None = None
-    notes: tuple[str, ...] = ()  # what ptxas said about its performance
+    notes: tuple[str, ...] | None = None  # what ptxas said of its speed, if we compiled it
     callees: tuple[str, ...] = ()  # those that were compiled apart from it
+    calls_pointers: bool = False  # to functions that were compiled apart
     digest: bytes = b""  # of its words, where that was asked for
+    launch: Launch = Launch()  # noqa: RUF009 (immutable); as far as the user gave it
 
     @property
     def name(self) -> str:
         return names.qualified_name(self.symbol)
-
-    def metric(self, name: str) -> int | None:
-        if name == "instructions":
-            return self.code.size()
-        if name == "spills":
-            return self._spill_bytes()
-        value: int | None = getattr(self.resources, name)
-        return value
-
-    def _spill_bytes(self) -> int | None:
-        if self.resources.spills is not None:
-            return self.resources.spills
-        accesses = self.code.select(LOCAL)
-        if accesses and not self.resources.marks_spills:
-            return None
-        return sum(access.mnemonic.access_bytes for access in accesses if access.is_spill)
-
-
-METRICS: Mapping[str, OpcodeSet] = {  # each with the opcodes that measuring it may read
-    "registers": OpcodeSet(),
-    "stack": OpcodeSet(),
-    "spills": OpcodeSet(),  # and LOCAL, but only in a function that has any
-    "shared": OpcodeSet(),
-    "instructions": PADDING,
-}

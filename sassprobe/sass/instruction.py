@@ -7,16 +7,19 @@ from functools import cache, lru_cache
 from typing import NamedTuple
 
 from sassprobe.errors import InputError
+from sassprobe.isa.opcodes import group
 
 INSTRUCTION_BYTES = 16
 GENERATED = "/<sassprobe>"  # the folder that source lines give for our own CUDA code
 UNNAMED = "?"  # a callee that the listing gives only as an address
-SYSTEM_CALLS = ("vprintf", "malloc", "free", "__assertfail")  # the driver supplies these
+
 
 _TEXT = re.compile(r"(?:@(!?U?P(?:\d+|T))\s+)?([A-Z][A-Z0-9_]*(?:\.\w+)*)(?:\s+(.*))?", re.A)
 _SCHEDULING = re.compile(r"\.reuse\b|\s[&?]\w+(?:=(?:\{[^}]*\}|\S+))?")
 _REGISTER = re.compile(r"U?R\d+\b|c\[")
 _COMMA_OUTSIDE_BRACES = re.compile(r",(?![^{]*\})")
+# A symbol that went through c++filt may hold commas too.
+_OPERAND = re.compile(r"(?:[^,`@]|@(?!(?:lo|hi)\())*(?:[`@].*\)[^,]*)?")
 
 
 class SourceLine(NamedTuple):
@@ -55,6 +58,7 @@ class Instruction(NamedTuple):
     callees: tuple[str, ...] = ()  # a CALL with a target and no callee is only a jump
     is_spill: bool = False
     sources: tuple[SourceLine, ...] = ()  # the inlining chain, innermost first
+    reused: tuple[int, ...] = ()  # the operands that a listing marks with `.reuse`
 
     def __str__(self) -> str:
         guard = f"@{self.predicate} " if self.predicate else ""
@@ -93,7 +97,7 @@ def mnemonic_of(dotted: str, zero_product: bool) -> Mnemonic:
     """`zero_product` says that the multiplicands are RZ, which makes an FMA a move."""
     opcode, *modifiers = dotted.split(".")
     is_move = (
-        opcode in ("MOV", "UMOV", "MOV64IUR")
+        opcode in group("moves")
         or (opcode == "IMAD" and "MOV" in modifiers)
         or (opcode in ("HFMA2", "IMAD") and zero_product and "X" not in modifiers)
     )
@@ -103,12 +107,24 @@ def mnemonic_of(dotted: str, zero_product: bool) -> Mnemonic:
 @lru_cache(maxsize=1 << 16)
 def parse_text(text: str) -> tuple[str | None, Mnemonic, tuple[str, ...]]:
     """Split `@P0 F2I.NTZ R4, -R2` into predicate, mnemonic and operands."""
-    match = _TEXT.fullmatch(_SCHEDULING.sub("", text).strip())
+    is_scheduled = ".reuse" in text or "&" in text or "?" in text
+    match = _TEXT.fullmatch((_SCHEDULING.sub("", text) if is_scheduled else text).strip())
     if not match:
         raise InputError(f"cannot read the instruction {text.strip()!r}")
-    pieces = _COMMA_OUTSIDE_BRACES.split(match[3].replace("] [", "][")) if match[3] else ()
-    operands = tuple(piece.strip() for piece in pieces)
+    operands = tuple(map(str.strip, _split(match[3].replace("] [", "][")))) if match[3] else ()
     if not all(operands):
         raise InputError(f"an operand is missing in {text.strip()!r}")
     zero_product = operands[1:3] in (("-RZ", "RZ"), ("RZ", "RZ"))
     return match[1], mnemonic_of(match[2], zero_product), operands
+
+
+def _split(operands: str) -> list[str]:
+    if "(" in operands:
+        return [piece for piece in _OPERAND.findall(operands) if piece]
+    return _COMMA_OUTSIDE_BRACES.split(operands) if "{" in operands else operands.split(",")
+
+
+def reused_operands(text: str) -> tuple[int, ...]:
+    if ".reuse" not in text:
+        return ()
+    return tuple(number for number, piece in enumerate(_split(text)) if ".reuse" in piece)

@@ -4,19 +4,28 @@ from __future__ import annotations
 
 import re
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 
 from sassprobe.errors import InputError
 from sassprobe.isa.arch import Arch
+from sassprobe.isa.control import FIRST_BIT
 from sassprobe.isa.opcodes import DIRECT_JUMPS
-from sassprobe.sass.function import Function, ListedCode, Resources, is_closing_branch
+from sassprobe.sass.function import (
+    Function,
+    ListedCode,
+    Resources,
+    Unit,
+    is_closing_branch,
+    without_padding,
+)
 from sassprobe.sass.instruction import (
     INSTRUCTION_BYTES,
     UNNAMED,
     Instruction,
     SourceLine,
     parse_text,
+    reused_operands,
 )
 
 _INSTRUCTION = re.compile(
@@ -24,15 +33,17 @@ _INSTRUCTION = re.compile(
 )
 _CODE = re.compile(r"/\*[0-9a-f]{4,16}\*/[\s{]*[@A-Z]")
 _NOTE = re.compile(r'\(\*"(.*?)"\*\)')
-_ENCODING = re.compile(r"/\* 0x[0-9a-f]{16} \*/")
+_ENCODING = re.compile(r"/\* 0x([0-9a-f]{16}) \*/")
 _SOURCE = re.compile(r'//## File "(.*?)", line (\d{1,9})')
-_LABEL = re.compile(r"(\S+):")
-_REFERENCE = re.compile(r"`\(([^()\s]+)\)")
+# A listing that went through c++filt has spaces and brackets in its symbols.
+_LABEL = re.compile(r"(\S+|[^/].*\)(?: const)?(?: \[[^]]*\])?):")
+_REFERENCE = re.compile(r"`\((?!\()(.+)\)$")
 _ADDRESS = re.compile(r"0x[0-9a-f]+")
 _ARCH = re.compile(r"(?:code for |\.target\s+|arch = )(sm_\d{2,3}[af]?)\b")
 _HEADER_ARCH = re.compile(r"EF_CUDA_SM(\d{2,3})\b")
-_TEXT_SECTION = re.compile(r"\.section\s+\.text\.([^,\s]+)")
-_SIZE = re.compile(r"\.size\s+\S+,\s*\((\S+) -")
+_TEXT_SECTION = re.compile(r'\.section\s+\.text\.(.+?)\s*(?:,\s*".*)?$')
+_SIZE = re.compile(r"\.size\s+(.+?),\s*\((\S+) -")
+_DEBUG = re.compile(r"\.nv_debug_info_reg_sass|^\s*ptxasOptions = (?:.* )?-g\b", re.M)
 _REGISTERS = re.compile(r"SHI_REGISTERS=(\d{1,4})")
 _CUOBJDUMP_NOISE = re.compile(
     r"=+|[\w ]+ = .*|member .*:|compressed|has debug info|Resource usage:|Common:|Function \S+:"
@@ -67,15 +78,20 @@ class _Draft:
     is_terminated: bool = False  # cuobjdump closes each function with a row of dots
     registers: int | None = None
     end_label: str = ""  # nvdisasm announces the one that closes it
+    own_label: str = ""  # its symbol, which c++filt may have changed
     instructions: list[Instruction] = field(default_factory=list)
+    controls: list[int] = field(default_factory=list)
     labels: dict[str, int] = field(default_factory=dict)
     pending_labels: list[str] = field(default_factory=list)
     branch_labels: dict[int, list[str]] = field(default_factory=dict)
 
 
 class _Parser:
-    def __init__(self) -> None:
+    def __init__(self, unit: Unit) -> None:
+        """`unit` has what holds for the whole listing."""
         self.functions: list[Function] = []
+        self._unit = unit
+        self._units: dict[tuple[int, Arch], Unit] = {}
         self._arch: Arch | None = None
         self._part = 0
         self._draft: _Draft | None = None
@@ -86,7 +102,10 @@ class _Parser:
     def feed(self, line: str) -> None:
         if line.startswith("/*"):
             # Code among data has lost its function's header, and must not be passed over.
-            if _CODE.match(line) if self._in_data else not _ENCODING.fullmatch(line):
+            if upper_half := _ENCODING.fullmatch(line):
+                if self._draft:
+                    self._draft.controls.append(int(upper_half[1], 16) >> FIRST_BIT - 64)
+            elif not self._in_data or _CODE.match(line):
                 self._instruction(line)
         elif line.startswith("//"):
             if source := _SOURCE.match(line):
@@ -133,7 +152,8 @@ class _Parser:
         elif draft and (registers := _REGISTERS.search(line)):
             draft.registers = int(registers[1])
         elif draft and (size := _SIZE.match(line)):
-            draft.end_label = draft.end_label or size[1]
+            draft.own_label = draft.own_label or size[1]
+            draft.end_label = draft.end_label or size[2]
         elif draft and "STO_CUDA_ENTRY" in line:
             draft.is_kernel = True
 
@@ -168,6 +188,7 @@ class _Parser:
                 *parse_text(match[2]),
                 is_spill="SpillRefill" in notes,
                 sources=self._sources,
+                reused=reused_operands(match[2]),
             )
         )
         self._sources_used = True
@@ -184,20 +205,24 @@ class _Parser:
         if last is None or not (is_ended or is_closing_branch(last)):
             raise InputError(f"{draft.symbol} is cut short; save the whole listing")
         resources = Resources(draft.registers, marks_spills=any(i.is_spill for i in instructions))
-        part = f"cubin {draft.part}" if draft.part > 1 else ""
-        self.functions.append(
-            Function(
-                draft.symbol,
-                draft.arch,
-                ListedCode(instructions),
-                resources,
-                draft.is_kernel,
-                part=part,
-                callees=tuple(
-                    sorted({c for i in instructions if not i.targets for c in i.callees})
-                ),
-            )
+        has_controls = len(draft.controls) == len(instructions) and draft.arch.number >= 70
+        outward = [i for i in instructions if i.opcode == "CALL" and not i.targets]
+        unit = self._units.setdefault((draft.part, draft.arch), replace(self._unit, functions={}))
+        function = Function(
+            draft.symbol,
+            draft.arch,
+            ListedCode(without_padding(instructions), draft.controls if has_controls else None),
+            resources,
+            unit,
+            draft.is_kernel,
+            part=f"cubin {draft.part}" if draft.part > 1 else "",
+            callees=tuple(sorted({callee for call in outward for callee in call.callees})),
+            calls_pointers=any(i.is_indirect_call and "ABS" in i.modifiers for i in outward),
         )
+        unit.functions.update(
+            dict.fromkeys(filter(None, (draft.symbol, draft.own_label)), function)
+        )
+        self.functions.append(function)
 
 
 def _link(draft: _Draft) -> list[Instruction]:
@@ -231,7 +256,7 @@ def _link(draft: _Draft) -> list[Instruction]:
             returns = hex(instruction.address + INSTRUCTION_BYTES) in constants
             if not draft.labels and (returns or "ABS" in instruction.modifiers):
                 instruction = instruction._replace(callees=(UNNAMED,))
-        if reference and (reference[1].startswith(".L") or reference[1] == draft.symbol):
+        if reference and (reference[1].startswith(".L") or reference[1] in draft.labels):
             last = last.replace(reference[0], hex(address_of(reference[1])))
             instruction = instruction._replace(operands=(*operands[:-1], last))
         if instruction.address in draft.branch_labels:
@@ -264,7 +289,8 @@ def members_without_sass(text: str) -> list[str]:
 
 
 def parse_listing(text: str, origin: str) -> list[Function]:
-    parser = _Parser()
+    is_relocatable = bool(re.search(r'\.elftype\s+@"ET_REL"|^\s*ptxasOptions = .*-c\b', text, re.M))
+    parser = _Parser(Unit({}, (), is_relocatable, bool(_DEBUG.search(text)), "//## File" in text))
     number = 0
     try:
         for number, line in enumerate(text.split("\n"), 1):  # noqa: B007
@@ -273,4 +299,27 @@ def parse_listing(text: str, origin: str) -> list[Function]:
         parser.finish()
     except InputError as error:
         raise InputError(f"{origin}:{number}: {error}") from None
-    return parser.functions
+    return _with_pointees(parser.functions)
+
+
+def _with_pointees(functions: list[Function]) -> list[Function]:
+    """A listing does not say whose address is taken, so any function but a kernel may be."""
+    if not any(function.calls_pointers for function in functions):
+        return functions
+    units: dict[Unit, Unit] = {}
+    for function in functions:
+        if function.unit not in units:
+            members = function.unit.functions.values()
+            pointees = dict.fromkeys(member.symbol for member in members if not member.is_kernel)
+            units[function.unit] = replace(function.unit, pointees=tuple(pointees))
+    # With nothing to point to, a call through a register is one to the driver, such as printf.
+    return [
+        replace(
+            f, unit=units[f.unit], calls_pointers=f.calls_pointers and _may_point(units[f.unit])
+        )
+        for f in functions
+    ]
+
+
+def _may_point(unit: Unit) -> bool:
+    return bool(unit.pointees) or unit.is_relocatable

@@ -20,6 +20,7 @@ _VOLATILE_SCOPE = re.compile(
 )
 _STATIC_PREFIX = re.compile(r"__nv_static_\d+__\w+?_(?=_Z)")
 _LOCAL_HELPER = re.compile(r"\$[^$]*\$(.+)")
+_LINKERS_COPY = re.compile(r"(?<=\w)\$\d+$")
 _PARENTHESES = re.compile(r"[()]")
 _BRACKETS = re.compile(r"operator\s*(?:<=>|<<=?|>>=?|[<>]=?|->|\(\))|->|[<>()]|::| ")
 _TYPE_ALIASES = re.compile(r"__(?=half|nv_bfloat16)")
@@ -30,6 +31,9 @@ def signature(symbol: str) -> str:
     """The demangled name with its parameters. It is the same wherever the source is built."""
     if helper := _LOCAL_HELPER.fullmatch(symbol):
         symbol = helper[1]
+    if symbol.startswith("void "):  # it went through c++filt
+        return symbol.removeprefix("void ")
+    symbol = _LINKERS_COPY.sub("", symbol)
     if prefix := _STATIC_PREFIX.match(symbol):
         symbol = symbol[prefix.end() :]
     text = _demangled(symbol) if symbol.startswith("_Z") else None

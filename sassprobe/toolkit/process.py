@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import gc
 import os
+import signal
 import subprocess
 import tempfile
 import threading
@@ -123,3 +125,40 @@ def in_parallel(
         pool.shutdown(cancel_futures=True)
         if threading.current_thread() is threading.main_thread():
             _interrupted.clear()
+
+
+_forked_work: Callable[[int], Any] | None = None
+
+
+def _do_forked_work(numbers: range) -> list[Any]:
+    assert _forked_work
+    return list(map(_forked_work, numbers))
+
+
+def _die_with_parent() -> None:
+    import ctypes
+
+    set_death_signal = 1  # PR_SET_PDEATHSIG
+    ctypes.CDLL(None).prctl(set_death_signal, signal.SIGKILL)
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent stops us
+
+
+def in_processes(
+    work: Callable[[int], _Answer], stretches: Sequence[range], jobs: int
+) -> Iterator[list[_Answer]]:
+    """`work` on each number, a stretch at a time, in forks that share what has been read so far."""
+    import multiprocessing
+    from concurrent.futures.process import BrokenProcessPool, ProcessPoolExecutor
+
+    global _forked_work
+    _forked_work = work
+    gc.freeze()  # a collection in a fork would copy every page that it looks at
+    pool = ProcessPoolExecutor(jobs, multiprocessing.get_context("fork"), _die_with_parent)
+    try:
+        yield from pool.map(_do_forked_work, stretches)
+    except BrokenProcessPool:
+        raise ToolError("a worker process died; if memory ran out, lower --jobs") from None
+    finally:
+        pool.shutdown(cancel_futures=True)
+        gc.unfreeze()
+        _forked_work = None

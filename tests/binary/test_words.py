@@ -5,13 +5,13 @@ import re
 import pytest
 
 from sassprobe.binary.cubin import Cubin
-from sassprobe.binary.decoding import MEANING_BITS
 from sassprobe.binary.words import SAMPLED_BITS
 from sassprobe.isa.arch import Arch
+from sassprobe.isa.control import FIRST_BIT
 from sassprobe.toolkit.compile import compile_source
 from sassprobe.toolkit.disassemble import decode_words
 
-UNSAMPLED = [bit for bit in range(12, MEANING_BITS) if bit not in SAMPLED_BITS]
+UNSAMPLED = [bit for bit in range(12, FIRST_BIT) if bit not in SAMPLED_BITS]
 
 
 @pytest.mark.parametrize(("name", "probes"), [("sm_90a", "wgmma.cu"), ("sm_100a", "tcgen05.cu")])

@@ -8,10 +8,14 @@ import pytest
 CASES = Path(__file__).parents[1] / "data" / "cases"
 
 
+def options_of(case):
+    return f"--arch {case['arch']}" + (f" --block {case['block']}" if "block" in case else "")
+
+
 @pytest.mark.parametrize("name", sorted(path.name for path in CASES.iterdir()))
 def test_case(check, name):
     case = json.loads((CASES / name / "case.json").read_text())
-    done = check(CASES / name, case["rule"], options=f"--arch {case['arch']}")
+    done = check(CASES / name, case["rule"], options=options_of(case))
     statuses = {(Path(r["target"]).stem, r["status"]) for r in done.results()}
     assert statuses == {("bad", "fail"), ("good", "pass")}
     assert done.code == 1

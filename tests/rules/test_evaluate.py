@@ -18,7 +18,7 @@ CALL_IN_LOOP = """MOV R4, 0x20; CALL.REL.NOINC 0x40; @P0 BRA 0x0; EXIT;
 
 
 @pytest.mark.parametrize(
-    ("body", "rule", "holds", "found"),
+    ("code", "rule", "holds", "found"),
     [
         (MIXED, "expect F2I == 1", True, 1),
         (MIXED, "forbid F2I", False, 1),
@@ -65,12 +65,12 @@ CALL_IN_LOOP = """MOV R4, 0x20; CALL.REL.NOINC 0x40; @P0 BRA 0x0; EXIT;
         (CALL_IN_LOOP, "forbid MUFU in loop", False, 1),
     ],
 )
-def test_verdicts(function, body, rule, holds, found):
-    assert evaluate(parse_rule(rule), function(body))[:2] == (holds, found)
+def test_verdicts(body, code, rule, holds, found):
+    assert evaluate(parse_rule(rule), body(code))[:2] == (holds, found)
 
 
 @pytest.mark.parametrize(
-    ("body", "rule", "complaint"),
+    ("code", "rule", "complaint"),
     [
         (MIXED, "limit registers <= 255", "does not give its registers"),
         (MIXED, "limit spills <= 0", "mark which accesses are spills"),
@@ -78,19 +78,19 @@ def test_verdicts(function, body, rule, holds, found):
         (TWO_CALLS, "forbid CALL(*div*)", "does not name callees"),
     ],
 )
-def test_what_a_listing_cannot_answer_is_an_error(function, body, rule, complaint):
+def test_what_a_listing_cannot_answer_is_an_error(body, code, rule, complaint):
     with pytest.raises(InputError, match=complaint):
-        evaluate(parse_rule(rule), function(body))
+        evaluate(parse_rule(rule), body(code))
 
 
-def test_a_pass_that_means_little_carries_a_caution(function):
-    assert "just move a value" in evaluate(parse_rule("expect HFMA2"), function(MIXED)).caution
-    assert "is called REDG" in evaluate(parse_rule("forbid RED"), function(MIXED)).caution
-    assert not evaluate(parse_rule("forbid RED"), function(MIXED, "sm_86")).caution
+def test_a_pass_that_means_little_carries_a_caution(body):
+    assert "just move a value" in evaluate(parse_rule("expect HFMA2"), body(MIXED)).caution
+    assert "is called REDG" in evaluate(parse_rule("forbid RED"), body(MIXED)).caution
+    assert not evaluate(parse_rule("forbid RED"), body(MIXED, "sm_86")).caution
 
 
 @pytest.mark.parametrize(
-    ("body", "rule", "remark"),
+    ("code", "rule", "remark"),
     [
         (
             "I2IP.S8.S32.SAT R0, R1, R2, RZ; EXIT",
@@ -102,25 +102,23 @@ def test_a_pass_that_means_little_carries_a_caution(function):
         (LOOP, "forbid FADD", ", in a loop"),
     ],
 )
-def test_evidence(function, body, rule, remark):
-    assert evidence_for(parse_rule(rule), function(body).code).remark == remark
+def test_evidence(body, code, rule, remark):
+    assert evidence_for(parse_rule(rule), body(code)).remark == remark
 
 
 @pytest.mark.parametrize(
-    ("rule", "caution"),
+    ("rule", "code", "said"),
     [
-        ("forbid LDG.CONSTANT.128", "another order"),
-        ("forbid LDG.E.32", "no modifier"),
-        ("forbid LDG.64.CONSTANT", ""),
+        ("forbid LDG.CONSTANT.128", 2, "another order"),
+        ("forbid LDG.E.32", 2, "a default is never printed"),
+        ("forbid LDG.CONSTNAT", 2, "did you mean CONSTANT"),
+        ("forbid LDG.64.CONSTANT", 0, "1 passed"),
     ],
 )
-def test_a_ban_that_misses_what_it_seems_to_name(function, rule, caution):
-    verdict = evaluate(parse_rule(rule), function("LDG.E.128.CONSTANT R4, [R2]; EXIT"))
-    assert (verdict.holds, bool(verdict.caution), caution in verdict.caution) == (
-        True,
-        bool(caution),
-        True,
-    )
+def test_a_ban_that_misses_what_it_seems_to_name(cli, write, listing, rule, code, said):
+    path = write("a.sass", listing({"f": "LDG.E.128.CONSTANT R4, [R2]; EXIT"}))
+    done = cli("check", path, "--rule", rule)
+    assert (done.code, said in done.text) == (code, True)
 
 
 @pytest.mark.parametrize("condition", ["on sm_900", "cuda 130"])

@@ -16,7 +16,7 @@ from sassprobe.rules.grammar import parse_rule
         ("limit regs <= 4", "The metrics are"),
         ("limit registers", "comparison is missing"),
         ("limit registers <= many", "not a whole number"),
-        ("limit registers <= 4 in loop", "cannot read 'in loop'"),
+        ("limit registers <= 4 in loop", "takes no scope"),
         ("expect F2I = 1", "is not one of"),
         ("expect F2I >= 0", "checks nothing"),
         ("forbid F2I == 1", "the form is"),
@@ -77,8 +77,8 @@ def test_rules_round_trip(claim, conditions):
     rule = parse_rule(f"{claim} {conditions}")
     again = parse_rule(rule.canonical)
     assert again.canonical == rule.canonical
-    assert (again.bound, again.conditions, again.opcodes) == (
+    assert (again.bound, again.conditions, again.claim) == (
         rule.bound,
         rule.conditions,
-        rule.opcodes,
+        rule.claim,
     )

@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 from sassprobe.rules.evaluate import evaluate
 from sassprobe.rules.grammar import parse_rule
+from sassprobe.rules.pattern import Pattern
 
 OPCODES = ["F2I", "F2IP", "LD", "LDG", "LDGSTS"]
 MODIFIERS = ["E", "64", "64H", "S8", "F16x2"]
@@ -34,11 +35,11 @@ def naive_match(wanted, actual):
 
 @settings(max_examples=200)
 @given(st.lists(MNEMONICS, max_size=8), st.lists(ALTERNATIVES, min_size=1, max_size=2))
-def test_patterns(function, mnemonics, alternatives):
-    code = function([*(f"@P0 {'.'.join(m)} R0, R1" for m in mnemonics), "EXIT"])
+def test_patterns(body, mnemonics, alternatives):
+    code = body([*(f"@P0 {'.'.join(m)} R0, R1" for m in mnemonics), "EXIT"])
     pattern = "|".join(map(".".join, alternatives))
     expected = sum(any(naive_match(a, m) for a in alternatives) for m in mnemonics)
-    assert evaluate(parse_rule(f"forbid {pattern}"), code)[:2] == (not expected, expected)
+    assert Pattern(pattern).count(code) == expected
 
 
 @st.composite
@@ -75,16 +76,19 @@ def naive_scopes(program):
         "outside loop": set(range(len(program))) - in_loop,
         "before BAR": walk({0}, lambda n: program[n][:2] == (False, "BAR")),
         "after BAR": walk(past_bar),
+        "after BAR until STS": walk(past_bar, lambda n: program[n][:2] == (False, "STS")),
         "between BAR and STS": {
-            n for n in walk(past_bar, is_("STS")) if any(map(is_("STS"), walk({n})))
+            n
+            for n in walk(past_bar, lambda n: program[n][:2] == (False, "STS"))
+            if any(map(is_("STS"), walk({n})))
         },
     }
 
 
 @settings(max_examples=500)
 @given(programs())
-def test_scopes(function, program):
-    code = function(
+def test_scopes(body, program):
+    code = body(
         [
             "@P0 " * guarded + opcode + f" {16 * target:#x}" * (opcode == "BRA")
             for guarded, opcode, target in program
@@ -93,7 +97,7 @@ def test_scopes(function, program):
     present = {opcode for _, opcode, _ in program}
     for scope, lines in naive_scopes(program).items():
         verdict = evaluate(parse_rule(f"forbid FADD {scope}"), code)
-        if set(scope.split()) & {"BAR", "STS"} <= present:
+        if set(scope.partition("until")[0].split()) & {"BAR", "STS"} <= present:
             expected = sum(program[n][1] == "FADD" for n in lines)
             assert verdict[:2] == (not expected, expected), scope
         else:

@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from sassprobe.toolkit import compile as compiling
+from sassprobe.toolkit import nvcc as compiling
 from sassprobe.toolkit.cache import Cache, digest
 
 SOURCE = """\

@@ -14,7 +14,7 @@ from sassprobe.measure.peak import Peaks
 from sassprobe.report.common import severity, skips, statement, summary
 from sassprobe.report.views import peak as peak_report
 from sassprobe.report.views.bench import measurement_object
-from sassprobe.report.views.show import beside
+from sassprobe.report.views.show import beside, innermost_loops, loop_text
 from sassprobe.results import ERROR, FAIL, PASS, SKIPPED, WAIVED, Report, Result
 from sassprobe.sass.function import Function
 from sassprobe.sass.names import signature
@@ -66,7 +66,7 @@ def render(report: Report, listings: Mapping[Function, Listing]) -> Iterator[str
                 ]
                 for r in own
             ],
-            **({"listing": _listing(listings[function], strings)} if function in listings else {}),
+            **(_listing(listings[function], strings) if function in listings else {}),
         }
     loose = [result for result in report.results if not result.function and result.is_bad]
     notes = [
@@ -111,18 +111,19 @@ def listed_functions(report: Report) -> dict[Function, list[Result]]:
     return {function: cells[function] for function in chosen}
 
 
-def _listing(listing: Listing, strings: _Strings) -> list[Any]:
-    """For each instruction: its address, its text, its source, whether it loops, and its mark."""
+def _listing(listing: Listing, strings: _Strings) -> dict[str, Any]:
+    """For each instruction: its address, its text, its source, its depth in loops, and its mark."""
     marks: dict[int, int] = {}
     for result in sorted(listing.hits, key=lambda result: -_WORST_FIRST.index(result.status)):
         marks.update(dict.fromkeys(listing.hits[result], _WORST_FIRST.index(result.status)))
-    rows = []
+    rows, loops = [], innermost_loops(listing)
     for line, source in zip(listing.lines, beside(listing), strict=True):
         address = line.instruction.address
-        loops = int(address in (listing.in_loop or ()))
+        depth = loops[address].depth if address in loops else 0
         text = strings[str(line.instruction)]
-        rows.append([address, text, strings[source], loops, marks.get(address, -1)])
-    return rows
+        rows.append([address, text, strings[source], depth, marks.get(address, -1)])
+    titles = [[loop.address, loop.depth, strings[loop_text(loop)]] for loop in listing.loops or ()]
+    return {"listing": rows, "loops": titles}
 
 
 def _bar(

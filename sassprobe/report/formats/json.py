@@ -7,12 +7,20 @@ from collections.abc import Iterator
 from typing import Any
 
 from sassprobe._files import display_path
-from sassprobe.results import Report, Result, Status
+from sassprobe.results import Details, Report, Result, Status
 
 SCHEMA = 1
 
 
+def _loop_object(details: Details) -> dict[str, Any]:
+    assert details.loop
+    source = details.loop_source
+    line = f"{display_path(source.file)}:{source.line}" if source else None
+    return {"address": details.loop.address, "source": line}
+
+
 def result_object(result: Result) -> dict[str, Any]:
+    details = result.details
     function, location = result.function, result.origin.location
     optional = {
         "symbol": function and function.symbol,
@@ -24,6 +32,8 @@ def result_object(result: Result) -> dict[str, Any]:
         "line": location and location.line,
         "notes": function and result.is_bad and function.notes,
         "data": result.data,
+        "loop": details and details.loop and _loop_object(details),
+        "assumed_block": details and details.assumed_block,
     }
     return {
         "target": result.target,

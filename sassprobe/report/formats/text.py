@@ -223,13 +223,15 @@ def _row(line: Quoted) -> list[str]:
     instruction, text = line.instruction, line.source_text
     source = instruction.source
     where = f"{os.path.basename(source.file)}:{source.line}" if source else ""
+    if line.callee:
+        where = f"in {shorten(line.callee, 40)}  {where}".rstrip()
     text = text if len(text) <= 60 else f"{text[:56]} ..."
     return [f"{instruction.address:#06x}", *map(printable, (str(instruction), where, text))]
 
 
 def _footer(results: Sequence[Result], with_command: bool = True) -> Iterator[str]:
     first = results[0]
-    for note in first.function.notes if first.function else ():
+    for note in (first.function and first.function.notes) or ():
         yield f"  ptxas {printable(note)}"
     for asker, location, why in dict.fromkeys(result.origin for result in results):
         if asker is Asker.GATE and location:

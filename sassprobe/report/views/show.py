@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cache
 from typing import Any
 
+from sassprobe.analysis.summaries import Annotations, LoopSummary
 from sassprobe.loading.listings import Listing, Overview
 from sassprobe.report.common import plural, printable, table
+from sassprobe.rules.metrics import RESOURCES
 from sassprobe.rules.pattern import Pattern
-from sassprobe.sass.function import METRICS
 from sassprobe.sass.instruction import Mnemonic
 from sassprobe.sass.names import shorten, signature
 
@@ -39,22 +40,43 @@ def _mix_class(mnemonic: Mnemonic) -> str:
     return next((name for name in _MIX if Pattern(f"@{name}").admits(mnemonic)), "other")
 
 
-def mix(overview: Overview) -> dict[str, int]:
+def mix(census: Mapping[Mnemonic, int]) -> dict[str, int]:
     counts: dict[str, int] = {}
-    for mnemonic, count in overview.census.items():
+    for mnemonic, count in census.items():
         counts[_mix_class(mnemonic)] = counts.get(_mix_class(mnemonic), 0) + count
     return dict(sorted(counts.items(), key=lambda item: (-item[1], item[0])))
 
 
 def _mix_text(overview: Overview) -> str:
     """The largest classes, and always those that are worth knowing about even if small."""
-    shares = [(n, c) for n, c in mix(overview).items() if n not in ("other", "move", "branch")]
+    shares = [
+        (n, c) for n, c in mix(overview.census).items() if n not in ("other", "move", "branch")
+    ]
     shown = [s for at, s in enumerate(shares) if at < 4 or s[0] in ("tensor", "fp64", "local")]
     return ", ".join(f"{name} {count}" for name, count in shown)
 
 
-def _figure(value: int | None) -> str:
-    return "?" if value is None else str(value)
+def _figures(overview: Overview) -> dict[str, str]:
+    return {
+        name: "?" if value is None else f"{value}+" if name in overview.floors else str(value)
+        for name, value in overview.metrics.items()
+    }
+
+
+def loop_title(loop: LoopSummary) -> str:
+    """`loop 1.2 (main loop) at 0x0120, gemm.cu:41`"""
+    role = "main loop" if loop.is_main else "" if loop.role.value == "loop" else loop.role.value
+    source = f", {os.path.basename(loop.source.file)}:{loop.source.line}" if loop.source else ""
+    return f"loop {loop.name}{f' ({role})' if role else ''} at {loop.address:#06x}{source}"
+
+
+def loop_text(loop: LoopSummary) -> str:
+    shares = ", ".join(f"{name} {count}" for name, count in mix(loop.census).items())
+    return f"{loop_title(loop)}: {plural(len(loop.addresses), 'instruction')}: {shares}"
+
+
+def innermost_loops(listing: Listing) -> dict[int, LoopSummary]:
+    return {address: loop for loop in listing.loops or () for address in loop.addresses}
 
 
 def render_table(overviews: Sequence[Overview]) -> Iterator[str]:
@@ -65,17 +87,17 @@ def render_table(overviews: Sequence[Overview]) -> Iterator[str]:
         versions = ", ".join(map(str, sorted({o.function.cuda for o in own if o.function.cuda})))
         cuda = f"  CUDA {versions}" if versions else ""
         yield printable(f"{target}  {plural(len(own), 'function')}{cuda}")
-        rows = [["kernel", "arch", *METRICS, "mix"]]
+        rows = [["kernel", "arch", *RESOURCES, "mix"]]
         for overview in own:
             name, arch = printable(shorten(overview.function.name, 60)), str(overview.function.arch)
-            rows.append([name, arch, *map(_figure, overview.metrics.values()), _mix_text(overview)])
-        yield from (f"  {line}" for line in table(rows, right=range(2, 2 + len(METRICS))))
+            rows.append([name, arch, *_figures(overview).values(), _mix_text(overview)])
+        yield from (f"  {line}" for line in table(rows, right=range(2, 2 + len(RESOURCES))))
 
 
 def beside(listing: Listing) -> Iterator[str]:
     """Each instruction's source, where that differs from the previous one's."""
     previous = None
-    for instruction, text in listing.lines:
+    for instruction, text, _ in listing.lines:
         source = instruction.source
         if source and source != previous:
             yield f"{os.path.basename(source.file)}:{source.line}  {text[:100]}"
@@ -85,27 +107,82 @@ def beside(listing: Listing) -> Iterator[str]:
 
 
 def render_listing(overview: Overview) -> Iterator[str]:
-    assert overview.listing
-    function, in_loop = overview.function, overview.listing.in_loop
-    listing = [line.instruction for line in overview.listing.lines]
+    function, listing = overview.function, overview.listing
+    assert listing
     where = f"{overview.target} ({function.part})" if function.part else overview.target
     cuda = f"  CUDA {function.cuda}" if function.cuda else ""
     yield printable(f"{signature(function.symbol)}  {function.arch}{cuda}  {where}")
-    yield "  " + ", ".join(f"{name} {_figure(value)}" for name, value in overview.metrics.items())
-    yield from (f"  ptxas {printable(note)}" for note in function.notes)
-    if in_loop is None:
+    yield "  " + ", ".join(f"{name} {figure}" for name, figure in _figures(overview).items())
+    yield from (f"  ptxas {printable(note)}" for note in function.notes or ())
+    if listing.loops is None:
         yield "  loops are not marked: this listing lacks the targets of its indirect branches"
-    elif in_loop:
-        yield "  | marks the instructions that are in a loop"
-    entries = {i.targets[0]: i.callees[0] for i in listing if i.targets and i.callees}
-    width = min(max((len(str(i)) for i in listing), default=0), _WIDEST_INSTRUCTION)
-    for instruction, source in zip(listing, beside(overview.listing), strict=True):
-        if instruction.address in entries:
-            yield printable(f"{signature(entries[instruction.address])}:")
-        mark = "|" if in_loop and instruction.address in in_loop else " "
-        line = f"  {instruction.address:#06x} {mark} {instruction!s:{width}}  {source}"
-        yield printable(line.rstrip())
+    yield from (printable("  " * loop.depth + loop_text(loop)) for loop in listing.loops or ())
+    if notes := listing.annotations:
+        how = ", assumed; give the real one with --block" if notes.is_assumed else ""
+        yield f"  conflicts and sectors are for a block of {notes.block} threads{how}"
+    yield from map(printable, _instruction_lines(listing))
     yield ""
+
+
+def _instruction_lines(listing: Listing) -> Iterator[str]:
+    instructions = [line.instruction for line in listing.lines]
+    entries = {i.targets[0]: i.callees[0] for i in instructions if i.targets and i.callees}
+    headers: dict[int, list[LoopSummary]] = {}
+    for loop in listing.loops or ():
+        headers.setdefault(loop.address, []).append(loop)
+    loops = innermost_loops(listing)
+    deepest = max((loop.depth for loop in loops.values()), default=1)
+    width = min(max((len(str(i)) for i in instructions), default=0), _WIDEST_INSTRUCTION)
+    notes = [_annotation(listing.annotations, i.address) for i in instructions]
+    notes_width = min(max(map(len, notes), default=0), _WIDEST_INSTRUCTION)
+
+    for instruction, note, source in zip(instructions, notes, beside(listing), strict=True):
+        address = instruction.address
+        if address in entries:
+            yield f"{signature(entries[address])}:"
+        yield from (f"  {loop_title(loop)}:" for loop in headers.get(address, ()))
+        bars = "|" * (loops[address].depth if address in loops else 0)
+        note = f"{note:{notes_width}}  " if notes_width else ""
+        yield f"  {address:#06x} {bars:{deepest}} {instruction!s:{width}}  {note}{source}".rstrip()
+
+
+def _annotation(annotations: Annotations | None, address: int) -> str:
+    if annotations is None:
+        return ""
+    control = annotations.controls.get(address)
+    parts = [f"[{control}]" if control else "", *map(str, annotations.costs.get(address, ()))]
+    return " ".join(filter(None, parts))
+
+
+def _loop_object(loop: LoopSummary) -> dict[str, Any]:
+    return {
+        "name": loop.name,
+        "parent": loop.parent,
+        "depth": loop.depth,
+        "kind": loop.role.value,
+        "main": loop.is_main,
+        "address": loop.address,
+        "source": str(loop.source) if loop.source else None,
+        "instructions": len(loop.addresses),
+        "mix": mix(loop.census),
+    }
+
+
+def _line_objects(listing: Listing) -> Iterator[dict[str, Any]]:
+    loops, notes = innermost_loops(listing), listing.annotations
+    for instruction, _, _ in listing.lines:
+        address, source = instruction.address, instruction.source
+        entry: dict[str, Any] = {
+            "address": address,
+            "text": str(instruction),
+            "source": str(source) if source else None,
+            "loop": loops[address].name if address in loops else None,
+        }
+        if notes and address in notes.controls:
+            entry["control"] = notes.controls[address]._asdict()
+        for cost in notes.costs.get(address, ()) if notes else ():
+            entry[cost.name] = {"low": cost.low, "high": cost.high, "unknown": cost.unknown or None}
+        yield entry
 
 
 def function_object(overview: Overview) -> dict[str, Any]:
@@ -121,12 +198,12 @@ def function_object(overview: Overview) -> dict[str, Any]:
         "arch": str(function.arch),
         "cuda": str(function.cuda) if function.cuda else None,
         **overview.metrics,
-        "mix": mix(overview),
+        "mix": mix(overview.census),
         "opcodes": opcodes,
     }
-    if overview.listing:
-        entry["listing"] = [
-            {"address": i.address, "text": str(i), "source": str(i.source) if i.source else None}
-            for i, _ in overview.listing.lines
-        ]
+    if listing := overview.listing:
+        entry["loops"] = None if listing.loops is None else list(map(_loop_object, listing.loops))
+        entry["listing"] = list(_line_objects(listing))
+        if notes := listing.annotations:
+            entry["block"] = {"shape": list(notes.block), "assumed": notes.is_assumed}
     return entry

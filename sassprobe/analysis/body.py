@@ -1,0 +1,162 @@
+"""One function's analyses, each made when it is first needed and from the ones before."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING, Protocol
+
+from sassprobe.analysis.dataflow import Dataflow, Site
+from sassprobe.analysis.dominators import Dominators
+from sassprobe.analysis.graph import Graph
+from sassprobe.analysis.loops import Forest
+from sassprobe.analysis.regions import Region
+from sassprobe.analysis.roles import LoopRoles
+from sassprobe.errors import InputError
+from sassprobe.isa.control import Control
+from sassprobe.isa.occupancy import USUAL_BLOCK, WARP
+from sassprobe.isa.opcodes import FLOW, OpcodeSet
+from sassprobe.sass.calls import JoinedCode, reached_from
+from sassprobe.sass.function import Code, Function
+from sassprobe.sass.instruction import INSTRUCTION_BYTES, Instruction
+from sassprobe.sass.launch import Block
+from sassprobe.sass.operation import Operation
+
+if TYPE_CHECKING:
+    from sassprobe.analysis.divergence import Divergence
+    from sassprobe.analysis.lanes.solver import Lanes
+
+
+class Finder(Protocol):
+    def find(self, body: Body) -> Sequence[Instruction]: ...
+
+
+class Body:
+    def __init__(self, function: Function, code: Code | None = None) -> None:
+        self.function, self.code = function, code or function.code
+        self.assumed_a_block = False  # set whenever lanes are asked for and no block is known
+        self._matching: dict[Finder, set[int]] = {}
+
+    @cached_property
+    def _calls(self) -> tuple[Body, list[str]]:
+        if not (self.function.callees or self.function.calls_pointers):
+            return self, []
+        functions, unseen = reached_from(self.function)
+        return Body(self.function, JoinedCode(functions)) if functions[1:] else self, unseen
+
+    @property
+    def with_callees(self) -> Body:
+        """With those that were compiled apart from it."""
+        return self._calls[0]
+
+    @property
+    def unseen_callees(self) -> list[str]:
+        return self._calls[1]
+
+    def matching(self, finder: Finder) -> set[int]:
+        """The addresses of what a pattern finds, which is worked out once."""
+        if finder not in self._matching:
+            self._matching[finder] = {instruction.address for instruction in finder.find(self)}
+        return self._matching[finder]
+
+    def graph_with(self, marks: Iterable[Instruction]) -> Graph:
+        if self.function.arch.number < 70:  # there, words are half as long and lie in bundles
+            end = self.code.listing()[-1].address + 8
+            return Graph(self.code.select(FLOW), end, marks, word=8)
+        return Graph(self.code.select(FLOW), self.code.size() * INSTRUCTION_BYTES, marks)
+
+    @cached_property
+    def graph(self) -> Graph:
+        return self.graph_with(())
+
+    @cached_property
+    def dominators(self) -> Dominators:
+        return Dominators(self.graph)
+
+    @cached_property
+    def forest(self) -> Forest:
+        return Forest(self.graph)
+
+    @cached_property
+    def in_loops(self) -> Region:
+        return Region(self.graph, self.forest.innermost)
+
+    @cached_property
+    def loops(self) -> LoopRoles:
+        return LoopRoles(self.forest, self.code, lambda: self.operations)
+
+    @cached_property
+    def operations(self) -> Sequence[Operation]:
+        if self.function.arch.number < 70:
+            raise InputError("loops, data flow and lanes are worked out only from sm_70 on")
+        return self.code.operations()
+
+    @cached_property
+    def flow(self) -> Dataflow:
+        return Dataflow(self.graph, self.dominators, self.operations)
+
+    def sites(self, instruction: Instruction) -> list[Site]:
+        """One for each call of the subroutine that it is in, and none if nothing reaches it."""
+        number = instruction.address // INSTRUCTION_BYTES
+        return [(node, number) for node in self.graph.nodes_at(instruction.address)]
+
+    @cached_property
+    def controls(self) -> Sequence[int] | None:
+        return self.code.controls()
+
+    def control(self, instruction: Instruction) -> Control | None:
+        if self.controls is None:
+            return None
+        bits = self.controls[instruction.address // INSTRUCTION_BYTES]
+        return Control.of(bits, instruction.opcode)
+
+    @cached_property
+    def given_block(self) -> Block | None:
+        """The user's, or the cubin's own record."""
+        resources = self.function.resources
+        if block := self.function.launch.block or resources.required_block:
+            return block
+        # A launch bound counts threads, and so gives the shape only if that is a line.
+        return Block(resources.max_threads) if resources.max_threads and self._axes == 1 else None
+
+    @cached_property
+    def _axes(self) -> int:
+        reads = self.code.select(OpcodeSet(["S2R", "S2UR"]))
+        names = {instruction.operands[-1] for instruction in reads}
+        return 3 if "SR_TID.Z" in names else 2 if "SR_TID.Y" in names else 1
+
+    @cached_property
+    def block(self) -> Block:
+        """Without a given one, whole warps along x."""
+        if self.given_block:
+            return self.given_block
+        threads = self.function.resources.max_threads or USUAL_BLOCK
+        rows = max(1, threads // WARP)
+        if self._axes == 3 and rows % 2 == 0:
+            return Block(WARP, rows // 2, 2)
+        return Block(WARP, rows) if self._axes > 1 else Block(threads)
+
+    @property
+    def lanes(self) -> Lanes:
+        self.assumed_a_block = self.given_block is None
+        return self._lanes
+
+    @cached_property
+    def _lanes(self) -> Lanes:
+        return self.lanes_of(self.block)
+
+    def lanes_of(self, block: Block) -> Lanes:
+        from sassprobe.analysis.lanes.solver import Lanes  # NumPy is slow to import
+
+        return Lanes(self.flow, self.dominators, self.forest, block, self.function)
+
+    @property
+    def divergence(self) -> Divergence:
+        self.assumed_a_block = self.given_block is None
+        return self._divergence
+
+    @cached_property
+    def _divergence(self) -> Divergence:
+        from sassprobe.analysis.divergence import Divergence
+
+        return Divergence(self._lanes)

@@ -1,0 +1,126 @@
+"""Which branches decide the path by which a thread arrives, and where parted threads meet again."""
+
+from __future__ import annotations
+
+import heapq
+from functools import cached_property
+from typing import NamedTuple
+
+from sassprobe.analysis.dominators import Dominators
+from sassprobe.analysis.graph import ENTRY, Graph, reach
+from sassprobe.analysis.loops import Forest, Loop
+
+
+class Parting(NamedTuple):
+    """What follows if threads go different ways at a branch."""
+
+    apart: frozenset[int]  # the nodes that some run while others, which have not exited, do not
+    meeting: int | None  # where they are together again, if they ever are
+
+
+class Paths:
+    def __init__(self, graph: Graph, dominators: Dominators, forest: Forest) -> None:
+        self._graph, self._dominators, self._forest = graph, dominators, forest
+        self._deciding: dict[int, list[int]] = {}
+
+    @cached_property
+    def successors(self) -> list[list[int]]:
+        """Without ptxas's detours for a warp that diverged where the code did not expect it."""
+        graph = self._graph
+        successors = list(graph.successors)
+        for node, straight in graph.fall_through.items():
+            jump = graph.jump(node)
+            if jump and "DIV" in jump.modifiers:
+                successors[node] = [straight]
+            elif jump and "CONV" in jump.modifiers and not jump.is_predicated:
+                successors[node] = [each for each in successors[node] if each != straight]
+        return successors
+
+    @cached_property
+    def usual(self) -> set[int]:
+        return reach([ENTRY], self.successors)
+
+    def arriving(self, node: int) -> list[int]:
+        """The predecessors that lead forward into it."""
+        is_back_edge = self._forest.is_back_edge
+        forward = [p for p in self._graph.predecessors[node] if not is_back_edge(p, node)]
+        return [p for p in forward if p in self.usual and node in self.successors[p]] or forward
+
+    def only_exits(self, node: int) -> bool:
+        graph = self._graph
+        while (jump := graph.jump(node)) and len(graph.spans[node]) == 1:
+            following = graph.successors[node]
+            if jump.opcode != "BRA" or len(following) != 1 or node in self._forest.innermost:
+                return jump.opcode in ("EXIT", "BPT") and not following
+            node = following[0]
+        return False
+
+    def deciding(self, node: int) -> list[int]:
+        """The branches whose sides meet no sooner than at this node."""
+        if node not in self._deciding:
+            top, between, pending = self._dominators.parent[node], {node}, [node]
+            while pending:
+                if (each := pending.pop()) != top:
+                    pending += (p for p in self.arriving(each) if p not in between)
+                    between.update(pending)
+            order = sorted(between, key=self._forest.position.__getitem__, reverse=True)
+            passes = {node: 0}  # for each one, as bits, the others that lie on all its paths
+            deciding = []
+            for bit, each in enumerate(order[1:]):
+                ahead = [passes[s] for s in self.successors[each] if s in passes]
+                common = ahead[0] if ahead else 0
+                for other in ahead[1:]:
+                    common &= other
+                if len(ahead) > 1 and not common:
+                    deciding.append(each)
+                passes[each] = common | 1 << bit
+            self._deciding[node] = deciding
+        return self._deciding[node]
+
+    def _never_rejoins(self, node: int, successor: int) -> bool:
+        """Whether this edge leads only to code of its own, and then to the end."""
+        frontier = self._dominators.frontiers.get(successor, set()) - {successor}
+        return self.arriving(successor) == [node] and all(map(self.only_exits, frontier))
+
+    def parting(self, branch: int) -> Parting:
+        """Follow all sides in order, until only one place is left that threads can be in."""
+        forest, successors = self._forest, self.successors
+        apart: set[int] = set()
+        waiting: list[tuple[float, int]] = []  # a loop's end comes just after its last node
+        ends: dict[float, Loop] = {}
+
+        def step(node: int, sides: list[int]) -> None:
+            for side in sides:
+                place: tuple[float, int] = forest.position[side], side
+                if forest.is_back_edge(node, side):
+                    place = self._end_of(forest.innermost[side]), side
+                    ends[place[0]] = forest.innermost[side]
+                if place not in waiting:
+                    heapq.heappush(waiting, place)
+
+        sides = [side for side in successors[branch] if not self.only_exits(side)]
+        if len(sides) < 2:
+            return Parting(frozenset(), None)
+        if all(self._never_rejoins(branch, side) for side in sides):
+            return Parting(frozenset(reach(sides, successors)), None)
+        step(branch, sides)
+        while len(waiting) > 1:
+            position, node = heapq.heappop(waiting)
+            if position in ends:  # some go round again, while others have left
+                apart |= ends[position].nodes
+                edges = [(a, b) for a, b in ends[position].exits if b in successors[a]]
+            else:
+                apart.add(node)
+                edges = [(node, side) for side in successors[node]]
+            edges = [edge for edge in edges if not self.only_exits(edge[1])]
+            rejoining = [edge for edge in edges if not self._never_rejoins(*edge)]
+            for source, side in edges:
+                if (source, side) in rejoining or any(side == each for _, each in waiting):
+                    step(source, [side])
+                else:
+                    apart |= reach([side], successors)
+        return Parting(frozenset(apart), waiting[0][1] if waiting else None)
+
+    def _end_of(self, loop: Loop) -> float:
+        last = max(map(self._forest.position.__getitem__, loop.nodes))
+        return last + 1 / (1 + sum(1 for _ in loop.outwards()))

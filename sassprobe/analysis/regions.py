@@ -1,0 +1,62 @@
+"""The parts of a function that lie before, after or between some of its instructions.
+
+Each takes a graph in which those instructions are marked. A predicated one may not run, so it
+never closes a region.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+
+from sassprobe.analysis.graph import ENTRY, Graph, beyond, reach
+from sassprobe.sass.instruction import Instruction
+
+
+class Region:
+    """A set of instructions, by their addresses."""
+
+    def __init__(self, graph: Graph, nodes: Iterable[int]) -> None:
+        self._graph = graph
+        self._blocks = {graph.blocks[node]: node for node in nodes if node != ENTRY}
+
+    def __contains__(self, address: object) -> bool:
+        return isinstance(address, int) and self._graph.block_at(address) in self._blocks
+
+    def __len__(self) -> int:
+        return sum(len(self._graph.addresses(node)) for node in self._blocks.values())
+
+    def addresses(self) -> list[int]:
+        nodes = (self._blocks[block] for block in sorted(self._blocks))
+        return [address for node in nodes for address in self._graph.addresses(node)]
+
+
+def _nodes(graph: Graph, marks: Iterable[Instruction]) -> set[int]:
+    return {node for mark in marks for node in graph.nodes_at(mark.address)}
+
+
+def _certain(graph: Graph, marks: Iterable[Instruction]) -> set[int]:
+    return _nodes(graph, (mark for mark in marks if not mark.is_predicated))
+
+
+def reachable(graph: Graph) -> Region:
+    return Region(graph, range(len(graph)))
+
+
+def before(graph: Graph, marks: Sequence[Instruction]) -> Region:
+    reached = reach([ENTRY], graph.successors, _certain(graph, marks))
+    return Region(graph, reached - _nodes(graph, marks))
+
+
+def after(graph: Graph, marks: Sequence[Instruction]) -> Region:
+    return Region(graph, beyond(_nodes(graph, marks), graph.successors))
+
+
+def until(graph: Graph, firsts: Sequence[Instruction], lasts: Sequence[Instruction]) -> Region:
+    reached = beyond(_nodes(graph, firsts), graph.successors, _certain(graph, lasts))
+    return Region(graph, reached - _nodes(graph, lasts))
+
+
+def between(graph: Graph, firsts: Sequence[Instruction], lasts: Sequence[Instruction]) -> Region:
+    ends, certain = _nodes(graph, lasts), _certain(graph, lasts)
+    forward = beyond(_nodes(graph, firsts), graph.successors, certain)
+    return Region(graph, (forward & beyond(ends, graph.predecessors, certain)) - ends)

@@ -1,0 +1,153 @@
+"""What each loop is for: work, a wait, or a library's slow path. And which one is the main loop."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterable, Sequence
+from enum import Enum
+from functools import cached_property
+
+from sassprobe.analysis.loops import Forest, Loop
+from sassprobe.analysis.regions import Region
+from sassprobe.isa.opcodes import TENSOR, OpcodeSet, group
+from sassprobe.isa.tables import read_table
+from sassprobe.sass.effects import mma_shape
+from sassprobe.sass.function import Code
+from sassprobe.sass.instruction import Mnemonic
+from sassprobe.sass.operation import Operation
+
+_LONGEST_WAIT, _LONGEST_SLOW_PATH = 40, 80  # instructions
+_WARPS_IN_GROUP = 4
+_TENSOR_MEMORY_MMA = 128 * 128 * 16  # its shape is in a descriptor; this is a usual one
+
+
+class Role(Enum):
+    WORK = "loop"
+    WAIT = "wait"
+    SLOW_PATH = "slow path"
+
+
+def tensor_work(mnemonic: Mnemonic) -> int:
+    """The multiplications that one warp asks for."""
+    shape = mma_shape(mnemonic)
+    if shape is None:
+        return _TENSOR_MEMORY_MMA
+    return math.prod(shape) // (_WARPS_IN_GROUP if mnemonic.opcode.endswith("GMMA") else 1)
+
+
+def _is_barrier_poll(operation: Operation) -> bool:
+    return operation.opcode.endswith("SYNCS") and "PHASECHK" in operation.modifiers
+
+
+def _is_poll(operation: Operation) -> bool:
+    if operation.opcode in ("ATOM", "ATOMG", "ATOMS"):
+        return True
+    is_volatile = operation.opcode in ("LD", "LDG") and "STRONG" in operation.modifiers
+    return is_volatile or operation.opcode == "LDS" or _is_barrier_poll(operation)
+
+
+def _is_wait(body: Sequence[Operation]) -> bool:
+    """It asks the same place again and again, and does nothing else."""
+    polls = list(filter(_is_poll, body))
+    others = {operation.opcode for operation in body if not _is_poll(operation)}
+    if not polls or not others <= group("bookkeeping"):
+        return False
+    written = {register for operation in body for register in operation.writes or ()}
+    fresh: set[int] = set()
+    changing: set[int] = set()  # those that depend on an earlier round
+    for operation in body:
+        is_changing = any(r in changing or r in written - fresh for r in operation.reads or ())
+        if is_changing and _is_poll(operation) and not operation.guard:
+            return False
+        fresh.update(operation.writes or ())
+        if is_changing:
+            changing.update(operation.writes or ())
+        else:
+            changing.difference_update(operation.writes or ())
+    # A wait may count, to back off or to give up.
+    return not changing or "NANOSLEEP" in others or any(map(_is_barrier_poll, polls))
+
+
+class LoopRoles:
+    def __init__(
+        self, forest: Forest, code: Code, operations: Callable[[], Sequence[Operation]]
+    ) -> None:
+        self._forest, self._code, self._operations = forest, code, operations
+        self._roles: dict[Loop, Role] = {}
+
+    def of(self, loop: Loop) -> Role:
+        if loop not in self._roles:
+            self._roles[loop] = self._work_out(loop)
+        return self._roles[loop]
+
+    def _work_out(self, loop: Loop) -> Role:
+        if loop.graph.is_in_helper(loop.headers[0]):
+            return Role.SLOW_PATH
+        if len(loop.region) > _LONGEST_SLOW_PATH:
+            return Role.WORK
+        operations, nodes = (
+            self._operations(),
+            sorted(loop.nodes, key=self._forest.position.__getitem__),
+        )
+        body = [operations[number] for node in nodes for number in loop.graph.spans[node]]
+        if len(body) <= _LONGEST_WAIT and _is_wait(body):
+            return Role.WAIT
+        return Role.SLOW_PATH if not loop.children and self._is_library(body) else Role.WORK
+
+    def _is_library(self, body: Sequence[Operation]) -> bool:
+        marks = read_table("opcodes")["slow_paths"]
+        texts = {operand.text for operation in body for operand in operation.operands}
+        opcodes = {operation.opcode for operation in body}
+        if marks["remainder"] in texts:
+            return opcodes.isdisjoint(("LDG", "LDS", "STG", "STS"))
+        is_long_product = any(str(each.mnemonic) == "IMAD.WIDE.U32" for each in body)
+        if (
+            "0x6" not in texts
+            or not is_long_product
+            or opcodes - group("bookkeeping") - {"LDG", "STL"}
+        ):
+            return False
+        tests = self._code.select(OpcodeSet(["FSETP", "UFSETP"]))
+        return any(marks["trigonometry"] in test.operands for test in tests)
+
+    def holding(self, addresses: Iterable[int]) -> list[Loop]:
+        """Each loop that holds one of these and has no inner loop that does.
+
+        A wait belongs to the loop around it.
+        """
+        if not self._forest.loops:
+            return []
+        graph, innermost = self._forest.loops[0].graph, self._forest.innermost
+        nodes = {node for address in addresses for node in graph.nodes_at(address)}
+        found = {self._around(innermost[node]) for node in nodes if node in innermost}
+        loops = {loop for loop in found if loop}
+        loops -= {outer for loop in loops if loop.parent for outer in loop.parent.outwards()}
+        distinct = {(loop.address, len(loop.region)): loop for loop in loops}
+        return [distinct[key] for key in sorted(distinct)]
+
+    def _around(self, loop: Loop) -> Loop | None:
+        return next((each for each in loop.outwards() if self.of(each) is not Role.WAIT), None)
+
+    @cached_property
+    def main(self) -> Loop | None:
+        tensor = self._code.select(TENSOR)
+        if with_tensor := self.holding(each.address for each in tensor):
+
+            def work(loop: Loop) -> tuple[int, int]:
+                held = (each.mnemonic for each in tensor if each.address in loop.region)
+                return sum(map(tensor_work, held)), len(loop.region)
+
+            return max(with_tensor, key=work)
+
+        working = [loop for loop in self._forest.loops if self.of(loop) is Role.WORK]
+        outer = {each for loop in working if loop.parent for each in loop.parent.outwards()}
+        innermost = sorted(
+            (loop for loop in working if loop not in outer), key=lambda loop: loop.address
+        )
+        return max(innermost, key=self._own_size, default=None)
+
+    def _own_size(self, loop: Loop) -> int:
+        """Its inner loops are all waits and slow paths, and do not count."""
+        inner = {node for child in loop.children for node in child.nodes}
+        nodes = (node for node in loop.nodes - inner if not loop.graph.is_in_helper(node))
+        return len(Region(loop.graph, nodes))

@@ -1,0 +1,120 @@
+"""The analyses as plain data, for a listing or the API to hand out."""
+
+from __future__ import annotations
+
+from collections import Counter
+from typing import NamedTuple
+
+from sassprobe.analysis.body import Body
+from sassprobe.analysis.loops import Loop
+from sassprobe.analysis.roles import Role
+from sassprobe.errors import InputError
+from sassprobe.isa.control import Control
+from sassprobe.isa.opcodes import group
+from sassprobe.sass.instruction import Instruction, Mnemonic, SourceLine
+from sassprobe.sass.launch import Block
+
+
+class LoopSummary(NamedTuple):
+    name: str  # "1.2" is the second loop within the first
+    parent: str | None
+    role: Role
+    is_main: bool
+    address: int
+    source: SourceLine | None
+    addresses: frozenset[int]  # its inner loops' too
+    census: Counter[Mnemonic]
+
+    @property
+    def depth(self) -> int:
+        return self.name.count(".") + 1
+
+
+def summarise_loops(body: Body) -> list[LoopSummary]:
+    """Each comes before its inner loops."""
+    listing = {instruction.address: instruction for instruction in body.code.listing()}
+    has_roles = body.function.arch.number >= 70
+    main = body.loops.main if has_roles else None
+    summaries: list[LoopSummary] = []
+
+    def add(loops: list[Loop], parent: str | None) -> None:
+        distinct = {(loop.address, len(loop.region)): loop for loop in loops}
+        for number, key in enumerate(sorted(distinct), 1):
+            loop = distinct[key]
+            name = f"{parent}.{number}" if parent else str(number)
+            addresses = frozenset(filter(listing.__contains__, loop.region.addresses()))
+            summaries.append(
+                LoopSummary(
+                    name,
+                    parent,
+                    body.loops.of(loop) if has_roles else Role.WORK,
+                    main is not None and key == (main.address, len(main.region)),
+                    loop.address,
+                    listing[loop.closing].source if loop.closing in listing else None,
+                    addresses,
+                    Counter(listing[address].mnemonic for address in addresses),
+                )
+            )
+            add(loop.children, name)
+
+    add([loop for loop in body.forest.loops if loop.parent is None], None)
+    return summaries
+
+
+class Cost(NamedTuple):
+    """An access's conflicts or sectors."""
+
+    name: str
+    low: float | None = None
+    high: float | None = None
+    unknown: str = ""  # why there is no figure
+
+    def __str__(self) -> str:
+        if self.low is None or self.high is None:
+            return f"{self.name} unknown: {self.unknown}"
+        spread = "" if self.low == self.high else f" to {self.high:.3g}"
+        return f"{self.name} {self.low:.3g}{spread}"
+
+
+class Annotations(NamedTuple):
+    """By address."""
+
+    controls: dict[int, Control]
+    costs: dict[int, list[Cost]]
+    block: Block
+    is_assumed: bool
+
+
+def annotations_of(body: Body) -> Annotations:
+    listing = body.code.listing()
+    controls = {i.address: control for i in listing if (control := body.control(i))}
+    costs = {i.address: own for i in listing if (own := costs_of(i, body))}
+    return Annotations(controls, costs, body.block, body.given_block is None)
+
+
+def costs_of(instruction: Instruction, body: Body) -> list[Cost]:
+    names = (("conflicts", "lane_shared"), ("sectors", "lane_global"))
+    costs = (
+        cost_of(name, instruction, body) for name, of in names if instruction.opcode in group(of)
+    )
+    return [cost for cost in costs if cost]
+
+
+def cost_of(name: str, instruction: Instruction, body: Body) -> Cost | None:
+    """The worst over the calls of its subroutine. None if no thread runs it."""
+    from sassprobe.analysis import accesses  # NumPy is slow to import
+
+    measure = accesses.conflicts if name == "conflicts" else accesses.sectors
+    figures = []
+    try:
+        for site in body.sites(instruction):
+            figure = measure(body.lanes, site)
+            if isinstance(figure, accesses.Figure):
+                figures.append(figure)
+            elif figure is not None:
+                return Cost(name, unknown=f"the address {figure}")
+    except InputError as error:
+        return Cost(name, unknown=str(error))
+    if not figures:
+        return None
+    return Cost(name, max(each.low for each in figures), max(each.high for each in figures))

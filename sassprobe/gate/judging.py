@@ -1,0 +1,93 @@
+"""Holding many functions to their rules, on all cores where that pays."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+from sassprobe.analysis.body import Body
+from sassprobe.binary.code import prefetch
+from sassprobe.binary.scan import Demand
+from sassprobe.errors import SassprobeError
+from sassprobe.isa.opcodes import union
+from sassprobe.loading.reading import Progress, no_progress
+from sassprobe.results import FAIL, Origin, Result
+from sassprobe.rules.claims import Rule
+from sassprobe.rules.evaluate import body_for, opcodes_read
+from sassprobe.sass.function import Function
+from sassprobe.sass.instruction import INSTRUCTION_BYTES
+from sassprobe.toolkit.process import in_processes
+from sassprobe.verdicts import Outcome, judge
+
+_WORTH_FORKING = 100_000  # instructions to analyse
+_STRETCH = 60_000
+
+
+class Case(NamedTuple):
+    target: str
+    function: Function
+    rules: Sequence[tuple[Rule, Origin]]
+
+
+def rule_demand(rules: Sequence[Rule]) -> Demand:
+    read = [opcodes_read(rule) for rule in rules]
+    return Demand(
+        union(opcodes for opcodes, _ in read),
+        spills=any(rule.metric == "spills" for rule in rules),
+        whole_with=union(whole for _, whole in read),
+    )
+
+
+def judge_all(
+    cases: Sequence[Case], demand: Demand, jobs: int, progress: Progress = no_progress
+) -> list[list[Result]]:
+    def outcomes_of(number: int) -> list[Outcome]:
+        return judge([rule for rule, _ in cases[number].rules], cases[number].function)
+
+    sizes = [case.function.code.size_bound() for case in cases] if demand.whole_with else []
+    outcomes: list[list[Outcome]] = []
+    if sum(sizes) < _WORTH_FORKING:
+        outcomes += map(outcomes_of, range(len(cases)))
+    else:
+        stretches = list(_stretches(sizes))
+        alone = (list(map(outcomes_of, stretch)) for stretch in stretches)
+        for part in in_processes(outcomes_of, stretches, jobs) if jobs > 1 else alone:
+            outcomes += part
+            progress("analysing", len(outcomes), len(cases))
+
+    results = [
+        [
+            o.result(target, rule, function, origin)
+            for o, (rule, origin) in zip(own, rules, strict=True)
+        ]
+        for own, (target, function, rules) in zip(outcomes, cases, strict=True)
+    ]
+    prefetch(r.function.code for own in results for r in own if _lacks_lines(r) and r.function)
+    return [[_with_lines(r) if _lacks_lines(r) else r for r in own] for own in results]
+
+
+def _stretches(sizes: Sequence[int]) -> Iterator[range]:
+    start = total = 0
+    for number, size in enumerate(sizes, 1):
+        total += size
+        if total >= _STRETCH or number == len(sizes):
+            yield range(start, number)
+            start, total = number, 0
+
+
+def _lacks_lines(result: Result) -> bool:
+    details, function = result.details, result.function
+    if details is None or function is None or not function.unit.has_lines:
+        return False
+    return result.status is FAIL and details.loop is not None
+
+
+def _with_lines(result: Result) -> Result:
+    assert result.details and result.details.loop and result.rule and result.function
+    try:
+        listing = body_for(result.rule, Body(result.function)).code.listing()
+    except SassprobeError:
+        return result  # the loop's address still names it
+    source = listing[result.details.loop.closing // INSTRUCTION_BYTES].source
+    return replace(result, details=result.details._replace(loop_source=source))
