@@ -43,16 +43,13 @@ def either_way(request, monkeypatch):
 
 def test_one_mnemonic_in_several_forms_is_counted_whole():
     """The fast path tells a product of RZ from others, which matters only for some opcodes."""
-    decoded = Decoded(
-        [
-            [
-                "IMAD.X R0, RZ, RZ, R1, P0",
-                "IMAD.X R0, R2, R3, R1, P0",
-                "HFMA2 R0, -RZ, RZ, 0, 0",
-                "HFMA2 R0, R1, R2, R3",
-            ]
-        ]
-    )
+    texts = [
+        "IMAD.X R0, RZ, RZ, R1, P0",
+        "IMAD.X R0, R2, R3, R1, P0",
+        "HFMA2 R0, -RZ, RZ, 0, 0",
+        "HFMA2 R0, R1, R2, R3",
+    ]
+    decoded = Decoded(["\n".join(texts)])
     first, second, move, product = decoded.numbers
     assert (first == second, move == product) == (True, False)
 
