@@ -162,7 +162,7 @@ class Module:
         __tracebackhide__ = True
         selection = self._selection
         if block is not None:
-            shape = str(block) if isinstance(block, int | str) else ",".join(map(str, block))
+            shape = ",".join(map(str, block)) if isinstance(block, list | tuple) else str(block)
             selection = replace(selection, launch=Launch(Block.parse(shape)))
         if selection.kernels:
             symbols = (function.symbol for function in self._found)
@@ -192,7 +192,7 @@ def describe(bad: Sequence[Result]) -> str:
     """The failures as the text report prints them."""
     report = Report(bad)
     illustrated = with_evidence(report, text.printed_in_full(report, verbose=False))
-    return "\n".join(text.failures(illustrated.bad)).strip()
+    return "\n".join(text.failures_and_hints(illustrated)).strip()
 
 
 def _open(

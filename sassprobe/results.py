@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 from sassprobe.errors import LocatedError, SassprobeError
 from sassprobe.isa.arch import Arch, Version
+from sassprobe.lint.findings import Finding, Review
 from sassprobe.rules.claims import Rule
 from sassprobe.rules.pattern import Doubt
 from sassprobe.rules.scopes import NamedLoop
@@ -84,6 +85,7 @@ class Details(NamedTuple):
     loop_source: SourceLine | None = None  # looked up only for a failure
     assumed_block: Block | None = None
     doubts: tuple[Doubt, ...] = ()
+    review: Review | None = None  # what a check of lint saw
 
 
 class Quoted(NamedTuple):
@@ -125,6 +127,15 @@ class Result:
         return self.claim if isinstance(self.claim, Rule) else None
 
     @property
+    def check(self) -> str:
+        """The name of lint's check, if it is one."""
+        return self.claim.check if isinstance(self.claim, Rule) else ""
+
+    @property
+    def findings(self) -> Sequence[Finding]:
+        return self.details.review.findings if self.details and self.details.review else ()
+
+    @property
     def function(self) -> Function | None:
         return self.subject if isinstance(self.subject, Function) else None
 
@@ -159,6 +170,7 @@ class Report:
     results: Sequence[Result] = ()
     warnings: Sequence[str] = ()
     tools: Mapping[str, str] = field(default_factory=dict)  # each one's version; the GPU's name
+    lines: Mapping[SourceLine, str] = field(default_factory=dict)  # those that findings point at
 
     @cached_property
     def counts(self) -> Counter[Status]:

@@ -8,9 +8,12 @@ from typing import NamedTuple
 from sassprobe.analysis.body import Body
 from sassprobe.errors import SassprobeError
 from sassprobe.isa.opcodes import union
+from sassprobe.lint.inspection import Inspection
+from sassprobe.lint.review import CLEAN, review
 from sassprobe.results import ERROR, FAIL, PASS, SKIPPED, Details, Origin, Result, Status
 from sassprobe.rules.claims import Rule
 from sassprobe.rules.evaluate import body_for, evaluate
+from sassprobe.rules.lint_names import CHECKS, Gravity
 from sassprobe.sass.function import Function
 
 
@@ -30,10 +33,37 @@ class Outcome(NamedTuple):
         )
 
 
+_NOTHING_FOUND = Outcome(PASS, 0)
+_NOT_COMPILED = Outcome(SKIPPED, message="applies only to sources", applies=False)
+
+
 def judge(rules: Sequence[Rule], function: Function) -> list[Outcome]:
     """The rules share the function's analyses."""
     body = Body(function)
-    return [_outcome(rule, rules, body) for rule in rules]
+    code = Inspection(body)
+    return [_linted(rule, code) if rule.check else _outcome(rule, rules, body) for rule in rules]
+
+
+def _linted(rule: Rule, code: Inspection) -> Outcome:
+    function, body = code.function, code.body
+    try:
+        if unmet := rule.conditions.unmet(function.arch, function.cuda):
+            return Outcome(SKIPPED, message=unmet, applies=False)
+        if rule.check == "compiler-remark" and function.notes is None:
+            return _NOT_COMPILED
+        body.assumed_a_block = False
+        seen = review(rule.check, code)
+    except SassprobeError as error:
+        return Outcome(ERROR, message=str(error))
+    if seen is CLEAN and not body.assumed_a_block:
+        return _NOTHING_FOUND
+    details = Details(assumed_block=body.block if body.assumed_a_block else None, review=seen)
+    if not seen.findings and seen.unknown:
+        return Outcome(SKIPPED, message=seen.reason, details=details)
+    is_only_a_hint = CHECKS[rule.check] is Gravity.HINT and not rule.is_named
+    return Outcome(
+        FAIL if seen.findings and not is_only_a_hint else PASS, seen.total, details=details
+    )
 
 
 def _outcome(rule: Rule, rules: Sequence[Rule], body: Body) -> Outcome:

@@ -51,7 +51,7 @@ def _cases(address: Value, size: int, alignment: int) -> Cases:
     return values.refined(address, alignment).cases
 
 
-def _global_address(lanes: Lanes, site: Site) -> Value | Lost:
+def global_address(lanes: Lanes, site: Site) -> Value | Lost:
     address = lanes.address(site, lanes.flow.operations[site[1]].addresses[-1])
     if isinstance(address, Value) and address.beside_parameter is not None:
         return address._replace(alignment=min(_POINTER_ALIGNMENT, address.beside_parameter))
@@ -104,7 +104,7 @@ def wavefronts(
     address = lanes.address(site, operation.addresses[0])
     if isinstance(address, Lost):
         return address if lanes.running(site) else [[]]
-    source = _global_address(lanes, site) if operation.opcode == "LDGSTS" else None
+    source = global_address(lanes, site) if operation.opcode == "LDGSTS" else None
     running = lanes.running(site) if running is None else running
     known_source = source if isinstance(source, Value) else None
     try:
@@ -116,7 +116,7 @@ def wavefronts(
 
 
 def sectors_by_warp(lanes: Lanes, site: Site, running: int | None = None) -> list[list[int]] | Lost:
-    address = _global_address(lanes, site)
+    address = global_address(lanes, site)
     if isinstance(address, Lost):
         return address if running or lanes.running(site) else [[]]
     try:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Protocol
 
@@ -19,7 +20,7 @@ from sassprobe.isa.opcodes import FLOW, OpcodeSet
 from sassprobe.sass.calls import JoinedCode, reached_from
 from sassprobe.sass.function import Code, Function
 from sassprobe.sass.instruction import INSTRUCTION_BYTES, Instruction
-from sassprobe.sass.launch import Block
+from sassprobe.sass.launch import MOST_THREADS, Block, Launch
 from sassprobe.sass.operation import Operation
 
 if TYPE_CHECKING:
@@ -144,6 +145,24 @@ class Body:
     @cached_property
     def _lanes(self) -> Lanes:
         return self.lanes_of(self.block)
+
+    @cached_property
+    def other_lanes(self) -> list[Lanes]:
+        """For shapes that are as likely as the assumed one."""
+        if self.given_block or self._axes == 1:
+            return []
+        return [self.lanes_of(Block(16, 16))]
+
+    @cached_property
+    def widest(self) -> Body | None:
+        """With the largest block that it can have, if the assumed one may leave code out."""
+        if self.given_block or self.function.resources.max_threads:
+            return None
+        block = Block(MOST_THREADS) if self._axes == 1 else Block(WARP, MOST_THREADS // WARP)
+        body = Body(replace(self.function, launch=Launch(block)), self.code)
+        body.graph, body.dominators, body.forest = self.graph, self.dominators, self.forest
+        body.flow = self.flow
+        return body
 
     def lanes_of(self, block: Block) -> Lanes:
         from sassprobe.analysis.lanes.solver import Lanes  # NumPy is slow to import

@@ -212,5 +212,8 @@ def opposite(guard: Guard) -> Guard:
 
 
 def is_copy(operation: Operation) -> bool:
-    """A move, also one to or from a uniform register."""
+    """A move, also one to or from a uniform register, or a PRMT that changes nothing."""
+    if operation.opcode == "PRMT":
+        _, low, selector, high = operation.operands
+        return selector.value == 0x3210 or (selector.value == 0x7610 and low == high)
     return operation.mnemonic.is_move or operation.opcode == "R2UR"

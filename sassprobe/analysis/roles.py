@@ -40,7 +40,7 @@ def _is_barrier_poll(operation: Operation) -> bool:
 
 
 def _is_poll(operation: Operation) -> bool:
-    if operation.opcode in ("ATOM", "ATOMG", "ATOMS"):
+    if operation.opcode in ("ATOM", "ATOMG", "ATOMS", "USETMAXREG"):
         return True
     is_volatile = operation.opcode in ("LD", "LDG") and "STRONG" in operation.modifiers
     return is_volatile or operation.opcode == "LDS" or _is_barrier_poll(operation)

@@ -116,5 +116,5 @@ def cost_of(name: str, instruction: Instruction, body: Body) -> Cost | None:
     except InputError as error:
         return Cost(name, unknown=str(error))
     if not figures:
-        return None
+        return cost_of(name, instruction, body.widest) if body.widest else None
     return Cost(name, max(each.low for each in figures), max(each.high for each in figures))

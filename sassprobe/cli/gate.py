@@ -9,7 +9,7 @@ import click
 
 from sassprobe.cli import options
 from sassprobe.cli.output import emit, emit_problems, progress
-from sassprobe.errors import InputError, SassprobeError
+from sassprobe.errors import InputError
 
 _BASELINE_NAME = "sassprobe-baseline.json"
 
@@ -35,24 +35,15 @@ def check(targets: tuple[str, ...], form: str, output: Path | None, **given: Any
     Without a TARGET it runs the gates of the project's configuration. With several --cuda, sources
     are checked under each toolkit.
     """
-    from sassprobe.cli.reporting import emit_report
-    from sassprobe.gate import check as checking
-    from sassprobe.gate.plan import plan_check
+    from sassprobe.cli.reporting import run_and_report
+    from sassprobe.gate.plan import Plan, plan_check
     from sassprobe.measure.gpu_steps import GpuMode
-    from sassprobe.results import Report, Result
 
-    try:
+    def plan() -> Plan:
         selection = options.selection(targets, given)
-        plan = plan_check(selection, options.config(given), given["rule"], given["baseline"])
-        report = checking.check(plan, options.toolkits(given), GpuMode(given["gpu"]), progress)
-        if not selection.archs:
-            report = checking.with_idle_rules_named(report)
-    except SassprobeError as error:
-        if form == "text" and not output:
-            raise
-        report = Report([Result.of_error(targets[0] if targets else ".", error)])
-    emit_report(report, form, output, given["verbose"])
-    return report.exit_code
+        return plan_check(selection, options.config(given), given["rule"], given["baseline"])
+
+    return run_and_report(plan, GpuMode(given["gpu"]), targets, form, output, given)
 
 
 @click.command(cls=options.CompilingCommand)

@@ -12,7 +12,7 @@ from typing import NoReturn
 import click
 
 from sassprobe import __version__
-from sassprobe.cli import catalogue, doctor, gate, look, measure
+from sassprobe.cli import catalogue, doctor, gate, lint, look, measure
 from sassprobe.errors import SassprobeError
 
 
@@ -26,7 +26,7 @@ def sassprobe() -> None:
 
 
 for command in (
-    *(gate.check, gate.baseline, gate.init, look.show, look.diff),
+    *(lint.lint, gate.check, gate.baseline, gate.init, look.show, look.diff),
     *(catalogue.explain, catalogue.find, measure.bench, measure.peak, doctor.doctor),
 ):
     sassprobe.add_command(command)

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 _BAR = 30
 _COLOURS = {"PASS": 32, "FAIL": 31, "ERROR": 31, "WORSE": 31, "REMOVED": 31, "REFUSED": 31}
-_COLOURS |= {"SKIP": 33, "WAIVED": 33, "warning:": 33}
+_COLOURS |= {"WRONG": 31, "SLOW": 35, "HINT": 36, "SKIP": 33, "WAIVED": 33, "warning:": 33}
 
 
 def progress(what: str, done: int, total: int) -> None:

@@ -3,14 +3,20 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
 from importlib import import_module
 from pathlib import Path
+from typing import Any
 
-from sassprobe.cli.output import emit
+from sassprobe.cli import options
+from sassprobe.cli.output import emit, progress
+from sassprobe.errors import SassprobeError
+from sassprobe.gate.check import check, with_idle_rules_named
+from sassprobe.gate.plan import Plan
 from sassprobe.loading.listings import listings_of, with_evidence
+from sassprobe.measure.gpu_steps import GpuMode
 from sassprobe.report.formats import text
-from sassprobe.results import ERROR, Report
+from sassprobe.results import ERROR, Report, Result
 
 
 def _lines(report: Report, form: str, verbose: bool) -> Iterable[str]:
@@ -34,3 +40,25 @@ def emit_report(report: Report, form: str, output: Path | None, verbose: bool) -
         emit(text.render(report), stream=sys.stderr)
     elif form != "text" and report.exit_code == 2:
         emit(text.failures([r for r in report.bad if r.status is ERROR]), stream=sys.stderr)
+
+
+def run_and_report(
+    make_plan: Callable[[], Plan],
+    gpu: GpuMode,
+    targets: Sequence[str],
+    form: str,
+    output: Path | None,
+    given: dict[str, Any],
+) -> int:
+    """Returns the exit status. A report that a program will read also holds a refusal."""
+    try:
+        plan = make_plan()
+        report = check(plan, options.toolkits(given), gpu, progress)
+        if not plan.narrowing.archs:
+            report = with_idle_rules_named(report)
+    except SassprobeError as error:
+        if form == "text" and not output:
+            raise
+        report = Report([Result.of_error(targets[0] if targets else ".", error)])
+    emit_report(report, form, output, given["verbose"])
+    return report.exit_code

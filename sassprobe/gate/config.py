@@ -21,7 +21,7 @@ from sassprobe.loading.selection import Selection
 from sassprobe.loading.targets import Target
 from sassprobe.results import Asker, Origin
 from sassprobe.rules.claims import Conditions, Rule
-from sassprobe.rules.grammar import parse_rule
+from sassprobe.rules.grammar import parse_rules
 from sassprobe.sass.instruction import SourceLine
 from sassprobe.sass.launch import Block, Launch, parse_warps
 from sassprobe.sass.names import KernelFilter
@@ -189,7 +189,7 @@ def _gate(values: Any, location: SourceLine, opcodes: Sequence[str]) -> Gate:
     folder = Path(location.file).parent
     return Gate(
         tuple(Place.parse(target, folder) for target in table.texts("targets", required=True)),
-        tuple(parse_rule(rule, opcodes) for rule in table.texts("rules")),
+        parse_rules(table.texts("rules"), opcodes),
         KernelFilter(table.texts("kernels")),
         KernelFilter(table.texts("exclude")),
         table.parsed("archs", ArchSet.parse),

@@ -16,8 +16,9 @@ from sassprobe.loading.reading import Loaded, Progress, no_progress
 from sassprobe.loading.selection import Selection
 from sassprobe.loading.survey import survey
 from sassprobe.loading.targets import Kind
-from sassprobe.results import PASS, Report, Topic
-from sassprobe.rules.grammar import parse_rule
+from sassprobe.results import ERROR, FAIL, PASS, Report, Topic
+from sassprobe.rules.grammar import parse_rules
+from sassprobe.rules.lint_names import CHECKS
 from sassprobe.rules.metrics import why_only_a_floor
 from sassprobe.sass.function import Function
 from sassprobe.sass.names import KernelFilter, base_name, family_name
@@ -56,12 +57,14 @@ _MERITS = (
 )
 _MOST_EXCEPTIONS = 12  # families of kernels; a ban with more would only be noise
 _MOST_GATES = 20
+_MOST_WAIVED = 40  # families; beyond that a check is waived for all, and a baseline suits better
 
 
 @dataclass(slots=True)
 class _Seen:
     function: Function
     holds: frozenset[str]
+    faults: set[str]  # the rules of lint that it breaks
     is_source: bool
 
 
@@ -90,13 +93,14 @@ def draft_config(
     progress: Progress = no_progress,
 ) -> tuple[str, Report]:
     """Paths are written relative to `folder`. The report says what could not be read."""
-    texts = [*_BANS, *(text for _, group in _MERITS for text in group), "limit instructions > 0"]
-    rules = [parse_rule(text) for text in texts]
+    texts = [*_BANS, *(text for _, group in _MERITS for text in group)]
+    rules = parse_rules([*texts, "lint"])
 
     def look(loaded: Loaded) -> _Seen:
-        outcomes = zip(rules, judge(rules, loaded.function), strict=True)
+        outcomes = list(zip(rules, judge(rules, loaded.function), strict=True))
         holds = frozenset(rule.text for rule, outcome in outcomes if outcome.status is PASS)
-        return _Seen(loaded.function, holds, loaded.request.file.kind is Kind.SOURCE)
+        faults = {r.text for r, outcome in outcomes if r.check and outcome.status in (FAIL, ERROR)}
+        return _Seen(loaded.function, holds, faults, loaded.request.file.kind is Kind.SOURCE)
 
     completed = config.with_defaults(selection)
     seen, report = survey(completed, rule_demand(rules), look, toolkit, progress)
@@ -131,17 +135,7 @@ def draft_config(
         *_ban_gates(targets, selection.kernels.globs, families),
         *_merit_gates(targets, families),
     ]
-    if not tables:
-        tables = [
-            _table(
-                "gate",
-                "No ban holds today; the baseline suits this code better.",
-                targets=targets,
-                kernels=selection.kernels.globs,
-                rules=["limit instructions > 0"],
-                why="the kernels must still be there",
-            )
-        ]
+    tables += _lint_tables(targets, selection.kernels.globs, families)
     unchecked: dict[str, set[Arch]] = {}
     for result in report.bad:
         if result.claim is Topic.UNCHECKED and result.arch:
@@ -158,6 +152,25 @@ def draft_config(
         for target, own in unchecked.items()
     )
     return "\n\n".join(["\n".join(head), *tables]) + "\n", report
+
+
+def _lint_tables(
+    targets: Sequence[str], kernels: Sequence[str], families: dict[str, list[_Seen]]
+) -> Iterator[str]:
+    why = "lint finds faults that no rule names"
+    yield _table("gate", "", targets=targets, kernels=kernels, rules=["lint"], why=why)
+    for rule in (f"lint {check}" for check in CHECKS):
+        faulty = sorted(
+            name for name, own in families.items() if any(rule in s.faults for s in own)
+        )
+        if faulty:
+            yield _table(
+                "waiver",
+                "`sassprobe lint` shows these, with their cures, once this waiver is gone.",
+                kernels=faulty if len(faulty) <= _MOST_WAIVED else (),
+                rule=rule,
+                why="it was there before lint was",
+            )
 
 
 def _ban_gates(

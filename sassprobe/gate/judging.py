@@ -11,12 +11,13 @@ from sassprobe.binary.code import prefetch
 from sassprobe.binary.scan import Demand
 from sassprobe.errors import SassprobeError
 from sassprobe.isa.opcodes import union
+from sassprobe.lint.findings import Finding
 from sassprobe.loading.reading import Progress, no_progress
 from sassprobe.results import FAIL, Origin, Result
 from sassprobe.rules.claims import Rule
 from sassprobe.rules.evaluate import body_for, opcodes_read
 from sassprobe.sass.function import Function
-from sassprobe.sass.instruction import INSTRUCTION_BYTES
+from sassprobe.sass.instruction import INSTRUCTION_BYTES, Instruction
 from sassprobe.toolkit.process import in_processes
 from sassprobe.verdicts import Outcome, judge
 
@@ -80,14 +81,25 @@ def _lacks_lines(result: Result) -> bool:
     details, function = result.details, result.function
     if details is None or function is None or not function.unit.has_lines:
         return False
-    return result.status is FAIL and details.loop is not None
+    return bool(result.findings) or (result.status is FAIL and details.loop is not None)
 
 
 def _with_lines(result: Result) -> Result:
-    assert result.details and result.details.loop and result.rule and result.function
+    assert result.details and result.rule and result.function
     try:
         listing = body_for(result.rule, Body(result.function)).code.listing()
     except SassprobeError:
-        return result  # the loop's address still names it
+        return result  # addresses still name the places
+    if review := result.details.review:
+        findings = [_placed(finding, listing) for finding in review.findings]
+        return replace(
+            result, details=result.details._replace(review=review._replace(findings=findings))
+        )
+    assert result.details.loop
     source = listing[result.details.loop.closing // INSTRUCTION_BYTES].source
     return replace(result, details=result.details._replace(loop_source=source))
+
+
+def _placed(finding: Finding, listing: Sequence[Instruction]) -> Finding:
+    sources = (listing[address // INSTRUCTION_BYTES].source for address in finding.addresses)
+    return finding._replace(source=next(filter(None, sources), None))

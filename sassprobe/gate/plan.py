@@ -19,8 +19,7 @@ from sassprobe.loading.selection import Selection
 from sassprobe.loading.targets import TargetFile, expand
 from sassprobe.probe.directives import Directive
 from sassprobe.results import Asker, Result
-from sassprobe.rules.claims import Rule
-from sassprobe.rules.grammar import parse_rule
+from sassprobe.rules.grammar import parse_rules
 from sassprobe.rules.steps import GpuStep
 from sassprobe.sass.names import KernelFilter
 
@@ -98,7 +97,7 @@ class Plan:
 
 def choose_gates(selection: Selection, config: Config, rules: Sequence[str] = ()) -> list[Narrowed]:
     """Rules that are given replace the project's gates. Otherwise those apply to their targets."""
-    parsed: tuple[Rule, ...] = tuple(parse_rule(rule, config.opcodes) for rule in rules)
+    parsed = parse_rules(rules, config.opcodes)
     if not selection.targets and not config.gates:
         raise InputError(
             f"nothing to check: {_lack(config)}; name a target, or run `sassprobe init TARGET`"

@@ -84,7 +84,9 @@ def apply_waivers(
     for number, result in enumerate(results if waivers else ()):
         candidates = indexed.get(result.rule.claim if result.rule else result.claim.text)
         covering = candidates.covering(result) if candidates else []
-        if covering and result.is_bad:
+        if result.check and "lint" in indexed:
+            covering += indexed["lint"].covering(result)
+        if covering and (result.is_bad or result.findings):
             first = min(covering, key=lambda waiver: waiver.location)
             outcomes[number] = replace(result, status=WAIVED, excuse=first.why)
             used.update(covering)

@@ -71,7 +71,7 @@ def with_evidence(report: Report, chosen: Iterable[Result]) -> Report:
         (result, result.rule, result.function)
         for result in chosen
         if result.status is FAIL and result.rule and result.function
-        if result.rule.metric in (None, "spills", "stack", "chain")
+        if result.rule.metric in (None, "spills", "stack", "chain") and not result.check
     ]
     prefetch(function.code for _, _, function in failures)
     illustrated = {}
@@ -85,7 +85,9 @@ def with_evidence(report: Report, chosen: Iterable[Result]) -> Report:
         if isinstance(code := body_for(rule, body).code, JoinedCode):
             lines = [_at_home(line, code) for line in lines]
         illustrated[result] = replace(result, evidence=Evidence(remark, lines))
-    return replace(report, results=[illustrated.get(result, result) for result in report.results])
+    results = [illustrated.get(result, result) for result in report.results]
+    places = {f.source for result in results for f in result.findings if f.source}
+    return replace(report, results=results, lines={each: source_text(each) for each in places})
 
 
 def _at_home(line: Quoted, code: JoinedCode) -> Quoted:
@@ -109,11 +111,12 @@ def listing_of(
         loops = summarise_loops(body)
     except InputError:
         loops = None
-    hits = {
-        result: [hit.address for hit in counted(result.rule, body)]
-        for result in results
-        if result.rule and result.found is not None and (result.rule.pattern or result.is_bad)
-    }
+    hits = {}
+    for result in results:
+        if result.check:
+            hits[result] = [address for each in result.findings for address in each.addresses]
+        elif result.rule and result.found is not None and (result.rule.pattern or result.is_bad):
+            hits[result] = [hit.address for hit in counted(result.rule, body)]
     annotations = annotations_of(body) if annotate else None
     return Listing(quoted(function.code.listing()), loops, hits, annotations)
 

@@ -16,7 +16,7 @@ from sassprobe.errors import InputError, LocatedError, did_you_mean
 from sassprobe.isa.arch import Arch, ArchSet
 from sassprobe.probe.outline import Comment, Declaration, Outline, outline_cuda, outline_ptx
 from sassprobe.rules.claims import Rule
-from sassprobe.rules.grammar import VERBS, parse_rule
+from sassprobe.rules.grammar import VERBS, parse_rule, parse_rules
 from sassprobe.rules.steps import GPU_VERBS, GpuStep, parse_step
 from sassprobe.sass.instruction import SourceLine
 from sassprobe.sass.launch import Block, Launch, parse_warps
@@ -130,7 +130,9 @@ def _continues_a_directive(comment: str) -> bool:
     """Whether it reads as a whole rule, or as the scope or condition of one."""
     for start in ("", "forbid NOP "):
         with suppress(InputError):
-            return bool(comment.strip("/ ") and parse_rule(start + comment.lstrip("/")))
+            return bool(
+                comment.strip("/ ") and parse_rule(start + comment.lstrip("/")).verb != "lint"
+            )
     return False
 
 
@@ -211,7 +213,8 @@ def _apply(
             raise InputError(f"this function already has another `{keyword}`; keep one")
         probe.launch = probe.launch.over(claim)
         return
-    probe.directives.append(Directive(claim, SourceLine(str(source.path), line)))
+    claims = [claim] if isinstance(claim, GpuStep) else parse_rules([body], extra_opcodes)
+    probe.directives += (Directive(each, SourceLine(str(source.path), line)) for each in claims)
 
 
 def _apply_to_file(source: Source, keyword: str, rest: str) -> None:

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 
 from sassprobe._files import display_path
 from sassprobe.compare.regressions import KINDS
+from sassprobe.report.findings import advice_for, not_analysed, rank_of
 from sassprobe.results import (
     ERROR,
     FAIL,
@@ -53,6 +54,11 @@ def statement(result: Result, remark: str = "") -> str:
     rule, text = result.rule, result.claim.text
     if result.claim in (Topic.INPUT, Topic.UNCHECKED):
         return result.message
+    if result.findings:
+        finding = result.findings[0]
+        where = f" ({finding.heat.words})" if finding.heat else ""
+        more = f" There are {result.found} such places." if (result.found or 0) > 1 else ""
+        return f"{text}{where}: {finding.summary}{more} {result.message}".rstrip()
     if rule is None or result.found is None:
         return f"{text}: {result.message}" if result.message else text
     found = f"found {result.found}"
@@ -88,7 +94,8 @@ def in_full(result: Result) -> str:
         if result.function
         else ""
     )
-    return (f"{about}: " if about else "") + statement(result) + why + notes
+    cure = f"\ninstead: {advice_for(result.findings[0])}" if result.findings else ""
+    return (f"{about}: " if about else "") + statement(result) + cure + why + notes
 
 
 def place(result: Result) -> SourceLine | None:
@@ -96,6 +103,8 @@ def place(result: Result) -> SourceLine | None:
     chosen = result.origin.location
     if result.origin.asker is not Asker.DIRECTIVE and result.function:
         chosen = result.function.source or chosen
+    if result.findings:
+        chosen = result.findings[0].source or chosen
     return SourceLine(display_path(chosen.file), chosen.line) if chosen else None
 
 
@@ -108,8 +117,10 @@ def show_command(result: Result) -> str:
     return printable(shlex.join(words))
 
 
-def severity(result: Result) -> tuple[int, int, float]:
+def severity(result: Result) -> tuple[float, ...]:
     """Sorts the worst first: errors, then what was lost, then by how far off it is."""
+    if result.findings:
+        return True, 1, *rank_of(result.check, result.findings[0])
     found = result.found or 0
     distance = result.rule.bound.distance(found) if result.rule else found
     rank = KINDS.index(result.claim.kind) if isinstance(result.claim, Worse) else 1
@@ -152,11 +163,11 @@ def skips(report: Report) -> list[str]:
     """What was not checked although it applies, one line for each reason."""
     reasons: dict[tuple[str, str], list[Result]] = {}
     for result in report.results:
-        if result.status == SKIPPED and result.applies:
+        if result.status == SKIPPED and result.applies and not result.check:
             reasons.setdefault((result.message, "" if result.kernel else result.target), []).append(
                 result
             )
-    lines = []
+    lines = list(filter(None, [not_analysed(report.results)]))
     for (message, target), own in reasons.items():
         verbs = ", ".join(sorted({result.claim.text.split()[0] for result in own}))
         lines.append(

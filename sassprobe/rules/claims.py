@@ -72,10 +72,14 @@ class Rule:
     per: Pattern | None = None
     scopes: tuple[Scope, ...] = ()
     conditions: Conditions = Conditions()
+    check: str = ""  # of lint; a rule without one stands for all
+    is_named: bool = True  # false for a check that a bare `lint` stands for
 
     @cached_property
     def claim(self) -> str:
         """One spelling for all that mean the same, without the conditions. Baselines store it."""
+        if self.verb == "lint":
+            return f"lint {self.check}".rstrip()
         words = [self.verb, self.pattern.canonical if self.pattern else self.metric or ""]
         if self.required:
             words += ["is", self.required.canonical]

@@ -43,7 +43,7 @@ def opcodes_read(rule: Rule) -> tuple[OpcodeSet, OpcodeSet]:
         opcodes.append(cautions.sibling_opcodes(rule.pattern))
     if rule.scopes or rule.metric == "instructions":
         opcodes += [FLOW, PADDING] if rule.scopes else [PADDING]
-    if rule.metric == "chain":
+    if rule.metric == "chain" or rule.check:
         whole.append(EVERYTHING)
     for scope in rule.scopes:
         if scope.where is Where.IN_LOOP_WITH:
@@ -99,12 +99,15 @@ def _require_final_figure(rule: Rule, body: Body, floor: float) -> None:
 
 def _doubts(rule: Rule) -> list[Doubt]:
     """A misspelt modifier matches nothing, and with a `!` it matches everything."""
+    ends = [scope.anchors[1] for scope in rule.scopes if scope.where is Where.UNTIL]
     may_count_none = rule.bound.holds(0) and not rule.required
     return [
         doubt
         for pattern in rule.patterns
         for doubt in pattern.doubts
-        if doubt.is_negated or (pattern is rule.pattern and (may_count_none or rule.is_ban))
+        if doubt.is_negated
+        or pattern in ends
+        or (pattern is rule.pattern and (may_count_none or rule.is_ban))
     ]
 
 

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
+from dataclasses import replace
 
 from sassprobe.errors import InputError, did_you_mean
 from sassprobe.isa.arch import ArchSet, VersionSet
 from sassprobe.rules.bounds import Bound
 from sassprobe.rules.claims import AT_LEAST_ONE, NONE, Conditions, Rule, Scope, Where
+from sassprobe.rules.lint_names import CHECKS, known_check
 from sassprobe.rules.metrics import METRICS, SCOPED_METRICS
 from sassprobe.rules.pattern import Pattern
 
@@ -17,6 +19,7 @@ _FORMS = {
     "forbid": "forbid PATTERN [SCOPE...] [CONDITIONS]",
     "every": "every PATTERN is PATTERN [SCOPE...] [CONDITIONS]",
     "limit": "limit METRIC OP N [per PATTERN] [SCOPE...] [CONDITIONS]",
+    "lint": "lint [NAME] [CONDITIONS]",
 }
 VERBS = tuple(_FORMS)
 _SCOPE_WORDS = ("in", "outside", "before", "after", "between")
@@ -124,6 +127,28 @@ def parse_rule(text: str, extra_opcodes: Collection[str] = ()) -> Rule:
         raise InputError(f"bad rule {text!r}: {error}") from None
 
 
+def parse_rules(texts: Iterable[str], extra_opcodes: Collection[str] = ()) -> tuple[Rule, ...]:
+    """A bare `lint` becomes a rule for each check that no other rule names."""
+    parsed = [parse_rule(text, extra_opcodes) for text in texts]
+    named = {rule.check for rule in parsed if rule.conditions == Conditions()}
+    rules: list[Rule] = []
+    for rule in parsed:
+        if rule.verb == "lint" and not rule.check:
+            names = (name for name in CHECKS if name not in named)
+            rules += (replace(rule, text=f"lint {n}", check=n, is_named=False) for n in names)
+        else:
+            rules.append(rule)
+    return tuple(rules)
+
+
+def _lint(words: _Words) -> Rule:
+    name, conditions = split_conditions(words.rest())
+    if " " in name:
+        raise InputError(f"cannot read {name!r}; the form is `{_FORMS['lint']}`")
+    check = known_check(name) if name else ""
+    return Rule(f"lint {check}".rstrip(), "lint", NONE, conditions=conditions, check=check)
+
+
 def _parse(text: str, words: _Words) -> Rule:
     verb = words.take("the rule").lower()
     if verb not in VERBS:
@@ -131,6 +156,8 @@ def _parse(text: str, words: _Words) -> Rule:
             f"{verb!r} starts no rule{did_you_mean(verb, VERBS)} "
             f"Rules start with {', '.join(VERBS)}"
         )
+    if verb == "lint":
+        return _lint(words)
     pattern = required = metric = None
     if verb == "limit":
         metric, bound = _metric(words)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Collection, Container, Iterator, Mapping
+from dataclasses import replace
 from functools import cache, partial
 from typing import NamedTuple
 
@@ -86,6 +87,8 @@ class Alternative:
         pieces = [] if operands is None else split_outside_brackets(operands, ",")
         if not all(pieces):
             raise InputError(f"an operand of {name}({operands}) is empty; write * for any operand")
+        if any(re.fullmatch(r"\.\.?|\.{4,}|…", piece) for piece in pieces):
+            raise InputError(f"in {name}({operands}), write three dots for any number of operands")
         self.operands = [OperandPattern(piece) for piece in pieces]
         self.tests = sorted(tests, key=lambda test: test.cost)
 
@@ -267,6 +270,11 @@ def _require_known(opcode: str, extra: Collection[str]) -> None:
 
 def _require_fitting_tests(tests: list[Test], opcodes: OpcodeSet, name: str) -> None:
     for test in tests:
+        if replace(test, is_negated=not test.is_negated) in tests:
+            raise InputError(f"nothing passes both `{test}` and its opposite, so it checks nothing")
+        is_about_result = test.name in ("feeds", "lead") and not test.is_negated
+        if is_about_result and opcodes.globs <= facts.group("stores"):
+            raise InputError(f"{name} has no result, so `{test.name}` checks nothing")
         accesses = facts.group(ACCESS_GROUPS[test.name]) if test.name in ACCESS_GROUPS else None
         if accesses and not any(opcode in opcodes for opcode in accesses):
             raise InputError(f"{name} has no {test.name}; only {', '.join(sorted(accesses))} do")

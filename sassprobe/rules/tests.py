@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 # In the order in which they are tried, the cheapest first.
 _PLAIN = ("predicated", "jump", "scalar", "reused")
 _ORDER = (*_PLAIN, "stall", "lead", "fed by", "feeds", "divergent", "sectors", "conflicts")
-_WITH_BOUND = ("stall", "lead", "sectors", "conflicts")
+_RANGES = {"stall": (0, 15), "lead": (0, 1 << 60), "sectors": (1, 32), "conflicts": (1, 32)}
 _WITH_PATTERN = ("fed by", "feeds")
 _FORM = re.compile(r"(not\s+)?(fed\s+by|[a-z]+)\b\s*(.*)", re.I | re.S)
 _HALF = re.compile(r"\.H0_H0|\.H1_H1|\.F32\b")
@@ -64,10 +64,13 @@ def parse_test(text: str, parse_pattern: Callable[[str], Pattern]) -> Test:
         if not argument:
             raise InputError(f"a pattern is missing, as in `{name} HMMA`")
         return Test(name, is_negated, pattern=parse_pattern(argument))
-    if name in _WITH_BOUND:
+    if name in _RANGES:
         if not (comparison := re.fullmatch(r"([=!<>]+)\s*(\S+)", argument)):
             raise InputError(f"a comparison is missing, as in `{name} > 1`")
-        return Test(name, is_negated, bound=Bound.parse(*comparison.groups()))
+        bound = Bound.parse(*comparison.groups())
+        if bound.holds_for_all(*_RANGES[name]) == is_negated:
+            raise InputError(f"no instruction has `{text}`, so it checks nothing")
+        return Test(name, is_negated, bound=bound)
     if argument:
         raise InputError(f"`{name}` takes nothing after it; part tests with commas")
     return Test(name, is_negated)
@@ -124,7 +127,15 @@ def _is_linked(test: Test, instruction: Instruction, body: Body) -> bool:
 
 
 def _is_divergent(_test: Test, instruction: Instruction, body: Body) -> bool:
-    return any(map(body.divergence.is_divergent, body.sites(instruction)))
+    sites = body.sites(instruction)
+    if any(map(body.divergence.is_divergent, sites)):
+        return True
+    if body.widest and any(map(body.widest.divergence.is_divergent, sites)):
+        raise InputError(
+            f"whether {instruction.mnemonic} at {instruction.address:#06x} is divergent depends "
+            "on the block; give it with --block or `// sass: block`"
+        )
+    return False
 
 
 def _access_cost(test: Test, instruction: Instruction, body: Body) -> bool:

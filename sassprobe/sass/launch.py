@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from sassprobe.errors import InputError
 
-_MOST_THREADS, _MOST_DEPTH, _MOST_WARPS = 1024, 64, 64
+MOST_THREADS, _MOST_DEPTH, _MOST_WARPS = 1024, 64, 64
 
 
 class Block(NamedTuple):
@@ -29,9 +29,9 @@ class Block(NamedTuple):
         if len(sides) > 3 or not all(re.fullmatch(r"[1-9]\d{0,5}", side, re.A) for side in sides):
             raise InputError(f"{text!r} is not a block's shape; write it like 256 or 32,8")
         block = cls(*map(int, sides))
-        if block.threads > _MOST_THREADS or block.z > _MOST_DEPTH:
+        if block.threads > MOST_THREADS or block.z > _MOST_DEPTH:
             raise InputError(
-                f"no GPU runs a block of {block}: it may have {_MOST_THREADS} threads, and be "
+                f"no GPU runs a block of {block}: it may have {MOST_THREADS} threads, and be "
                 f"{_MOST_DEPTH} deep"
             )
         return block

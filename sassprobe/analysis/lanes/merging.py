@@ -25,6 +25,7 @@ class Lost(NamedTuple):
     is_data: bool = False  # each thread loaded its own
     multiples: Cases | None = None  # of a run-time stride, if it is that plus something plain
     is_unset: bool = False
+    differs: bool = False  # it is surely made from the lane's index, or from its own data
 
     def __str__(self) -> str:
         return f"depends on a value that {self.reason} at {self.number * INSTRUCTION_BYTES:#06x}"
@@ -37,6 +38,12 @@ def spread_of(held: Held, threads: Threads) -> Spread:
     if isinstance(held, Lost):
         return Spread.LANE
     return threads.spread_of(held) if isinstance(held, Truth) else values.spread_of(held)
+
+
+def surely_differs(held: Held) -> bool:
+    if isinstance(held, Value):
+        return values.variation(held.cases) is Spread.LANE
+    return held.differs if isinstance(held, Lost) else not held.is_guess
 
 
 def is_fixed(held: Held) -> bool:
@@ -62,7 +69,7 @@ def given_up(held: Held, number: int, threads: Threads) -> Held:
     """For what a loop changes in a new way each time."""
     spread = spread_of(held, threads)
     if isinstance(held, Truth):
-        return threads.unknown(Spread.LANE, held.is_data)
+        return threads.unknown(Spread.LANE, held.is_data, is_guess=True)
     if spread is Spread.LANE:
         return Lost(number, "steps differently in each lane, in the loop")
     return values.unknown(spread)

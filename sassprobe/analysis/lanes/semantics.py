@@ -331,7 +331,7 @@ def compare(name: str, a: Value, b: Value, is_signed: bool, threads: Threads) ->
     offsets, alignment = _wide(difference.cases, True), difference.alignment
     if name in ("EQ", "NE"):
         # Only a lane whose known low bits are zero can be equal.
-        may = threads.mask(np.logical_or.reduce(offsets % (1 << alignment) == 0))
+        may = threads.mask(np.asarray((offsets % (1 << alignment) == 0).any(axis=0)))
         equal = Truth(may, 0, values.spread_of(difference))
         return equal if name == "EQ" else threads.negated(equal)
     # The sign of the difference lies in its high bits, which lanes may well share.

@@ -74,6 +74,14 @@ class Lanes:
 
         return self._solve(ask)
 
+    def value(self, site: Site, register: int) -> Held:
+        """Just before an instruction."""
+        return self._solve(lambda: _Reader(self, site).register(register, self.flow.guard(*site)))
+
+    def is_same_in_warp(self, access: Site) -> bool:
+        address = self.address(access, self.flow.operations[access[1]].addresses[-1])
+        return merging.spread_of(address, self.threads) is not Spread.LANE
+
     def truth(self, site: Site, operand: Operand | None) -> Truth:
         if operand is None:
             return self.threads.true
@@ -196,7 +204,7 @@ class Lanes:
 
     def _at_entry(self, register: int) -> Held:
         if is_predicate(register):
-            return self.threads.unknown(Spread.LANE)
+            return self.threads.unknown(Spread.LANE, is_guess=True)
         if is_uniform(register) or register == STACK_POINTER:
             return unknown(Spread.WARP)
         if self._is_kernel:
@@ -381,7 +389,7 @@ class _Reader:
                 if spread is not Spread.LANE:
                     return self._unknown(register, spread)
             except Untraceable as error:
-                lost = Lost(number, error.reason, multiples=error.multiples)
+                lost = Lost(number, error.reason, multiples=error.multiples, differs=True)
             except TrailLost as trail:
                 lost = trail.lost
                 is_linear = operation.opcode in semantics.LINEAR or "L" in operation.modifiers
@@ -391,7 +399,9 @@ class _Reader:
         if is_uniform(register) or self._is_warp_wide(operation):
             return self._unknown(register, Spread.WARP)
         if is_predicate(register):
-            return self._narrowed(operation, self.threads.unknown(Spread.LANE, lost.is_data))
+            return self._narrowed(
+                operation, self.threads.unknown(Spread.LANE, lost.is_data, not lost.differs)
+            )
         return lost
 
     def _narrowed(self, operation: Operation, truth: Truth) -> Truth:
@@ -428,7 +438,12 @@ class _Reader:
                     return spread, held.is_data, held._replace(multiples=None)
                 is_data = is_load or (isinstance(held, Truth) and held.is_data)
                 how = "is loaded by" if is_load else "passes through"
-                return spread, is_data, Lost(number, f"{how} {operation.mnemonic}", is_data)
+                differs = merging.surely_differs(held) and operation.opcode != "SHFL"
+                return (
+                    spread,
+                    is_data,
+                    Lost(number, f"{how} {operation.mnemonic}", is_data, differs=differs),
+                )
             widest = max(widest, spread)
         if operation.opcode in group("warp_results"):
             widest = max(widest, Spread.WARP)

@@ -30,6 +30,7 @@ class Truth(NamedTuple):
     must: int
     spread: Spread = Spread.BLOCK  # among the threads for which it is open
     is_data: bool = False  # it depends on what each thread loaded
+    is_guess: bool = False  # its trail was lost, so the lanes may well agree after all
 
     @property
     def open(self) -> int:
@@ -75,25 +76,26 @@ class Threads:
             return Spread.BLOCK
         return Spread.WARP if (mask & self._first_lanes) * _WHOLE_WARP == mask else Spread.LANE
 
-    def unknown(self, spread: Spread, is_data: bool = False) -> Truth:
-        return Truth(self.all, 0, spread, is_data)
+    def unknown(self, spread: Spread, is_data: bool = False, is_guess: bool = False) -> Truth:
+        return Truth(self.all, 0, spread, is_data, is_guess)
 
     def spread_of(self, truth: Truth) -> Spread:
         masks = max(self.variation(truth.may), self.variation(truth.must))
         return max(masks, truth.spread) if truth.open else masks
 
     def negated(self, truth: Truth) -> Truth:
-        return Truth(self.all & ~truth.must, self.all & ~truth.may, truth.spread, truth.is_data)
+        return Truth(self.all & ~truth.must, self.all & ~truth.may, *truth[2:])
 
     def both(self, a: Truth, b: Truth) -> Truth:
         may, must = a.may & b.may, a.must & b.must
-        still_open, spread, is_data = may & ~must, Spread.BLOCK, False
+        still_open, spread, is_data, is_guess = may & ~must, Spread.BLOCK, False, False
         for side in (a, b):
             if deciding := side.open & still_open:
                 # If it decides for only some of them, those need not agree with the rest.
                 partly = Spread.BLOCK if deciding == still_open else self.variation(deciding)
                 spread, is_data = max(spread, side.spread, partly), is_data or side.is_data
-        return Truth(may, must, spread, is_data)
+                is_guess = is_guess or side.is_guess
+        return Truth(may, must, spread, is_data, is_guess)
 
     def either(self, a: Truth, b: Truth) -> Truth:
         return self.negated(self.both(self.negated(a), self.negated(b)))
@@ -107,7 +109,8 @@ class Threads:
         if a == b and (not a.open or choice <= a.spread):
             return a
         spread = max(choice, self.spread_of(a), self.spread_of(b))
-        return Truth(a.may | b.may, a.must & b.must, spread, a.is_data or b.is_data)
+        is_guess = a.is_guess or b.is_guess or choice is Spread.LANE
+        return Truth(a.may | b.may, a.must & b.must, spread, a.is_data or b.is_data, is_guess)
 
     def splits(self, truth: Truth, active: int) -> bool:
         """Whether it may be true for some of these threads and false for others."""

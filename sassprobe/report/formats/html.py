@@ -8,10 +8,12 @@ from pathlib import Path
 from typing import Any
 
 from sassprobe.gpu.theory import UNITS
+from sassprobe.lint.findings import Finding
 from sassprobe.loading.listings import Listing
 from sassprobe.measure.bench import Bench
 from sassprobe.measure.peak import Peaks
 from sassprobe.report.common import severity, skips, statement, summary
+from sassprobe.report.findings import advice_for, cure_for
 from sassprobe.report.views import peak as peak_report
 from sassprobe.report.views.bench import measurement_object
 from sassprobe.report.views.show import beside, innermost_loops, loop_text
@@ -46,6 +48,10 @@ def _cells(report: Report) -> dict[Function, list[Result]]:
     return cells
 
 
+def _cure(finding: Finding) -> str:
+    return f"\ninstead: {advice_for(finding)}\n{cure_for(finding).code}"
+
+
 def render(report: Report, listings: Mapping[Function, Listing]) -> Iterator[str]:
     cells, strings = _cells(report), _Strings()
     columns = sorted({(own[0].arch, own[0].toolkit) for own in cells.values()})
@@ -61,10 +67,11 @@ def render(report: Report, listings: Mapping[Function, Listing]) -> Iterator[str
             "results": [
                 [
                     _WORST_FIRST.index(r.status),
-                    strings[statement(r)],
+                    strings[statement(r) + "".join(map(_cure, r.findings[:1]))],
                     strings[r.why if r.status != PASS else ""],
                 ]
                 for r in own
+                if r.findings or not (r.rule and not r.rule.is_named and r.status is PASS)
             ],
             **(_listing(listings[function], strings) if function in listings else {}),
         }

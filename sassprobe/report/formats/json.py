@@ -7,7 +7,11 @@ from collections.abc import Iterator
 from typing import Any
 
 from sassprobe._files import display_path
+from sassprobe.lint.findings import Finding
+from sassprobe.report.common import statement
+from sassprobe.report.findings import advice_for, cure_for, source_of
 from sassprobe.results import Details, Report, Result, Status
+from sassprobe.rules.lint_names import CHECKS
 
 SCHEMA = 1
 
@@ -19,6 +23,20 @@ def _loop_object(details: Details) -> dict[str, Any]:
     return {"address": details.loop.address, "source": line}
 
 
+def _finding_object(result: Result, finding: Finding) -> dict[str, Any]:
+    source = source_of(result, finding)
+    return {
+        "group": CHECKS[result.check].value,
+        "summary": finding.summary,
+        "where": finding.heat.name.lower().replace("_", " "),
+        "addresses": finding.addresses,
+        "file": source and display_path(source.file),
+        "line": source and source.line,
+        "cure": advice_for(finding),
+        "code": cure_for(finding).code,
+    }
+
+
 def result_object(result: Result) -> dict[str, Any]:
     details = result.details
     function, location = result.function, result.origin.location
@@ -26,7 +44,7 @@ def result_object(result: Result) -> dict[str, Any]:
         "symbol": function and function.symbol,
         "part": function and function.part,
         "cuda": result.cuda and str(result.cuda),
-        "message": result.message,
+        "message": statement(result).partition(": ")[2] if result.findings else result.message,
         "why": result.why,
         "file": location and display_path(location.file),
         "line": location and location.line,
@@ -34,6 +52,8 @@ def result_object(result: Result) -> dict[str, Any]:
         "data": result.data,
         "loop": details and details.loop and _loop_object(details),
         "assumed_block": details and details.assumed_block,
+        "findings": [_finding_object(result, finding) for finding in result.findings],
+        "not_analysed": details and details.review and details.review.unknown,
     }
     return {
         "target": result.target,

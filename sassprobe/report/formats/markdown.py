@@ -14,7 +14,8 @@ from sassprobe.report.common import (
     statement,
     summary,
 )
-from sassprobe.results import WAIVED, Report
+from sassprobe.report.findings import advice_for
+from sassprobe.results import PASS, WAIVED, Report
 
 _MOST_ROWS = 50
 _VERDICTS = ("passed", "failed", "could not check")
@@ -35,6 +36,7 @@ def render(report: Report) -> Iterator[str]:
     yield _text(summary(report))
     groups = grouped(result for result in report.results if result.is_bad)
     groups += grouped(result for result in report.results if result.status == WAIVED)
+    groups += grouped(r for r in report.results if r.status is PASS and r.findings)
     if groups:
         yield ""
         yield "| Status | Where | Kernel | Finding | Count | Why |"
@@ -42,7 +44,9 @@ def render(report: Report) -> Iterator[str]:
     for group in groups[:_MOST_ROWS]:
         worst = group.worst
         where, count = str(place(worst) or worst.target), f"{len(group.results):,}"
-        cells = worst.status.value, where, group.title, statement(worst), count, worst.why
+        status = "hint" if worst.status is PASS else worst.status.value
+        cure = f"\ninstead: {advice_for(worst.findings[0])}" if worst.findings else ""
+        cells = status, where, group.title, statement(worst) + cure, count, worst.why
         yield f"| {' | '.join(map(_text, cells))} |"
     if len(groups) > _MOST_ROWS:
         yield ""

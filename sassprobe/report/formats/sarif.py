@@ -6,13 +6,17 @@ import hashlib
 import json
 import os
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 from urllib.parse import quote
 
 from sassprobe import __version__
 from sassprobe._files import encode
+from sassprobe.catalogue.cures import cures
+from sassprobe.lint.review import reason_for
 from sassprobe.report.common import in_full, place, severity, skips
-from sassprobe.results import ERROR, WAIVED, Report, Result
+from sassprobe.results import ERROR, PASS, WAIVED, Report, Result
+from sassprobe.rules.lint_names import CHECKS
 
 
 def _message(text: str) -> dict[str, str]:
@@ -39,7 +43,7 @@ def _result(result: Result, rules: dict[str, int]) -> dict[str, Any]:
     entry = {
         "ruleId": result.claim.text,
         "ruleIndex": rules.setdefault(result.claim.text, len(rules)),
-        "level": "error",
+        "level": "note" if result.status is PASS else "error",
         "message": _message(in_full(result)),
         "locations": [location],
         "partialFingerprints": {"sassprobe/v1": hashlib.sha256(identity).hexdigest()[:32]},
@@ -49,16 +53,41 @@ def _result(result: Result, rules: dict[str, int]) -> dict[str, Any]:
     return entry
 
 
+def _rule(text: str) -> dict[str, Any]:
+    check = text.removeprefix("lint ")
+    if check not in CHECKS:
+        return {"id": text, "shortDescription": _message(text)}
+    reason = reason_for(check)
+    examples = [cure.after for cure in cures().values() if cure.check == check]
+    plain = "\n\n".join([reason, *(f"{about}\n{code}" for about, code in examples)])
+    marked = "\n\n".join([reason, *(f"{about}\n```cpp\n{code}\n```" for about, code in examples)])
+    return {
+        "id": text,
+        "shortDescription": _message(reason.partition("\n")[0]),
+        "help": {"text": _message(plain)["text"], "markdown": _message(marked)["text"]},
+    }
+
+
+def _one_for_each_line(result: Result) -> list[Result]:
+    if not (result.details and result.details.review and result.findings[1:]):
+        return [result]
+    review = result.details.review
+    firsts = {finding.source: finding for finding in reversed(result.findings)}
+    reviews = (review._replace(findings=[finding]) for finding in firsts.values())
+    return [replace(result, found=1, details=result.details._replace(review=r)) for r in reviews]
+
+
 def render(report: Report) -> Iterator[str]:
     rules: dict[str, int] = {}
-    found = sorted((r for r in report.results if r.is_bad or r.status == WAIVED), key=severity)
+    told = (r for r in report.results if r.is_bad or r.status is WAIVED or r.findings)
+    found = sorted((part for result in told for part in _one_for_each_line(result)), key=severity)
     results = [_result(result, rules) for result in found]
     notes = [("warning", text) for text in report.warnings]
     notes += [("note", f"skipped: {line}") for line in skips(report)]
     driver = {
         "name": "sassprobe",
         "version": __version__,
-        "rules": [{"id": rule, "shortDescription": _message(rule)} for rule in rules],
+        "rules": list(map(_rule, rules)),
     }
     invocation = {
         "executionSuccessful": not report.counts[ERROR],

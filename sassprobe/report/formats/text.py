@@ -32,10 +32,11 @@ _MOST_GROUPS, _MOST_ILLUSTRATED, _MOST_INSTRUCTIONS, _MOST_LINES = 20, 4, 4, 40
 
 def printed_in_full(report: Report, verbose: bool) -> list[Result]:
     """The failures whose evidence it will print, if they have any."""
-    blocks = _blocks(report.bad, merges_archs=not verbose)
+    bad = [result for result in report.bad if not result.findings]
+    blocks = _blocks(bad, merges_archs=not verbose)
     if verbose or len(blocks) <= _MOST_IN_FULL:
         return [r for block in blocks for r in block if r.function is block[0].function]
-    return [group.worst for group in _most_telling(grouped(report.bad))[:_MOST_ILLUSTRATED]]
+    return [group.worst for group in _most_telling(grouped(bad))[:_MOST_ILLUSTRATED]]
 
 
 def render(report: Report, verbose: bool = False) -> Iterator[str]:
@@ -45,12 +46,21 @@ def render(report: Report, verbose: bool = False) -> Iterator[str]:
         *_capped([f"SKIP {printable(line)}" for line in skips(report)], verbose),
     ]
     yield from lines
-    if lines and report.bad:
+    faults = list(failures_and_hints(report, verbose))
+    if lines and faults:
         yield ""
-    yield from failures(report.bad, verbose)
+    yield from faults
     yield from _capped([printable(line) for line in first_breaks(report)], verbose)
     yield from _capped([f"warning: {printable(warning)}" for warning in report.warnings], verbose)
     yield summary(report)
+
+
+def failures_and_hints(report: Report, verbose: bool = False) -> Iterator[str]:
+    yield from failures([result for result in report.bad if not result.findings], verbose)
+    if linted := [result for result in report.results if result.findings]:
+        from sassprobe.report.views import lint
+
+        yield from lint.findings(linted, report.lines, verbose)
 
 
 def _capped(lines: list[str], verbose: bool, most: int = _MOST_LINES) -> list[str]:
@@ -76,7 +86,7 @@ def _probe_passes(report: Report, verbose: bool) -> Iterator[str]:
     for result in report.results:
         if result.status is PASS and result.origin.asker is Asker.DIRECTIVE:
             claims = probes.setdefault((result.target, result.kernel or ""), {})
-            claims.setdefault(result.claim.text, []).append(result)
+            claims.setdefault(_as_asked(result), []).append(result)
     if not probes:
         return
     is_brief = len(probes) > _MOST_LINES and not verbose
@@ -106,13 +116,19 @@ def _probe_passes(report: Report, verbose: bool) -> Iterator[str]:
 def _passes(report: Report) -> Iterator[str]:
     """Any other rule gets a count."""
     passes: dict[tuple[str, str], list[Result]] = {}
+    faulty = {result.function for result in report.bad if result.check}
     for result in report.results:
         if result.status is PASS and result.origin.asker is not Asker.DIRECTIVE:
-            what = "nothing got worse" if result.claim is Topic.BASELINE else result.claim.text
-            passes.setdefault((result.target, what), []).append(result)
+            what = "nothing got worse" if result.claim is Topic.BASELINE else _as_asked(result)
+            if what != "lint" or result.function not in faulty:
+                passes.setdefault((result.target, what), []).append(result)
     for (target, what), results in passes.items():
-        count = plural(len(results), "function")
+        count = plural(len({result.function for result in results}), "function")
         yield printable(f"PASS {target}  {what}  {count}  {_archs(results)}")
+
+
+def _as_asked(result: Result) -> str:
+    return "lint" if result.rule and not result.rule.is_named else result.claim.text
 
 
 def _first_line(claims: Mapping[str, Sequence[Result]]) -> tuple[str, int]:

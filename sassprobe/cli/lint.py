@@ -1,0 +1,51 @@
+"""`lint`."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import click
+
+from sassprobe.cli import options
+from sassprobe.cli.output import emit
+
+
+@click.command(cls=options.CompilingCommand)
+@click.argument("targets", nargs=-1, metavar="TARGET...")
+@click.option("--explain", is_flag=True, help="List the checks, or explain those that are named.")
+@options.launch
+@options.selecting
+@click.option("--baseline", type=options.PATH, metavar="FILE", help="Fail on what got worse since.")
+@options.output("text", "json", "junit", "sarif", "github", "markdown", "html")
+@options.verbose
+def lint(
+    targets: tuple[str, ...], explain: bool, form: str, output: Path | None, **given: Any
+) -> int:
+    """Find faults without rules, each with its cure.
+
+    A TARGET is a source, a binary, a wheel, a listing, or a folder such as a Triton cache.
+    """
+    from sassprobe.cli.reporting import run_and_report
+    from sassprobe.gate.plan import Plan, no_directive, plan_check
+    from sassprobe.measure.gpu_steps import GpuMode
+
+    if explain:
+        return _explain(targets, output)
+
+    def plan() -> Plan:
+        selection = options.selection(targets, given)
+        planned = plan_check(selection, options.config(given), ["lint"], given["baseline"])
+        return replace(planned, follows=no_directive)
+
+    return run_and_report(plan, GpuMode.OFF, targets, form, output, given)
+
+
+def _explain(names: tuple[str, ...], output: Path | None) -> int:
+    from sassprobe.report.views import lint as view
+    from sassprobe.rules.lint_names import known_check
+
+    pages = [view.explanation(name) for name in map(known_check, names)] or [view.catalogue()]
+    emit([line for page in pages for line in page], output)
+    return 0

@@ -1,0 +1,75 @@
+"""Lanes of a warp that want different words of one bank of shared memory.
+
+They take turns, so the access is that many times slower. The layout that is named has been tried
+on every access of that array whose addresses are known.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from sassprobe.analysis import accesses
+from sassprobe.analysis.dataflow import Site
+from sassprobe.analysis.lanes.merging import Lost
+from sassprobe.analysis.lanes.solver import Lanes
+from sassprobe.analysis.lanes.values import Value
+from sassprobe.lint.findings import Finding, Unknown
+from sassprobe.lint.inspection import Inspection, at
+from sassprobe.lint.layouts import Pattern, conflict_free
+
+_ACCESSES = ("LDS", "STS", "LDSM", "STSM", "LDGSTS")
+
+
+def _ways(lanes: Lanes, site: Site) -> int | Lost:
+    """The fewest that the worst warp can have."""
+    cases = accesses.wavefronts(lanes, site)
+    if isinstance(cases, Lost):
+        return cases
+    figure = accesses.figure(cases, lambda warp: warp.ways if warp.needed > warp.ideal else 1)
+    return int(figure.low) if figure else 1
+
+
+def find(code: Inspection) -> Iterator[Finding | Unknown]:
+    # Accesses that differ only by whole words of offset have the same conflicts.
+    alike: dict[object, list[Site]] = {}
+    for site in code.sites(*_ACCESSES):
+        key = code[site].mnemonic, code.base(site, 0), code.offset(site, 0) % 4
+        alike.setdefault((key, site[0], code.body.flow.guard(*site)), []).append(site)
+    cures: dict[object, str] = {}
+    for sites in alike.values():
+        site = sites[0]
+        ways = _ways(code.body.lanes, site)
+        if isinstance(ways, Lost):
+            yield Unknown(f"the address of {at(site)} {ways}")
+        elif ways > 1 and any(_ways(lanes, site) == 1 for lanes in code.body.other_lanes):
+            yield Unknown(f"the conflicts of {at(site)} depend on the block's shape")
+        elif ways > 1:
+            name = code[site].mnemonic
+            if (name, ways) not in cures or code.function.unit.has_lines:
+                cures[name, ways] = _layout(code, site, [same[0] for same in alike.values()])
+            layout = cures[name, ways]
+            cure = "swizzle_columns" if layout.startswith("XOR") else "pad_rows"
+            advice = f"There is no conflict if you {layout}." if layout else ""
+            summary = f"{name} has a bank conflict of {ways} ways."
+            yield code.finding(sites, summary, cure, ways * len(sites), advice)
+
+
+def _layout(code: Inspection, worst: Site, sites: list[Site]) -> str:
+    lanes = code.body.lanes
+    patterns = {}
+    for site in sites:
+        address = lanes.address(site, code[site].addresses[0])
+        if isinstance(address, Value):
+            patterns[site] = Pattern(
+                accesses.shared_access(code[site]), address, lanes.running(site)
+            )
+    cases = patterns[worst].address.cases
+    low, high = cases.min(), cases.max()
+    others = [
+        pattern
+        for site, pattern in patterns.items()
+        if site != worst
+        and pattern.address.cases.min() <= high
+        and pattern.address.cases.max() >= low
+    ]
+    return conflict_free(patterns[worst], others, lanes.threads.count)

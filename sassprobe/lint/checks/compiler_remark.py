@@ -1,0 +1,18 @@
+"""ptxas's C75xx remarks, where sassprobe compiled the source.
+
+ptxas says in an info line that it has serialised wgmma or dropped setmaxnreg. That is no warning,
+so -Werror lets it through and a build's log buries it.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from sassprobe.lint.findings import Finding
+from sassprobe.lint.inspection import Inspection
+
+
+def find(code: Inspection) -> Iterator[Finding]:
+    for note in code.function.notes or ():
+        cure = "honoured_setmaxnreg" if "setmaxnreg" in note else "untouched_accumulators"
+        yield code.finding([], f"ptxas {note}", cure, 1)

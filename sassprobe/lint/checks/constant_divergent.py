@@ -1,0 +1,44 @@
+"""Lanes of a warp that index constant memory differently.
+
+The constant cache serves one address at a time, so the load is repeated for each one. A kernel's
+parameters are in constant memory too.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from sassprobe.analysis.lanes.merging import Lost
+from sassprobe.isa.occupancy import WARP
+from sassprobe.lint.findings import Finding, Unknown
+from sassprobe.lint.inspection import Inspection, at
+
+_PARAMETERS, _CONSTANTS = 0, 3  # banks; the others hold the compiler's own tables
+_FEWEST_ADDRESSES = 4
+
+
+def find(code: Inspection) -> Iterator[Finding | Unknown]:
+    operations = code.body.operations
+    for number in code.numbers.get("LDC", ()):
+        operand = operations[number].operands[1]
+        if not operand.terms or operand.bank not in (_PARAMETERS, _CONSTANTS):
+            continue
+        for site in code.body.flow.sites(number)[:1]:
+            lanes = code.body.lanes
+            address = lanes.address(site, operand)
+            if isinstance(address, Lost) and not (address.is_data and address.differs):
+                yield Unknown(f"the index of {at(site)} {address}")
+                continue
+            running = np.flatnonzero(lanes.threads.flags(lanes.running(site))[:WARP])
+            if isinstance(address, Lost):
+                turns, how = len(running), "by each lane's own data, which takes up to"
+            else:
+                cases = np.broadcast_to(address.cases, (len(address.cases), lanes.threads.count))
+                turns = min(len(set(case[running].tolist())) for case in cases)
+                how = "by the lane, which takes"
+            if turns >= _FEWEST_ADDRESSES:
+                what = "A parameter" if operand.bank == _PARAMETERS else "Constant memory"
+                summary = f"{what} is indexed {how} {turns} turns."
+                yield code.finding([site], summary, "table_in_global", turns)

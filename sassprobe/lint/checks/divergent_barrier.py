@@ -1,0 +1,60 @@
+"""A block-wide barrier that some running threads skip.
+
+The result is undefined: it can hang, or pair up with another barrier. Threads that have exited do
+not count, nor does a barrier with a thread count, or one that the other side of the branch has too.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from sassprobe.analysis.dataflow import Site
+from sassprobe.analysis.graph import reach
+from sassprobe.analysis.lanes.threads import Spread, Truth
+from sassprobe.lint.findings import Finding, Unknown
+from sassprobe.lint.inspection import Inspection, at
+
+
+def find(code: Inspection) -> Iterator[Finding | Unknown]:
+    if not code.has("BAR") or not code.function.is_kernel:
+        return
+    body = code.body
+    barriers = [s for s in code.sites("BAR") if "ARV" not in code[s].modifiers]
+    whole = [site for site in barriers if len(code[site].sources) == 1]
+    for site in (each for each in whole if each[0] in body.lanes.paths.usual):
+        splits = [
+            (body.lanes.taken(branch), (branch, body.graph.spans[branch][-1]))
+            for branch in body.divergence.branches_around(site[0])
+            if not _each_side_has_one(code, branch, barriers)
+        ]
+        if body.divergence.guard_splits(site) and not _has_opposite(code, site, barriers):
+            splits.append((body.lanes.truth(site, code[site].guard), site))
+        if not splits or not body.lanes.running(site):
+            continue
+        proven = [where for truth, where in splits if _is_proven(code, truth)]
+        if proven:
+            summary = f"Only some threads reach this barrier: they part at {at(proven[0])}."
+            yield code.finding([site], summary, "barrier_for_all")
+        else:
+            yield Unknown(f"it is not known whether all threads agree at {at(splits[0][1])}")
+
+
+def _is_proven(code: Inspection, truth: Truth) -> bool:
+    """Whether threads differ by their own index or their own data."""
+    if not truth.open:
+        return code.body.given_block is not None or code.body.block.y == 1
+    return truth.spread is Spread.LANE and not truth.is_guess
+
+
+def _each_side_has_one(code: Inspection, branch: int, barriers: list[Site]) -> bool:
+    successors = code.body.lanes.paths.successors
+    parting = code.body.divergence.partings[branch]
+    outside = set(range(len(successors))) - parting.apart | {branch}
+    nodes = {node for node, _ in barriers}
+    return all(reach([side], successors, outside) & nodes for side in successors[branch])
+
+
+def _has_opposite(code: Inspection, site: Site, barriers: list[Site]) -> bool:
+    guards = {code.body.flow.guard(*each) for each in barriers}
+    own = code.body.flow.guard(*site)
+    return any(guard and own and guard[0] == own[0] and guard != own for guard in guards)

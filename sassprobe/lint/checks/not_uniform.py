@@ -1,0 +1,55 @@
+"""A loop over lanes or a divergence test, added because ptxas could not prove a value uniform.
+
+Bulk copies take uniform registers, and shuffles need a converged warp. A divergence test is a
+finding only where the warp is shown never to have diverged.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from sassprobe.analysis.dataflow import Site
+from sassprobe.analysis.lanes.threads import Spread
+from sassprobe.analysis.roles import Role
+from sassprobe.lint.findings import Finding
+from sassprobe.lint.inspection import Inspection
+
+
+def find(code: Inspection) -> Iterator[Finding]:
+    if all({"ANY", "DIV"}.isdisjoint(each.modifiers) for each in code.operations("BRA")):
+        return
+    body = code.body
+    for site in code.sites("BRA"):
+        modifiers = code[site].modifiers
+        if "ANY" in modifiers:
+            summary = "ptxas loops over the lanes here, to give an instruction uniform operands."
+            yield code.finding([site], summary, "elect_one", 2)
+        elif "DIV" in modifiers and code.function.is_kernel and _is_in_inner_loop(code, site):
+            lanes = body.lanes
+            around = body.divergence.branches_around(site[0])
+            spreads = {lanes.threads.spread_of(lanes.taken(branch)) for branch in around}
+            if Spread.LANE not in spreads and _follows_warps_branch(code, site[0]):
+                summary = "ptxas tests for divergence here, though each warp's lanes all agree."
+                yield code.finding([site], summary, "uniform_warp_index")
+
+
+def _is_in_inner_loop(code: Inspection, site: Site) -> bool:
+    """Elsewhere the test costs next to nothing."""
+    loop = code.loop_of(site)
+    return bool(loop and all(code.body.loops.of(inner) is not Role.WORK for inner in loop.children))
+
+
+def _follows_warps_branch(code: Inspection, node: int) -> bool:
+    """Whether some branch on the way differs between warps, and none that stays open by lane."""
+    body, lanes = code.body, code.body.lanes
+    loop = body.forest.innermost[node]
+    deciding = {source for outer in loop.outwards() for source, _ in outer.exits}
+    while node := body.dominators.parent[node]:
+        partings = body.divergence.partings
+        if node in partings and partings[node].meeting is None:
+            deciding.add(node)
+    branches = deciding & body.divergence.partings.keys()
+    return (
+        max((lanes.threads.spread_of(lanes.taken(b)) for b in branches), default=None)
+        is Spread.WARP
+    )

@@ -1,0 +1,52 @@
+"""Moves that only shuffle the operands of tensor instructions in a loop.
+
+An MMA takes each operand in consecutive registers. If the fragments arrive in another order, they
+are copied on every trip, and each copy takes an issue slot.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from sassprobe.analysis.dataflow import Site
+from sassprobe.lint.findings import Finding
+from sassprobe.lint.inspection import Inspection
+from sassprobe.sass.operands import Kind, is_uniform
+
+_PRODUCTS = ("HMMA", "IMMA", "QMMA", "DMMA", "BMMA", "OMMA", "HGMMA", "IGMMA", "QGMMA")
+_FEWEST_COPIES = 3  # and at least one for each MMA
+
+
+def find(code: Inspection) -> Iterator[Finding]:
+    if not code.has(*_PRODUCTS):
+        return
+    products = code.sites(*_PRODUCTS)
+    for loop in dict.fromkeys(filter(None, map(code.loop_of, products))):
+        own = [site for site in products if code.loop_of(site) is loop]
+        sites = ((node, n) for node in sorted(loop.nodes) for n in code.body.graph.spans[node])
+        moves = [site for site in sites if _copies_a_register(code, site)]
+        enough = max(_FEWEST_COPIES, len(own))
+        copies = [s for s in moves if _only_feeds_products(code, s)] if len(moves) >= enough else []
+        if len(copies) >= enough:
+            summary = (
+                f"{len(copies)} moves on each trip only rearrange the operands of "
+                f"{len(own)} {code[own[0]].opcode}."
+            )
+            yield code.finding(copies, summary, "fragment_order", len(copies) / len(own))
+
+
+def _copies_a_register(code: Inspection, site: Site) -> bool:
+    if not code[site].mnemonic.is_move:
+        return False
+    source = code[site].sources[-1]
+    return (
+        source.kind is Kind.REGISTER
+        and source.register is not None
+        and not is_uniform(source.register)
+    )
+
+
+def _only_feeds_products(code: Inspection, move: Site) -> bool:
+    loop = code.loop_of(move)
+    users = [user for user in code.users(move) if loop and user[0] in loop.nodes]
+    return bool(users) and all(code[user].opcode in _PRODUCTS for user in users)

@@ -1,0 +1,102 @@
+"""FP32 values that are widened, computed on and narrowed again.
+
+A literal without its f does this. FP64 runs at half the rate on the largest GPUs and at a 64th on
+the others, and each conversion is slow too. FP64 is taken to be meant where a double is loaded,
+passed to a CUDA C++ kernel, summed over a loop or over many values, or used with no literal.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from sassprobe.analysis.dataflow import Site
+from sassprobe.errors import InputError
+from sassprobe.lint.findings import Finding, Unknown
+from sassprobe.lint.inspection import Inspection
+from sassprobe.sass.operands import Kind, is_predicate
+from sassprobe.sass.operation import Operation
+
+_ARITHMETIC = ("DADD", "DMUL", "DFMA")
+_LOADS = ("LDG", "LDS", "LD", "LDL", "SHFL", "ATOMG")
+_MOST_WIDENED = 8  # values in one result; more make a sum
+
+
+def _widens(operation: Operation) -> bool:
+    return operation.opcode == "F2F" and operation.modifiers[:2] == ("F64", "F32")
+
+
+def find(code: Inspection) -> Iterator[Finding | Unknown]:
+    if not any(map(_widens, code.operations("F2F"))):
+        return
+    for site in code.sites("F2F", "F2I"):
+        operation = code[site]
+        if _widens(operation):
+            users = code.users(site)
+            if users and all(_compares_with_literal(code, user) for user in users):
+                summary = "A float is widened only to be compared with a double literal."
+                yield code.finding([users[0], site], summary, "float_literal")
+        elif "F64" in operation.modifiers and not {"S64", "U64"} & set(operation.modifiers):
+            try:
+                yield from _narrowed(code, site)
+            except InputError as error:
+                yield Unknown(str(error))
+
+
+def _is_literal(code: Inspection, site: Site) -> bool:
+    operation = code[site]
+    if operation.opcode in _ARITHMETIC or operation.opcode == "DSETP":
+        numbers = (o for o in operation.sources if o.kind in (Kind.REAL, Kind.CONSTANT))
+        return any(not code.is_parameter(operand) for operand in numbers)
+    return operation.mnemonic.is_move and operation.sources[-1].kind in (Kind.INTEGER, Kind.REAL)
+
+
+def _compares_with_literal(code: Inspection, site: Site) -> bool:
+    if code[site].opcode != "DSETP" or not {"MIN", "MAX"}.isdisjoint(code[site].modifiers):
+        return False
+    return any(_is_literal(code, each) for each in (site, *code.makers(site)))
+
+
+def _narrowed(code: Inspection, sink: Site) -> Iterator[Finding]:
+    def followed(site: Site) -> list[int]:
+        operation = code[site]
+        if _widens(operation) or operation.opcode in (*_LOADS, "I2F"):
+            return []
+        return [register for register in operation.reads or () if not is_predicate(register)]
+
+    position, is_in_helper = code.body.forest.position, code.body.graph.is_in_helper
+    behind: dict[Site, None] = {}
+    for user, site in code.slice(sink, followed):
+        operation = code[site]
+        behind[site] = None
+        if is_in_helper(site[0]):
+            continue
+        is_carried = (position[site[0]], site[1]) >= (position[user[0]], user[1])
+        is_given = any(map(code.is_parameter, operation.operands)) and not _widens(operation)
+        if operation.opcode in _LOADS and not _is_table(code, site):
+            is_given = True
+            if not (code.is_triton and code.body.lanes.is_same_in_warp(site)):
+                return
+        if is_carried or (is_given and not code.is_triton):
+            return
+    widened = [site for site in behind if _widens(code[site])]
+    work = [
+        site for site in behind if code[site].opcode in _ARITHMETIC and not is_in_helper(site[0])
+    ]
+    has_literal = code.is_triton or any(_is_literal(code, site) for site in behind)
+    if work and has_literal and 0 < len(widened) <= _MOST_WIDENED:
+        summary = (
+            f"{len(widened)} float{'s are' if len(widened) > 1 else ' is'} widened for "
+            f"{len(work)} FP64 operation{'s' if len(work) > 1 else ''}, and the result is narrowed."
+        )
+        cure = "float_function" if len(work) > 8 else "float_literal"
+        yield code.finding([*sorted(work), sink], summary, cure)
+
+
+def _is_table(code: Inspection, load: Site) -> bool:
+    """Whether it reads the maths library's coefficients, or a helper's result."""
+    if code[load].opcode == "LDL":
+        return "64" not in code[load].modifiers
+    if "CONSTANT" not in code[load].modifiers:
+        return False
+    near = [site for made in code.body.flow.producers(load) for site in (made, *code.makers(made))]
+    return any(operand.bank == 4 for site in near for operand in code[site].operands)

@@ -1,0 +1,42 @@
+"""What a check says of one function."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from enum import IntEnum
+from typing import NamedTuple
+
+from sassprobe.sass.instruction import SourceLine
+
+
+class Heat(IntEnum):
+    STRAIGHT = 0
+    LOOP = 1
+    MAIN_LOOP = 2
+
+    @property
+    def words(self) -> str:
+        return ("", "in a loop", "in the main loop")[self]
+
+
+class Finding(NamedTuple):
+    summary: str
+    cure: str  # the name of a pair in probes/cures
+    addresses: tuple[int, ...] = ()  # the first is the one to point at
+    heat: Heat = Heat.STRAIGHT
+    weight: float = 1  # ranks the findings of one check
+    advice: str = ""  # what holds for this place alone
+    source: SourceLine | None = None  # looked up afterwards
+
+
+class Unknown(NamedTuple):
+    """A place that a check could not work out."""
+
+    reason: str
+
+
+class Review(NamedTuple):
+    findings: Sequence[Finding] = ()  # the worst first; without source lines, like ones are joined
+    total: int = 0  # before they were joined
+    unknown: int = 0
+    reason: str = ""  # for the first unknown place

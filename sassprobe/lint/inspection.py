@@ -1,0 +1,178 @@
+"""The questions that several checks ask of a function's analyses."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cached_property
+from itertools import chain
+
+from sassprobe.analysis.body import Body
+from sassprobe.analysis.dataflow import MERGE, Definition, Site, is_copy
+from sassprobe.analysis.loops import Loop
+from sassprobe.analysis.roles import Role
+from sassprobe.errors import InputError
+from sassprobe.lint.findings import Finding, Heat
+from sassprobe.sass.instruction import INSTRUCTION_BYTES, Instruction
+from sassprobe.sass.operands import Kind, Operand
+from sassprobe.sass.operation import Operation
+
+_LONGEST_SLICE = 600  # instructions
+Base = tuple[Definition, ...]  # the values that an address adds its offset to
+
+
+class Inspection:
+    def __init__(self, body: Body) -> None:
+        self.body, self.function, self.sm = body, body.function, body.function.arch.number
+        self._sites: dict[str, list[Site]] = {}
+
+    def __getitem__(self, site: Site) -> Operation:
+        return self.body.operations[site[1]]
+
+    @cached_property
+    def numbers(self) -> dict[str, list[int]]:
+        """Of each opcode's instructions."""
+        numbers = defaultdict(list)
+        for number, operation in enumerate(self.body.operations):
+            numbers[operation.opcode].append(number)
+        return dict(numbers)
+
+    def has(self, *opcodes: str) -> bool:
+        return not self.numbers.keys().isdisjoint(opcodes)
+
+    def operations(self, *opcodes: str) -> Iterator[Operation]:
+        """Wherever they lie. This is quick, since it needs no graph."""
+        numbers = chain.from_iterable(self.numbers.get(opcode, ()) for opcode in opcodes)
+        return map(self.body.operations.__getitem__, numbers)
+
+    def sites(self, *opcodes: str) -> list[Site]:
+        """Those that can run and that the author wrote, unlike a library's slow paths. In order."""
+        for opcode in opcodes:
+            if opcode not in self._sites:
+                found = (self._own_site(number) for number in self.numbers.get(opcode, ()))
+                self._sites[opcode] = [site for site in found if site]
+        return sorted((s for opcode in opcodes for s in self._sites[opcode]), key=lambda s: s[1])
+
+    def _own_site(self, number: int) -> Site | None:
+        if self.body.operations[number].never_runs:
+            return None
+        nodes = self.body.graph.nodes_at(number * INSTRUCTION_BYTES)
+        return next(((node, number) for node in nodes if not self.is_library(node)), None)
+
+    def is_library(self, node: int) -> bool:
+        graph = self.body.graph
+        return node in self._slow_paths or (
+            graph.is_in_subroutine(node) and graph.is_in_helper(node)
+        )
+
+    @cached_property
+    def _slow_paths(self) -> set[int]:
+        """Their loops, and what can be reached only through those."""
+        body = self.body
+        slow = (loop for loop in body.forest.loops if body.loops.of(loop) is Role.SLOW_PATH)
+        nodes = {loop.headers[0] for loop in slow if not body.graph.is_in_helper(loop.headers[0])}
+        for node in body.forest.order if nodes else ():
+            if body.dominators.parent[node] in nodes:
+                nodes.add(node)
+        return nodes
+
+    def calls(self) -> Iterator[tuple[Site, str]]:
+        """With each callee's name."""
+        for site in self.sites("CALL"):
+            call: Instruction | None = self.body.graph.jump(site[0])
+            yield from ((site, name) for name in (call.callees if call else ()))
+
+    def loop_of(self, site: Site) -> Loop | None:
+        """The innermost one that does work."""
+        inner = self.body.forest.innermost.get(site[0])
+        around = inner.outwards() if inner else ()
+        return next((loop for loop in around if self.body.loops.of(loop) is Role.WORK), None)
+
+    def heat(self, site: Site) -> Heat:
+        loop = self.loop_of(site)
+        if loop is None:
+            return Heat.STRAIGHT
+        main = self.body.loops.main
+        return Heat.MAIN_LOOP if main and site[0] in main.nodes else Heat.LOOP
+
+    def finding(
+        self, sites: Sequence[Site], summary: str, cure: str, weight: float = 0, advice: str = ""
+    ) -> Finding:
+        """Without a weight, it weighs as much as it has sites."""
+        hottest = sorted(sites, key=self.heat, reverse=True)
+        addresses = tuple(number * INSTRUCTION_BYTES for _, number in hottest)
+        heat = self.heat(hottest[0]) if sites else Heat.STRAIGHT
+        return Finding(summary, cure, addresses, heat, weight or len(sites), advice)
+
+    def origin(self, site: Site, operand: Operand, word: int = 0) -> Definition | None:
+        """The value that an operand holds, through plain moves."""
+        if operand.kind is not Kind.REGISTER or operand.register is None:
+            return None
+        flow = self.body.flow
+        definition = flow.before(*site, operand.register + word)
+        while definition[1] != MERGE:
+            move = flow.operation(definition[1])
+            if move.guard or not is_copy(move) or len(move.writes or ()) != 1:
+                break
+            source = move.sources[-1]
+            if source.kind is not Kind.REGISTER or source.register is None or source.sign:
+                break
+            definition = flow.before(definition[0], definition[1], source.register)
+        return definition
+
+    def maker(self, site: Site, operand: Operand, word: int = 0) -> Site | None:
+        """The last instruction to write an operand, through plain moves, unless paths merge."""
+        definition = self.origin(site, operand, word)
+        return None if definition is None or definition[1] == MERGE else definition[:2]
+
+    def makers(self, site: Site) -> list[Site]:
+        return [made for each in self[site].sources if (made := self.maker(site, each))]
+
+    def users(self, site: Site) -> list[Site]:
+        """Of its result, through moves."""
+        found = self.body.flow.through_moves(site, forwards=True)
+        return [user for user in found if not is_copy(self[user])]
+
+    def slice(
+        self, site: Site, registers: Callable[[Site], Iterable[int]]
+    ) -> Iterator[tuple[Site, Site]]:
+        """Each user and producer behind an instruction. `registers` says which to follow."""
+        seen, pending = {site}, [site]
+        while pending:
+            if len(seen) > _LONGEST_SLICE:
+                raise InputError("a value rests on too many instructions to follow")
+            user = pending.pop()
+            for producer in self.body.flow.producers(user, list(registers(user))):
+                yield user, producer
+                if producer not in seen:
+                    seen.add(producer)
+                    pending.append(producer)
+
+    def base(self, site: Site, position: int = -1) -> Base:
+        terms = self[site].addresses[position].terms
+        before = self.body.flow.before
+        return tuple(before(*site, term.register) for term in terms if term.register is not None)
+
+    def offset(self, site: Site, position: int = -1) -> int:
+        return int(self[site].addresses[position].value)
+
+    def is_parameter(self, operand: Operand) -> bool:
+        is_in_bank = operand.kind is Kind.CONSTANT and operand.bank == 0
+        return is_in_bank and operand.value >= self.function.arch.parameters_offset
+
+    @property
+    def is_triton(self) -> bool:
+        """Triton gives each kernel a required block, and a name that is not mangled."""
+        function = self.function
+        return bool(function.resources.required_block) and not function.symbol.startswith("_Z")
+
+
+def by_node(sites: Iterable[Site]) -> list[list[Site]]:
+    nodes = defaultdict(list)
+    for site in sites:
+        nodes[site[0]].append(site)
+    return list(nodes.values())
+
+
+def at(site: Site) -> str:
+    return f"{site[1] * INSTRUCTION_BYTES:#06x}"

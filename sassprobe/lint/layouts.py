@@ -1,0 +1,61 @@
+"""A padding or an XOR swizzle under which some shared accesses have no bank conflict."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from sassprobe.analysis.accesses import wavefronts_of
+from sassprobe.analysis.lanes.values import BITS, Cases, Value
+from sassprobe.isa.banks import BANK_BYTES, ROW_BYTES, SharedAccess
+
+
+class Pattern(NamedTuple):
+    access: SharedAccess
+    address: Value
+    running: int
+
+
+def _pitches(pattern: Pattern) -> list[int]:
+    """The likely lengths of a row: the commonest steps between lanes, and a row of banks."""
+    steps = np.abs(np.diff(pattern.address.cases[0, :32].view(np.int32)))
+    sizes, counts = np.unique(steps[steps > pattern.access.size], return_counts=True)
+    return list(dict.fromkeys([*sizes[np.argsort(-counts)][:2].tolist(), ROW_BYTES]))
+
+
+def _layouts(pitches: Sequence[int], unit: int) -> Iterator[tuple[str, Callable[[Cases], Cases]]]:
+    def padded(pitch: int, pad: int) -> Callable[[Cases], Cases]:
+        return lambda offset: offset + offset // np.uint32(pitch) * np.uint32(pad)
+
+    def swizzled(pitch: int, scale: int) -> Callable[[Cases], Cases]:
+        mask = np.uint32(ROW_BYTES - 1)
+        return lambda offset: offset ^ (offset // np.uint32(pitch) * np.uint32(scale) & mask)
+
+    units = [size for size in (unit, 2 * unit, 4 * unit, 8 * unit) if size < ROW_BYTES]
+    for pitch in pitches:
+        for pad in units if pitch % unit == 0 else ():
+            yield f"pad each row of {pitch} bytes to {pitch + pad}", padded(pitch, pad)
+    for pitch in pitches:
+        for scale in units if pitch % ROW_BYTES == 0 else ():
+            xor = f"offset / {pitch} % {ROW_BYTES // scale} * {scale}"
+            yield f"XOR each byte offset in the array with {xor}", swizzled(pitch, scale)
+
+
+def conflict_free(worst: Pattern, others: Sequence[Pattern], threads: int) -> str:
+    """In words, or nothing if none was found. `others` touch the same array."""
+    patterns = [worst, *others]
+    start = np.uint32(min(int(pattern.address.cases.min()) for pattern in patterns))
+    unit = max(BANK_BYTES, *(pattern.access.size for pattern in patterns))
+    start -= start % np.uint32(unit)
+
+    def is_free(pattern: Pattern, layout: Callable[[Cases], Cases]) -> bool:
+        moved = Value(layout(pattern.address.cases - start), BITS)
+        cases = wavefronts_of(pattern.access, moved, pattern.running, threads)
+        return all(warp.ways <= 1 for case in cases for warp in case)
+
+    for words, layout in _layouts(_pitches(worst), unit):
+        if all(is_free(pattern, layout) for pattern in patterns):
+            return words
+    return ""

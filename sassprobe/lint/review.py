@@ -1,0 +1,54 @@
+"""Running one check on one function."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from functools import cache
+from importlib import import_module
+from types import ModuleType
+
+from sassprobe.errors import InputError
+from sassprobe.lint.findings import Finding, Review, Unknown
+from sassprobe.lint.inspection import Inspection
+from sassprobe.rules.lint_names import CHECKS, Gravity
+
+CLEAN = Review()
+
+
+@cache
+def _module(name: str) -> ModuleType:
+    return import_module(f"sassprobe.lint.checks.{name.replace('-', '_')}")
+
+
+def reason_for(name: str) -> str:
+    """Its first line says what it finds."""
+    return (_module(name).__doc__ or "").strip()
+
+
+def review(name: str, code: Inspection) -> Review:
+    unit = code.function.unit
+    if unit.is_debug and (CHECKS[name] is not Gravity.WRONG or code.has("LD", "ST")):
+        return Review(unknown=1, reason="it was built with -G")
+    find: Callable[[Inspection], Iterable[Finding | Unknown]] = _module(name).find
+    seen: list[Finding | Unknown] = []
+    try:
+        seen.extend(find(code))
+    except InputError as error:
+        seen.append(Unknown(str(error)))
+    if not seen:
+        return CLEAN
+    unknown = [each for each in seen if isinstance(each, Unknown)]
+    findings = [each for each in seen if isinstance(each, Finding)]
+    findings.sort(key=lambda finding: (-finding.heat, -finding.weight))
+    shown = findings if unit.has_lines else _joined(findings)
+    return Review(shown, len(findings), len(unknown), unknown[0].reason if unknown else "")
+
+
+def _joined(findings: Iterable[Finding]) -> list[Finding]:
+    alike: dict[object, list[Finding]] = {}
+    for finding in findings:
+        alike.setdefault(finding.cure if finding.addresses else finding.summary, []).append(finding)
+    return [
+        same[0]._replace(addresses=tuple(dict.fromkeys(a for f in same for a in f.addresses)))
+        for same in alike.values()
+    ]

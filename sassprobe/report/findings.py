@@ -1,0 +1,72 @@
+"""Lint's findings, ranked, with one entry for a place however many instances and archs share it."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from sassprobe.catalogue.cures import Example, remedy
+from sassprobe.lint.findings import Finding
+from sassprobe.results import FAIL, PASS, Result
+from sassprobe.rules.lint_names import CHECKS, Gravity
+from sassprobe.sass.instruction import SourceLine
+from sassprobe.sass.names import family_name
+
+
+class Entry(NamedTuple):
+    finding: Finding  # the worst
+    results: list[Result]  # the worst first
+
+    @property
+    def check(self) -> str:
+        return self.results[0].check
+
+
+def rank_of(check: str, finding: Finding) -> tuple[int, int, float]:
+    """Wrong before slow, and main loops before cold code."""
+    return list(Gravity).index(CHECKS[check]), -finding.heat, -finding.weight
+
+
+def source_of(result: Result, finding: Finding) -> SourceLine | None:
+    return finding.source or (result.function.source if result.function else None)
+
+
+def cure_for(finding: Finding) -> Example:
+    return remedy(finding.cure, bool(finding.source and finding.source.file.endswith(".py")))
+
+
+def advice_for(finding: Finding) -> str:
+    return f"{finding.advice} {cure_for(finding).about}".strip()
+
+
+def entries(results: Iterable[Result]) -> list[Entry]:
+    """Hints among them, but not what is waived."""
+    pairs = [(r, f) for r in results if r.status in (FAIL, PASS) for f in r.findings]
+    found: dict[object, Entry] = {}
+    for result, finding in sorted(pairs, key=lambda pair: rank_of(pair[0].check, pair[1])):
+        assert result.function
+        place = finding.source or (result.target, family_name(result.function.symbol))
+        key = result.check, finding.cure, place
+        sharing = found.setdefault(key, Entry(finding, [])).results
+        if result not in sharing[-4:]:
+            sharing.append(result)
+    return list(found.values())
+
+
+def not_analysed(results: Sequence[Result]) -> str:
+    """One line, or nothing."""
+    places: Counter[str] = Counter()
+    functions = set()
+    for result in results:
+        review = result.details and result.details.review
+        if review and review.unknown:
+            places[result.check] += review.unknown
+            functions.add(result.function)
+    if not places:
+        return ""
+    counts = ", ".join(f"{check} {count:,}" for check, count in places.most_common())
+    return (
+        f"lint could not work out {places.total():,} place(s) in {len(functions):,} function(s): "
+        f"{counts}; --format json says why"
+    )

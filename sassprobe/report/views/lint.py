@@ -1,0 +1,102 @@
+"""Lint's findings and checks, for people."""
+
+from __future__ import annotations
+
+import textwrap
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+
+from sassprobe._files import display_path
+from sassprobe.catalogue.cures import Example, cures
+from sassprobe.lint.review import reason_for
+from sassprobe.report.common import Group, plural, printable, show_command, table
+from sassprobe.report.findings import Entry, cure_for, entries, source_of
+from sassprobe.results import Result
+from sassprobe.rules.lint_names import CHECKS
+from sassprobe.sass.instruction import SourceLine
+
+_MOST_ENTRIES = 24
+_WIDTH = 100
+
+
+def _wrapped(text: str, indent: str) -> list[str]:
+    return textwrap.wrap(printable(text), _WIDTH, initial_indent=indent, subsequent_indent=indent)
+
+
+def _example(lead: str, example: Example) -> Iterator[str]:
+    yield from _wrapped(f"{lead}{example.about}", "  ")
+    yield from (f"    {line}".rstrip() for line in example.code.splitlines())
+
+
+def findings(
+    results: Sequence[Result], lines: Mapping[SourceLine, str], verbose: bool
+) -> Iterator[str]:
+    ranked = entries(results)
+    shown = ranked if verbose else _most_telling(ranked)
+    handed_over: set[Example] = set()
+    for entry in shown:
+        yield from _entry(entry, lines, handed_over)
+    if len(shown) < len(ranked):
+        yield f"... and {plural(len(ranked) - len(shown), 'more finding')}; --verbose prints them."
+        totals = Counter(entry.check for entry in ranked)
+        rows = [(f"{totals[c]:,}", CHECKS[c].value, c) for c in CHECKS if totals[c]]
+        yield from (f"  {line}" for line in table(rows, right=[0]))
+        yield "To accept these and gate only new ones: sassprobe baseline TARGET --rule lint"
+        yield ""
+
+
+def _most_telling(ranked: Sequence[Entry]) -> list[Entry]:
+    """Each check's worst, then each one's second worst, so that no check drowns the others."""
+    turns: Counter[str] = Counter()
+    order = []
+    for position, entry in enumerate(ranked):
+        turns[entry.check] += 1
+        order.append((turns[entry.check], position))
+    return [ranked[position] for position in sorted(p for _, p in sorted(order)[:_MOST_ENTRIES])]
+
+
+def _entry(
+    entry: Entry, lines: Mapping[SourceLine, str], handed_over: set[Example]
+) -> Iterator[str]:
+    finding, worst = entry.finding, entry.results[0]
+    source = source_of(worst, finding)
+    where = f"{display_path(source.file)}:{source.line}" if source else worst.target
+    what = ", ".join(filter(None, (entry.check, finding.heat.words)))
+    yield printable(f"{CHECKS[entry.check].name} {where}  {Group(entry.results).title}  {what}")
+    yield from _wrapped(f"{finding.summary} {worst.message}", "  ")
+    if finding.source and lines.get(finding.source):
+        yield printable(f"  {finding.source.line:>5} |  {lines[finding.source][:200]}")
+    elif finding.addresses:
+        more = f" and {len(finding.addresses) - 1:,} more" if finding.addresses[1:] else ""
+        yield f"  at {finding.addresses[0]:#06x}{more}: {show_command(worst)}"
+    if worst.details and worst.details.assumed_block:
+        yield f"  for an assumed block of {worst.details.assumed_block}; --block gives the real one"
+    yield from _wrapped(finding.advice, "  ")
+    cure = cure_for(finding)
+    if cure in handed_over:
+        yield f"  instead: as above; `sassprobe lint --explain {entry.check}` shows it"
+    else:
+        handed_over.add(cure)
+        yield from _example("instead: ", cure)
+    yield ""
+
+
+def catalogue() -> Iterator[str]:
+    rows = [
+        (gravity.value, name, reason_for(name).split("\n")[0]) for name, gravity in CHECKS.items()
+    ]
+    yield from table(rows)
+    yield ""
+    yield "A hint fails only where a rule names it. For one check: sassprobe lint --explain NAME"
+
+
+def explanation(name: str) -> Iterator[str]:
+    yield f"{name} ({CHECKS[name].value})"
+    yield ""
+    yield from reason_for(name).splitlines()
+    for cure in (each for each in cures().values() if each.check == name):
+        yield ""
+        yield from _example("", cure.before)
+        yield from _example("instead: ", cure.after)
+        if cure.triton:
+            yield from _example("in Triton: ", cure.triton)
