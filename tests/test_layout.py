@@ -6,7 +6,7 @@ import pytest
 PACKAGE = Path(__file__).parents[1] / "sassprobe"
 LAYERS = [
     *["errors", "_toml", "_globs", "_limits", "_files"],
-    *["isa", "sass", "analysis", "rules", "results", "verdicts"],
+    *["isa", "sass", "analysis", "rules", "lint", "results", "verdicts"],
     *["toolkit", "binary", "probe", "loading", "gpu", "measure", "compare", "gate", "catalogue"],
     *["report", "api", "cli", "pytest_items", "pytest_plugin", "__init__", "__main__"],
 ]
@@ -33,7 +33,7 @@ def test_imports_go_one_way(layer):
     used = {name.split(".")[1] for name in names if name.startswith("sassprobe.")}
     assert used <= {*LAYERS[: LAYERS.index(layer) + 1], "__version__"}
     assert any(name.startswith("pycuda") for name in names) == (layer == "gpu")
-    if layer in ("isa", "sass", "analysis", "rules", "results", "verdicts"):
+    if layer in ("isa", "sass", "analysis", "rules", "lint", "results", "verdicts"):
         assert "_files" not in used
         assert not any(name.startswith(("os", "subprocess")) for name in names)
 

@@ -25,7 +25,16 @@ RULES = [
     "forbid IMAD.WIDE(*, *, 0x4)",
     "limit instructions <= 100",
     "limit spills <= 0",
+    "expect @move <= 0.5 per @fp32 in main loop",
+    "forbid @local in loop with @load",
+    "forbid STG after LDG until BAR",
+    "forbid LDG.!CONSTANT[lead < 8, not predicated]",
+    "forbid IMAD(..., UR*)[stall > 2]|FFMA[reused]",
+    "forbid @convert[fed by @load]|MUFU[feeds FMUL]",
+    "forbid STG[divergent]",
+    "limit chain <= 20",
 ]
+LANE_RULES = ["forbid LDS*[conflicts > 1]", "forbid STG[sectors > 4]"]
 
 
 def as_if_large(patch, sampled=True):
@@ -60,12 +69,16 @@ def test_rules_agree(check, fatbin, nvcc, copy, either_way):
     fast, exact = (check("all", *RULES, options=options).results() for options in ("", "--exact"))
     assert fast == exact
     assert {result["status"] for result in fast} == {"pass", "fail"}
+    assert (
+        check("all", *LANE_RULES).results()
+        == check("all", *LANE_RULES, options="--exact").results()
+    )
 
 
 def test_a_real_library_agrees(check, curand, monkeypatch):
     as_if_large(monkeypatch)
     fast, exact = (
-        check(curand, *RULES, options=f"--arch sm_90 {options}").results()
+        check(curand, *RULES, *LANE_RULES, options=f"--arch sm_90 {options}").results()
         for options in ("", "--exact")
     )
     assert len(fast) > 20 * len(RULES)

@@ -30,6 +30,15 @@ from sassprobe.rules.grammar import parse_rule
         ("forbid F2I on", "no arch is named"),
         ("forbid F2I on sm_90 on sm_80", "given twice"),
         ("", "is missing"),
+        ("forbid IMAD(.., 0x10)", "three dots"),
+        ("forbid LDG[stall > 15]", "checks nothing"),
+        ("forbid LDS[conflicts < 1]", "checks nothing"),
+        ("forbid STG[feeds FADD]", "has no result"),
+        ("forbid LDG[predicated, not predicated]", "checks nothing"),
+        ("forbid FADD[conflicts > 1]", "has no conflicts"),
+        ("forbid LDG[divergant]", "did you mean divergent"),
+        ("lint slow-convret", "did you mean slow-convert"),
+        ("lint division in loop", "the form is"),
     ],
 )
 def test_a_bad_rule_says_what_is_wrong(text, complaint):
