@@ -5,7 +5,8 @@ import sassprobe
 
 def test_the_public_names():
     assert [getattr(sassprobe, name).__name__ for name in sassprobe.__all__] == [
-        *["CheckFailed", "Function", "Instruction", "Module", "SassprobeError", "compile", "load"]
+        *["CheckFailed", "Function", "Instruction", "Loop", "Module", "SassprobeError"],
+        *["compile", "load"],
     ]
 
 

@@ -178,9 +178,9 @@ def test_a_listing_of_an_archive_shows_members_without_sass(check, nvcc, archive
 def test_a_callee_that_was_compiled_apart_is_not_forgotten(check, cubin, flag):
     path = cubin("callee.cu", "sm_90", flag)
     narrow = check(path, "forbid @fp64", options="--kernel caller")
-    assert "does not see inside square" in narrow.json["warnings"][0]
+    assert (failing(narrow), narrow.json["warnings"]) == (["caller"], [])
     whole = check(path, "forbid @fp64")
-    assert (failing(whole), whole.json["warnings"]) == (["square"], [])
+    assert (sorted(failing(whole)), whole.json["warnings"]) == (["caller", "square"], [])
 
 
 def test_shared_memory_is_counted_before_it_is_linked(check, cubin):

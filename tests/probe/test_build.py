@@ -89,12 +89,13 @@ def test_a_compile_error_is_shown_with_its_line(cli, write):
     assert (done.code, "a.cu(2): error" in done.out) == (2, True)
 
 
-def test_a_ban_says_when_it_cannot_see_into_a_callee(check, write):
+def test_a_ban_sees_into_a_callee(check, write):
     path = write(
         "a.cu", "// sass: forbid I2F.U64\n__device__ long f(long a, long b) { return a / b; }\n"
     )
-    (warning,) = check(path, options="--arch 90").json["warnings"]
-    assert "does not see inside __cuda_sm20_div_s64" in warning
+    done = check(path, options="--arch 90")
+    assert [result["rule"] for result in done.results(status="fail")] == ["forbid I2F.U64"]
+    assert (done.code, done.json["warnings"]) == (1, [])
 
 
 def test_archs_outside_the_arch_line_are_skipped_and_alone_are_an_error(check, write):

@@ -36,11 +36,29 @@ def project(write, check):
     return status
 
 
-def test_an_unchanged_source_is_not_compiled_again(project, monkeypatch):
-    commands, run = [], compiling.run
-    monkeypatch.setattr(compiling, "run", lambda *a, **k: commands.append(a) or run(*a, **k))
-    assert (project(), commands) == (0, [])
-    assert (project("-DCONVERT"), len(commands)) == (1, 1)
+@pytest.fixture
+def commands(monkeypatch):
+    """Those that nvcc is given from here on."""
+    given, run = [], compiling.run
+    monkeypatch.setattr(compiling, "run", lambda line, **k: given.append(line) or run(line, **k))
+    return given
+
+
+def compilations(commands):
+    return sum({"-E", "--dryrun"}.isdisjoint(command) for command in commands)
+
+
+def test_an_unchanged_source_is_not_compiled_again(project, commands):
+    assert (project(), compilations(commands)) == (0, 0)
+    assert (project("-DCONVERT"), compilations(commands)) == (1, 1)
+
+
+def test_flags_that_name_no_file_spare_the_preprocessor_too(check, write, commands):
+    write("a.cu", SOURCE)
+    write("outer.h", GOOD)
+    assert check("a.cu", options="-- -O3 -DNOTHING").code == 0
+    commands.clear()
+    assert (check("a.cu", options="-- -O3 -DNOTHING").code, commands) == (0, [])
 
 
 def test_a_nested_header_that_keeps_its_size_and_time(project, write, tmp_path):
@@ -59,7 +77,7 @@ def test_other_inputs(project, write, name, text):
     assert project() == 1
 
 
-def test_the_working_folder_matters_only_to_relative_flags(check, write, monkeypatch):
+def test_the_working_folder_matters_only_to_relative_flags(check, write, monkeypatch, commands):
     source = write("a.cu", SOURCE.replace('"outer.h"', "<inner.h>"))
     codes = []
     for name, text in (("good", GOOD), ("bad", BAD)):
@@ -69,8 +87,8 @@ def test_the_working_folder_matters_only_to_relative_flags(check, write, monkeyp
     absolute = f"-- -I{source.parent}/good"
     assert check(source, options=absolute).code == 0
     monkeypatch.chdir(source.parent)
-    monkeypatch.setattr(compiling, "run", None)
-    assert check(source, options=absolute).code == 0
+    commands.clear()
+    assert (check(source, options=absolute).code, compilations(commands)) == (0, 0)
 
 
 def test_flags_from_the_environment(project, monkeypatch):
