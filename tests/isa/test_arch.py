@@ -45,6 +45,14 @@ def test_which_gpus_run_an_arch():
     assert [sm for sm in (100, 103) if Arch(100, "a").runs_on(sm)] == [100]
 
 
+@pytest.mark.parametrize(
+    ("built", "gpus"),
+    [(80, [80, 86, 89]), (86, [86, 89]), (87, [87]), (100, [100, 103]), (101, [101])],
+)
+def test_tegra_shares_code_with_no_other_gpu(built, gpus):
+    assert [sm for sm in (80, 86, 87, 88, 89, 100, 101, 103) if Arch(built).runs_on(sm)] == gpus
+
+
 def test_versions():
     versions = [Version(12, 4), Version(12, 9), Version(13, 0), Version(13, 10)]
     held = {
