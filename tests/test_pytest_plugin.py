@@ -55,6 +55,16 @@ def test_gates_are_items_that_xdist_spreads(pytester, fatbin):
     result.stdout.fnmatch_lines(["FAILED pyproject.toml::gate2[[]sm_90]*"])
 
 
+@pytest.mark.parametrize("testpaths", [".", ". tests", "tests sassprobe.toml"])
+def test_gates_run_once_if_testpaths_take_them_in(pytester, fatbin, testpaths):
+    pytester.makeini(f"[pytest]\ntestpaths = {testpaths}")
+    pytester.makefile(
+        ".toml", sassprobe=f'[[gate]]\ntargets = ["{fatbin}"]\nrules = ["expect EXIT"]'
+    )
+    pytester.mkdir("tests")
+    pytester.runpytest_subprocess().assert_outcomes(passed=1)
+
+
 def test_the_fixture(pytester, data):
     pytester.makepyfile(
         f"""
