@@ -1,5 +1,6 @@
 """Mutations of files that we build. A reader refuses each, or still reads all of it.
 
+Some mutants are harmless, so a reader that refuses them all fails too.
 The seeds are fixed, and CI takes the first few. FUZZ_ROUNDS=5000 goes on for minutes.
 """
 
@@ -10,10 +11,12 @@ import re
 import subprocess
 import zipfile
 from contextlib import suppress
+from itertools import product
 from pathlib import Path
 
 import pytest
 
+from sassprobe.analysis.body import Body
 from sassprobe.binary.cubin import Cubin
 from sassprobe.compare.baseline_file import read_baseline
 from sassprobe.errors import SassprobeError
@@ -97,13 +100,16 @@ def zipped(paths):
 
 
 def mutants(original, damage, rounds):
+    """None equals the original, which would be read whatever a reader does with damage."""
     for seed in range(rounds):
-        yield seed, damage(original, random.Random(seed))
+        if (mutant := damage(original, random.Random(seed))) != original:
+            yield seed, mutant
 
 
-def test_rules(function):
-    code = function("LDG.E R0, [R2]; MUFU.EX2 R0, R0; @P0 BRA 0x0; BAR.SYNC 0x0; EXIT")
+def test_rules(body):
+    code = body("LDG.E R0, [R2]; MUFU.EX2 R0, R0; @P0 BRA 0x0; BAR.SYNC 0x0; EXIT")
     for original in RULES:
+        judged = 0
         for _, text in mutants(original, damaged_text, 10 * ROUNDS):
             try:
                 rule = parse_rule(text)
@@ -112,10 +118,13 @@ def test_rules(function):
             assert parse_rule(rule.canonical).canonical == rule.canonical, text
             with suppress(SassprobeError):
                 evaluate(rule, code)
+                judged += 1
+        assert judged, original
 
 
 @pytest.mark.parametrize("name", ["shapes.cu", "on_gpu.cu"])
 def test_directives(data, name):
+    accepted = 0
     for seed, text in mutants((data / name).read_text(), damaged_text, 3 * ROUNDS):
         try:
             source = parse_source(data / name, text)
@@ -124,36 +133,43 @@ def test_directives(data, name):
         lines = re.findall(r"^\s*// sass: (?:expect|forbid|equals|run|faster)\b", text, re.M)
         read = sum(len(probe.directives) for probe in source.probes)
         assert read >= len(lines) or 'R"(' in text or "\\\n" in text, seed
+        accepted += 1
+    assert accepted > ROUNDS // 4
 
 
 @pytest.mark.parametrize("command", ["nvdisasm -g", "cuobjdump -sass"])
 def test_listings(tool, cubin, command):
     def conversions(text):
-        functions = parse_listing(text, "listing")
-        for function, rule in ((f, rule) for f in functions for rule in rules):
+        bodies = [Body(function) for function in parse_listing(text, "listing")]
+        for body, rule in product(bodies, rules):
             with suppress(SassprobeError):
-                evaluate(rule, function)
-        return sum(evaluate(parse_rule("forbid F2I"), function).found for function in functions)
+                evaluate(rule, body)
+        return sum(evaluate(parse_rule("forbid F2I"), body).found for body in bodies)
 
     rules = [parse_rule(rule) for rule in RULES]
     original = tool(*command.split(), cubin("kernels.cu"))
+    accepted = 0
     for seed, text in mutants(original, damaged_text, ROUNDS):
         with suppress(SassprobeError):
             whole_lines = re.findall(r"^ +/\*[0-9a-f]{4}\*/ +F2I\.[\w., ]+;", text, re.M)
             assert conversions(text) >= len(whole_lines), seed
+            accepted += 1
+    assert accepted > ROUNDS // 10
 
 
 @pytest.mark.parametrize("read", [read_config, read_baseline])
 def test_what_projects_store(read, write, data):
     original = CONFIG if read is read_config else (data / "baseline-format-1.json").read_text()
     assert read(write("stored", original.encode()))
-    refusals = 0
+    accepted = refusals = 0
     for _, text in mutants(original, damaged_text, 5 * ROUNDS):
         try:
             read(write("stored", text.encode()))
+            accepted += 1
         except SassprobeError:
             refusals += 1
     assert refusals > ROUNDS
+    assert accepted
 
 
 @pytest.fixture(params=["cubin", "fatbin", "zstd", "lz4", "object", "library", "archive", "wheel"])
@@ -181,10 +197,13 @@ def test_instruction_words(cubin, cli, write):
     """A changed word may be another instruction, so only a crash is sure to be wrong."""
     commands = [["check", "--rule", RULES[2], "--rule", RULES[1]], ["show"], ["baseline"]]
     original = cubin("kernels.cu").read_bytes()
+    accepted = 0
     for seed, data in mutants(original, damaged_bytes, ROUNDS // 8):
         command, *options = commands[seed % len(commands)]
         done = cli(command, write("a.cubin", data), *options)
         assert done.code in (0, 1) or "a.cubin" in done.text, seed
+        accepted += done.code != 2
+    assert accepted
 
 
 def test_binaries(binary, check, write):
@@ -196,12 +215,9 @@ def test_binaries(binary, check, write):
 
     expected = functions(binary)
     assert expected
-    lost = [
-        s
-        for s, data in mutants(binary, damaged_bytes, ROUNDS)
-        if functions(data) not in (None, expected)
-    ]
-    assert lost == []
+    found = {seed: functions(data) for seed, data in mutants(binary, damaged_bytes, ROUNDS)}
+    assert [seed for seed, count in found.items() if count not in (None, expected)] == []
+    assert expected in found.values()
 
 
 class TestWhatFuzzingFound:
