@@ -83,6 +83,16 @@ def test_links_lead_somewhere(page):
             assert anchor in [re.sub(r"[^\w -]", "", t).lower().replace(" ", "-") for t in titles]
 
 
+def test_the_rules_in_the_table_of_tests_parse():
+    from sassprobe.rules.grammar import parse_rule
+
+    section = (ROOT / "docs" / "rules.md").read_text().split("\n## Tests\n")[1].split("\n## ")[0]
+    examples = re.findall(r"\| `([^`]+)` \|$", section, re.M)
+    assert examples
+    for example in examples:
+        parse_rule(example)
+
+
 def test_every_class_limit_and_kind_of_regression_is_documented():
     from sassprobe import _limits
     from sassprobe.compare.regressions import KINDS
