@@ -16,7 +16,7 @@ _REGISTER_STEP = 8
 def _limits(sm: int) -> dict[str, int]:
     table = read_table("occupancy")
     nearest = max((key for key in table if int(key) <= sm), key=int, default="50")
-    return {"schedulers": 4, **table[nearest]}
+    return {"schedulers": 4, "block_registers": _REGISTERS, **table[nearest]}
 
 
 def _rounded_up(value: int, step: int) -> int:
@@ -27,7 +27,7 @@ def resident_warps(sm: int, registers: int, max_threads: int | None = None, shar
     limits = _limits(sm)
     block_warps = _rounded_up(max_threads or USUAL_BLOCK, WARP) // WARP
     warp_registers = WARP * _rounded_up(max(registers, 1), _REGISTER_STEP)
-    if warp_registers * _rounded_up(block_warps, 4) > _REGISTERS:
+    if warp_registers * _rounded_up(block_warps, 4) > limits["block_registers"]:
         return 0
     schedulers = limits["schedulers"]
     warps = min(limits["warps"], _REGISTERS // schedulers // warp_registers * schedulers)

@@ -197,7 +197,7 @@ class KernelFilter:
         if len(self._by_clue) <= _FEW_CLUES:
             return [clue for clue in self._by_clue if clue in text]
         pieces = {text[at : at + n] for n in self._clue_lengths for at in range(len(text))}
-        return sorted(pieces.intersection(self._by_clue))
+        return sorted(piece for piece in pieces if piece in self._by_clue)
 
     def _matches(self, glob: str, symbol: str) -> bool:
         mangled, demangled = _regexes(glob, self._flags)

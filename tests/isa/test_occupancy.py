@@ -20,7 +20,6 @@ SMS = [int(sm) for sm in read_table("occupancy")]
 REGISTERS = [1, 33, 255, *range(8, 256, 8)]
 THREADS = [1, 32, 33, 64, 96, 128, 160, 192, 256, 288, 384, 512, 640, 768, 1024]
 SHARED = [0, 1, 2049, 3100, 7000, 9999, 20000, 32769, 49152]
-HALF_THE_REGISTERS = pytest.mark.xfail(strict=True, reason="a block may have only 32K registers")
 
 REQUIRED_BLOCK = """\
 .version 8.0
@@ -65,9 +64,7 @@ def test_every_arch_has_a_row(traits):
     assert set(SMS) == known | {101}
 
 
-@pytest.mark.parametrize(
-    "sm", [pytest.param(sm, marks=HALF_THE_REGISTERS) if sm in (53, 62) else sm for sm in SMS]
-)
+@pytest.mark.parametrize("sm", SMS)
 def test_it_equals_the_calculator(calculator, sm):
     launches = list(product([sm], REGISTERS, THREADS, SHARED))
     lines = "\n".join(" ".join(map(str, launch)) for launch in launches)
