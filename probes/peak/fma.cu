@@ -37,7 +37,7 @@ __device__ void chains(const T* start, T a, const T* addend, T* out, Stamp* stam
 
 // The factor is uniform here. With three register operands DFMA loses a cycle whenever the
 // scheduler changes warps, and an H100 stops at 92%.
-// sass: expect DFMA == 1024 in loop
+// sass: expect DFMA == 1024 in main loop
 // sass: forbid LD*|ST* in loop
 // sass: forbid @local
 // sass: run peak.py:fma_fp64
@@ -47,7 +47,8 @@ __global__ void __launch_bounds__(THREADS)
   chains(start, factor, addend, out, stamps, trips);
 }
 
-// sass: expect FFMA == 1024 in loop
+// sass: expect FFMA == 1024 in main loop
+// sass: limit instructions <= 1.01 per FFMA in main loop
 // sass: forbid LD*|ST* in loop
 // sass: forbid @local
 // sass: run peak.py:fma_fp32
@@ -57,7 +58,8 @@ __global__ void __launch_bounds__(THREADS)
   chains(start, factor[threadIdx.x], addend, out, stamps, trips);
 }
 
-// sass: expect HFMA2 == 1024 in loop
+// sass: expect HFMA2 == 1024 in main loop
+// sass: limit instructions <= 1.01 per HFMA2 in main loop
 // sass: forbid LD*|ST* in loop
 // sass: forbid @local
 // sass: run peak.py:fma_fp16

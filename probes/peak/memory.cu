@@ -6,8 +6,8 @@
 constexpr int THREADS = 256, LOADS = 8;
 
 // Each warp sums what it read, so that no load can be dropped and the host can check them all.
-// sass: expect LDG.128 == 8 in loop
-// sass: every LDG is LDG.128
+// sass: expect LDG.128 == 8 in main loop
+// sass: every LDG is LDG.128[sectors == 16]
 // sass: forbid ST* in loop
 // sass: forbid @local
 // sass: run peak.py:memory_read

@@ -65,9 +65,9 @@ __device__ void tiles(const void* left, const void* right, void* out, Stamp* sta
 
 // Other archs accept DMMA too, but NVIDIA lists no FP64 tensor rate for them.
 #if __CUDA_ARCH__ == 800 || __CUDA_ARCH__ == 900 || __CUDA_ARCH__ == 1000
-// sass: expect DMMA.884 == 64 in loop on sm_80
-// sass: expect DMMA.16x8x8 == 64 in loop on sm_90
-// sass: expect DMMA.8x8x4 == 64 in loop on sm_100
+// sass: expect DMMA.884 == 64 in main loop on sm_80
+// sass: expect DMMA.16x8x8 == 64 in main loop on sm_90
+// sass: expect DMMA.8x8x4 == 64 in main loop on sm_100
 // sass: forbid LD*|ST* in loop on sm_80, sm_90, sm_100
 // sass: forbid @local on sm_80, sm_90, sm_100
 // sass: run peak.py:mma_fp64 on sm_80, sm_90, sm_100
@@ -81,7 +81,7 @@ __global__ void mma_fp64(const void* left, const void* right, void* out, Stamp* 
 #endif
 
 #if __CUDA_ARCH__ >= 800
-// sass: expect HMMA.1688.F32.TF32 == 64 in loop on sm_80+
+// sass: expect HMMA.1688.F32.TF32 == 64 in main loop on sm_80+
 // sass: forbid LD*|ST* in loop on sm_80+
 // sass: forbid @local on sm_80+
 // sass: run peak.py:mma_tf32 on sm_80+
@@ -90,8 +90,8 @@ __global__ void mma_tf32(const void* left, const void* right, void* out, Stamp* 
 }
 #endif
 
-// sass: expect HMMA.1688.F32 == 64 in loop on sm_75
-// sass: expect HMMA.16816.F32 == 64 in loop on sm_80+
+// sass: expect HMMA.1688.F32 == 64 in main loop on sm_75
+// sass: expect HMMA.16816.F32.!BF16 == 64 in main loop on sm_80+
 // sass: forbid LD*|ST* in loop
 // sass: forbid @local
 // sass: run peak.py:mma_fp16
@@ -104,7 +104,7 @@ __global__ void mma_fp16(const void* left, const void* right, void* out, Stamp* 
 }
 
 #if __CUDA_ARCH__ >= 800
-// sass: expect HMMA.16816.F32.BF16 == 64 in loop on sm_80+
+// sass: expect HMMA.16816.F32.BF16 == 64 in main loop on sm_80+
 // sass: forbid LD*|ST* in loop on sm_80+
 // sass: forbid @local on sm_80+
 // sass: run peak.py:mma_bf16 on sm_80+
@@ -115,7 +115,7 @@ __global__ void mma_bf16(const void* left, const void* right, void* out, Stamp* 
 
 // On sm_90 and sm_100 this PTX becomes conversions and FP16 HMMA, which is no FP8 rate.
 #if __CUDA_ARCH__ == 890 || __CUDA_ARCH__ >= 1200
-// sass: expect QMMA.16832.F32.E4M3.E4M3 == 64 in loop on sm_89, sm_120+
+// sass: expect QMMA.16832.F32.E4M3.E4M3 == 64 in main loop on sm_89, sm_120+
 // sass: forbid LD*|ST* in loop on sm_89, sm_120+
 // sass: forbid @local on sm_89, sm_120+
 // sass: run peak.py:mma_fp8 on sm_89, sm_120+
@@ -124,8 +124,8 @@ __global__ void mma_fp8(const void* left, const void* right, void* out, Stamp* s
 }
 #endif
 
-// sass: expect IMMA.8816.S8.S8 == 64 in loop on sm_75
-// sass: expect IMMA.16832.S8.S8 == 64 in loop on sm_80+
+// sass: expect IMMA.8816.S8.S8 == 64 in main loop on sm_75
+// sass: expect IMMA.16832.S8.S8 == 64 in main loop on sm_80+
 // sass: forbid LD*|ST* in loop
 // sass: forbid @local
 // sass: run peak.py:mma_int8

@@ -82,8 +82,9 @@ __device__ void product(const uint4* left, const uint4* right, unsigned* out, St
           })
 
 // When ptxas serialises wgmma it still succeeds, and waits after each. So the waits are counted.
-// sass: expect HGMMA.64x256x8.F32.TF32 == 4 in loop
-// sass: expect WARPGROUP.DEPBAR == 1 in loop
+// sass: expect HGMMA.64x256x8.F32.TF32 == 4 in main loop
+// sass: expect WARPGROUP.DEPBAR == 1 in main loop
+// sass: forbid WARPGROUP.DEPBAR(gsb0, 0) in main loop
 // sass: forbid LD*|ST* in loop
 // sass: forbid @local
 // sass: run peak.py:wgmma_tf32
@@ -92,8 +93,9 @@ __global__ void __launch_bounds__(THREADS)
   PRODUCT("m64n256k8.f32.tf32.tf32", ", 1, 1");
 }
 
-// sass: expect HGMMA.64x256x16.F32 == 4 in loop
-// sass: expect WARPGROUP.DEPBAR == 1 in loop
+// sass: expect HGMMA.64x256x16.F32.!BF16 == 4 in main loop
+// sass: expect WARPGROUP.DEPBAR == 1 in main loop
+// sass: forbid WARPGROUP.DEPBAR(gsb0, 0) in main loop
 // sass: forbid LD*|ST* in loop
 // sass: forbid @local
 // sass: run peak.py:wgmma_fp16
@@ -102,8 +104,9 @@ __global__ void __launch_bounds__(THREADS)
   PRODUCT("m64n256k16.f32.f16.f16", ", 1, 1, 0, 0");
 }
 
-// sass: expect HGMMA.64x256x16.F32.BF16 == 4 in loop
-// sass: expect WARPGROUP.DEPBAR == 1 in loop
+// sass: expect HGMMA.64x256x16.F32.BF16 == 4 in main loop
+// sass: expect WARPGROUP.DEPBAR == 1 in main loop
+// sass: forbid WARPGROUP.DEPBAR(gsb0, 0) in main loop
 // sass: forbid LD*|ST* in loop
 // sass: forbid @local
 // sass: run peak.py:wgmma_bf16
@@ -112,8 +115,9 @@ __global__ void __launch_bounds__(THREADS)
   PRODUCT("m64n256k16.f32.bf16.bf16", ", 1, 1, 0, 0");
 }
 
-// sass: expect QGMMA.64x256x32.F32.E4M3.E4M3 == 4 in loop
-// sass: expect WARPGROUP.DEPBAR == 1 in loop
+// sass: expect QGMMA.64x256x32.F32.E4M3.E4M3 == 4 in main loop
+// sass: expect WARPGROUP.DEPBAR == 1 in main loop
+// sass: forbid WARPGROUP.DEPBAR(gsb0, 0) in main loop
 // sass: forbid LD*|ST* in loop
 // sass: forbid @local
 // sass: run peak.py:wgmma_fp8
@@ -122,8 +126,9 @@ __global__ void __launch_bounds__(THREADS)
   PRODUCT("m64n256k32.f32.e4m3.e4m3", ", 1, 1");
 }
 
-// sass: expect IGMMA.64x256x32.S8.S8 == 4 in loop
-// sass: expect WARPGROUP.DEPBAR == 1 in loop
+// sass: expect IGMMA.64x256x32.S8.S8 == 4 in main loop
+// sass: expect WARPGROUP.DEPBAR == 1 in main loop
+// sass: forbid WARPGROUP.DEPBAR(gsb0, 0) in main loop
 // sass: forbid LD*|ST* in loop
 // sass: forbid @local
 // sass: run peak.py:wgmma_int8

@@ -111,14 +111,18 @@ __device__ __forceinline__ void load_activations(float4 (&mine)[kQuads], const f
 // y = W x. A lane owns one column of blocks, so its 32 activations stay in registers while its warp
 // walks down the rows. Matrices wider than 32 blocks take several such passes.
 //
-// 16-byte loads: three for each row in flight, two for activations. Only load_narrow is narrow.
-// sass: expect LDG.128 >= 8 in loop
+// 16-byte loads: three for each row in flight. Only load_narrow is narrow, outside the main loop.
+// sass: expect LDG.128 == 6 in main loop
+// sass: forbid LDG.U16 in main loop
 // sass: expect LDG.U16 <= 17
 // sass: forbid LDG.U8|LDG.S8
 // Weights become floats by byte permutes, and each costs one multiply-add.
 // sass: forbid I2F|I2FP in loop
-// sass: expect PRMT >= 64 in loop
-// sass: expect FFMA >= 64 in loop
+// sass: expect PRMT >= 64 in main loop
+// sass: expect FFMA[fed by FADD] >= 64 in main loop
+// The activations stay in registers, and their padded tile is written without bank conflicts.
+// sass: forbid @shared in main loop
+// sass: every STS is STS.128[conflicts == 1]
 // Six thread blocks to an SM, and nothing pushed out of registers to get there.
 // sass: limit registers <= 80
 // sass: limit spills <= 0
@@ -173,7 +177,7 @@ matvec_q8_0(const BlockQ8_0* __restrict__ weights, const float4* __restrict__ x,
 // The rival: y = W x in FP32, a warp to a row. Its rules keep it from decaying into an easy win.
 //
 // sass: every LDG is LDG.128
-// sass: expect FFMA in loop
+// sass: expect FFMA[fed by LDG] == 2 per LDG in main loop
 // sass: forbid @local
 // sass: limit registers <= 64
 // sass: run q8_0.py:close_to_float64
@@ -200,7 +204,7 @@ matvec_f32(const float4* __restrict__ weights, const float4* __restrict__ x,
 // The ceiling: reads `size` bytes and does next to nothing with them. Each warp writes a checksum,
 // which keeps the loads alive; all of them together XOR to the XOR of the data's 32-bit words.
 //
-// sass: expect LDG.128 == 4 in loop
+// sass: expect LDG.128[sectors == 16] == 4 in main loop
 // sass: every LDG is LDG.128 in loop
 // sass: forbid STG in loop
 // sass: forbid @local
@@ -243,7 +247,7 @@ __device__ __forceinline__ uint16_t round_pair(float low, float high) {
 //
 // From sm_86 on, ptxas fuses two conversions and their pack into one F2IP. Small edits undo that
 // with no change in the results, so only these rules would notice.
-// sass: expect F2IP.S8.F32.TRUNC == 2 on sm_86+
+// sass: expect F2IP.S8.F32.TRUNC[fed by FADD.RZ] == 2 on sm_86+
 // sass: forbid F2I on sm_86+
 // sass: expect F2I == 4 on sm_75, sm_80
 // sass: every LDG is LDG.128
