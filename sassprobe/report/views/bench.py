@@ -56,9 +56,9 @@ def render(bench: Bench) -> Iterator[str]:
     for each in bench.measurements:
         entry, name = measurement_object(each), printable(shorten(each.subject.function.name, 40))
         work = each.subject.work().most_common()
-        sass = " ".join(
-            opcode if n == 1 else f"{n}x{opcode}" for opcode, n in work[:3]
-        ) + " ..." * (len(work) > 3)
+        sass = " ".join(opcode if n == 1 else f"{n}x{opcode}" for opcode, n in work[:3])
+        if len(work) > 3:
+            sass += " ..."
         forms = {
             "latency_cycles": ".1f",
             "calls_per_clock_per_sm": ".1f",
