@@ -6,10 +6,10 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
 
 from sassprobe.binary.containers import Image
 from sassprobe.binary.scan import Demand, scan
+from sassprobe.catalogue.assembling import Refusal, assemble, complaint, specific_form
 from sassprobe.catalogue.snippet import BODY_LINE, Snippet, work_out
 from sassprobe.errors import InputError
 from sassprobe.isa.arch import Arch, ArchSet
@@ -19,14 +19,10 @@ from sassprobe.loading.survey import as_it_is, survey
 from sassprobe.probe.harness import CONVENTION, INTERCHANGEABLE, STACK_POINTER, converged
 from sassprobe.sass.function import Code
 from sassprobe.sass.instruction import Instruction
-from sassprobe.toolkit.compile import compile_source
 from sassprobe.toolkit.discover import Toolkit
-from sassprobe.toolkit.nvcc import CompileError
+from sassprobe.toolkit.nvcc import Compiled
 from sassprobe.toolkit.process import in_parallel, scratch
 
-_PATH = Path("/snippet.ptx")
-_ERROR = re.compile(r"(?:error|fatal)\s*: (?!Ptx assembly aborted)(.*)")
-_ABOUT_ARCH = re.compile(r"\.target|\bsm_\d+")
 _PASSING, _ESCORT = group("passing"), group("escort") | CONVENTION
 _LONGEST_NATIVE = 4  # instructions for each line of PTX
 
@@ -38,6 +34,12 @@ class Outcome:
     unsupported: str = ""
     subroutines: dict[str, int] = field(default_factory=dict)  # each with its length
     is_emulated: bool = False
+    remarks: Sequence[str] = ()
+    error: str = ""  # ptxas failed, and did not say that the arch lacks anything
+
+    @property
+    def is_assembled(self) -> bool:
+        return not (self.unsupported or self.error)
 
 
 @dataclass
@@ -47,16 +49,13 @@ class Explanation:
 
     @property
     def supported(self) -> list[Arch]:
-        return sorted(arch for each in self.outcomes if not each.unsupported for arch in each.archs)
+        return sorted(arch for each in self.outcomes if each.is_assembled for arch in each.archs)
 
-
-def _assemble(snippet: Snippet, arch: Arch, toolkit: Toolkit) -> bytes | list[str]:
-    """The cubin, or ptxas's errors."""
-    text = snippet.as_ptx(toolkit.compiler.ptx_version, str(arch))
-    try:
-        return compile_source(toolkit, _PATH, arch, ["-rdc=true"], text).cubin
-    except CompileError as error:
-        return [" ".join(e.split()) for e in _ERROR.findall(error.diagnostics)] or [str(error)]
+    @property
+    def exit_code(self) -> int:
+        if any(outcome.error for outcome in self.outcomes):
+            return 2
+        return 0 if self.supported else 1
 
 
 def explain(text: str, requested: ArchSet | None, toolkit: Toolkit) -> Explanation:
@@ -65,31 +64,25 @@ def explain(text: str, requested: ArchSet | None, toolkit: Toolkit) -> Explanati
     if not archs:
         raise InputError(f"nvcc {toolkit.compiler.nvcc} knows no arch in {requested}")
 
-    def complaint(snippet: Snippet) -> str | None:
-        errors = _assemble(snippet, max(a for a in known if a.is_main), toolkit)
-        return (
-            next((e for e in errors if not _ABOUT_ARCH.search(e)), None)
-            if isinstance(errors, list)
-            else None
-        )
-
-    snippet = work_out(text, complaint)
-    built = dict(
-        zip(
-            archs,
-            in_parallel(lambda a: _assemble(snippet, a, toolkit), archs, toolkit.jobs),
-            strict=True,
-        )
-    )
-    for arch in (a for a in archs if a.number >= 90 and isinstance(built[a], list)):
-        if isinstance(cubin := _assemble(snippet, Arch(arch.number, "a"), toolkit), bytes):
+    snippet = work_out(text, lambda candidate: complaint(candidate, toolkit))
+    answers = in_parallel(lambda arch: assemble(snippet, arch, toolkit), archs, toolkit.jobs)
+    built = dict(zip(archs, answers, strict=True))
+    for arch, answer in list(built.items()):
+        specific = specific_form(arch)
+        if not (specific and isinstance(answer, Refusal) and answer.lacks):
+            continue
+        if isinstance(compiled := assemble(snippet, specific, toolkit), Compiled):
             if requested:
-                built[arch] = [f"it needs sm_{arch.number}a"]
+                built[arch] = Refusal(lacks=f"it needs {specific}")
             else:
-                built[Arch(arch.number, "a")] = cubin
-    outcomes = {a: Outcome([a], unsupported=e[0]) for a, e in built.items() if isinstance(e, list)}
-    images = [Image.of_cubin(cubin) for cubin in built.values() if isinstance(cubin, bytes)]
-    waves = scan(images, toolkit, Demand(), exact=True)
+                built[specific] = compiled
+    outcomes = {
+        a: _refused(a, answer) for a, answer in built.items() if isinstance(answer, Refusal)
+    }
+    images = {
+        Image.of_cubin(each.cubin): each for each in built.values() if isinstance(each, Compiled)
+    }
+    waves = scan(list(images), toolkit, Demand(), exact=True)
     for image, functions, error in (scanned for wave in waves for scanned in wave):
         if error:
             raise error
@@ -97,10 +90,18 @@ def explain(text: str, requested: ArchSet | None, toolkit: Toolkit) -> Explanati
         helpers = {f.symbol: f.code.size() for f in functions if f is not own}
         work = _without_setup(converged(own.code), snippet)
         called = {c: helpers[c] for i in work for c in i.callees if c in helpers}
-        outcomes[image.arch] = Outcome([image.arch], work, subroutines=called)
+        # Its remarks are mostly about our wrapper, but they do say why an instruction is gone.
+        remarks = [] if work else [text for _, text in images[image].notes]
+        outcomes[image.arch] = Outcome([image.arch], work, subroutines=called, remarks=remarks)
     return Explanation(
         snippet, _grouped([outcomes[arch] for arch in sorted(outcomes)], len(snippet.lines))
     )
+
+
+def _refused(arch: Arch, refusal: Refusal) -> Outcome:
+    if refusal.lacks:
+        return Outcome([arch], unsupported=refusal.lacks)
+    return Outcome([arch], error=refusal.fault)
 
 
 def _without_setup(listing: Sequence[Instruction], snippet: Snippet) -> list[Instruction]:
@@ -128,14 +129,15 @@ def _grouped(outcomes: Sequence[Outcome], lines: int) -> list[Outcome]:
     def length(outcome: Outcome) -> int:
         return sum(i.opcode not in _ESCORT and i.opcode[0] != "U" for i in outcome.instructions)
 
-    shortest = min((length(each) for each in outcomes if not each.unsupported), default=0)
+    shortest = min((length(each) for each in outcomes if each.is_assembled), default=0)
     groups: dict[object, Outcome] = {}
     for each in outcomes:
         # Long in itself, or beside an arch that has a native instruction.
         is_long = length(each) > _LONGEST_NATIVE * lines or length(each) >= 3 * shortest > 0
         each.is_emulated = is_long or bool(each.subroutines)
         each.unsupported = re.sub(r"\.target 'sm_\w+'", "these archs", each.unsupported)
-        key = each.unsupported, tuple(sorted(str(i.mnemonic) for i in each.instructions))
+        mnemonics = tuple(sorted(str(i.mnemonic) for i in each.instructions))
+        key = each.unsupported, each.error, mnemonics
         if key in groups:
             groups[key].archs += each.archs
         else:
@@ -146,6 +148,9 @@ def _grouped(outcomes: Sequence[Outcome], lines: int) -> list[Outcome]:
 def as_probe(explanation: Explanation, toolkit: Toolkit) -> str:
     """A probe whose rules are drafted from its own compilation, so that they hold as written."""
     snippet, archs = explanation.snippet, explanation.supported
+    for outcome in explanation.outcomes:
+        if outcome.error:
+            raise InputError(f"on {' '.join(map(str, outcome.archs))}: {outcome.error}")
     if not archs:
         raise InputError("no arch supports this PTX, so there is no probe to write")
     name = "probe_" + re.sub(r"\W+", "_", snippet.lines[-1][1])

@@ -11,7 +11,8 @@ from pathlib import Path
 from typing import Any
 
 from sassprobe import _toml
-from sassprobe.errors import InputError
+from sassprobe.errors import InputError, did_you_mean
+from sassprobe.isa.opcodes import known_opcodes
 from sassprobe.rules.pattern import split_outside_brackets
 
 _TYPE = re.compile(r"(?:[bsuf]|bf|tf)(\d+)(?:x(\d))?|u?e(\d)m(\d)(?:x(\d))?|pred")
@@ -79,6 +80,26 @@ class Register:
             else f"cvt.u32.u8 {outer}, {inner};"
         )
 
+    def load(self, name: str, parameter: str) -> list[str]:
+        if self.bits == 128:  # ptxas crashes on a .b128 parameter, so it travels in halves
+            return [
+                f"ld.param.v2.b64 {{low, high}}, [{parameter}];",
+                f"mov.b128 {name}, {{low, high}};",
+            ]
+        if self.bits == self.passed_bits:
+            return [f"ld.param.b{self.bits} {name}, [{parameter}];"]
+        return [f"ld.param.b32 wide, [{parameter}];", self.to_inside(name, "wide")]
+
+    def store(self, name: str, parameter: str) -> list[str]:
+        if self.bits == 128:
+            return [
+                f"mov.b128 {{low, high}}, {name};",
+                f"st.param.v2.b64 [{parameter}], {{low, high}};",
+            ]
+        if self.bits == self.passed_bits:
+            return [f"st.param.b{self.bits} [{parameter}], {name};"]
+        return [self.to_outside(name, "wide"), f"st.param.b32 [{parameter}], wide;"]
+
 
 @dataclass
 class Snippet:
@@ -105,23 +126,17 @@ class Snippet:
     def as_ptx(self, version: str, target: str) -> str:
         """A function whose arguments and results are the snippet's inputs and outputs."""
         names = {name: f"v{number}" for number, name in enumerate(self.registers)}
-        declarations, before, after, parameters, size = [], [], [], [], 0
+        declarations = [".reg .b32 wide;", ".reg .b64 low, high;"]
+        before, after, parameters, size = [], [], [], 0
         for name, register in self.registers.items():
-            inner, bits = names[name], register.passed_bits
-            outer = inner if bits == register.bits else f"{inner}_wide"
+            inner, width = names[name], max(4, register.passed_bits // 8)
             declarations.append(f".reg .{register.declared_type} {inner};")
-            declarations += [f".reg .b32 {outer};"] * (outer != inner)
             if register.is_input:
-                parameters.append(
-                    f".param .align {max(4, bits // 8)} .b8 {inner}_in[{max(4, bits // 8)}]"
-                )
-                before += [f"ld.param.b{bits} {outer}, [{inner}_in];"]
-                before += [register.to_inside(inner, outer)] * (outer != inner)
+                parameters.append(f".param .align {width} .b8 {inner}_in[{width}]")
+                before += register.load(inner, f"{inner}_in")
             if register.is_output:
-                width = max(4, bits // 8)
                 size += -size % width
-                after += [register.to_outside(inner, outer)] * (outer != inner)
-                after += [f"st.param.b{bits} [out+{size}], {outer};"]
+                after += register.store(inner, f"out+{size}")
                 size += width
         result = f"(.param .align 16 .b8 out[{size + -size % 16}]) " if size else ""
         return "\n".join(
@@ -161,27 +176,26 @@ class Snippet:
         ptx += [r.to_outside(names[n], slots[n]) for n, r in inner.items() if r.is_output]
         text = '\\n"\n      "'.join(["{", *ptx, "}"] if inner else ptx)
 
-        def constraints(chosen: Sequence[str]) -> str:
-            mode = {n: ("+" if n in inputs else "=") * (n in outputs) for n in chosen}
-            return ", ".join(f'"{mode[n]}{types[n][1]}"({names[n]})' for n in chosen)
+        def constraint(name: str) -> str:
+            mode = ""
+            if name in outputs:
+                mode = "+" if name in inputs else "="
+            return f'"{mode}{types[name][1]}"({names[name]})'
 
         has_effects = not outputs or "[" in text or "sync" in text or "%%" in text
-        clobber = ' : "memory"' if has_effects else ""
-        written, read = constraints(passed[: len(outputs)]), constraints(passed[len(outputs) :])
+        keyword, clobber = ("asm volatile", ' : "memory"') if has_effects else ("asm", "")
+        written = ", ".join(map(constraint, outputs))
+        read = ", ".join(map(constraint, passed[len(outputs) :]))
         body = [f"  {types[n][0]} {names[n]};" for n in outputs if n not in inputs]
-        body.append(
-            f'  asm{" volatile" * has_effects}(\n      "{text}"\n'
-            f"      : {written} : {read}{clobber});"
-        )
-        result = types[passed[0]][0] if outputs else "void"
+        body.append(f'  {keyword}(\n      "{text}"\n      : {written} : {read}{clobber});')
+        result, returned = "void", ", ".join(names[n] for n in outputs)
         if len(outputs) > 1:
             members = " ".join(f"{types[n][0]} {names[n]};" for n in outputs)
-            body.append(f"  struct Result {{ {members} }};")
+            body += [f"  struct Result {{ {members} }};", f"  return Result{{{returned}}};"]
             result = "auto"
-        returned = ", ".join(names[n] for n in outputs)
-        body += [
-            f"  return Result{{{returned}}};" if len(outputs) > 1 else f"  return {returned};"
-        ] * bool(outputs)
+        elif outputs:
+            body.append(f"  return {returned};")
+            result = types[passed[0]][0]
         arguments = ", ".join(f"{types[n][0]} {names[n]}" for n in inputs)
         return "\n".join([f"__device__ {result} {function}({arguments}) {{", *body, "}"])
 
@@ -208,15 +222,19 @@ def _matrix_forms(opcode: str, types: Sequence[str]) -> Iterator[str]:
         bits = 8 if "f8f6f4" in opcode and kind.startswith("e") else _element_bits(kind)
         return f"b32*{elements * bits // (32 * threads)}"
 
+    is_sparse = ".sp" in opcode
+    stored_k = k // 2 if is_sparse else k
+    sparsity = " b32 0" if is_sparse else ""  # the metadata, and which threads hold it
     if opcode.startswith("wgmma."):
-        start = f"+{fragment(types[0], m * n, 128)} b64 b64 1"
+        start = f"+{fragment(types[0], m * n, 128)} b64 b64{sparsity} 1"
         yield from (start, f"{start} 1 1", f"{start} 1 1 0 0")
     elif len(types) >= 4:
-        is_sparse = ".sp" in opcode
-        for threads in (32, 8):  # m8n8k4 in FP16 does four products, of eight threads each
-            d, a, b, c = types[:4]
-            sizes = ((d, m * n), (a, m * k // (1 + is_sparse)), (b, k * n), (c, m * n))
-            yield "=" + " ".join(fragment(*size, threads) for size in sizes) + " b32 0" * is_sparse
+        # For each of A and B: its scales, then which byte and which thread hold them.
+        scales = " b32 {0,0} b32 {0,0}" if ".block_scale" in opcode else ""
+        d, a, b, c = types[:4]
+        sizes = ((d, m * n), (a, m * stored_k), (b, k * n), (c, m * n))
+        threads = 8 if (m, n, k, a) == (8, 8, 4, "f16") else 32  # this shape is four products
+        yield "=" + " ".join(fragment(*size, threads) for size in sizes) + sparsity + scales
 
 
 def _forms(opcode: str) -> Iterator[list[str]]:
@@ -224,7 +242,10 @@ def _forms(opcode: str) -> Iterator[list[str]]:
     types = [part for part in opcode.split(".")[1:] if _TYPE.fullmatch(part)]
     last = types[-1] if types else "b32"
     length = re.search(r"\.[vx](\d+)\b|\.(\d)d\b", opcode)
-    vector = f"*{length[1] or length[2]}" if length else ""
+    vector = ""
+    if length:
+        each = next((n for shape, n in _table()["registers"].items() if shape in opcode), 1)
+        vector = f"*{int(length[1] or length[2]) * each}"
     values = {f"t{n}": (types[n:] or [last])[0] for n in range(4)}
     values |= {
         "t": last,
@@ -319,5 +340,9 @@ def _with_statement(
     reason = next((each for each in reasons if "rguments mismatch" not in each), None)
     advice = "" if given else "; if it is right, write its operands out, as in `add.s32 d, a, b`"
     if match[2].isupper():
-        advice = "; if it is SASS, `sassprobe find` gives its PTX"
-    raise InputError(f"ptxas does not take {statement!r}: {reason or 'no operands fit it'}{advice}")
+        hint = did_you_mean(match[2].partition(".")[0], known_opcodes())
+        advice = f". If it is SASS, give its opcode alone{hint}"
+    guessed = "" if given or match[2].isupper() else " with the operands that were guessed"
+    raise InputError(
+        f"ptxas does not take {statement!r}{guessed}: {reason or 'no operands fit it'}{advice}"
+    )

@@ -1,5 +1,8 @@
 import pytest
 
+from sassprobe.catalogue import assembling
+from sassprobe.toolkit.nvcc import CompileError
+
 
 def outcomes(cli, ptx, archs):
     found = cli("explain", ptx, "--arch", archs, "--format", "json").json["outcomes"]
@@ -67,3 +70,87 @@ def test_an_operand_that_is_only_read_becomes_an_argument(cli):
 
 def test_it_names_the_form_that_is_needed(cli):
     assert "needs sm_90a" in cli("explain", "wgmma.fence.sync.aligned", "--arch", "90").out
+
+
+SCALED = "row.col.kind::mxf4.block_scale.f32.e2m1.e2m1.f32.ue8m0"
+
+
+@pytest.mark.parametrize(
+    ("ptx", "lacking", "having", "sass"),
+    [
+        ("atom.global.cas.b128", "80", "90", "ATOMG.E.CAS.128"),
+        ("atom.shared.exch.b128", "80", "90", "ATOMS.EXCH.128"),
+        (f"mma.sync.aligned.m16n8k64.{SCALED}", "90a", "120a", "OMMA.SF.16864"),
+        (f"mma.sp::ordered_metadata.sync.aligned.m16n8k128.{SCALED}", "120", "120a", "OMMA.SF.SP"),
+        ("wgmma.mma_async.sp.sync.aligned.m64n8k32.f32.f16.f16", "100a", "90a", "HGMMA.SP"),
+        ("tcgen05.ld.sync.aligned.16x256b.x2.b32", "120a", "100a", "LDTM"),
+        ("tcgen05.mma.sp.cta_group::1.kind::f16", "90a", "100a", "UTCHMMA"),
+        ("ldmatrix.sync.aligned.m16n16.x1.trans.shared.b8", "90", "100a", "LDSM.8"),
+        ("st.bulk.weak.shared::cta", "90", "100", "UMEMSETS"),
+    ],
+)
+def test_it_is_unsupported_only_where_the_arch_lacks_it(cli, ptx, lacking, having, sass):
+    found = outcomes(cli, ptx, f"{lacking},{having}")
+    assert any(sass in text for text in found[f"sm_{having}"]["instructions"])
+    assert found[f"sm_{lacking}"]["unsupported"]
+    assert [outcome["error"] for outcome in found.values()] == [None, None]
+
+
+def test_a_probe_of_128_bit_operands_passes_as_written(cli):
+    arguments = "atom.global.cas.b128", "--arch", "90", "--emit-probe", "--output", "p.cu"
+    assert (cli("explain", *arguments).code, cli("check", "p.cu").code) == (0, 0)
+
+
+@pytest.fixture
+def ptxas_fails(monkeypatch):
+    def arrange(said, on):
+        compile_source = assembling.compile_source
+
+        def failing(toolkit, path, arch, flags, text):
+            if on(arch):
+                raise CompileError(f"ptxas cannot assemble it for {arch}:\n{said}", said)
+            return compile_source(toolkit, path, arch, flags, text)
+
+        monkeypatch.setattr(assembling, "compile_source", failing)
+
+    return arrange
+
+
+@pytest.mark.parametrize(
+    "said",
+    [
+        "Segmentation fault",
+        "",
+        "ptxas fatal   : (C7907) Internal compiler error.",
+        "ptxas in.ptx, line 2; error   : Unsupported .target 'sm_90'",
+    ],
+)
+def test_any_other_failure_of_ptxas_is_an_error(cli, ptxas_fails, said):
+    ptxas_fails(said, on=lambda arch: arch.number == 90)
+    done = cli("explain", "add.f32", "--arch", "80,90")
+    assert (done.code, "sm_90: error" in done.out, "FADD" in done.out) == (2, True, True)
+    assert outcomes(cli, "add.f32", "90")["sm_90"]["unsupported"] is None
+    assert cli("explain", "add.f32", "--arch", "80,90", "--emit-probe").code == 2
+
+
+def test_a_crash_on_every_arch_is_named(cli, ptxas_fails):
+    ptxas_fails("Segmentation fault", on=lambda arch: True)
+    done = cli("explain", "add.f32")
+    assert (done.code, "ptxas crashed (Segmentation fault)" in done.err) == (2, True)
+
+
+@pytest.mark.parametrize(
+    ("ptx", "said"),
+    [
+        ("wmma.mma.sync.aligned.row.col.m16n16k16.f32.f32", "write its operands out"),
+        ("tcgen05.ld.sync.aligned.32x32b.x2.b32 {a, b, c}, [p]", "ptxas does not take"),
+    ],
+)
+def test_wrong_operands_are_an_error_even_on_an_arch_that_lacks_it(cli, ptx, said):
+    done = cli("explain", ptx, "--arch", "90")
+    assert (done.code, said in done.err, "unsupported" in done.text) == (2, True, False)
+
+
+def test_it_says_why_ptxas_dropped_an_instruction(cli):
+    done = cli("explain", "setmaxnreg.inc.sync.aligned.u32", "--arch", "90a")
+    assert "'setmaxnreg' ignored" in done.out

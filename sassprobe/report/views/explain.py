@@ -12,6 +12,8 @@ _MOST_INSTRUCTIONS = 16
 
 
 def _verdict(outcome: Outcome) -> str:
+    if outcome.error:
+        return f"error: {outcome.error}"
     if outcome.unsupported:
         return f"unsupported: {outcome.unsupported}"
     if not outcome.instructions:
@@ -26,6 +28,7 @@ def render(explanation: Explanation, verbose: bool) -> Iterator[str]:
     for outcome in explanation.outcomes:
         yield ""
         yield f"{' '.join(map(str, outcome.archs))}: {_verdict(outcome)}"
+        yield from (f"    ptxas remarks: {remark}" for remark in outcome.remarks)
         shown = outcome.instructions[: None if verbose else _MOST_INSTRUCTIONS]
         yield from (f"    {instruction}" for instruction in shown)
         if hidden := len(outcome.instructions) - len(shown):
@@ -37,8 +40,10 @@ def content(explanation: Explanation) -> dict[str, Any]:
         {
             "archs": list(map(str, outcome.archs)),
             "unsupported": outcome.unsupported or None,
+            "error": outcome.error or None,
             "emulated": outcome.is_emulated,
             "instructions": list(map(str, outcome.instructions)),
+            "remarks": list(outcome.remarks),
             "subroutines": outcome.subroutines,
         }
         for outcome in explanation.outcomes
