@@ -24,7 +24,7 @@ __global__ void cp_async_16(uint4* out, const uint4* in) {
 
 // The ragged edge of a tile: a source size of 0 reads nothing and writes zeros, with no branch.
 // Copies of 4 or 8 bytes cannot bypass L1.
-// sass: expect LDGSTS == 1 on sm_80+
+// sass: expect LDGSTS.!BYPASS == 1 on sm_80+
 // sass: forbid LDGSTS.BYPASS|STS|BRA on sm_80+
 // sass: expect STS == 1 on sm_75
 // sass: run staging.py:fills_with_zeros
@@ -44,6 +44,7 @@ __global__ void cp_async_zero_fill(int* out, const int* in, int n) {
 
 // Double buffering: wait for all but the newest group, so that a copy is always in flight.
 // sass: expect LDGSTS in loop on sm_80+
+// sass: expect DEPBAR == 1 per LDGSTS in main loop on sm_80+
 // sass: every DEPBAR is DEPBAR.LE(SB0, 0x1) in loop on sm_80+
 // sass: expect LDG in loop on sm_75
 // sass: run staging.py:sums_rows
@@ -67,6 +68,8 @@ __global__ void cp_async_double_buffer(int* sums, const int* in, int rows) {
 
 // Four 8x8 matrices of 16-bit values into fragments. Each lane gives the address of one row.
 // sass: expect LDSM.16.M88.4 == 1
+// sass: block 32
+// sass: forbid LDSM[conflicts > 1]
 // sass: forbid LDS
 // sass: run staging.py:loads_fragments
 __global__ void ldmatrix_x4(uint4* fragments, const uint4* rows) {
@@ -82,6 +85,8 @@ __global__ void ldmatrix_x4(uint4* fragments, const uint4* rows) {
 
 // The same load, transposing each matrix on the way: for a B operand that is stored row-major.
 // sass: expect LDSM.16.MT88.4 == 1
+// sass: block 32
+// sass: forbid LDSM[conflicts > 1]
 // sass: forbid LDS|MOVM|PRMT
 // sass: run staging.py:loads_transposed_fragments
 __global__ void ldmatrix_x4_transposed(uint4* fragments, const uint4* rows) {
@@ -97,6 +102,8 @@ __global__ void ldmatrix_x4_transposed(uint4* fragments, const uint4* rows) {
 
 // Fragments back into rows, for an epilogue. Before sm_90 each lane stores its own words.
 // sass: expect STSM.16.M88.4 == 1 on sm_90+
+// sass: block 32
+// sass: forbid @shared[conflicts > 1]
 // sass: forbid STS on sm_90+
 // sass: expect STS == 4 on sm_75-sm_89
 // sass: run staging.py:stores_fragments

@@ -30,6 +30,7 @@ __device__ int highest_bit(unsigned x) {
 __device__ int lowest_bit_plain(unsigned x) { return x ? count_ones_plain(x ^ (x - 1)) : 0; }
 
 // A trap: nothing searches from the low end, so __ffs reverses first. Walk masks from the top.
+// Cure: `highest_bit`, where the order of the walk does not matter.
 // sass: expect BREV == 1
 // sass: expect FLO == 1
 // sass: equals lowest_bit_plain
@@ -90,7 +91,7 @@ __device__ unsigned bit_mask_plain(unsigned start, unsigned width) {
   return ((1ull << (width & 31)) - 1) << (start & 31);
 }
 
-// A run of ones from its start and width, both taken modulo 32.
+// A run of ones from its start and width, which both wrap at 32.
 // sass: expect BMSK == 1
 // sass: equals bit_mask_plain
 __device__ unsigned bit_mask(unsigned start, unsigned width) {
@@ -103,7 +104,7 @@ __device__ int sign_extend_plain(unsigned x, unsigned width) {
   return ((x & (size - 1)) ^ sign) - sign;
 }
 
-// The low bits of a word as a signed number, as for int4. The width is taken modulo 32.
+// The low bits of a word as a signed number, as for int4. The width wraps at 32.
 // sass: expect SGXT == 1
 // sass: equals sign_extend_plain
 __device__ int sign_extend(unsigned x, unsigned width) {
@@ -116,6 +117,7 @@ __device__ unsigned extract_field_plain(unsigned x, unsigned start, unsigned wid
 }
 
 // A trap: bfe has no instruction of its own on these archs. It is a shift and an extension.
+// Cure: a shift and a mask with constants, where the field's place is known.
 // sass: expect SHF
 // sass: limit instructions >= 4
 // sass: equals extract_field_plain
@@ -130,6 +132,7 @@ __device__ unsigned insert_field_plain(unsigned x, unsigned field, unsigned star
 }
 
 // A trap: bfi is emulated too, by a mask, a shift and a LOP3.
+// Cure: `permute_bytes`, where the field is whole bytes.
 // sass: expect BMSK
 // sass: expect LOP3
 // sass: equals insert_field_plain

@@ -33,6 +33,7 @@ done:
 
 // A trap: recursion cannot be inlined. Each level saves registers, and its reconvergence barrier,
 // on a stack in local memory.
+// Cure: write the recursion as a loop.
 // sass: expect CALL >= 2
 // sass: expect BMOV >= 2
 // sass: expect @local
@@ -73,12 +74,14 @@ __global__ void trap_if_negative(int n) {
 }
 
 // A trap: a forgotten printf is a real call, and passes its arguments through local memory.
+// Cure: take it out, or stop on a bad value with `trap_if_negative`.
 // sass: expect CALL.ABS == 1
 // sass: expect LEPC on sm_90+
 // sass: expect STL before CALL
 __global__ void call_printf(int n) { printf("%d\n", n); }
 
 // A trap: where ptxas cannot prove that the warp is together, a shuffle gets a second, slow path.
+// Cure: give all lanes the same trip count, as `uniform_loop_counter` has.
 // sass: expect ENDCOLLECTIVE on sm_90+
 // sass: expect WARPSYNC.COLLECTIVE on sm_90+
 // sass: expect CALL(*shflsync*) on sm_75-sm_89
@@ -239,6 +242,7 @@ __global__ void uniform_unrolled_loop(unsigned* x, int n) {
 }
 
 // A trap: a thread has seven predicates, so more live conditions are saved in registers.
+// Cure: keep fewer conditions alive at once, or test them again where they are used.
 // sass: expect P2R
 __global__ void predicates_saved(unsigned* x, int n) {
   unsigned v = x[threadIdx.x], flags = v;
@@ -249,6 +253,7 @@ __global__ void predicates_saved(unsigned* x, int n) {
 }
 
 // A trap: a warp has seven uniform predicates, so more live conditions are saved in registers too.
+// Cure: keep fewer conditions alive at once, or make them template arguments.
 // sass: expect UP2UR on sm_100+
 // sass: expect P2R|UP2UR
 __global__ void uniform_predicates_saved(unsigned* x, int level, int n) {

@@ -3,6 +3,7 @@
 // sass: arch sm_75+
 
 // One float to one saturated int8 value. F2I runs at an eighth of F2IP's rate, so pack if you can.
+// Cure: `pack4_s8` or `pack_s8`, with the same bits.
 // sass: expect F2I.S8 == 1
 // sass: forbid F2IP
 // sass: equals reference.py:to_s8
@@ -13,6 +14,7 @@ __device__ int to_s8(float x) {
 }
 
 // The obvious way to convert two floats, and the slow one: two F2I on every arch.
+// Cure: `pack_s8`, with the same bits.
 // sass: expect F2I.S8 == 2
 // sass: forbid F2IP
 __device__ unsigned pack_s8_scalar(float hi, float lo) {
@@ -114,6 +116,7 @@ __device__ unsigned pack4_u8_trunc(float4 v) {
 }
 
 // A trap: the minus sign is folded into F2I, which F2IP cannot do, so the fusion is lost.
+// Cure: `pack_s8`, with the sign moved into an earlier product, such as the scale.
 // sass: expect F2I == 2
 // sass: expect I2IP.S8 == 1
 // sass: forbid F2IP

@@ -57,6 +57,7 @@ __device__ unsigned char to_e4m3_unsaturated_plain(float x) {
 }
 
 // A trap: the hardware only saturates, so __NV_NOSAT converts in software on every arch.
+// Cure: `pack_e4m3`, which gives 448 in place of NaN for a value that is too large.
 // sass: forbid F2FP
 // sass: limit instructions >= 20
 // sass: equals to_e4m3_unsaturated_plain

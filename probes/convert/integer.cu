@@ -47,12 +47,14 @@ __device__ float s32_to_f32_down_plain(int x) {
 }
 
 // A trap: I2FP rounds only to nearest or towards zero. Rounding down is I2F on every arch.
+// Cure: `s32_to_f32`, which rounds to nearest. Up to 2^24 both are exact.
 // sass: expect I2F.RM == 1
 // sass: forbid I2FP
 // sass: equals s32_to_f32_down_plain
 __device__ float s32_to_f32_down(int x) { return __int2float_rd(x); }
 
 // A trap: converting an int8 is I2F, even on the archs where converting an int32 is I2FP.
+// Cure: `byte_to_f32_magic`, which is exact too.
 // sass: expect I2F.S8 == 1
 // sass: forbid I2FP
 // sass: equals byte_to_f32_magic
@@ -97,6 +99,7 @@ __device__ float round_half_away_plain(float x) {
 }
 
 // A trap: no instruction rounds ties away from zero, so roundf adds a signed half and truncates.
+// Cure: `round_to_even`, where ties may go either way.
 // sass: expect FADD.RZ == 1
 // sass: expect FRND.TRUNC == 1
 // sass: equals round_half_away_plain within 0 ulp

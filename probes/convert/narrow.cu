@@ -58,6 +58,7 @@ __device__ float f16_to_f32_plain(unsigned short h) {
 }
 
 // A trap: FP16 to FP32 is an HADD2 with a wide result, so `forbid @convert` does not see it.
+// Cure: stay in FP16, two values at a time, as `fma_f16x2` does.
 // sass: expect HADD2.F32 == 1
 // sass: forbid @convert
 // sass: equals f16_to_f32_plain within 0 ulp
@@ -126,6 +127,7 @@ __device__ unsigned f32_to_tf32_away_plain(float x) {
 }
 
 // A trap: cvt.rna, the usual way to TF32, is a compare, an integer add and a mask.
+// Cure: `f32_to_tf32` from sm_90, which sends ties to even.
 // sass: forbid @convert
 // sass: expect FSETP == 1
 // sass: equals f32_to_tf32_away_plain

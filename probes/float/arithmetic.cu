@@ -53,6 +53,7 @@ __device__ float scale_by_double_literal_plain(float x) {
 }
 
 // A trap: a literal without its f makes the product FP64, with a conversion on each side.
+// Cure: write 0.1f. The product is then FP32, and its last bit may differ.
 // sass: expect DMUL == 1
 // sass: expect F2F == 2
 // sass: equals scale_by_double_literal_plain within 0 ulp
@@ -103,6 +104,7 @@ __device__ float max_nan_f32(float a, float b) {
 __device__ float max_by_select_f32_plain(float a, float b) { return less(b, a) ? a : b; }
 
 // A trap: a > b ? a : b treats NaN differently from fmaxf, so it stays a compare and a select.
+// Cure: `max_f32`, which ignores a NaN in either place.
 // sass: expect FSETP == 1
 // sass: expect FSEL == 1
 // sass: forbid FMNMX
@@ -163,6 +165,7 @@ __device__ double max_f64_plain(double a, double b) {
 }
 
 // A trap: FP64 has no maximum instruction. fmax is a comparison, selects and a fix for NaN.
+// Cure: `max_f32`, where the values fit in a float.
 // sass: expect DSETP
 // sass: expect SEL|FSEL
 // sass: equals max_f64_plain within 0 ulp

@@ -18,6 +18,7 @@ __device__ float exp2_ftz(float x) {
 __device__ float exp2_denormal_plain(float x) { return __double2float_rn(exp2(double(x))); }
 
 // A trap: without .ftz, a comparison and two multiplies surround the MUFU to keep denormals.
+// Cure: `exp2_ftz`, where results below 2^-126 may become zero.
 // sass: expect MUFU.EX2 == 1
 // sass: expect FMUL == 2
 // sass: equals exp2_denormal_plain within 4 ulp
@@ -88,6 +89,7 @@ __device__ float tanh_approx(float x) {
 __device__ float div_f32_plain(float a, float b) { return __double2float_rn(__ddiv_rn(a, b)); }
 
 // A trap: a / b refines a reciprocal, and calls a slow path when FCHK finds extreme operands.
+// Cure: multiply by `reciprocal_ftz`, where the last two bits and denormals do not matter.
 // sass: expect FCHK
 // sass: expect MUFU.RCP
 // sass: expect CALL
@@ -97,12 +99,14 @@ __device__ float div_f32(float a, float b) { return a / b; }
 __device__ float sqrt_f32_plain(float x) { return __double2float_rn(__dsqrt_rn(x)); }
 
 // A trap: sqrtf is correctly rounded, so it refines MUFU.RSQ and has a slow path.
+// Cure: multiply x by `rsqrt_ftz`, where x is positive, normal and finite, and need not be exact.
 // sass: expect MUFU.RSQ
 // sass: expect CALL
 // sass: equals sqrt_f32_plain within 0 ulp
 __device__ float sqrt_f32(float x) { return sqrtf(x); }
 
 // A trap: FP64 division is an estimate of the high word, a chain of DFMA and a slow path.
+// Cure: divide once and multiply by the reciprocal, where the last bit does not matter.
 // sass: expect MUFU.RCP64H
 // sass: expect DFMA >= 5
 // sass: expect CALL

@@ -55,6 +55,7 @@ __device__ unsigned less_mask_bf16x2_plain(__nv_bfloat162 a, __nv_bfloat162 b) {
 }
 
 // A trap: BF16 comparisons start at sm_90. Before that each half is widened and compared in FP32.
+// Cure: `max_bf16x2` from sm_80, where the comparison only picks the larger value.
 // sass: expect HSET2.BF16_V2 == 1 on sm_90+
 // sass: expect FSET|FSETP == 2 on sm_75-sm_89
 // sass: equals less_mask_bf16x2_plain

@@ -104,6 +104,7 @@ __device__ __half2 tanh_f16x2_plain(__half2 a) {
 }
 
 // A trap: the packed tanh is packed only in PTX. It takes one MUFU for each half.
+// Cure: none. `tanh_approx` takes one MUFU for each value too, and keeps it in FP32.
 // sass: expect MUFU.TANH.F16* == 2
 // sass: equals tanh_f16x2_plain within 4 ulp
 __device__ __half2 tanh_f16x2(__half2 a) {

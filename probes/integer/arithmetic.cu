@@ -87,6 +87,7 @@ __device__ unsigned long long mul_high_u64_plain(unsigned long long a, unsigned 
 }
 
 // A trap: one PTX instruction, but four wide multiplies and their carries.
+// Cure: `mul_high` or `mul_wide`, where the operands fit in 32 bits.
 // sass: expect IMAD.WIDE|IMAD.HI >= 4
 // sass: equals mul_high_u64_plain
 __device__ unsigned long long mul_high_u64(unsigned long long a, unsigned long long b) {
@@ -138,6 +139,7 @@ __device__ int keep_if_less(int x, int limit) { return x < limit ? x : 0; }
 __device__ unsigned div_u32_plain(unsigned a, unsigned b) { return b ? __ddiv_rn(a, b) : 0; }
 
 // A trap: division by a variable is a float reciprocal, two conversions and corrections.
+// Cure: `div_by_constant`, or `mul_high` by a reciprocal that the host prepared.
 // sass: expect MUFU.RCP == 1
 // sass: expect F2I == 1
 // sass: limit instructions >= 15
@@ -153,6 +155,7 @@ __device__ unsigned div_by_constant_plain(unsigned a) { return div_u32_plain(a, 
 __device__ unsigned div_by_constant(unsigned a) { return a / 10; }
 
 // A trap: 64-bit division calls a subroutine. A size_t index is the usual way to get one.
+// Cure: `div_u32`, where both operands fit in 32 bits, or `div_by_constant`.
 // sass: expect CALL(*div_u64*) == 1
 // sass: equals reference.py:div_u64
 __device__ unsigned long long div_u64(unsigned long long a, unsigned long long b) {

@@ -64,6 +64,7 @@ __device__ unsigned add_saturate_s8x4_plain(unsigned a, unsigned b) {
 }
 
 // A trap: __vaddss4 looks like one instruction, and is a sequence of masks and adds.
+// Cure: add in 32 bits, and saturate once at the end with `pack_s32_to_s8`.
 // sass: expect LOP3 >= 3
 // sass: limit instructions >= 7
 // sass: equals add_saturate_s8x4_plain
@@ -76,6 +77,7 @@ __device__ unsigned max_u8x4_video_plain(unsigned a, unsigned b) {
 }
 
 // A trap: ptxas accepts the video instruction vmax4, and expands it into a long sequence.
+// Cure: from sm_90, widen to 16 bits and take two maxima at a time with __vmaxu2.
 // sass: limit instructions >= 7
 // sass: equals max_u8x4_video_plain
 __device__ unsigned max_u8x4_video(unsigned a, unsigned b) {
@@ -123,6 +125,7 @@ __device__ unsigned max_relu_s16x2_plain(unsigned a, unsigned b) {
 }
 
 // A trap: DPX compiles on every arch, but before sm_90 the 16-bit forms are long sequences.
+// Cure: before sm_90, keep each value in a register of its own, as `max3_s32` does.
 // sass: expect VIMNMX.S16x2.RELU == 1 on sm_90+
 // sass: limit instructions >= 6 on sm_75-sm_89
 // sass: equals max_relu_s16x2_plain

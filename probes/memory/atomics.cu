@@ -42,6 +42,7 @@ __global__ void atomic_shared_add_i32(int* sums, const int* x) {
 }
 
 // A trap: a float add on shared memory is one PTX instruction, and a compare-and-swap loop in SASS.
+// Cure: add in fixed point with `atomic_shared_add_i32`, or in global memory with `reduce_add_f32`.
 // sass: expect ATOMS.CAST.SPIN in loop
 // sass: forbid ATOMS.ADD
 // sass: run atomics.py:sums_bins_f32
@@ -63,6 +64,7 @@ __global__ void reduce_add_f16x2(unsigned* sum, const unsigned* x) {
 }
 
 // A trap: adding a single half is a compare-and-swap loop on the word that holds it.
+// Cure: `reduce_add_f16x2`.
 // sass: expect ATOM*.CAS in loop
 // sass: forbid RED|REDG
 // sass: run atomics.py:sums_halves

@@ -2,6 +2,7 @@
 // sass: arch sm_75+
 
 // A trap: a pointer whose address space the compiler cannot see gets the generic LD and ST.
+// Cure: `copy_global_128`, which names the address space.
 // sass: expect LD == 1
 // sass: expect ST == 1
 // sass: forbid LDG|STG
@@ -18,6 +19,7 @@ __device__ void copy_global_128(float4* to, const float4* from) {
 }
 
 // A trap: float3 is only aligned to 4 bytes, so it takes three loads. Pad it to float4.
+// Cure: a float4, as in `copy_global_128`.
 // sass: expect LDG == 3
 // sass: forbid LDG.64|LDG.128
 __device__ float3 load_float3(const float3* p) {
@@ -56,6 +58,7 @@ __device__ float load_no_allocate(const float* p) {
 }
 
 // A trap: volatile is coherent with the whole system. Within one GPU, ld.relaxed.gpu is enough.
+// Cure: ld.relaxed.gpu, as in `spin_with_sleep`.
 // sass: expect LDG.STRONG.SYS == 1
 __device__ int load_volatile(const int* p) {
   int x;
@@ -90,6 +93,7 @@ __device__ float load_constant(const float* table, int i) {
 __device__ bool points_to_shared(const void* p) { return __isShared(p); }
 
 // A trap: registers cannot be indexed, so an array with a run-time index lives in local memory.
+// Cure: `index_by_select`.
 // sass: expect STL
 // sass: expect LDL after STL
 // sass: limit stack >= 64

@@ -12,6 +12,7 @@ __device__ void barrier_count(int* count, bool vote) { *count = __syncthreads_co
 __device__ void barrier_named() { asm volatile("bar.arrive 1, 64; bar.sync 2, 64;" ::: "memory"); }
 
 // A trap: __threadfence is sequentially consistent, more than a flag needs, and invalidates L1.
+// Cure: `store_release`, where one flag publishes the writes.
 // sass: expect MEMBAR.SC.GPU == 1
 // sass: expect ERRBAR after MEMBAR
 // sass: expect CGAERRBAR after MEMBAR on sm_90+
@@ -32,6 +33,7 @@ __device__ void store_release(int* flag, int value) {
 }
 
 // A trap: every acquire load invalidates L1, so this loop does it on each poll.
+// Cure: `spin_with_sleep`.
 // sass: expect LDG.STRONG.GPU in loop
 // sass: expect CCTL.IVALL in loop
 // sass: expect YIELD

@@ -3,6 +3,7 @@
 // sass: arch sm_90+
 
 // A trap: the default cluster barrier releases and acquires, which costs a GPU-wide fence.
+// Cure: `cluster_barrier_relaxed`, where the barrier publishes no writes.
 // sass: expect UCGABAR_ARV == 1
 // sass: expect UCGABAR_WAIT == 1
 // sass: expect MEMBAR.ALL.GPU before UCGABAR_ARV

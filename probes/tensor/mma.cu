@@ -3,7 +3,7 @@
 // sass: arch sm_80+
 
 // FP16 products summed in FP32. On sm_90 this stops at two thirds of the peak: wgmma reaches it.
-// sass: expect HMMA.16816.F32 == 1
+// sass: expect HMMA.16816.F32.!BF16 == 1
 // sass: run products.py:mma_f16
 __global__ void mma_f16_m16n8k16(float4* sums, const uint4* left, const uint2* right) {
   uint4 a = left[threadIdx.x];
@@ -52,6 +52,7 @@ __global__ void mma_f64_m8n8k4(double2* sums, const double* left, const double* 
 }
 
 // A trap: Volta's m8n8k4 shape still compiles, but to a routine of shuffles and scalar FMAs.
+// Cure: `mma_f16_m16n8k16`, whose fragments are laid out differently.
 // sass: forbid HMMA
 // sass: expect SHFL
 // sass: expect FFMA >= 32

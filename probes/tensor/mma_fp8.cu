@@ -3,8 +3,9 @@
 
 // A trap: native on sm_89 and sm_120, but sm_90 and sm_100 convert to FP16 and multiply that.
 // Their FP8 tensor cores are reached by wgmma and tcgen05.
+// Cure: `wgmma_m64n8_e4m3` on sm_90a, and `tcgen05_mma_f8` on sm_100a.
 // sass: expect QMMA.16832.F32.E4M3.E4M3 == 1 on sm_89, sm_120
-// sass: expect HMMA.16816.F32 == 2 on sm_90, sm_100
+// sass: expect HMMA.16816.F32[fed by F2FP.F16.E4M3] == 2 on sm_90, sm_100
 // sass: expect F2FP.F16.E4M3 on sm_90, sm_100
 // sass: forbid QMMA on sm_90, sm_100
 // sass: run products.py:mma_e4m3

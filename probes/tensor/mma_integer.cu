@@ -65,6 +65,7 @@ __device__ int4 mma_s8_m16n8k32(uint4 a, uint2 b, int4 c) {
 }
 
 // A trap: int4 is native only up to sm_89. Later archs call a routine that unpacks it to int8.
+// Cure: from sm_90, unpack to int8 once and use `mma_s8_m16n8k32`.
 // sass: expect IMMA.8832.S4.S4 == 1 on sm_75-sm_89
 // sass: expect CALL(*mma_sub_byte*) == 1 on sm_90+
 // sass: equals mma_s4_m8n8k32_plain
@@ -75,6 +76,7 @@ __device__ int2 mma_s4_m8n8k32(uint2 ab, int2 c) {
 }
 
 // A trap: Hamming distances by XOR are native only up to sm_89. Later archs call a routine.
+// Cure: from sm_90, XOR the words and use `count_ones`.
 // sass: expect BMMA.XOR.POPC == 1 on sm_75-sm_89
 // sass: expect CALL(*mma_bit*) == 1 on sm_90+
 // sass: equals mma_b1_xor_plain

@@ -4,7 +4,7 @@
 // sass: arch sm_90a
 
 // An asynchronous FP16 product over four warps. N is 8 here, and can be up to 256.
-// sass: expect HGMMA.64x8x16.F32 == 1
+// sass: expect HGMMA.64x8x16.F32.!BF16 == 1
 // sass: expect WARPGROUP.ARRIVE before HGMMA
 // sass: expect WARPGROUP.DEPBAR between HGMMA and STG
 // sass: run products.py:wgmma_f16
@@ -65,8 +65,8 @@ __global__ void wgmma_m64n8_s8(int4* sums, const uint4* left, const uint4* right
 
 // A main loop: A and B by descriptor, one product kept in flight, and no zeroing of the sums, since
 // a predicate tells the first product to ignore them. Each of n > 0 steps moves 32 bytes along K.
-// sass: expect HGMMA == 1 in loop
-// sass: every WARPGROUP.DEPBAR is WARPGROUP.DEPBAR.LE(gsb0, 0x1) in loop
+// sass: expect HGMMA == 1 in main loop
+// sass: every WARPGROUP.DEPBAR is WARPGROUP.DEPBAR.LE(gsb0, 0x1) in main loop
 // sass: expect UPLOP3
 __global__ void wgmma_main_loop(float4* sums, unsigned long long a, unsigned long long b, int n) {
   float4 c;

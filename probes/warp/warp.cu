@@ -25,6 +25,7 @@ __device__ unsigned long long swap_lanes_u64_plain(unsigned long long x) {
 }
 
 // A trap: a shuffle moves 32 bits, so a double or a 64-bit integer takes two.
+// Cure: shuffle 32 bits where the value fits in them, as `read_lane` does.
 // sass: expect SHFL.BFLY >= 2
 // sass: equals swap_lanes_u64_plain
 __device__ unsigned long long swap_lanes_u64(unsigned long long x) {

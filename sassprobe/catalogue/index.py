@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterator
+import re
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -48,6 +49,12 @@ def _example(text: str) -> Instruction:
 
 
 @dataclass(frozen=True)
+class Ptx:
+    arch: str
+    lines: list[str]
+
+
+@dataclass(frozen=True)
 class Recipe:
     name: str
     file: str
@@ -56,6 +63,24 @@ class Recipe:
     code: str
     compilations: list[Compilation]
     cost: dict[str, float] | None
+    cure: str = ""  # what to do instead, with the names of recipes in backquotes
+    ptx: Ptx | None = None  # where its code shows none
+
+    @classmethod
+    def from_json(cls, entry: dict[str, Any]) -> Recipe:
+        parts: dict[str, Any] = {
+            "compilations": [Compilation(**each) for each in entry["compilations"]],
+            "ptx": Ptx(**entry["ptx"]) if entry["ptx"] else None,
+        }
+        return cls(**(entry | parts))
+
+    @property
+    def is_trap(self) -> bool:
+        return self.about.startswith("A trap")
+
+    @property
+    def cure_names(self) -> list[str]:
+        return re.findall(r"`(\w+)`", self.cure)
 
 
 @dataclass(frozen=True)
@@ -76,11 +101,7 @@ class Index:
     @classmethod
     def load(cls) -> Index:
         stored: dict[str, Any] = json.loads(read_text(catalogue_folder() / INDEX_NAME))
-        recipes = [
-            Recipe(**{**entry, "compilations": [Compilation(**c) for c in entry["compilations"]]})
-            for entry in stored["recipes"]
-        ]
-        return cls(stored["toolkit"], stored["gpu"], recipes)
+        return cls(stored["toolkit"], stored["gpu"], list(map(Recipe.from_json, stored["recipes"])))
 
     @property
     def archs(self) -> list[Arch]:
@@ -96,7 +117,7 @@ class Index:
             hits,
             key=lambda h: (
                 not h.is_aimed,
-                h.recipe.about.startswith("A trap"),
+                h.recipe.is_trap,
                 h.size,
                 -len(h.archs),
                 len(h.recipe.code),
@@ -112,6 +133,23 @@ def serves(arch: Arch, wanted: ArchSet | None) -> bool:
     )
 
 
+def nearest_hopper(archs: Iterable[Arch]) -> list[Arch]:
+    """sm_90 first, since the costs were measured there."""
+    return sorted(archs, key=lambda arch: abs(arch.number - 90))
+
+
+def own_hit(recipe: Recipe, wanted: ArchSet | None) -> Hit | None:
+    """A recipe for its own sake: what it is meant to give, and the archs where it gives that."""
+    by_arch = {Arch.parse(name): each for each in recipe.compilations for name in each.archs}
+    chosen = next((by_arch[a] for a in nearest_hopper(by_arch) if serves(a, wanted)), None)
+    if chosen is None:
+        return None
+    work = {name: count for name, count in chosen.mnemonics.items() if not name.startswith("RET")}
+    found = {name: count for name, count in work.items() if name in chosen.aimed} or work
+    holding = [arch for arch, each in by_arch.items() if found.keys() <= each.mnemonics.keys()]
+    return Hit(recipe, sorted(holding), found, sum(chosen.mnemonics.values()), is_aimed=True)
+
+
 def _hit(recipe: Recipe, pattern: Pattern, wanted: ArchSet | None) -> Iterator[Hit]:
     holding = {
         Arch.parse(a): each
@@ -119,11 +157,7 @@ def _hit(recipe: Recipe, pattern: Pattern, wanted: ArchSet | None) -> Iterator[H
         if each.matches(pattern)
         for a in each.archs
     }
-    chosen = [
-        holding[arch]
-        for arch in sorted(holding, key=lambda a: abs(a.number - 90))
-        if serves(arch, wanted)
-    ]
+    chosen = [holding[arch] for arch in nearest_hopper(holding) if serves(arch, wanted)]
     if chosen:
         found = chosen[0].matches(pattern)
         is_aimed = pattern.has_operands or not found.keys().isdisjoint(chosen[0].aimed)

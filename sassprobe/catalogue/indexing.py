@@ -8,7 +8,6 @@ from __future__ import annotations
 import json
 import re
 from collections import Counter
-from collections.abc import Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
@@ -16,7 +15,9 @@ from typing import Any
 from sassprobe._files import read_text, write_text
 from sassprobe.analysis.body import Body
 from sassprobe.binary.scan import Demand
-from sassprobe.catalogue.index import INDEX_NAME, Compilation, Hit, Recipe, catalogue_folder, serves
+from sassprobe.catalogue.find import Findings
+from sassprobe.catalogue.index import INDEX_NAME, Compilation, Recipe, catalogue_folder, serves
+from sassprobe.catalogue.intrinsics import ptx_of
 from sassprobe.errors import InputError
 from sassprobe.gate.check import check
 from sassprobe.gate.config import Config
@@ -30,7 +31,6 @@ from sassprobe.measure.gpu_steps import GpuMode
 from sassprobe.probe.directives import Probe, Source
 from sassprobe.probe.harness import Subject
 from sassprobe.results import Report
-from sassprobe.rules.pattern import Pattern
 from sassprobe.toolkit.discover import Toolkit
 from sassprobe.toolkit.process import scratch
 
@@ -50,7 +50,8 @@ def written_recipe(source: Source, probe: Probe) -> Recipe:
     above = first
     while above and lines[above - 1].startswith("//"):
         above -= 1
-    about = " ".join(line[2:].strip() for line in lines[above:first])
+    comment = " ".join(line[2:].strip() for line in lines[above:first] if "sass:" not in line)
+    about, _, cure = comment.partition(" Cure: ")
     code = source.text[len("\n".join(lines[:last])) + 1 : probe.declaration.end]
     needs = {"cuda_fp16.h": "half", "cuda_bf16.h": "bfloat"}
     includes = [
@@ -59,7 +60,7 @@ def written_recipe(source: Source, probe: Probe) -> Recipe:
         if needs.get(match[1], "") in code
     ]
     file = source.path.relative_to(catalogue_folder()).as_posix()
-    return Recipe(probe.name, file, about, includes, code, [], None)
+    return Recipe(probe.name, file, about, includes, code, [], None, cure)
 
 
 def _compilation(loaded: Loaded) -> Compilation:
@@ -120,6 +121,8 @@ def generate_index(toolkit: Toolkit) -> str:
         recipes[probe] = replace(recipe, cost=recipe.cost or _cost(loaded, measured))
 
     ordered = sorted(recipes.values(), key=lambda recipe: (recipe.file, recipe.name))
+    ptx = ptx_of(ordered, toolkit)
+    ordered = [replace(recipe, ptx=ptx.get(recipe.name)) for recipe in ordered]
     head = json.dumps({"toolkit": str(toolkit.compiler.nvcc), "gpu": costs["device"]["name"]})
     return (
         f'{head[:-1]}, "recipes": [\n'
@@ -128,13 +131,11 @@ def generate_index(toolkit: Toolkit) -> str:
     )
 
 
-def verify(
-    hits: Sequence[Hit], pattern: Pattern, wanted: ArchSet | None, toolkit: Toolkit
-) -> Report:
+def verify(findings: Findings, wanted: ArchSet | None, toolkit: Toolkit) -> Report:
     """Each recipe alone, as it is printed, with the user's compiler."""
     known = toolkit.compiler.archs
     with scratch() as folder:
-        for hit in hits:
+        for hit in findings.printed():
             archs = {
                 arch for arch in hit.archs if serves(arch, wanted) and Arch(arch.number) in known
             }
@@ -143,7 +144,11 @@ def verify(
                     f"nvcc {toolkit.compiler.nvcc} knows no arch that {hit.recipe.name} is for"
                 )
             lines = [f"// sass: arch {', '.join(map(str, sorted(archs)))}", *hit.recipe.prelude]
-            lines += [f"// sass: expect {pattern}", hit.recipe.code]
+            if findings.pattern and hit in findings.shown:
+                lines.append(f"// sass: expect {findings.pattern}")
+            else:
+                lines += [f"// sass: expect {mnemonic}" for mnemonic in hit.found]
+            lines.append(hit.recipe.code)
             write_text(folder / f"{hit.recipe.name}.cu", "\n".join(lines) + "\n")
         return check(plan_check(Selection.parse([folder]), Config()), [toolkit], GpuMode.OFF)
 
