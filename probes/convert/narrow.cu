@@ -57,10 +57,10 @@ __device__ float f16_to_f32_plain(unsigned short h) {
                                 : __uint_as_float(wide) * 0x1p112f;
 }
 
-// A trap: FP16 to FP32 is an HADD2 with a wide result, so `forbid @convert` does not see it.
+// A trap: FP16 to FP32 is an HADD2 with a wide result, so `forbid F2F` does not see it.
 // Cure: stay in FP16, two values at a time, as `fma_f16x2` does.
 // sass: expect HADD2.F32 == 1
-// sass: forbid @convert
+// sass: forbid F2F
 // sass: equals f16_to_f32_plain within 0 ulp
 __device__ float f16_to_f32(unsigned short h) {
   float r;

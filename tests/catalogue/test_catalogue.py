@@ -1,4 +1,4 @@
-"""The catalogue, its index, and `find`. One file, so that one worker compiles them, once."""
+"""The catalogue and its index. One file, so that one worker compiles them, once."""
 
 import json
 import re
@@ -7,8 +7,12 @@ from dataclasses import replace
 import pytest
 
 from sassprobe.binary import scan as scanning
-from sassprobe.catalogue.index import Index
+from sassprobe.binary import words
+from sassprobe.catalogue.index import Index, Recipe
 from sassprobe.catalogue.indexing import generate_index, recipe_folders, written_recipe
+from sassprobe.isa.arch import ArchSet
+from sassprobe.loading.selection import Selection
+from sassprobe.loading.survey import as_it_is, survey
 from sassprobe.probe.directives import read_source
 from sassprobe.rules.pattern import Pattern
 from sassprobe.rules.steps import GpuStep
@@ -20,7 +24,7 @@ def sources():
 
 
 def test_it_holds_on_every_arch_by_both_paths(check, root, monkeypatch):
-    with monkeypatch.context() as patch:  # as for a large library, which is sampled first
+    with monkeypatch.context() as patch:  # decoded as a large library is
         patch.setattr(scanning, "TINY_WAVE_WORDS", 0)
         fast = check(root / "probes", options="--gpu off")
     assert [r for r in fast.results() if r["status"] not in ("pass", "skipped")] == []
@@ -29,14 +33,74 @@ def test_it_holds_on_every_arch_by_both_paths(check, root, monkeypatch):
     assert fast.results() == check(root / "probes", options="--gpu off --exact").results()
 
 
-def test_the_index_is_current(root, toolkit, sources):
+@pytest.fixture
+def cubins(toolkit, write, tmp_path):
+    """The recipes as binaries, since a source with directives is never sampled."""
+    selection = Selection.parse(recipe_folders())
+    found, _ = survey(selection, scanning.Demand(), as_it_is, toolkit, only_probes=True)
+    origins = (o for each in found for own in each.build.origins.values() for o in own.values())
+    for number, cubin in enumerate(dict.fromkeys(origin.compiled.cubin for origin in origins)):
+        write(f"cubins/{number}.cubin", cubin)
+    return tmp_path / "cubins"
+
+
+def test_sampling_misses_none_of_their_instructions(check, cubins, monkeypatch):
+    """A large library is sampled first, and only the words that may matter are decoded."""
+    classes = "@convert", "@tensor", "@shared", "@atomic", "@barrier", "@warp"
+    rules = [f"expect {name} <= 10000" for name in classes]
+    sieves = []
+
+    class Sifted(words.Sifted):
+        def __init__(self, code, sizes, sieve):
+            sieves.append(sieve)
+            super().__init__(code, sizes, sieve)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(scanning, "TINY_WAVE_WORDS", 0)
+        patch.setattr(scanning, "FEW_WORDS", 0)
+        patch.setattr(words, "Sifted", Sifted)
+        sampled = check(cubins, *rules)
+    assert len(sieves) == len(list(cubins.iterdir()))
+    assert all(sieve is not None and not sieve.kept.all() for sieve in sieves)
+    assert sampled.code == 0
+    assert {r["rule"] for r in sampled.results() if r["found"]} == set(rules)
+
+    # The reference decodes every word, which the test above holds equal to --exact
+    monkeypatch.setattr(scanning, "FEW_WORDS", 10**9)
+    assert sampled.results() == check(cubins, *rules).results()
+
+
+def test_the_index_has_the_recipes_as_they_are_written(sources):
     """Run `make index` if this fails."""
-    index = Index.load()
-    stored = {r.name: replace(r, compilations=[], cost=None) for r in index.recipes}
+    stored = {
+        r.name: replace(r, compilations=[], cost=None, ptx=None) for r in Index.load().recipes
+    }
     assert stored == {p.name: written_recipe(s, p) for s in sources for p in s.probes}
-    if index.toolkit != str(toolkit.compiler.nvcc):
-        pytest.skip(f"the recipes are current; their SASS is that of nvcc {index.toolkit}")
-    assert generate_index(toolkit) == (root / "probes/index.json").read_text()
+
+
+def aimed_opcodes(recipes):
+    return {
+        (recipe.name, arch): {mnemonic.partition(".")[0] for mnemonic in compilation.aimed}
+        for recipe in recipes
+        for compilation in recipe.compilations
+        for arch in compilation.archs
+    }
+
+
+def test_the_index_has_what_they_compile_to(root, toolkit):
+    """Run `make index` if this fails. Another nvcc must still give what each recipe aims at."""
+    index, fresh = Index.load(), generate_index(toolkit)
+    recipes = map(Recipe.from_json, json.loads(fresh)["recipes"])
+    assert aimed_opcodes(recipes) == aimed_opcodes(index.recipes)
+    if index.toolkit == str(toolkit.compiler.nvcc):
+        assert fresh.split("\n") == (root / "probes/index.json").read_text().split("\n")
+
+
+def test_every_trap_has_a_cure_and_every_cure_exists():
+    recipes = Index.load().recipes
+    names = {recipe.name for recipe in recipes}
+    assert [recipe.name for recipe in recipes if recipe.is_trap and not recipe.cure] == []
+    assert [name for r in recipes for name in r.cure_names if name not in names - {r.name}] == []
 
 
 def test_every_probe_says_when_to_use_it():
@@ -61,45 +125,22 @@ def test_every_function_of_values_has_a_reference(sources):
     assert sorted(without) == []
 
 
-def test_most_of_pytorchs_opcodes_have_a_recipe(data):
-    opcodes = (data / "torch-sm90-opcodes.txt").read_text().partition("\n")[2].split()
-    index = Index.load()
-    assert len(opcodes) == 131
-    assert sum(bool(index.find(Pattern(opcode))) for opcode in opcodes) >= 100
-
-
-def test_what_find_prints_can_be_pasted(cli, check, write):
-    found = cli("find", "HFMA2.BF16_V2", "--arch", "sm_90")
-    assert found.code == 0
-    assert "calls per clock per SM" in found.out
-    done = check(write("pasted.cu", found.out), "expect HFMA2.BF16_V2", options="--arch sm_90")
-    assert done.code == 0
-
-
-def test_verify_compiles_the_recipes_again(cli, monkeypatch):
-    command = "find", "F2IP.U8", "--arch", "sm_86", "--verify", "--format", "json"
-    done = cli(*command)
-    assert (done.code, done.json["remarks"][-1].startswith("verified: 3 passed")) == (0, True)
-
-    index = Index.load()  # as it would be after a compiler had stopped fusing
-    outdated = [replace(r, code=r.code.replace("_rn(lo)", "_rn(-lo)")) for r in index.recipes]
-    monkeypatch.setattr(Index, "load", lambda: replace(index, recipes=outdated))
-    done = cli(*command)
-    assert (done.code, "pack_u8" in done.json["remarks"][0]) == (1, True)
-
-
 @pytest.mark.parametrize(
-    ("arguments", "code", "said"),
+    ("sm", "count", "without", "only_elsewhere"),
     [
-        ("F2IP --arch sm_80", 1, "it starts at sm_86"),
-        ("RED --arch sm_90", 1, "RED is called REDG"),
-        ("F2IP.S4", 1, "nearest, with recipes: F2IP."),
-        ("F2PI", 2, "did you mean F2I"),
+        (80, 106, [], []),
+        (90, 131, [], []),
+        (100, 144, ["RPCMOV"], ["USETMAXREG"]),
+        (120, 146, ["RPCMOV"], ["USETMAXREG"]),
     ],
 )
-def test_without_a_recipe_it_says_what_is_near(cli, arguments, code, said):
-    done = cli("find", *arguments.split())
-    assert (done.code, said in done.text) == (code, True)
+def test_pytorchs_opcodes_have_recipes(data, sm, count, without, only_elsewhere):
+    opcodes = (data / f"torch-sm{sm}-opcodes.txt").read_text().partition("\n")[2].split()
+    index, arch = Index.load(), ArchSet.parse(f"sm_{sm}a" if sm >= 90 else f"sm_{sm}")
+    assert len(set(opcodes)) == count
+    assert [opcode for opcode in opcodes if not index.find(Pattern(opcode))] == without
+    not_here = [opcode for opcode in opcodes if not index.find(Pattern(opcode), arch)]
+    assert not_here == sorted(without + only_elsewhere)
 
 
 def test_the_costs_are_hoppers(root):
