@@ -11,8 +11,8 @@ import argparse
 import re
 import subprocess
 import sys
-from collections import Counter
 from pathlib import Path
+from types import SimpleNamespace
 
 from sassprobe.binary.containers import images_in
 from sassprobe.binary.region import Region
@@ -27,6 +27,7 @@ from sassprobe.toolkit.process import in_parallel, scratch
 
 FILES = {"GPR": "R", "PRED": "P", "UGPR": "UR", "UPRED": "UP"}
 LINE = re.compile(r"\s*/\*[0-9a-f]+\*/\s+(.*?)\s*(?:\(\*.*\*\))?\s*;")
+DIGITS = str.maketrans("123456789abcdef", "0" * 15)
 # Around these, nvdisasm shows what the calling convention keeps, not what they do themselves.
 CONVENTIONAL = ("CALL", "RET", "EXIT")
 
@@ -102,46 +103,52 @@ def form_of(text):
     return re.sub(r"^@\S+ |[-~!|]|(?<=[RP])\d+|0x\w+|\.reuse|(?<= )[-+]?[\d.]+(e\S+)?", "", text)
 
 
-def covering_functions(path, archs, toolkit):
-    """For each cubin, the functions that show some form for the first time."""
-    images = [i for i in images_in(Region.of_file(path), toolkit) if i.kind == "cubin"]
-    seen, chosen = set(), {}
-    for wave in scan([i for i in images if i.arch in archs], toolkit, Demand(EVERYTHING)):
+def covering_functions(paths, archs, toolkit):
+    """For each cubin, the functions that show some form for the first time on their arch."""
+    images = [i for path in paths for i in images_in(Region.of_file(path), toolkit)]
+    images = [image for image in images if image.kind == "cubin" and image.arch in archs]
+    seen, chosen = {}, {}
+    for wave in scan(images, toolkit, Demand(EVERYTHING)):
         forms = {}
         functions = [(f.code.size(), image, f) for image, own, _ in wave for f in own]
         for _, image, function in sorted(functions, key=lambda each: each[0]):
-            texts = set(function.code.texts())
-            forms.update((text, form_of(text)) for text in texts - forms.keys())
-            if new := set(map(forms.get, texts)) - seen:
-                seen |= new
+            # Every digit as a zero: this leaves few texts for the slow expression.
+            texts = {text.translate(DIGITS): text for text in set(function.code.texts())}
+            mnemonics = set(function.code.census(EVERYTHING))
+            forms.update((key, form_of(text)) for key, text in texts.items() if key not in forms)
+            shown = mnemonics | set(map(forms.get, texts))
+            if new := shown - seen.setdefault(image.arch, set()):
+                seen[image.arch] |= new
                 chosen.setdefault(image, []).append(function.code.entry.symbol_index)
-    return chosen, len(seen)
+    return chosen
+
+
+def compare(paths, archs, toolkit):
+    def one_cubin(item):
+        image, symbols = item
+        rows = list(life_ranges(toolkit.disassemblers[0].path, image.read(), symbols))
+        return image.arch.number, rows, list(disagreements(rows))
+
+    found = SimpleNamespace(instructions=0, archs=set(), forms=set(), examples={})
+    chosen = covering_functions(paths, archs, toolkit)
+    for arch, rows, wrong in in_parallel(one_cubin, chosen.items(), toolkit.jobs):
+        found.instructions += len(rows)
+        found.archs.update([arch] if rows else [])
+        found.forms.update(form_of(text) for text, _, _ in rows)
+        found.examples.update((form_of(text), f"{text}: {how}") for text, how in wrong)
+    return found
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("binary", type=Path, nargs="+")
     parser.add_argument("--arch", default="sm_75+")
-    given, toolkit = parser.parse_args(), Toolkit()
-    total, forms, wrong, example = 0, 0, Counter(), {}
-
-    def compare(item):
-        image, symbols = item
-        rows = list(life_ranges(toolkit.disassemblers[0].path, image.read(), symbols))
-        return len(rows), list(disagreements(rows))
-
-    for path in given.binary:
-        chosen, count = covering_functions(path, ArchSet.parse(given.arch), toolkit)
-        forms += count
-        for size, found in in_parallel(compare, chosen.items(), toolkit.jobs):
-            total += size
-            for text, difference in found:
-                wrong[form_of(text)] += 1
-                example[form_of(text)] = f"{text}: {difference}"
-    print(f"{forms:,} forms, in {total:,} instructions; {wrong.total():,} differ")
-    for form, count in sorted(wrong.items()):
-        print(f"{count:7} {example[form]}")
-    sys.exit(1 if wrong else 0)
+    given = parser.parse_args()
+    found = compare(given.binary, ArchSet.parse(given.arch), Toolkit())
+    sizes = f"{len(found.forms):,} forms, in {found.instructions:,} instructions"
+    print(f"{sizes}; {len(found.examples)} forms differ")
+    print(*sorted(found.examples.values()), sep="\n")
+    sys.exit(1 if found.examples else 0)
 
 
 if __name__ == "__main__":

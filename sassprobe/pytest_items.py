@@ -16,7 +16,7 @@ import pytest
 
 from sassprobe import api
 from sassprobe.errors import SassprobeError, SassprobeWarning
-from sassprobe.gate.check import conclude, run
+from sassprobe.gate.check import conclude, run, warnings_about
 from sassprobe.gate.config import Config, find_config, read_config
 from sassprobe.gate.narrowing import Narrowed
 from sassprobe.gate.plan import Plan, all_but_gpu_steps, choose_gates, no_directive, plan_gates
@@ -177,8 +177,7 @@ def _own_part(report: Report, places: set[Any]) -> Report:
         if result.origin.location in places
         or (result.origin.asker is Asker.COMMAND and not _is_about_the_baseline(result))
     ]
-    cautioned = (r for r in results if r.rule and r.status is PASS and r.message)
-    return Report(results, [f"{result.claim.text}: {result.message}" for result in cautioned])
+    return Report(results, warnings_about(results))
 
 
 class GateFile(_File):

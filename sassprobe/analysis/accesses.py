@@ -103,7 +103,7 @@ def wavefronts(
     operation = lanes.flow.operations[site[1]]
     address = lanes.address(site, operation.addresses[0])
     if isinstance(address, Lost):
-        return address if lanes.running(site) else [[]]
+        return address if running or lanes.running(site) else [[]]
     source = global_address(lanes, site) if operation.opcode == "LDGSTS" else None
     running = lanes.running(site) if running is None else running
     known_source = source if isinstance(source, Value) else None

@@ -157,6 +157,11 @@ class Dataflow:
                 found[use] = min(distance, found.get(use, distance))
         return found
 
+    def users(self, site: Site) -> Iterator[Site]:
+        """The same, found one at a time and perhaps twice. The nearest come first."""
+        for register in self.operation(site[1]).writes or ():
+            yield from (use for use, _ in self._uses_of(site, register))
+
     def _uses_of(self, site: Site, register: int) -> Iterator[tuple[Site, int]]:
         spans, entered = self.graph.spans, set()
         pending = [(0, site[0], site[1] + 1)]
@@ -186,7 +191,7 @@ class Dataflow:
         seen, pending = set(), [site]
         while pending:
             site = pending.pop()
-            for other in self.uses(site) if forwards else self.producers(site):
+            for other in self.users(site) if forwards else self.producers(site):
                 if other not in seen:
                     seen.add(other)
                     yield other

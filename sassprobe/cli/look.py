@@ -26,23 +26,29 @@ def show(targets: tuple[str, ...], form: str, output: Path | None, **given: Any)
     """List kernels with their resources; with --kernel, the listing beside its source."""
     from sassprobe.loading.listings import overviews
     from sassprobe.report.formats import json
-    from sassprobe.report.views.show import function_object, render_listing, render_table
+    from sassprobe.report.views.show import (
+        function_object,
+        render_listing,
+        render_loops,
+        render_table,
+    )
 
     selection = options.project_selection(targets, given)
-    most_listings = _MOST_LISTINGS if selection.kernels or given["annotate"] else 0
+    wants_listings = bool(selection.kernels or given["annotate"])
     found, report = overviews(
-        selection, most_listings, given["annotate"], options.toolkit(given), progress
+        selection, _MOST_LISTINGS, given["annotate"], options.toolkit(given), progress
     )
 
     def lines() -> Iterator[str]:
         if form == "json":
-            functions = [function_object(overview) for overview in found]
+            functions = [function_object(overview, wants_listings) for overview in found]
             yield from json.document(tools=report.tools, functions=functions)
-        elif all(overview.listing for overview in found):
+        elif wants_listings and all(overview.listing for overview in found):
             yield from (line for overview in found for line in render_listing(overview))
         else:
             yield from render_table(found)
-            if most_listings:
+            yield from (line for overview in found for line in render_loops(overview))
+            if wants_listings:
                 yield (
                     f"For listings, narrow --kernel and --arch to {_MOST_LISTINGS} functions or "
                     "fewer."

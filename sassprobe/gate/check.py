@@ -146,6 +146,12 @@ def conclude(report: Report, plan: Plan) -> Report:
     is_whole = plan.is_whole_project and not report.counts[ERROR]
     results, warnings = apply_waivers(report.results, plan.config.waivers, is_whole)
     results = _without_empty_passes(results)
+    warnings += warnings_about(results)
+    return Report(results, list(dict.fromkeys(warnings)), report.tools)
+
+
+def warnings_about(results: Sequence[Result]) -> list[str]:
+    warnings = []
     for result in results:
         if result.status is PASS and result.message and result.rule:
             warnings.append(f"{result.target}: `{result.rule.text}` {result.message}")
@@ -154,7 +160,7 @@ def conclude(report: Report, plan: Plan) -> Report:
                 f"{result.target}: assumed a block of {result.details.assumed_block} threads "
                 "where none is recorded; give the real one with --block or `// sass: block`"
             )
-    return Report(results, list(dict.fromkeys(warnings)), report.tools)
+    return list(dict.fromkeys(warnings))
 
 
 def _without_empty_passes(results: list[Result]) -> list[Result]:

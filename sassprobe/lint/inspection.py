@@ -128,10 +128,19 @@ class Inspection:
     def makers(self, site: Site) -> list[Site]:
         return [made for each in self[site].sources if (made := self.maker(site, each))]
 
-    def users(self, site: Site) -> list[Site]:
+    def users(self, site: Site) -> Iterator[Site]:
         """Of its result, through moves."""
         found = self.body.flow.through_moves(site, forwards=True)
-        return [user for user in found if not is_copy(self[user])]
+        return (user for user in found if not is_copy(self[user]))
+
+    def only_users(self, site: Site, test: Callable[[Site], bool]) -> list[Site]:
+        """Its users if they all pass, which is quick to refute."""
+        users = []
+        for user in self.users(site):
+            if not test(user):
+                return []
+            users.append(user)
+        return users
 
     def slice(
         self, site: Site, registers: Callable[[Site], Iterable[int]]

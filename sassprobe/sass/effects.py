@@ -171,6 +171,14 @@ def roles(mnemonic: Mnemonic, kinds: tuple[Kind, ...]) -> tuple[Role, ...] | Non
     return tuple(found)
 
 
+def masked(whole: tuple[Role, ...], mask: int) -> tuple[Role, ...] | None:
+    """A 256-bit load may skip words. Its mask has four bits for each half."""
+    low, high = (mask & 15).bit_count(), (mask >> 4).bit_count()
+    if low != high:
+        return None  # which half is which has not been seen
+    return tuple(role._replace(width=low) if role.width == 4 else role for role in whole)
+
+
 def registers_of(operand: Operand, width: int, mnemonic: Mnemonic) -> Sequence[int]:
     """Those that one operand names, itself or within its brackets."""
     register = operand.register
@@ -181,7 +189,7 @@ def registers_of(operand: Operand, width: int, mnemonic: Mnemonic) -> Sequence[i
             width = 1  # one value, for both halves of a packed operation
         return (register,) if width == 1 else range(register, register + width)
     if operand.kind is Kind.DESCRIPTOR:
-        return _descriptor_registers(operand, mnemonic)
+        return _descriptor_registers(operand, width, mnemonic)
     named = [] if register is None else [register, register + 1]
     is_wide = "E" in mnemonic.modifiers and operand.kind is Kind.ADDRESS
     for term in operand.terms:
@@ -196,13 +204,13 @@ def _is_wide_by_default(term: Operand, mnemonic: Mnemonic) -> bool:
     return "U32" not in term.suffixes and mnemonic.opcode != "LDGSTS"
 
 
-def _descriptor_registers(operand: Operand, mnemonic: Mnemonic) -> Sequence[int]:
+def _descriptor_registers(operand: Operand, width: int, mnemonic: Mnemonic) -> Sequence[int]:
     first = operand.terms[0].register if operand.terms else None
     if first is None:
         return ()
     name = operand.text.partition("[")[0]
     is_pair = name == "gdesc" and mnemonic.opcode.endswith("GMMA")  # A's and B's
-    width = 4 if is_pair else 2 if name in ("gdesc", "desc") else 1
+    width = 4 if is_pair else 2 if name in ("gdesc", "desc") else width
     return range(first, first + width)
 
 

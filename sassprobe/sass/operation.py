@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from sassprobe.sass.effects import Role, predicates_in, registers_of, roles
+from sassprobe.sass.effects import Role, masked, predicates_in, registers_of, roles
 from sassprobe.sass.instruction import Mnemonic
 from sassprobe.sass.operands import Kind, Operand, parse_operand
 
@@ -20,6 +20,8 @@ class Operation:
         self.guard = None if predicate in (None, "PT", "UPT") else parse_operand(predicate)
         self.operands = operands = tuple(map(parse_operand, texts))
         self.roles: tuple[Role, ...] | None = roles(mnemonic, tuple([o[0] for o in operands]))
+        if self.roles and "256" in mnemonic.modifiers and operands[-1].kind is Kind.INTEGER:
+            self.roles = masked(self.roles, int(operands[-1].value))
         self._reads: tuple[int, ...] | None = None
         self.writes: tuple[int, ...] | None = None
         if self.roles is not None:

@@ -17,6 +17,13 @@ from sassprobe.sass.listing import parse_listing
     [
         ("ATOMS.CAST.SPIN.64 R10, [R15], R8, R12", "R10 R11", "R15 R8 R9 R12 R13"),
         ("UBLKCP.S.G [UR8], [UR6], UR4", "", "UR4 UR6 UR7 UR8 UR9"),
+        ("LDG.E.ENL2.256 R10, R8, [R2.64], 0x33", "R8 R9 R10 R11", "R2 R3"),
+        ("UGETNEXTWORKID.BROADCAST [UR4], [UR5]", "", "UR4 UR5"),
+        (
+            "UTCOMMA gdesc[UR8], gdesc[UR10], tmem[UR12], tmem[UR14], idesc[UR15], tmem[UR6], UP1",
+            "",
+            "UP1 UR6 UR7 UR8 UR9 UR10 UR11 UR12 UR14 UR15",
+        ),
         ("UTMACCTL.IV [UR20]", "", "UR20 UR21"),
         ("UTMALDG.2D.MULTICAST [UR16], [UR20], UR25", "", "UR16 UR17 UR18 UR19 UR20 UR21 UR25"),
         ("UTMASTG.3D [UR12], [UR10]", "", "UR10 UR11 UR12 UR13 UR14 UR15"),

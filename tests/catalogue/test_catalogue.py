@@ -2,6 +2,7 @@
 
 import json
 import re
+import runpy
 from dataclasses import replace
 
 import pytest
@@ -33,15 +34,24 @@ def test_it_holds_on_every_arch_by_both_paths(check, root, monkeypatch):
     assert fast.results() == check(root / "probes", options="--gpu off --exact").results()
 
 
-@pytest.fixture
-def cubins(toolkit, write, tmp_path):
+@pytest.fixture(scope="module")
+def cubins(toolkit, tmp_path_factory):
     """The recipes as binaries, since a source with directives is never sampled."""
     selection = Selection.parse(recipe_folders())
     found, _ = survey(selection, scanning.Demand(), as_it_is, toolkit, only_probes=True)
     origins = (o for each in found for own in each.build.origins.values() for o in own.values())
+    folder = tmp_path_factory.mktemp("cubins")
     for number, cubin in enumerate(dict.fromkeys(origin.compiled.cubin for origin in origins)):
-        write(f"cubins/{number}.cubin", cubin)
-    return tmp_path / "cubins"
+        (folder / f"{number}.cubin").write_bytes(cubin)
+    return folder
+
+
+def test_their_effects_are_those_of_nvdisasm(cubins, root, toolkit):
+    oracle = runpy.run_path(str(root / "benchmarks/effects.py"))
+    compared = oracle["compare"](sorted(cubins.iterdir()), ArchSet.parse("sm_75+"), toolkit)
+    assert compared.examples == {}
+    assert {75, 80, 86, 89, 90, 100, 120} <= compared.archs
+    assert compared.instructions > 10_000
 
 
 def test_sampling_misses_none_of_their_instructions(check, cubins, monkeypatch):

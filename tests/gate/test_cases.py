@@ -21,6 +21,15 @@ def test_case(check, name):
     assert done.code == 1
 
 
+@pytest.mark.parametrize("name", sorted(path.name for path in CASES.iterdir()))
+def test_lint_finds_it_unasked(check, name):
+    case = json.loads((CASES / name / "case.json").read_text())
+    failed = check(CASES / name, "lint", options=options_of(case)).results(status="fail")
+    found = {(Path(r["target"]).stem, r["rule"]) for r in failed}
+    assert {stem for stem, _ in found} <= {"bad"}
+    assert "lint" not in case or ("bad", f"lint {case['lint']}") in found
+
+
 def test_a_failure_shows_the_note_of_ptxas(cli):
     case = json.loads((CASES / "wgmma-serialised" / "case.json").read_text())
     bad = CASES / "wgmma-serialised" / "bad.cu"

@@ -67,16 +67,14 @@ def test_verdicts(body, code, rule, holds, found):
 
 def test_show_names_and_nests_the_loops(cli, write, listing):
     path = write("a.sass", listing({"f": GEMM}))
-    (function,) = cli("show", path, "--kernel", "f", "--format", "json").json["functions"]
+    (function,) = cli("show", path, "--format", "json").json["functions"]
     assert [(loop["name"], loop["kind"], loop["main"]) for loop in function["loops"]] == [
         ("1", "loop", False),
         ("1.1", "loop", True),
         ("1.1.1", "wait", False),
         ("1.2", "loop", False),
     ]
-    assert (
-        "loop 1.1 (main loop) at 0x0010: 9 instructions" in cli("show", path, "--kernel", "f").out
-    )
+    assert "loop 1.1 (main loop) at 0x0010: 9 instructions" in cli("show", path).out
 
 
 def test_a_failure_names_its_loop_by_source_line(cli, data):

@@ -56,6 +56,8 @@ def is_fixed(held: Held) -> bool:
 def spread_out(held: Held, spread: Spread) -> Held:
     if isinstance(held, Lost) or held.spread >= spread:
         return held
+    if isinstance(held, Truth):
+        return held._replace(spread=spread, is_guess=True)
     return held._replace(spread=spread)
 
 

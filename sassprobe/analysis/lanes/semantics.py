@@ -329,19 +329,23 @@ def compare(name: str, a: Value, b: Value, is_signed: bool, threads: Threads) ->
         )
     difference = values.add(a, values.negated(b))
     offsets, alignment = _wide(difference.cases, True), difference.alignment
+    is_guess = values.variation(difference.cases) < difference.spread
     if name in ("EQ", "NE"):
         # Only a lane whose known low bits are zero can be equal.
         may = threads.mask(np.asarray((offsets % (1 << alignment) == 0).any(axis=0)))
-        equal = Truth(may, 0, values.spread_of(difference))
+        equal = Truth(may, 0, values.spread_of(difference), is_guess=is_guess)
         return equal if name == "EQ" else threads.negated(equal)
     # The sign of the difference lies in its high bits, which lanes may well share.
     tops = offsets - (name in ("LE", "GT")) >> alignment
-    return threads.unknown(max(values.variation(tops), difference.spread))
+    return threads.unknown(max(values.variation(tops), difference.spread), is_guess=is_guess)
 
 
 def _truth_of(flags: NDArray[np.bool_], spread: Spread, threads: Threads) -> Truth:
     may, must = threads.mask(flags.any(axis=0)), threads.mask(flags.all(axis=0))
-    return Truth(may, must, max(spread, values.variation(flags)) if may != must else Spread.BLOCK)
+    if may == must:
+        return Truth(may, must)
+    seen = values.variation(flags)
+    return Truth(may, must, max(spread, seen), is_guess=seen < spread)
 
 
 def _combined(how: str, a: Truth, b: Truth, threads: Threads) -> Truth:

@@ -244,12 +244,16 @@ class Lanes:
     def _merged(self, node: int, register: int) -> Held:
         """Over the edges that lead forward into a node."""
         sources = {p: self.flow.leaving(p, register) for p in self.paths.arriving(node)}
-        arrived = {p: self.seen_from(node, definition) for p, definition in sources.items()}
+        arrived: dict[int, Held] = {}
+        for predecessor, definition in reversed(sources.items()):
+            arrived[predecessor] = one = self.seen_from(node, definition)
+            if isinstance(one, Lost) and not one.is_unset:
+                return one
         held = merging.without_unset(list(arrived.values()))
         if len(set(sources.values())) == 1 or len(held) == 1:
             return held[0]
-        if lost := next((each for each in held if isinstance(each, Lost)), None):
-            return lost
+        if isinstance(held[0], Lost):
+            return held[0]
         deciding = [self._truth((each, _TAKEN, 0)) for each in self.paths.deciding(node)]
         choice = max(map(self.threads.spread_of, deciding), default=Spread.BLOCK)
         if choice is Spread.LANE and not any(truth.open for truth in deciding):
@@ -423,7 +427,9 @@ class _Reader:
         return operation.opcode == "VOTE"
 
     def _unknown(self, register: int, spread: Spread) -> Held:
-        return self.threads.unknown(spread) if is_predicate(register) else unknown(spread)
+        if is_predicate(register):
+            return self.threads.unknown(spread, is_guess=spread is not Spread.BLOCK)
+        return unknown(spread)
 
     def spread_of_inputs(self, operation: Operation) -> tuple[Spread, bool, Lost | None]:
         """Also whether they depend on data, and if they differ by lane, where the trail ends."""

@@ -109,7 +109,7 @@ class Threads:
         if a == b and (not a.open or choice <= a.spread):
             return a
         spread = max(choice, self.spread_of(a), self.spread_of(b))
-        is_guess = a.is_guess or b.is_guess or choice is Spread.LANE
+        is_guess = a.is_guess or b.is_guess or choice is not Spread.BLOCK
         return Truth(a.may | b.may, a.must & b.must, spread, a.is_data or b.is_data, is_guess)
 
     def splits(self, truth: Truth, active: int) -> bool:

@@ -42,7 +42,7 @@ def find(code: Inspection) -> Iterator[Finding | Unknown]:
         if written := footprints[copy]:
             for site, _ in events.walk([copy], 0, aged):
                 read = footprints[site] if code[site].opcode in _READS else None
-                if read and read.common(written) and _is_unavoidable(code, copy, site):
+                if read and read.overlaps(written) and _is_unavoidable(code, copy, site):
                     early.setdefault(site, copy)
     if not early and not all(map(footprints.__getitem__, [*copies, *code.sites(*_READS)])):
         early = dict.fromkeys(_before_any_arrives(code, events), copies[0]) if copies else {}
@@ -62,6 +62,9 @@ def _is_unavoidable(code: Inspection, copy: Site, read: Site) -> bool:
     position, dominates = body.forest.position, body.dominators.dominates
     if (position[read[0]], read[1]) < (position[copy[0]], copy[1]):
         return read[0] == copy[0] and not code[copy].guard  # around a loop of one block
+    # A copy that the whole block may skip is often skipped on just the trip that leaves a loop.
+    if not dominates(copy[0], read[0]) and not body.divergence.branches_around(copy[0]):
+        return False
     between = (
         site
         for site in code.sites("LDGDEPBAR", "DEPBAR")

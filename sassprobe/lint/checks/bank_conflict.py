@@ -22,7 +22,13 @@ _ACCESSES = ("LDS", "STS", "LDSM", "STSM", "LDGSTS")
 
 def _ways(lanes: Lanes, site: Site) -> int | Lost:
     """The fewest that the worst warp can have."""
-    cases = accesses.wavefronts(lanes, site)
+    # Which threads run it is slow to work out, and fewer have no more conflicts than all.
+    ways = _ways_of(lanes, site, lanes.threads.running)
+    return ways if ways == 1 or isinstance(ways, Lost) else _ways_of(lanes, site, None)
+
+
+def _ways_of(lanes: Lanes, site: Site, running: int | None) -> int | Lost:
+    cases = accesses.wavefronts(lanes, site, running)
     if isinstance(cases, Lost):
         return cases
     figure = accesses.figure(cases, lambda warp: warp.ways if warp.needed > warp.ideal else 1)

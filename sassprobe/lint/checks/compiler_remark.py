@@ -14,5 +14,8 @@ from sassprobe.lint.inspection import Inspection
 
 def find(code: Inspection) -> Iterator[Finding]:
     for note in code.function.notes or ():
-        cure = "honoured_setmaxnreg" if "setmaxnreg" in note else "untouched_accumulators"
-        yield code.finding([], f"ptxas {note}", cure, 1)
+        if "setmaxnreg" not in note:
+            yield code.finding([], f"ptxas {note}.", "untouched_accumulators", 1)
+        elif code.function.is_kernel and not code.has("USETMAXREG"):
+            advice = "ptxas may name no function for this, and mean another kernel of the file."
+            yield code.finding([], f"ptxas {note}.", "honoured_setmaxnreg", 1, advice)

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 
 from sassprobe.analysis.dataflow import Site
 from sassprobe.analysis.graph import reach
-from sassprobe.analysis.lanes.threads import Spread, Truth
+from sassprobe.analysis.lanes.threads import Truth
 from sassprobe.lint.findings import Finding, Unknown
 from sassprobe.lint.inspection import Inspection, at
 
@@ -43,7 +43,7 @@ def _is_proven(code: Inspection, truth: Truth) -> bool:
     """Whether threads differ by their own index or their own data."""
     if not truth.open:
         return code.body.given_block is not None or code.body.block.y == 1
-    return truth.spread is Spread.LANE and not truth.is_guess
+    return not truth.is_guess
 
 
 def _each_side_has_one(code: Inspection, branch: int, barriers: list[Site]) -> bool:

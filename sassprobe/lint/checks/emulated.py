@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from sassprobe.analysis.dataflow import Site, is_copy
+from sassprobe.analysis.dataflow import Site
 from sassprobe.lint.findings import Finding
 from sassprobe.lint.inspection import Inspection
 
@@ -49,8 +49,7 @@ def _has_two_fp8_factors(code: Inspection, site: Site) -> bool:
 
 
 def _is_taken_apart(code: Inspection, site: Site) -> bool:
-    users = code.body.flow.uses(site)
-    if not all(code[user].opcode in _BIT_WORK or is_copy(code[user]) for user in users):
-        return False
-    opcodes = {code[user].opcode for user in code.users(site)}
-    return {"LOP3", "SHF"} <= opcodes <= _BIT_WORK
+    users = code.only_users(site, lambda user: code[user].opcode in _BIT_WORK)
+    # cuda_fp8.h first makes a NaN canonical, by a choice.
+    users += (u for user in users[:4] if code[user].opcode == "SEL" for u in code.users(user))
+    return {"LOP3", "SHF"} <= {code[user].opcode for user in users} <= _BIT_WORK

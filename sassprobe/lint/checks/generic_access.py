@@ -21,8 +21,8 @@ _SHARED, _GLOBAL, _UNKNOWN = "shared", "global", "unknown"
 
 
 def find(code: Inspection) -> Iterator[Finding]:
-    # QSPC asks for the space, as the library's atomics do.
-    if not code.has("LD", "ST") or code.has("QSPC") or not code.function.is_kernel:
+    # CUDA's atomics on halves are generic, whatever they are given.
+    if not code.has("LD", "ST") or code.has("QSPC", "ATOM") or not code.function.is_kernel:
         return
     spaces = _Spaces(code)
     for site in code.sites("LD", "ST"):

@@ -24,7 +24,7 @@ def find(code: Inspection) -> Iterator[Finding]:
     for loop in dict.fromkeys(filter(None, map(code.loop_of, products))):
         own = [site for site in products if code.loop_of(site) is loop]
         sites = ((node, n) for node in sorted(loop.nodes) for n in code.body.graph.spans[node])
-        moves = [site for site in sites if _copies_a_register(code, site)]
+        moves = [site for site in sites if _copies_a_register(code, site) and code.loop_of(site)]
         enough = max(_FEWEST_COPIES, len(own))
         copies = [s for s in moves if _only_feeds_products(code, s)] if len(moves) >= enough else []
         if len(copies) >= enough:
@@ -48,5 +48,6 @@ def _copies_a_register(code: Inspection, site: Site) -> bool:
 
 def _only_feeds_products(code: Inspection, move: Site) -> bool:
     loop = code.loop_of(move)
-    users = [user for user in code.users(move) if loop and user[0] in loop.nodes]
-    return bool(users) and all(code[user].opcode in _PRODUCTS for user in users)
+    assert loop
+    users = code.only_users(move, lambda u: code[u].opcode in _PRODUCTS or u[0] not in loop.nodes)
+    return any(node in loop.nodes for node, _ in users)

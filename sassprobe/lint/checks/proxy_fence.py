@@ -46,7 +46,7 @@ def find(code: Inspection) -> Iterator[Finding | Unknown]:
             if reader not in spans:
                 spans[reader] = _spans(code, reader)
             written, read = footprints[store], spans[reader]
-            if written and read and any(byte in span for span in read for byte in written.warps):
+            if written and read and any(written.touches(span.start, span.stop) for span in read):
                 is_its_data = True
             elif written and read and code[reader].opcode.startswith("UBLK"):
                 continue

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterator
+from itertools import islice
 from typing import NamedTuple
 
 from sassprobe.analysis.dataflow import Site
@@ -18,6 +19,7 @@ from sassprobe.sass.operands import Kind
 _FIRST_WITH_F2IP, _FIRST_WITH_F2FP = 86, 80
 _NOT_FOR_F2IP = {"F64", "F16", "BF16", "S64", "U64", "FLOOR", "CEIL"}
 _CLAMPS = ("FMNMX", "IMNMX", "VIMNMX", "FMNMX3", "VIMNMX3")
+_MOST_USERS = 2  # that are looked at
 _RANGES = {"s8": (-128, 127), "u8": (0, 255)}
 
 
@@ -75,9 +77,13 @@ def _bounds(code: Inspection, site: Site) -> list[float]:
     return bounds
 
 
+def _is_in_division(code: Inspection, site: Site) -> bool:
+    return any(code[made].opcode in ("VIADD", "IADD3", "IADD") for made in code.makers(site))
+
+
 def _as_byte(code: Inspection, site: Site) -> _ToByte | None:
     modifiers = code[site].modifiers
-    if not _NOT_FOR_F2IP.isdisjoint(modifiers):
+    if not _NOT_FOR_F2IP.isdisjoint(modifiers) or _is_in_division(code, site):
         return None
     rounding = "truncate" if "TRUNC" in modifiers else "nearest"
     bounds: list[float] = []
@@ -96,10 +102,10 @@ def _as_byte(code: Inspection, site: Site) -> _ToByte | None:
             roundings, rounding = 1, "truncate" if "TRUNC" in operation.modifiers else "nearest"
         else:
             break
-    users = code.users(site)
+    users = list(islice(code.users(site), _MOST_USERS))
     while len(users) == 1 and code[users[0]].opcode in _CLAMPS:
         bounds += _bounds(code, users[0])
-        users = code.users(users[0])
+        users = list(islice(code.users(users[0]), _MOST_USERS))
 
     sinks = {
         modifier

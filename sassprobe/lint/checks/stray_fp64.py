@@ -31,8 +31,7 @@ def find(code: Inspection) -> Iterator[Finding | Unknown]:
     for site in code.sites("F2F", "F2I"):
         operation = code[site]
         if _widens(operation):
-            users = code.users(site)
-            if users and all(_compares_with_literal(code, user) for user in users):
+            if users := code.only_users(site, lambda user: _compares_with_literal(code, user)):
                 summary = "A float is widened only to be compared with a double literal."
                 yield code.finding([users[0], site], summary, "float_literal")
         elif "F64" in operation.modifiers and not {"S64", "U64"} & set(operation.modifiers):

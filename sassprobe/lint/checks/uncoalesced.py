@@ -11,7 +11,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from sassprobe.analysis import accesses
-from sassprobe.analysis.dataflow import MERGE, Site
+from sassprobe.analysis.dataflow import Site
 from sassprobe.analysis.lanes import values
 from sassprobe.analysis.lanes.merging import Lost
 from sassprobe.analysis.lanes.solver import Lanes
@@ -21,8 +21,11 @@ from sassprobe.isa.occupancy import WARP
 from sassprobe.lint.findings import Finding, Unknown
 from sassprobe.lint.inspection import Inspection, at
 from sassprobe.sass.effects import access_bytes
+from sassprobe.sass.operands import Kind
 
 _MANY_SECTORS = 16
+_SHORT_STEP = 64  # elements or bytes
+_SHORTEST_ROW = 16  # bytes
 _WASTE = 4  # times the sectors that would do
 
 
@@ -38,7 +41,8 @@ def find(code: Inspection) -> Iterator[Finding | Unknown]:
         has_neighbours = any(offset + size in offsets for offset in offsets)
         address = accesses.global_address(lanes, site)
         if isinstance(address, Lost):
-            if _takes_a_row_each(code, site, address, has_neighbours):
+            is_run = any(offsets.issuperset(range(o, o + _SHORTEST_ROW, size)) for o in offsets)
+            if _takes_a_row_each(code, site, address, is_run):
                 summary = (
                     f"Each lane of {name} is in a row of its own, and so in a sector of its own."
                 )
@@ -70,22 +74,45 @@ def _fewest_sectors(lanes: Lanes, site: Site) -> int:
 def _takes_a_row_each(code: Inspection, site: Site, lost: Lost, has_neighbours: bool) -> bool:
     if lost.multiples is None or len(np.unique(lost.multiples[0, :WARP])) < WARP:
         return False
-    if code.body.lanes.running(site).bit_count() < WARP:
+    products = code.body.flow.sites(lost.number)
+    is_row = (
+        has_neighbours
+        or _steps_along(code, site, lost.number)
+        or any(_adds_a_column(code, product) for product in products)
+    )
+    return is_row and code.body.lanes.running(site).bit_count() >= WARP
+
+
+def _steps_along(code: Inspection, access: Site, product: int) -> bool:
+    """Whether its loop adds a little to the address on each trip, after the product."""
+    loop = code.loop_of(access)
+    if loop is None:
         return False
-    return has_neighbours or any(_adds_a_column(code, s) for s in code.body.flow.sites(lost.number))
+
+    def followed(site: Site) -> list[int]:
+        operation = code[site]
+        if site[0] not in loop.nodes or (operation.addresses and site != access):
+            return []
+        operands = operation.addresses[-1].terms if site == access else operation.sources
+        is_product = site[1] == product or not any(o.kind is Kind.INTEGER for o in operands[1:2])
+        if operation.opcode.endswith("IMAD") and is_product:
+            operands = operands[2:]
+        return [o.register for o in operands if o.kind is Kind.REGISTER and o.register is not None]
+
+    counters = (site for user, site in code.slice(access, followed) if user == site)
+    return any(
+        "ADD" in code[site].opcode and operand.kind is Kind.INTEGER and operand.value <= _SHORT_STEP
+        for site in counters
+        for operand in code[site].sources
+    )
 
 
 def _adds_a_column(code: Inspection, product: Site) -> bool:
-    """As in `x * n + y`, where y is another of the thread's indices or a loop's counter."""
-    sources = code[product].sources
-    if code[product].opcode != "IMAD" or sources[2].register is None:
+    """As in `x * n + y`, where y is another of the thread's indices."""
+    operation = code[product]
+    if str(operation.mnemonic) != "IMAD" or operation.sources[2].register is None:
         return False
-    column = code.body.lanes.value(product, sources[2].register)
-    if not isinstance(column, values.Value) or code[product].modifiers:
+    column = code.body.lanes.value(product, operation.sources[2].register)
+    if not isinstance(column, values.Value):
         return False
-    origin, loop = code.origin(product, sources[2]), code.loop_of(product)
-    if origin and loop and origin[1] == MERGE and origin[0] in loop.headers:
-        return column.alignment == 0 and values.spread_of(column) is not Spread.LANE
-    return (
-        values.variation(column.cases) is Spread.WARP and values.trailing_zeros(column.cases) == 0
-    )
+    return values.variation(column.cases) is Spread.WARP and not values.trailing_zeros(column.cases)

@@ -106,6 +106,17 @@ def beside(listing: Listing) -> Iterator[str]:
         previous = source
 
 
+def _loop_lines(listing: Listing) -> Iterator[str]:
+    return (printable("  " * loop.depth + loop_text(loop)) for loop in listing.loops or ())
+
+
+def render_loops(overview: Overview) -> Iterator[str]:
+    if overview.listing and overview.listing.loops:
+        yield ""
+        yield printable(f"{shorten(overview.function.name)}  {overview.function.arch}")
+        yield from _loop_lines(overview.listing)
+
+
 def render_listing(overview: Overview) -> Iterator[str]:
     function, listing = overview.function, overview.listing
     assert listing
@@ -116,7 +127,7 @@ def render_listing(overview: Overview) -> Iterator[str]:
     yield from (f"  ptxas {printable(note)}" for note in function.notes or ())
     if listing.loops is None:
         yield "  loops are not marked: this listing lacks the targets of its indirect branches"
-    yield from (printable("  " * loop.depth + loop_text(loop)) for loop in listing.loops or ())
+    yield from _loop_lines(listing)
     if notes := listing.annotations:
         how = ", assumed; give the real one with --block" if notes.is_assumed else ""
         yield f"  conflicts and sectors are for a block of {notes.block} threads{how}"
@@ -185,7 +196,7 @@ def _line_objects(listing: Listing) -> Iterator[dict[str, Any]]:
         yield entry
 
 
-def function_object(overview: Overview) -> dict[str, Any]:
+def function_object(overview: Overview, with_listing: bool) -> dict[str, Any]:
     function = overview.function
     opcodes: dict[str, int] = {}
     for mnemonic, count in sorted(overview.census.items()):
@@ -203,6 +214,7 @@ def function_object(overview: Overview) -> dict[str, Any]:
     }
     if listing := overview.listing:
         entry["loops"] = None if listing.loops is None else list(map(_loop_object, listing.loops))
+    if listing and with_listing:
         entry["listing"] = list(_line_objects(listing))
         if notes := listing.annotations:
             entry["block"] = {"shape": list(notes.block), "assumed": notes.is_assumed}

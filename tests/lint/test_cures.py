@@ -1,0 +1,89 @@
+"""Each check fires on the first of a pair in probes/cures, and is silent on the second."""
+
+import re
+import runpy
+from pathlib import Path
+
+import pytest
+
+from sassprobe.catalogue.cures import cures
+from sassprobe.lint.review import reason_for
+from sassprobe.rules.lint_names import CHECKS
+
+ROOT = Path(__file__).parents[2]
+ARCHS = {"pack_f16": "sm_120", "pack_bf16": "sm_120", "fp8_convert": "sm_80"}
+IN_TRITON = {
+    "f2i": "slow-convert",
+    "fp64": "stray-fp64",
+    "division": "division",
+    "div64": "division",
+    "spill": "local-memory",
+    "unaligned": "narrow-access",
+    "strided": "uncoalesced",
+    "cas": "atomic-loop",
+    "fp8": "emulated",
+    "early_load": "load-before-wait",
+}
+
+
+def test_every_check_has_a_file_a_reason_and_a_cure():
+    files = {
+        path.stem.replace("_", "-") for path in (ROOT / "sassprobe/lint/checks").glob("[a-z]*.py")
+    }
+    assert files == set(CHECKS) == {cure.check for cure in cures().values()}
+    assert all(len(reason_for(name).split("\n\n")) == 2 for name in CHECKS)
+
+
+@pytest.mark.parametrize("name", cures())
+def test_a_cure_is_real(cli, name):
+    check = cures()[name].check
+    path = ROOT / "probes/cures" / f"{check.replace('-', '_')}.cu"
+    arch = ARCHS.get(name) or re.search(r"sass: arch .*?(sm_90a?)", path.read_text())[1]
+    done = cli("lint", path, "--arch", arch, "--format", "json")
+    (before,), (after,) = (
+        done.results(kernel=f"{name}_{side}", rule=f"lint {check}") for side in ("before", "after")
+    )
+    if name not in ("swizzle_columns", "carry_the_remainder"):  # each is a second cure
+        assert cures()[name].after.code in [finding["code"] for finding in before["findings"]]
+    assert before["found"] > 0
+    assert (after["status"], after["found"]) == ("pass", 0)
+
+
+@pytest.fixture(scope="module")
+def triton_home(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("TRITON_HOME", str(tmp_path_factory.mktemp("triton")))
+        yield
+
+
+@pytest.fixture(scope="module")
+def in_triton(data, triton_home):
+    return runpy.run_path(str(data / "triton_faults.py"))
+
+
+@pytest.mark.parametrize(("name", "check"), IN_TRITON.items())
+def test_tritons_forms(cli, write, in_triton, name, check):
+    bad, good = (
+        write(f"{side}.cubin", in_triton["compiled"](f"{name}_{side}").asm["cubin"])
+        for side in ("bad", "good")
+    )
+    (found,) = cli("lint", bad, "--format", "json").results(rule=f"lint {check}")
+    finding = found["findings"][0]
+    assert finding["file"].endswith("triton_faults.py")
+    assert finding["code"] in [cure.triton.code for cure in cures().values() if cure.triton]
+    assert cli("lint", good).code == 0
+
+
+@pytest.mark.parametrize("name", [name for name in cures() if re.match("pack_[su]8", name)])
+def test_tritons_packing_can_be_pasted(check, write, in_triton, name):
+    import triton
+
+    cure = "\n".join(f"    {line}" for line in cures()[name].triton.code.splitlines())
+    head = "import triton, triton.language as tl\n@triton.jit\ndef k(p, q):\n"
+    load = "    at = tl.arange(0, 1024)\n    x = tl.load(p + at)\n"
+    kernel = runpy.run_path(str(write("k.py", f"{head}{load}{cure}\n    tl.store(q + at, y)\n")))[
+        "k"
+    ]
+    source, _ = in_triton["case"](kernel, "*fp32 *i8" if "s8" in name else "*fp32 *u8")
+    cubin = triton.compile(source, target=in_triton["GPUTarget"]("cuda", 90, 32)).asm["cubin"]
+    assert check(write("k.cubin", cubin), "expect F2IP == 4", "forbid F2I", "lint").code == 0
