@@ -47,14 +47,14 @@ class Run(NamedTuple):
 
 
 def resident_megabytes(pid):
-    """Of a process and all below it."""
+    """Of a process and all below it. Pages that forks share are counted once."""
     try:
-        pages = int(Path(f"/proc/{pid}/statm").read_text().split()[1])
+        share = re.search(r"Pss: +(\d+)", Path(f"/proc/{pid}/smaps_rollup").read_text())
         tasks = list(Path(f"/proc/{pid}/task").glob("*/children"))
         children = [child for task in tasks for child in task.read_text().split()]
     except OSError:
         return 0
-    return pages * os.sysconf("SC_PAGE_SIZE") / 1e6 + sum(map(resident_megabytes, children))
+    return (int(share[1]) * 1024 / 1e6 if share else 0) + sum(map(resident_megabytes, children))
 
 
 def measure(command, read=lambda stream: stream.read(), **options):
@@ -62,7 +62,7 @@ def measure(command, read=lambda stream: stream.read(), **options):
 
     def watch():
         nonlocal peak
-        while not done.wait(0.1):
+        while not done.wait(0.5):
             peak = max(peak, resident_megabytes(process.pid))
 
     start = time.perf_counter()
@@ -71,7 +71,7 @@ def measure(command, read=lambda stream: stream.read(), **options):
         output = read(process.stdout)
     seconds = time.perf_counter() - start
     done.set()
-    if process.returncode not in (0, 1):
+    if process.returncode not in (0, 1) and b'"results"' not in output:  # a rule may be an error
         raise SystemExit(f"{command} exited with {process.returncode}")
     return Run(seconds, peak), output
 
@@ -127,6 +127,11 @@ def on_curand(library, with_peer):
     row("  two rules, empty cache", check(library, rules, expected_f2i=f2i), peer, 8)
     row("  two rules, repeated", check(library, rules, expected_f2i=f2i, warm=True), peer, 40)
 
+    peer = cuobjdump("-arch", "sm_90", library)[0] if with_peer else None
+    if peer:
+        row("cuRAND sm_90: cuobjdump -sass", peer)
+    row("  lint", sassprobe("lint", library, "--arch", "sm_90", "--format", "json")[0], peer, 2)
+
 
 def on_torch(library, with_peer):
     arch = "--arch", "sm_90"
@@ -136,6 +141,9 @@ def on_torch(library, with_peer):
     one_arch = check(library, ["forbid F2I"], *arch, expected_f2i=f2i)
     row("  forbid F2I", one_arch, peer, 100)
     row("  ten rules", check(library, TEN_RULES, *arch, expected_f2i=f2i), peer, 20)
+    for rule, target in (("expect HGMMA in main loop", 100), ("forbid LDS*[conflicts > 1]", 10)):
+        row(f"  {rule}", check(library, [rule], *arch), peer, target)
+    row("  lint", sassprobe("lint", library, *arch, "--format", "json")[0], peer, 5)
     row("  baseline", sassprobe("baseline", library, *arch, "-o", "baseline.json")[0], peer, 30)
     shown, output = sassprobe("show", library, *arch, "--kernel", KERNEL, "--format", "json")
     row("  show, one kernel", shown, peer, 100)
@@ -156,7 +164,10 @@ def main():
     parser.add_argument("--curand", type=Path)
     parser.add_argument("--torch", type=Path)
     parser.add_argument("--no-peer", action="store_true")
+    parser.add_argument("--repeats", type=int, default=3)
     given = parser.parse_args()
+    global REPEATS
+    REPEATS = given.repeats
     if not (given.curand or given.torch):
         parser.error("name a library")
     print(f"{len(os.sched_getaffinity(0))} cores, cuobjdump {Toolkit().cuobjdump}")

@@ -17,7 +17,7 @@ ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 BLOCK = re.compile(r"^```([\w ]*)\n(.*?)^```$", re.M | re.S)
 FILE_NAME = re.compile(r"(?://|#) (\w+\.\w+)\n")
-EXIT_OF = {"FAIL": 1, "WORSE": 1, "no recipe": 1, "ERROR": 2}
+EXIT_OF = {"FAIL": 1, "WORSE": 1, "SLOW": 1, "no recipe": 1, "ERROR": 2}
 
 
 def pages_with(kind):
@@ -97,9 +97,11 @@ def test_every_class_limit_and_kind_of_regression_is_documented():
     from sassprobe import _limits
     from sassprobe.compare.regressions import KINDS
     from sassprobe.isa.opcodes import classes
+    from sassprobe.rules.lint_names import CHECKS
 
     rules, gate = ((ROOT / "docs" / name).read_text() for name in ("rules.md", "gate.md"))
     assert [name for name in classes() if f"`@{name}`" not in rules] == []
+    assert [n for n in CHECKS if f"`{n}`" not in (ROOT / "docs/lint.md").read_text()] == []
     assert [kind for kind in KINDS if f"`{kind}`" not in gate] == []
     for limit in vars(_limits).values():
         if isinstance(limit, _limits.Limit):
