@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Protocol
 from sassprobe.analysis.dataflow import Dataflow, Site
 from sassprobe.analysis.dominators import Dominators
 from sassprobe.analysis.graph import Graph
-from sassprobe.analysis.loops import Forest
+from sassprobe.analysis.loops import Forest, Loop
 from sassprobe.analysis.regions import Region
 from sassprobe.analysis.roles import LoopRoles
 from sassprobe.errors import InputError
@@ -26,6 +26,7 @@ from sassprobe.sass.operation import Operation
 if TYPE_CHECKING:
     from sassprobe.analysis.divergence import Divergence
     from sassprobe.analysis.lanes.solver import Lanes
+    from sassprobe.analysis.lanes.trips import FirstTrip
 
 
 class Finder(Protocol):
@@ -159,10 +160,26 @@ class Body:
         if self.given_block or self.function.resources.max_threads:
             return None
         block = Block(MOST_THREADS) if self._axes == 1 else Block(WARP, MOST_THREADS // WARP)
+        return self.with_block(block)
+
+    def with_block(self, block: Block) -> Body:
         body = Body(replace(self.function, launch=Launch(block)), self.code)
         body.graph, body.dominators, body.forest = self.graph, self.dominators, self.forest
         body.flow = self.flow
         return body
+
+    @cached_property
+    def first_trip(self) -> FirstTrip:
+        from sassprobe.analysis.lanes.trips import FirstTrip
+
+        return FirstTrip(self.flow, self.dominators, self.forest, self.block, self.function)
+
+    def second_trip(self, loop: Loop) -> Lanes:
+        from sassprobe.analysis.lanes.trips import SecondTrip
+
+        lanes = SecondTrip(self.flow, self.dominators, self.forest, self.block, self.function)
+        lanes.first, lanes.loop = self.first_trip, loop
+        return lanes
 
     def lanes_of(self, block: Block) -> Lanes:
         from sassprobe.analysis.lanes.solver import Lanes  # NumPy is slow to import

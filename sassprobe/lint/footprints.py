@@ -10,6 +10,7 @@ import numpy as np
 
 from sassprobe.analysis.accesses import shared_access
 from sassprobe.analysis.dataflow import Site
+from sassprobe.analysis.lanes.solver import Lanes
 from sassprobe.analysis.lanes.values import Value
 from sassprobe.isa.banks import SharedAccess
 from sassprobe.isa.occupancy import WARP
@@ -65,8 +66,8 @@ def _shape(starts: bytes, running: int, access: SharedAccess) -> Footprint | Non
 
 
 class Footprints(dict[Site, Footprint | None]):
-    def __init__(self, code: Inspection) -> None:
-        self._code = code
+    def __init__(self, code: Inspection, lanes: Lanes | None = None) -> None:
+        self._code, self._lanes = code, lanes
         self._without_offset: dict[object, Footprint | None] = {}
 
     def __missing__(self, site: Site) -> Footprint | None:
@@ -79,7 +80,7 @@ class Footprints(dict[Site, Footprint | None]):
         return self[site]
 
     def _of_base(self, site: Site) -> Footprint | None:
-        lanes, operation = self._code.body.lanes, self._code[site]
+        lanes, operation = self._lanes or self._code.body.lanes, self._code[site]
         address = lanes.address(site, operation.addresses[0]._replace(value=0))
         if not (isinstance(address, Value) and address.is_exact and len(address.cases) == 1):
             return None

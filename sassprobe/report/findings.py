@@ -40,14 +40,14 @@ def advice_for(finding: Finding) -> str:
     return f"{finding.advice} {cure_for(finding).about}".strip()
 
 
-def entries(results: Iterable[Result]) -> list[Entry]:
+def entries(results: Iterable[Result], by_kernel: bool = False) -> list[Entry]:
     """Hints among them, but not what is waived."""
     pairs = [(r, f) for r in results if r.status in (FAIL, PASS) for f in r.findings]
     found: dict[object, Entry] = {}
     for result, finding in sorted(pairs, key=lambda pair: rank_of(pair[0].check, pair[1])):
         assert result.function
         place = finding.source or (result.target, family_name(result.function.symbol))
-        key = result.check, finding.cure, place
+        key = result.check, finding.cure, place, result.kernel if by_kernel else None
         sharing = found.setdefault(key, Entry(finding, [])).results
         if result not in sharing[-4:]:
             sharing.append(result)

@@ -28,6 +28,7 @@ KERNEL quiet__conversion_to_an_index(float* y, const float2* x, const float* tab
 }
 
 KERNEL stray_fp64__comparison(float* x) { x[AT] = x[AT] > 0.1 ? 1.f : 2.f; }
+KERNEL stray_fp64__compared_product(float* x) { x[AT] = x[AT] * 0.3 > 0.1 ? 1.f : 2.f; }
 KERNEL stray_fp64__division(float* x) { x[AT] = 1.0 / (1.0 + expf(-x[AT]) * 0.3); }
 KERNEL stray_fp64__sine(float* x) { x[AT] = sin(x[AT] * 3.14159265358979); }
 KERNEL quiet__sinf(float* x) { x[AT] = sinf(x[AT]) + cosf(2 * x[AT]) + fmodf(x[AT], x[0]); }
@@ -52,6 +53,9 @@ KERNEL empty_kernel__guard(float* x) {
 #if __CUDA_ARCH__ < 700
   x[AT] = 1;
 #endif
+}
+KERNEL empty_kernel__bounds_then_trap(float* x, int n) {
+  if (AT < n) __trap();
 }
 __global__ void quiet__meant_to_be_empty() {}
 
@@ -108,6 +112,29 @@ BOUNDED(128) shared_race__wait_after_the_barrier(float4* y, const float4* x) {
   __syncthreads();
   __pipeline_wait_prior(0);
   y[AT] = tile[127 - threadIdx.x];
+}
+template <bool Barrier>
+__device__ void tree_sum(float* x) {
+  __shared__ float sums[256];
+  sums[threadIdx.x] = x[AT];
+  __syncthreads();
+  for (int half = blockDim.x / 2; half; half /= 2) {
+    if (threadIdx.x < half) sums[threadIdx.x] += sums[threadIdx.x + half];
+    if (Barrier) __syncthreads();
+  }
+  if (threadIdx.x == 0) x[blockIdx.x] = sums[0];
+}
+BOUNDED(256) shared_race__tree(float* x) { tree_sum<false>(x); }
+BOUNDED(256) quiet__tree(float* x) { tree_sum<true>(x); }
+BOUNDED(256) bank_conflict__interleaved_tree(float* x) {
+  __shared__ float sums[256];
+  sums[threadIdx.x] = x[AT];
+  for (unsigned step = 1; step < blockDim.x; step *= 2) {
+    __syncthreads();
+    unsigned at = 2 * step * threadIdx.x;
+    if (at < blockDim.x) sums[at] += sums[at + step];
+  }
+  if (threadIdx.x == 0) x[blockIdx.x] = sums[0];
 }
 BOUNDED(128) quiet__within_a_warp(float* x) {
   __shared__ float tile[128];

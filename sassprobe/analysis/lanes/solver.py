@@ -78,6 +78,9 @@ class Lanes:
         """Just before an instruction."""
         return self._solve(lambda: _Reader(self, site).register(register, self.flow.guard(*site)))
 
+    def leaving(self, node: int, register: int) -> Held:
+        return self._solve(lambda: self.seen_from(node, self.flow.leaving(node, register)))
+
     def is_same_in_warp(self, access: Site) -> bool:
         address = self.address(access, self.flow.operations[access[1]].addresses[-1])
         return merging.spread_of(address, self.threads) is not Spread.LANE
@@ -196,8 +199,11 @@ class Lanes:
         loop = self.forest.innermost.get(node)
         if loop is None or node not in loop.headers:
             return self._merged(node, register)
+        return self._at_header(key)
+
+    def _at_header(self, key: Definition) -> Held:
         if key not in self._assumed:
-            entering = self._merged(node, register)
+            entering = self._merged(key[0], key[2])
             self._assumed[key] = entering
         self._assumptions_used += 1
         return self._assumed[key]
@@ -393,7 +399,8 @@ class _Reader:
                 if spread is not Spread.LANE:
                     return self._unknown(register, spread)
             except Untraceable as error:
-                lost = Lost(number, error.reason, multiples=error.multiples, differs=True)
+                differs = error.multiples is not None
+                lost = Lost(number, error.reason, multiples=error.multiples, differs=differs)
             except TrailLost as trail:
                 lost = trail.lost
                 is_linear = operation.opcode in semantics.LINEAR or "L" in operation.modifiers
@@ -441,10 +448,11 @@ class _Reader:
             spread = merging.spread_of(held, self.threads)
             if spread is Spread.LANE:
                 if isinstance(held, Lost) and not is_load:
-                    return spread, held.is_data, held._replace(multiples=None)
+                    is_own = held.differs and held.is_data  # an index may be divided away
+                    return spread, held.is_data, held._replace(multiples=None, differs=is_own)
                 is_data = is_load or (isinstance(held, Truth) and held.is_data)
                 how = "is loaded by" if is_load else "passes through"
-                differs = merging.surely_differs(held) and operation.opcode != "SHFL"
+                differs = merging.surely_differs(held) and is_data
                 return (
                     spread,
                     is_data,

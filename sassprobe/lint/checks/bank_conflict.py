@@ -44,13 +44,22 @@ def find(code: Inspection) -> Iterator[Finding | Unknown]:
     cures: dict[object, str] = {}
     for sites in alike.values():
         site = sites[0]
-        ways = _ways(code.body.lanes, site)
+        lanes = code.body.lanes
+        ways = _ways(lanes, site)
+        if isinstance(ways, Lost) and not ways.is_data and code.loop_of(site):
+            lanes = code.body.first_trip
+            early = _ways(lanes, site)
+            ways = ways if early == 1 else early
         if isinstance(ways, Lost):
             yield Unknown(f"the address of {at(site)} {ways}")
-        elif ways > 1 and any(_ways(lanes, site) == 1 for lanes in code.body.other_lanes):
+        elif ways > 1 and any(_ways(other, site) == 1 for other in code.body.other_lanes):
             yield Unknown(f"the conflicts of {at(site)} depend on the block's shape")
         elif ways > 1:
             name = code[site].mnemonic
+            if lanes is not code.body.lanes:
+                summary = f"{name} has a bank conflict of {ways} ways on its loop's first trip."
+                yield code.finding(sites, summary, "pad_rows", ways * len(sites))
+                continue
             if (name, ways) not in cures or code.function.unit.has_lines:
                 cures[name, ways] = _layout(code, site, [same[0] for same in alike.values()])
             layout = cures[name, ways]

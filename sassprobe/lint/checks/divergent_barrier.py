@@ -10,7 +10,7 @@ from collections.abc import Iterator
 
 from sassprobe.analysis.dataflow import Site
 from sassprobe.analysis.graph import reach
-from sassprobe.analysis.lanes.threads import Truth
+from sassprobe.analysis.lanes.threads import Spread, Truth
 from sassprobe.lint.findings import Finding, Unknown
 from sassprobe.lint.inspection import Inspection, at
 
@@ -41,9 +41,12 @@ def find(code: Inspection) -> Iterator[Finding | Unknown]:
 
 def _is_proven(code: Inspection, truth: Truth) -> bool:
     """Whether threads differ by their own index or their own data."""
-    if not truth.open:
-        return code.body.given_block is not None or code.body.block.y == 1
-    return not truth.is_guess
+    body = code.body
+    # A block may have just one row, whatever was assumed.
+    is_by_row = body.lanes.threads.spread_of(truth) is Spread.WARP or not truth.open
+    if is_by_row and body.block.y > 1 and not body.given_block:
+        return False
+    return not (truth.open and truth.is_guess)
 
 
 def _each_side_has_one(code: Inspection, branch: int, barriers: list[Site]) -> bool:

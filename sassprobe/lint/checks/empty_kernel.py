@@ -15,6 +15,7 @@ from sassprobe.sass.names import signature
 
 _IDLE = {"BPT", "EXIT", "BRA", "NOP", "MOV", "UMOV", "LDC", "ULDC", "LDCU", "IMAD", "HFMA2", "CS2R"}
 _FOR_A_MESSAGE = {"CALL", "LEPC", "STL", "IADD", "IADD3", "VIADD", "UIADD3", "LOP3", "S2UR"}
+_FOR_BOUNDS = {"S2R", "S2UR", "ISETP", "LEA", "UIMAD", "SHF"}
 _LONGEST = 80  # instructions
 
 
@@ -22,7 +23,13 @@ def find(code: Inspection) -> Iterator[Finding]:
     function, operations = code.function, code.body.operations
     if not function.is_kernel or len(operations) > _LONGEST:
         return
-    if code.numbers.keys() - _IDLE - (_FOR_A_MESSAGE if code.has("CALL") else set()):
+    opcodes = code.numbers.keys()
+    if "BPT" in opcodes and opcodes <= _IDLE | _FOR_BOUNDS:
+        summary = "On this arch every thread either exits or traps."
+        if code.has("ISETP") and not code.body.forest.loops:
+            yield code.finding(code.sites("BPT")[:1], summary, "matching_guard")
+            return
+    if opcodes - _IDLE - (_FOR_A_MESSAGE if code.has("CALL") else set()):
         return
     if any(each.guard or any(map(code.is_parameter, each.operands)) for each in operations):
         return

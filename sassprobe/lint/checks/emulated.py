@@ -49,7 +49,14 @@ def _has_two_fp8_factors(code: Inspection, site: Site) -> bool:
 
 
 def _is_taken_apart(code: Inspection, site: Site) -> bool:
-    users = code.only_users(site, lambda user: code[user].opcode in _BIT_WORK)
-    # cuda_fp8.h first makes a NaN canonical, by a choice.
-    users += (u for user in users[:4] if code[user].opcode == "SEL" for u in code.users(user))
-    return {"LOP3", "SHF"} <= {code[user].opcode for user in users} <= _BIT_WORK
+    """cuda_fp8.h may first choose a canonical NaN, or take the absolute value."""
+
+    def is_on_bits(user: Site) -> bool:
+        operation = code[user]
+        is_absolute = operation.opcode == "DADD" and operation.sources[0].is_zero
+        return is_absolute or operation.opcode in _BIT_WORK
+
+    users = code.only_users(site, is_on_bits)
+    choices = [user for user in users if code[user].opcode == "SEL"]
+    users += (user for choice in choices for user in code.users(choice))
+    return all(map(is_on_bits, users)) and {"LOP3", "SHF"} <= {code[u].opcode for u in users}

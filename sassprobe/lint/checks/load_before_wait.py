@@ -9,11 +9,14 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from sassprobe.analysis.dataflow import Site
+from sassprobe.isa.occupancy import WARP
 from sassprobe.lint.events import START, Events
 from sassprobe.lint.findings import Finding
 from sassprobe.lint.inspection import Inspection, at
 
 _LOADS = ("LDG", "LDGSTS", "UTMALDG", "UBLKCP")
+_WHOLE_WARP = (1 << WARP) - 1
 
 
 def find(code: Inspection) -> Iterator[Finding]:
@@ -31,3 +34,22 @@ def find(code: Inspection) -> Iterator[Finding]:
             if "CONSTANT" in operation.modifiers:
                 summary += " It is a read-only load, which the compiler may have moved there."
             yield code.finding([load], summary, "load_after_wait")
+    yield from _past_a_partial_wait(code, own)
+
+
+def _past_a_partial_wait(code: Inspection, loads: set[Site]) -> Iterator[Finding]:
+    """Where only some threads wait, and no barrier holds the others back."""
+    waits, barriers = code.sites("ACQBULK"), ("BAR", "SYNCS", "WARPSYNC", "UCGABAR_WAIT")
+    events = Events(code, "ACQBULK", *barriers, *_LOADS)
+    reached = events.until(waits, lambda site: code[site].opcode in barriers)
+    later = [site for site in reached if site in loads and code[site].opcode == "LDG"]
+    if not later or not all(map(code.body.divergence.is_divergent, waits)):
+        return
+    lanes, waiting = code.body.lanes, 0
+    for wait in waits:
+        waiting |= lanes.running(wait)
+    warps = range(0, lanes.threads.count, WARP)
+    idle = sum(_WHOLE_WARP << first for first in warps if not waiting >> first & _WHOLE_WARP)
+    for load in (site for site in later if lanes.running(site) & idle):
+        summary = f"{code[load].mnemonic} is run by warps that skip the wait at {at(waits[0])}."
+        yield code.finding([load], summary, "load_after_wait")

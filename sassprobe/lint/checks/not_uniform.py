@@ -14,6 +14,8 @@ from sassprobe.analysis.roles import Role
 from sassprobe.lint.findings import Finding
 from sassprobe.lint.inspection import Inspection
 
+_FETCHES = ("TEX", "TLD", "TLD4", "TXD", "SULD", "SUST")  # which every lane needs
+
 
 def find(code: Inspection) -> Iterator[Finding]:
     if all({"ANY", "DIV"}.isdisjoint(each.modifiers) for each in code.operations("BRA")):
@@ -23,7 +25,11 @@ def find(code: Inspection) -> Iterator[Finding]:
         modifiers = code[site].modifiers
         if "ANY" in modifiers:
             summary = "ptxas loops over the lanes here, to give an instruction uniform operands."
-            yield code.finding([site], summary, "elect_one", 2)
+            loop = body.forest.innermost.get(site[0])
+            is_fetch = loop and any(node in loop.nodes for node, _ in code.sites(*_FETCHES))
+            yield code.finding(
+                [site], summary, "uniform_warp_index" if is_fetch else "elect_one", 2
+            )
         elif "DIV" in modifiers and code.function.is_kernel and _is_in_inner_loop(code, site):
             lanes = body.lanes
             around = body.divergence.branches_around(site[0])

@@ -6,86 +6,147 @@ lacks its second barrier, and a wait for cp.async that no barrier follows.
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 
 from sassprobe.analysis.dataflow import Site, opposite
+from sassprobe.analysis.graph import reach
+from sassprobe.analysis.loops import Loop
 from sassprobe.lint.events import Events
 from sassprobe.lint.findings import Finding, Unknown
 from sassprobe.lint.footprints import Footprint, Footprints
 from sassprobe.lint.inspection import Inspection, at
+from sassprobe.sass.launch import Block
 
 _READS, _WRITES = ("LDS", "LDSM"), ("STS", "STSM", "LDGSTS")
 # Any of these may be how the warps take turns.
 _ORDERING = ("BAR", "SYNCS", "ARRIVES", "UCGABAR_WAIT", "ATOMS", "MEMBAR", "NANOSLEEP")
-_RESERVED, _FIRST_WITH_RESERVED = 1024, 90  # bytes below a kernel's own
 _WITHIN_WARP = ("WARPSYNC", "NOP")  # what __syncwarp becomes
+_RESERVED, _FIRST_WITH_RESERVED = 1024, 90  # bytes below a kernel's own
+_SQUARE = Block(16, 16)
 
 
 def find(code: Inspection) -> Iterator[Finding | Unknown]:
     if not (code.has(*_READS) and code.has(*_WRITES) and code.function.is_kernel):
         return
     # Without a known block, code that orders only a warp may be meant for just one.
-    ordering = _ORDERING if code.body.given_block else (*_ORDERING, *_WITHIN_WARP)
-    events, footprints = Events(code, "DEPBAR", *_READS, *_WRITES, *ordering), Footprints(code)
-    own = set(code.sites(*_READS, *_WRITES))
-    reported: set[Site] = set()
-    for first in sorted(own):
-        is_read = code[first].opcode in _READS
-        starts = _when_done(code, events, first)
-        for second in events.until(starts, lambda site: code[site].opcode in ordering):
-            if second not in own or (code[second].opcode in _READS) == is_read:
-                continue
-            read, write = (first, second) if is_read else (second, first)
-            if not (written := footprints[write]) or not (wanted := footprints[read]):
-                yield Unknown(f"the address of {at(first)} or {at(second)} depends on the run")
-                break
-            if read in reported or not wanted.reads_from_other_warps(written):
-                continue
-            if _overflows(code, map(footprints.__getitem__, own)):
-                yield Unknown("its shared memory is too small for the assumed block")
-                return
-            if any(_may_be_ordered(code, events, start, second, ordering) for start in starts):
-                yield Unknown(f"whether a barrier follows {at(first)} depends on the run")
-                break
-            reported.add(read)
-            summary = (
-                f"One warp's {code[read].opcode} at {at(read)} reads a word that another's "
-                f"{code[write].opcode} at {at(write)} {'then overwrites' if is_read else 'writes'}"
-                ", with no barrier between."
-            )
-            yield code.finding([second, first], summary, "barrier_between")
+    search = _Search(code, _ORDERING if code.body.given_block else (*_ORDERING, *_WITHIN_WARP))
+    seen = list(search.races())
+    if (
+        code.body.given_block
+        or not any(isinstance(each, Finding) for each in seen)
+        or search.fits()
+    ):
+        yield from seen
+    elif code.body.block.y > 1 and (square := search.with_block(_SQUARE)).fits():
+        advice = f"This is for a block of {_SQUARE}, since the assumed one overflows its arrays."
+        yield from (
+            e._replace(advice=advice) if isinstance(e, Finding) else e for e in square.races()
+        )
+    else:
+        yield Unknown("its shared memory is too small for the assumed block")
 
 
-def _when_done(code: Inspection, events: Events, access: Site) -> list[Site]:
-    """A barrier counts for a cp.async only after a wait."""
+class _Search:
+    def __init__(self, code: Inspection, ordering: tuple[str, ...]) -> None:
+        self._code, self._ordering = code, ordering
+        self._events = Events(code, "DEPBAR", *_READS, *_WRITES, *ordering)
+        self._accesses = set(code.sites(*_READS, *_WRITES))
+        self._always, self._on_first_trip = Footprints(code), Footprints(code, code.body.first_trip)
+        self._on_second_trip: dict[Loop, Footprints] = {}
 
-    def is_wait(site: Site) -> bool:
-        return code[site].opcode == "DEPBAR" and code[site].operands[0].text == "SB0"
+    def with_block(self, block: Block) -> _Search:
+        return _Search(Inspection(self._code.body.with_block(block)), self._ordering)
 
-    if code[access].opcode != "LDGSTS":
-        return [access]
-    return list(filter(is_wait, events.until([access], is_wait)))
+    def fits(self) -> bool:
+        """Whether the block's accesses stay within the kernel's shared memory."""
+        size = self._code.function.resources.shared or 0
+        start = _RESERVED if self._code.sm >= _FIRST_WITH_RESERVED else 0
+        known = filter(None, map(self._on_first_trip.__getitem__, self._accesses))
+        return not size or all(each.high <= start + size for each in known if each.mask)
 
+    def _orders(self, site: Site) -> bool:
+        return self._code[site].opcode in self._ordering
 
-def _overflows(code: Inspection, footprints: Iterable[Footprint | None]) -> bool:
-    size = code.function.resources.shared
-    if code.body.given_block or not size:
-        return False
-    known = [each for each in footprints if each and each.mask]
-    start = _RESERVED if code.sm >= _FIRST_WITH_RESERVED else 0
-    return max(each.high for each in known) > start + size
+    def races(self) -> Iterator[Finding | Unknown]:
+        code = self._code
+        reported: set[Site] = set()
+        for first in sorted(self._accesses):
+            is_read, starts = code[first].opcode in _READS, self._when_done(first)
+            doubt = ""
+            for second in self._events.until(starts, self._orders):
+                read, write = (first, second) if is_read else (second, first)
+                is_pair = second in self._accesses and (code[second].opcode in _READS) != is_read
+                if not is_pair or read in reported:
+                    continue
+                earlier, later = self._always[first], self._always[second]
+                if not (earlier and later):
+                    doubt = f"the address of {at(first)} or {at(second)} depends on the run"
+                    earlier, later = self._on_early_trips(first, second)
+                if not (earlier and later):
+                    break
+                wanted, written = (earlier, later) if is_read else (later, earlier)
+                if not wanted.reads_from_other_warps(written):
+                    continue
+                if any(self._may_be_ordered(start, second) for start in starts):
+                    doubt = f"whether a barrier follows {at(first)} depends on the run"
+                    break
+                reported.add(read)
+                summary = (
+                    f"One warp's {code[read].opcode} at {at(read)} reads a word that another's "
+                    f"{code[write].opcode} at {at(write)} "
+                    f"{'then overwrites' if is_read else 'writes'}, with no barrier between."
+                )
+                yield code.finding([second, first], summary, "barrier_between")
+            if doubt:
+                yield Unknown(doubt)
 
+    def _when_done(self, access: Site) -> list[Site]:
+        """A barrier counts for a cp.async only after a wait."""
 
-def _may_be_ordered(
-    code: Inspection, events: Events, first: Site, second: Site, ordering: tuple[str, ...]
-) -> bool:
-    """Whether a barrier lies on some path between them, or only one of the two runs."""
-    flow = code.body.flow
-    guard = flow.guard(*first)
-    if guard and flow.guard(*second) == opposite(guard):
-        return bool(code.body.lanes.truth(first, code[first].guard).open)
+        def is_wait(site: Site) -> bool:
+            operation = self._code[site]
+            return operation.opcode == "DEPBAR" and operation.operands[0].text == "SB0"
 
-    def passed(site: Site, is_ordered: bool) -> bool | None:
-        return None if site in (first, second) else is_ordered or code[site].opcode in ordering
+        if self._code[access].opcode != "LDGSTS":
+            return [access]
+        return list(filter(is_wait, self._events.until([access], is_wait)))
 
-    return (second, True) in events.walk([first], False, passed)
+    def _on_early_trips(
+        self, first: Site, second: Site
+    ) -> tuple[Footprint | None, Footprint | None]:
+        """Where they go on trips between which no barrier comes."""
+        body = self._code.body
+        inner = body.forest.innermost.get(first[0])
+        loops = list(inner.outwards()) if inner else []
+        left = [loop for loop in loops if second[0] not in loop.nodes]
+        barriers = self._code.sites(*self._ordering) if left else ()
+        if any(node in left[-1].nodes for node, _ in barriers):
+            return None, None
+        earlier, common = self._on_first_trip[first], loops[len(left) :]
+        if not common or not earlier or self._is_on_one_trip(first, second, common[0]):
+            return earlier, self._on_first_trip[second]
+        loop = common[0]
+        if self._is_on_one_trip(second, first, loop):
+            if loop not in self._on_second_trip:
+                self._on_second_trip[loop] = Footprints(self._code, body.second_trip(loop))
+            return earlier, self._on_second_trip[loop][second]
+        return None, None
+
+    def _is_on_one_trip(self, earlier: Site, later: Site, loop: Loop) -> bool:
+        if earlier[0] == later[0]:
+            return earlier < later
+        graph = self._code.body.graph
+        barred = {*loop.headers, *(outside for _, outside in loop.exits)}
+        return later[0] in reach(graph.successors[earlier[0]], graph.successors, barred)
+
+    def _may_be_ordered(self, first: Site, second: Site) -> bool:
+        """Whether a barrier lies on some path between them, or only one of the two runs."""
+        body = self._code.body
+        guard = body.flow.guard(*first)
+        if guard and body.flow.guard(*second) == opposite(guard):
+            return bool(body.lanes.truth(first, self._code[first].guard).open)
+
+        def passed(site: Site, is_ordered: bool) -> bool | None:
+            return None if site in (first, second) else is_ordered or self._orders(site)
+
+        return (second, True) in self._events.walk([first], False, passed)

@@ -8,7 +8,6 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterator
-from itertools import islice
 from typing import NamedTuple
 
 from sassprobe.analysis.dataflow import Site
@@ -19,7 +18,8 @@ from sassprobe.sass.operands import Kind
 _FIRST_WITH_F2IP, _FIRST_WITH_F2FP = 86, 80
 _NOT_FOR_F2IP = {"F64", "F16", "BF16", "S64", "U64", "FLOOR", "CEIL"}
 _CLAMPS = ("FMNMX", "IMNMX", "VIMNMX", "FMNMX3", "VIMNMX3")
-_MOST_USERS = 2  # that are looked at
+
+_PACKS = ("I2I", "I2IP", "PRMT", "STG", "STS", "ST")
 _RANGES = {"s8": (-128, 127), "u8": (0, 255)}
 
 
@@ -41,7 +41,11 @@ def _to_bytes(code: Inspection) -> Iterator[Finding]:
     if not any(_NOT_FOR_F2IP.isdisjoint(each.modifiers) for each in code.operations("F2I")):
         return
     alike: dict[object, list[Site]] = {}
-    kinds = {site: kind for site in code.sites("F2I") if (kind := _as_byte(code, site))}
+    sites = [site for site in code.sites("F2I") if _NOT_FOR_F2IP.isdisjoint(code[site].modifiers)]
+    if not code.has(*_CLAMPS, "I2I", "I2IP"):  # then only neighbours, or saturating ones, count
+        groups = by_node(sites)
+        sites = [s for own in groups for s in own if own[1:] or "8" in str(code[s].mnemonic)]
+    kinds = {site: kind for site in sites if (kind := _as_byte(code, site))}
     for site, kind in kinds.items():
         alike.setdefault((kind, code.loop_of(site), None if kind.bounds else site[0]), []).append(
             site
@@ -57,9 +61,11 @@ def _to_bytes(code: Inspection) -> Iterator[Finding]:
         )
         advice = ""
         if kind.bounds is None:
-            advice = "Values out of range wrap today, and will saturate."
+            advice = "Unlike the example's, this code does not clamp: what wraps will saturate."
         elif kind.bounds != _RANGES[kind.kind]:
-            advice = "Keep the clamp to [{:g}, {:g}], on the floats.".format(*kind.bounds)
+            advice = "Unlike the example, clamp the floats to [{:g}, {:g}] first.".format(
+                *kind.bounds
+            )
         cure = f"pack_{kind.kind}_{kind.rounding}"
         yield code.finding(sites, summary, cure, count * (1 + kind.roundings), advice)
 
@@ -81,9 +87,14 @@ def _is_in_division(code: Inspection, site: Site) -> bool:
     return any(code[made].opcode in ("VIADD", "IADD3", "IADD") for made in code.makers(site))
 
 
+def _narrowing_users(code: Inspection, site: Site) -> list[Site]:
+    """None if any does something else with it."""
+    return code.only_users(site, lambda user: code[user].opcode in (*_CLAMPS, *_PACKS))
+
+
 def _as_byte(code: Inspection, site: Site) -> _ToByte | None:
     modifiers = code[site].modifiers
-    if not _NOT_FOR_F2IP.isdisjoint(modifiers) or _is_in_division(code, site):
+    if _is_in_division(code, site):
         return None
     rounding = "truncate" if "TRUNC" in modifiers else "nearest"
     bounds: list[float] = []
@@ -102,10 +113,10 @@ def _as_byte(code: Inspection, site: Site) -> _ToByte | None:
             roundings, rounding = 1, "truncate" if "TRUNC" in operation.modifiers else "nearest"
         else:
             break
-    users = list(islice(code.users(site), _MOST_USERS))
+    users = _narrowing_users(code, site)
     while len(users) == 1 and code[users[0]].opcode in _CLAMPS:
         bounds += _bounds(code, users[0])
-        users = list(islice(code.users(users[0]), _MOST_USERS))
+        users = _narrowing_users(code, users[0])
 
     sinks = {
         modifier

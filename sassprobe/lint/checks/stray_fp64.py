@@ -28,17 +28,27 @@ def _widens(operation: Operation) -> bool:
 def find(code: Inspection) -> Iterator[Finding | Unknown]:
     if not any(map(_widens, code.operations("F2F"))):
         return
-    for site in code.sites("F2F", "F2I"):
-        operation = code[site]
-        if _widens(operation):
-            if users := code.only_users(site, lambda user: _compares_with_literal(code, user)):
-                summary = "A float is widened only to be compared with a double literal."
-                yield code.finding([users[0], site], summary, "float_literal")
-        elif "F64" in operation.modifiers and not {"S64", "U64"} & set(operation.modifiers):
+    comparisons = (site for site in code.sites("DSETP") if _compares_with_literal(code, site))
+    for site in {made for each in comparisons for made in code.makers(each) if _widens(code[made])}:
+        if users := code.only_users(site, lambda user: _compares_with_literal(code, user)):
+            summary = "A float is widened only to be compared with a double literal."
+            yield code.finding([users[0], site], summary, "float_literal")
+    for site in code.sites("F2F", "F2I", "DSETP") if code.has(*_ARITHMETIC) else ():
+        if _ends_fp64(code, site):
             try:
                 yield from _narrowed(code, site)
             except InputError as error:
                 yield Unknown(str(error))
+
+
+def _ends_fp64(code: Inspection, site: Site) -> bool:
+    operation = code[site]
+    if operation.opcode == "DSETP":  # of a product or a sum that serves nothing else
+        steps = [made for made in code.makers(site) if code[made].opcode in _ARITHMETIC]
+        is_near = any(_widens(code[made]) for step in steps for made in code.makers(step))
+        return is_near and all(code.only_users(step, site.__eq__) for step in steps)
+    is_long = not {"S64", "U64"}.isdisjoint(operation.modifiers)
+    return "F64" in operation.modifiers and not _widens(operation) and not is_long
 
 
 def _is_literal(code: Inspection, site: Site) -> bool:
@@ -85,7 +95,7 @@ def _narrowed(code: Inspection, sink: Site) -> Iterator[Finding]:
     if work and has_literal and 0 < len(widened) <= _MOST_WIDENED:
         summary = (
             f"{len(widened)} float{'s are' if len(widened) > 1 else ' is'} widened for "
-            f"{len(work)} FP64 operation{'s' if len(work) > 1 else ''}, and the result is narrowed."
+            f"{len(work)} FP64 operation{'s' if len(work) > 1 else ''}, and no double is kept."
         )
         cure = "float_function" if len(work) > 8 else "float_literal"
         yield code.finding([*sorted(work), sink], summary, cure)

@@ -19,9 +19,10 @@ from sassprobe.analysis.lanes.threads import Spread
 from sassprobe.isa.banks import SECTOR_BYTES
 from sassprobe.isa.occupancy import WARP
 from sassprobe.lint.findings import Finding, Unknown
-from sassprobe.lint.inspection import Inspection, at
+from sassprobe.lint.inspection import Base, Inspection, at
 from sassprobe.sass.effects import access_bytes
 from sassprobe.sass.operands import Kind
+from sassprobe.sass.operation import Operation
 
 _MANY_SECTORS = 16
 _SHORT_STEP = 64  # elements or bytes
@@ -34,13 +35,15 @@ def find(code: Inspection) -> Iterator[Finding | Unknown]:
     for site in code.sites("LDG", "STG", "LDGSTS"):
         if access_bytes(code[site].mnemonic) * _WASTE <= SECTOR_BYTES:
             alike.setdefault((code[site].mnemonic, code.base(site)), []).append(site)
+    lost: dict[Base, Lost] = {}
     for sites in alike.values():
         site, lanes = sites[0], code.body.lanes
         name, size = code[site].mnemonic, access_bytes(code[site].mnemonic)
         offsets = set(map(code.offset, sites))
         has_neighbours = any(offset + size in offsets for offset in offsets)
-        address = accesses.global_address(lanes, site)
+        address = lost.get(code.base(site)) or accesses.global_address(lanes, site)
         if isinstance(address, Lost):
+            lost[code.base(site)] = address
             is_run = any(offsets.issuperset(range(o, o + _SHORTEST_ROW, size)) for o in offsets)
             if _takes_a_row_each(code, site, address, is_run):
                 summary = (
@@ -83,6 +86,12 @@ def _takes_a_row_each(code: Inspection, site: Site, lost: Lost, has_neighbours: 
     return is_row and code.body.lanes.running(site).bit_count() >= WARP
 
 
+def _is_scaling(operation: Operation) -> bool:
+    """Whether a product only turns an index into bytes."""
+    factors = operation.sources[1:2]
+    return "WIDE" in operation.modifiers or any(each.kind is Kind.INTEGER for each in factors)
+
+
 def _steps_along(code: Inspection, access: Site, product: int) -> bool:
     """Whether its loop adds a little to the address on each trip, after the product."""
     loop = code.loop_of(access)
@@ -94,7 +103,7 @@ def _steps_along(code: Inspection, access: Site, product: int) -> bool:
         if site[0] not in loop.nodes or (operation.addresses and site != access):
             return []
         operands = operation.addresses[-1].terms if site == access else operation.sources
-        is_product = site[1] == product or not any(o.kind is Kind.INTEGER for o in operands[1:2])
+        is_product = site[1] == product or not _is_scaling(operation)
         if operation.opcode.endswith("IMAD") and is_product:
             operands = operands[2:]
         return [o.register for o in operands if o.kind is Kind.REGISTER and o.register is not None]

@@ -14,6 +14,7 @@ from sassprobe.report.findings import Entry, cure_for, entries, source_of
 from sassprobe.results import Result
 from sassprobe.rules.lint_names import CHECKS
 from sassprobe.sass.instruction import SourceLine
+from sassprobe.sass.names import family_name
 
 _MOST_ENTRIES = 24
 _WIDTH = 100
@@ -31,7 +32,7 @@ def _example(lead: str, example: Example) -> Iterator[str]:
 def findings(
     results: Sequence[Result], lines: Mapping[SourceLine, str], verbose: bool
 ) -> Iterator[str]:
-    ranked = entries(results)
+    ranked = entries(results, by_kernel=verbose)
     shown = ranked if verbose else _most_telling(ranked)
     handed_over: set[Example] = set()
     for entry in shown:
@@ -55,6 +56,16 @@ def _most_telling(ranked: Sequence[Entry]) -> list[Entry]:
     return [ranked[position] for position in sorted(p for _, p in sorted(order)[:_MOST_ENTRIES])]
 
 
+def _title(entry: Entry) -> str:
+    """Different kernels share a line if it is in a function that they inline."""
+    families: dict[str, list[Result]] = {}
+    for result in entry.results:
+        assert result.function
+        families.setdefault(family_name(result.function.symbol), []).append(result)
+    first, *others = families.values()
+    return Group(first).title + (f" and {plural(len(others), 'other kernel')}" if others else "")
+
+
 def _entry(
     entry: Entry, lines: Mapping[SourceLine, str], handed_over: set[Example]
 ) -> Iterator[str]:
@@ -62,7 +73,7 @@ def _entry(
     source = source_of(worst, finding)
     where = f"{display_path(source.file)}:{source.line}" if source else worst.target
     what = ", ".join(filter(None, (entry.check, finding.heat.words)))
-    yield printable(f"{CHECKS[entry.check].name} {where}  {Group(entry.results).title}  {what}")
+    yield printable(f"{CHECKS[entry.check].name} {where}  {_title(entry)}  {what}")
     yield from _wrapped(f"{finding.summary} {worst.message}", "  ")
     if finding.source and lines.get(finding.source):
         yield printable(f"  {finding.source.line:>5} |  {lines[finding.source][:200]}")
