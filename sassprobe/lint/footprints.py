@@ -66,13 +66,16 @@ def _shape(starts: bytes, running: int, access: SharedAccess) -> Footprint | Non
 
 
 class Footprints(dict[Site, Footprint | None]):
-    def __init__(self, code: Inspection, lanes: Lanes | None = None) -> None:
-        self._code, self._lanes = code, lanes
+    """With `everyone`, as if all threads ran each access: an upper bound, and far quicker."""
+
+    def __init__(self, code: Inspection, lanes: Lanes | None = None, everyone: bool = False):
+        self._code, self._lanes, self._everyone = code, lanes, everyone
         self._without_offset: dict[object, Footprint | None] = {}
 
     def __missing__(self, site: Site) -> Footprint | None:
         code = self._code
-        key = code[site].mnemonic, code.base(site, 0), site[0], code.body.flow.guard(*site)
+        path = None if self._everyone else (site[0], code.body.flow.guard(*site))
+        key = code[site].mnemonic, code.base(site, 0), path
         if key not in self._without_offset:
             self._without_offset[key] = self._of_base(site)
         base = self._without_offset[key]
@@ -85,7 +88,6 @@ class Footprints(dict[Site, Footprint | None]):
         if not (isinstance(address, Value) and address.is_exact and len(address.cases) == 1):
             return None
         starts = np.broadcast_to(address.cases[0], lanes.threads.count)
-        shape = _shape(
-            (starts - starts[0]).tobytes(), lanes.running(site), shared_access(operation)
-        )
+        running = lanes.threads.running if self._everyone else lanes.running(site)
+        shape = _shape((starts - starts[0]).tobytes(), running, shared_access(operation))
         return shape and shape._replace(low=shape.low + int(starts[:1].view(np.int32)[0]))

@@ -406,6 +406,8 @@ class _Reader:
                 is_linear = operation.opcode in semantics.LINEAR or "L" in operation.modifiers
                 if lost.multiples is not None and (not is_linear or "HI" in operation.modifiers):
                     lost = lost._replace(multiples=None)
+                if operation.opcode in ("LOP3", "PRMT"):  # the bits that differ may be masked off
+                    lost = lost._replace(differs=lost.differs and not is_predicate(register))
         assert lost
         if is_uniform(register) or self._is_warp_wide(operation):
             return self._unknown(register, Spread.WARP)

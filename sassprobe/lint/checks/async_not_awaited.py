@@ -26,7 +26,12 @@ def find(code: Inspection) -> Iterator[Finding | Unknown]:
         yield Unknown("its copies signal an mbarrier")
         return
     events = Events(code, "LDGSTS", "LDGDEPBAR", "DEPBAR", *_READS, *_OTHER_WRITES)
-    footprints, copies = Footprints(code), code.sites("LDGSTS")
+    footprints, exactly = Footprints(code, everyone=True), Footprints(code)
+    copies = code.sites("LDGSTS")
+
+    def collide(copy: Site, read: Site, among: Footprints) -> bool:
+        written, wanted = among[copy], among[read]
+        return bool(written and wanted and written.overlaps(wanted))
 
     def aged(site: Site, commits: int) -> int | None:
         """The commits since a copy began, or None once it has been waited for."""
@@ -39,11 +44,10 @@ def find(code: Inspection) -> Iterator[Finding | Unknown]:
 
     early: dict[Site, Site] = {}
     for copy in copies:
-        if written := footprints[copy]:
-            for site, _ in events.walk([copy], 0, aged):
-                read = footprints[site] if code[site].opcode in _READS else None
-                if read and read.overlaps(written) and _is_unavoidable(code, copy, site):
-                    early.setdefault(site, copy)
+        for site, _ in events.walk([copy], 0, aged) if footprints[copy] else ():
+            may_collide = code[site].opcode in _READS and collide(copy, site, footprints)
+            if may_collide and _is_unavoidable(code, copy, site) and collide(copy, site, exactly):
+                early.setdefault(site, copy)
     if not early and not all(map(footprints.__getitem__, [*copies, *code.sites(*_READS)])):
         early = dict.fromkeys(_before_any_arrives(code, events), copies[0]) if copies else {}
         if not early:
@@ -63,8 +67,10 @@ def _is_unavoidable(code: Inspection, copy: Site, read: Site) -> bool:
     if (position[read[0]], read[1]) < (position[copy[0]], copy[1]):
         return read[0] == copy[0] and not code[copy].guard  # around a loop of one block
     # A copy that the whole block may skip is often skipped on just the trip that leaves a loop.
-    if not dominates(copy[0], read[0]) and not body.divergence.branches_around(copy[0]):
-        return False
+    if not dominates(copy[0], read[0]):
+        around = body.divergence.branches_around(copy[0])
+        if all(body.lanes.taken(branch).is_guess for branch in around):
+            return False
     between = (
         site
         for site in code.sites("LDGDEPBAR", "DEPBAR")

@@ -6,7 +6,7 @@ not count, nor does a barrier with a thread count, or one that the other side of
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from sassprobe.analysis.dataflow import Site
 from sassprobe.analysis.graph import reach
@@ -31,7 +31,7 @@ def find(code: Inspection) -> Iterator[Finding | Unknown]:
             splits.append((body.lanes.truth(site, code[site].guard), site))
         if not splits or not body.lanes.running(site):
             continue
-        proven = [where for truth, where in splits if _is_proven(code, truth)]
+        proven = [where for truth, where in splits if _is_proven(code, truth, where)]
         if proven:
             summary = f"Only some threads reach this barrier: they part at {at(proven[0])}."
             yield code.finding([site], summary, "barrier_for_all")
@@ -39,14 +39,27 @@ def find(code: Inspection) -> Iterator[Finding | Unknown]:
             yield Unknown(f"it is not known whether all threads agree at {at(splits[0][1])}")
 
 
-def _is_proven(code: Inspection, truth: Truth) -> bool:
+def _is_proven(code: Inspection, truth: Truth, where: Site) -> bool:
     """Whether threads differ by their own index or their own data."""
     body = code.body
     # A block may have just one row, whatever was assumed.
     is_by_row = body.lanes.threads.spread_of(truth) is Spread.WARP or not truth.open
     if is_by_row and body.block.y > 1 and not body.given_block:
         return False
-    return not (truth.open and truth.is_guess)
+    return not truth.open or not (truth.is_guess or _may_agree_after_all(code, where))
+
+
+def _may_agree_after_all(code: Inspection, branch: Site) -> bool:
+    """A bound that went through a division may be a multiple of the block.
+
+    And where ptxas keeps predicates as bits of a register, most of those bits do not matter.
+    """
+
+    def followed(site: Site) -> Sequence[int]:
+        return () if code[site].addresses else code[site].reads or ()
+
+    behind = (code[producer] for _, producer in code.slice(branch, followed))
+    return any(o.opcode in ("MUFU", "P2R") or (o.opcode == "LOP3" and o.guard) for o in behind)
 
 
 def _each_side_has_one(code: Inspection, branch: int, barriers: list[Site]) -> bool:

@@ -31,11 +31,9 @@ def find(code: Inspection) -> Iterator[Finding | Unknown]:
     # Without a known block, code that orders only a warp may be meant for just one.
     search = _Search(code, _ORDERING if code.body.given_block else (*_ORDERING, *_WITHIN_WARP))
     seen = list(search.races())
-    if (
-        code.body.given_block
-        or not any(isinstance(each, Finding) for each in seen)
-        or search.fits()
-    ):
+    # A launch bound is only the most threads that a block may have.
+    is_exact = code.function.launch.block or code.function.resources.required_block
+    if is_exact or not any(isinstance(each, Finding) for each in seen) or search.fits():
         yield from seen
     elif code.body.block.y > 1 and (square := search.with_block(_SQUARE)).fits():
         advice = f"This is for a block of {_SQUARE}, since the assumed one overflows its arrays."
@@ -52,6 +50,7 @@ class _Search:
         self._events = Events(code, "DEPBAR", *_READS, *_WRITES, *ordering)
         self._accesses = set(code.sites(*_READS, *_WRITES))
         self._always, self._on_first_trip = Footprints(code), Footprints(code, code.body.first_trip)
+        self._at_most = Footprints(code, everyone=True)
         self._on_second_trip: dict[Loop, Footprints] = {}
 
     def with_block(self, block: Block) -> _Search:
@@ -77,6 +76,9 @@ class _Search:
                 read, write = (first, second) if is_read else (second, first)
                 is_pair = second in self._accesses and (code[second].opcode in _READS) != is_read
                 if not is_pair or read in reported:
+                    continue
+                earlier, later = self._at_most[first], self._at_most[second]
+                if earlier and later and not earlier.overlaps(later):
                     continue
                 earlier, later = self._always[first], self._always[second]
                 if not (earlier and later):
