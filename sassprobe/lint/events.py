@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+from bisect import bisect_right
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
-from itertools import pairwise
 from typing import TypeVar
 
 from sassprobe.analysis.dataflow import Site
@@ -28,10 +28,10 @@ class Events:
             ):
                 for site in code.body.flow.sites(number):
                     self._in_node.setdefault(site[0], []).append(site)
-        for sites in self._in_node.values():
-            self._following.update((a, [b]) for a, b in pairwise(sites))
 
     def _next(self, site: Site) -> Sequence[Site]:
+        if site not in self._following and (later := self._later_in_node(site)):
+            self._following[site] = [later]
         if site not in self._following:
             successors, found = self._code.body.graph.successors, []
             pending = list(successors[site[0]])
@@ -45,6 +45,15 @@ class Events:
                     seen.update(successors[node])
             self._following[site] = found
         return self._following[site]
+
+    def _later_in_node(self, site: Site) -> Site | None:
+        sites = self._in_node.get(site[0], [])
+        position = bisect_right(sites, site)
+        return sites[position] if position < len(sites) else None
+
+    def after(self, site: Site) -> tuple[Site, ...]:
+        """Sites with the same events just after them have the same walks."""
+        return tuple(self._next(site))
 
     def walk(
         self, starts: Iterable[Site], state: _State, step: Callable[[Site, _State], _State | None]

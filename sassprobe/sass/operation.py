@@ -13,7 +13,7 @@ _ARGUMENTS = tuple(range(4, 16))
 class Operation:
     """`writes` and `reads` are None if its effects are not known. The guard is among the reads."""
 
-    __slots__ = ("_reads", "guard", "mnemonic", "opcode", "operands", "roles", "writes")
+    __slots__ = ("_reads", "_sources", "guard", "mnemonic", "opcode", "operands", "roles", "writes")
 
     def __init__(self, predicate: str | None, mnemonic: Mnemonic, texts: tuple[str, ...]) -> None:
         self.mnemonic, self.opcode = mnemonic, mnemonic.opcode
@@ -23,6 +23,7 @@ class Operation:
         if self.roles and "256" in mnemonic.modifiers and operands[-1].kind is Kind.INTEGER:
             self.roles = masked(self.roles, int(operands[-1].value))
         self._reads: tuple[int, ...] | None = None
+        self._sources: list[Operand] | None = None
         self.writes: tuple[int, ...] | None = None
         if self.roles is not None:
             self.writes = () if self.never_runs else self._writes(self.roles)
@@ -75,8 +76,11 @@ class Operation:
     @property
     def sources(self) -> list[Operand]:
         """The operands that it does not write, apart from predicates."""
-        pairs = zip(self.operands, self.roles or (), strict=False)
-        return [o for o, role in pairs if not role.is_written and o.kind is not Kind.PREDICATE]
+        if self._sources is None:
+            pairs = zip(self.operands, self.roles or (), strict=False)
+            read = (operand for operand, role in pairs if not role.is_written)
+            self._sources = [operand for operand in read if operand.kind is not Kind.PREDICATE]
+        return self._sources
 
     @property
     def addresses(self) -> list[Operand]:

@@ -132,7 +132,11 @@ _forked_work: Callable[[int], Any] | None = None
 
 def _do_forked_work(numbers: range) -> list[Any]:
     assert _forked_work
-    return list(map(_forked_work, numbers))
+    gc.disable()  # one collection for each stretch, which passes over what earlier ones keep
+    answers = list(map(_forked_work, numbers))
+    gc.collect()
+    gc.freeze()
+    return answers
 
 
 def _die_with_parent() -> None:

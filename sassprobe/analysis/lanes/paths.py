@@ -21,6 +21,7 @@ class Parting(NamedTuple):
 class Paths:
     def __init__(self, graph: Graph, dominators: Dominators, forest: Forest) -> None:
         self._graph, self._dominators, self._forest = graph, dominators, forest
+        self._arriving: dict[int, list[int]] = {}
         self._deciding: dict[int, list[int]] = {}
 
     @cached_property
@@ -42,9 +43,12 @@ class Paths:
 
     def arriving(self, node: int) -> list[int]:
         """The predecessors that lead forward into it."""
-        is_back_edge = self._forest.is_back_edge
-        forward = [p for p in self._graph.predecessors[node] if not is_back_edge(p, node)]
-        return [p for p in forward if p in self.usual and node in self.successors[p]] or forward
+        if node not in self._arriving:
+            is_back_edge = self._forest.is_back_edge
+            forward = [p for p in self._graph.predecessors[node] if not is_back_edge(p, node)]
+            usual = [p for p in forward if p in self.usual and node in self.successors[p]]
+            self._arriving[node] = usual or forward
+        return self._arriving[node]
 
     def only_exits(self, node: int) -> bool:
         graph = self._graph

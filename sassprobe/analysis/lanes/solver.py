@@ -251,7 +251,7 @@ class Lanes:
         """Over the edges that lead forward into a node."""
         sources = {p: self.flow.leaving(p, register) for p in self.paths.arriving(node)}
         arrived: dict[int, Held] = {}
-        for predecessor, definition in reversed(sources.items()):
+        for predecessor, definition in sorted(sources.items()):  # the shortest way first
             arrived[predecessor] = one = self.seen_from(node, definition)
             if isinstance(one, Lost) and not one.is_unset:
                 return one

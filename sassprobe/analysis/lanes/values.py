@@ -114,7 +114,10 @@ def exactly(operation: Callable[..., NDArray[Any]], *values: Value) -> Value:
 def add(a: Value, b: Value) -> Value:
     if b is ZERO or a is ZERO:
         return a if b is ZERO else b
-    (x, y), spread, family = crossed((a, b))
+    if len(a.cases) == len(b.cases) == 1:
+        x, y, spread, family = a.cases, b.cases, max(open_spread(a), open_spread(b)), 0
+    else:
+        (x, y), spread, family = crossed((a, b))
     rest = None
     if (a.beside_parameter is None) != (b.beside_parameter is None):
         rest = min(
@@ -278,6 +281,8 @@ def one_of(a: Value, b: Value, choice: Spread) -> Value:
     """Either of them, chosen alike by all threads that `choice` spans."""
     if a is b and choice is Spread.BLOCK:
         return a
+    if a.cases.size == b.cases.size == 1:
+        return _one_of_two_numbers(a, b, choice)
     width = max(a.cases.shape[1], b.cases.shape[1])
     cases = np.concatenate([np.broadcast_to(v.cases, (len(v.cases), width)) for v in (a, b)])
     spread = max(choice, open_spread(a), open_spread(b))
@@ -287,6 +292,15 @@ def one_of(a: Value, b: Value, choice: Spread) -> Value:
         if len(by_warp) < len(merged):
             merged, step, spread = by_warp, warp_step, max(spread, Spread.WARP)
     _require_room(len(merged), width)
+    return _merged(a, b, merged, step, spread)
+
+
+def _one_of_two_numbers(a: Value, b: Value, choice: Spread) -> Value:
+    spread = max(choice, open_spread(a), open_spread(b))
+    return _merged(a, b, a.cases, trailing_zeros(a.cases - b.cases), spread)
+
+
+def _merged(a: Value, b: Value, merged: Cases, step: int, spread: Spread) -> Value:
     rest = None
     if a.beside_parameter is not None and b.beside_parameter is not None:
         rest = min(a.beside_parameter, b.beside_parameter, step)

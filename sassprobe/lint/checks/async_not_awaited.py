@@ -25,7 +25,7 @@ def find(code: Inspection) -> Iterator[Finding | Unknown]:
     if code.has("ARRIVES"):
         yield Unknown("its copies signal an mbarrier")
         return
-    events = Events(code, "LDGSTS", "LDGDEPBAR", "DEPBAR", *_READS, *_OTHER_WRITES)
+    events = Events(code, "LDGDEPBAR", "DEPBAR", *_READS)
     footprints, exactly = Footprints(code, everyone=True), Footprints(code)
     copies = code.sites("LDGSTS")
 
@@ -43,13 +43,17 @@ def find(code: Inspection) -> Iterator[Finding | Unknown]:
         return commits
 
     early: dict[Site, Site] = {}
-    for copy in copies:
-        for site, _ in events.walk([copy], 0, aged) if footprints[copy] else ():
-            may_collide = code[site].opcode in _READS and collide(copy, site, footprints)
+    meanwhile: dict[object, list[Site]] = {}
+    for copy in filter(footprints.__getitem__, copies):
+        if (key := events.after(copy)) not in meanwhile:
+            walked = dict.fromkeys(site for site, _ in events.walk([copy], 0, aged))
+            meanwhile[key] = [site for site in walked if code[site].opcode in _READS]
+        for site in meanwhile[key]:
+            may_collide = collide(copy, site, footprints)
             if may_collide and _is_unavoidable(code, copy, site) and collide(copy, site, exactly):
                 early.setdefault(site, copy)
     if not early and not all(map(footprints.__getitem__, [*copies, *code.sites(*_READS)])):
-        early = dict.fromkeys(_before_any_arrives(code, events), copies[0]) if copies else {}
+        early = dict.fromkeys(_before_any_arrives(code), copies[0]) if copies else {}
         if not early:
             yield Unknown("which stage of its buffer is read depends on the run")
     for read_site, copy in early.items():
@@ -79,9 +83,10 @@ def _is_unavoidable(code: Inspection, copy: Site, read: Site) -> bool:
     return all(dominates(site[0], read[0]) for site in between)
 
 
-def _before_any_arrives(code: Inspection, events: Events) -> list[Site]:
+def _before_any_arrives(code: Inspection) -> list[Site]:
     """The reads that, on their first trip, no finished copy and no store can have supplied."""
     body, finished = code.body, _OLDEST + 1
+    events = Events(code, "LDGSTS", "LDGDEPBAR", "DEPBAR", *_READS, *_OTHER_WRITES)
 
     def oldest(site: Site, commits: int) -> int:
         """-1 until the first copy."""

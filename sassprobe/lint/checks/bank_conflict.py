@@ -71,20 +71,12 @@ def find(code: Inspection) -> Iterator[Finding | Unknown]:
 
 def _layout(code: Inspection, worst: Site, sites: list[Site]) -> str:
     lanes = code.body.lanes
-    patterns = {}
-    for site in sites:
-        address = lanes.address(site, code[site].addresses[0])
-        if isinstance(address, Value):
-            patterns[site] = Pattern(
-                accesses.shared_access(code[site]), address, lanes.running(site)
-            )
-    cases = patterns[worst].address.cases
-    low, high = cases.min(), cases.max()
-    others = [
-        pattern
-        for site, pattern in patterns.items()
-        if site != worst
-        and pattern.address.cases.min() <= high
-        and pattern.address.cases.max() >= low
-    ]
-    return conflict_free(patterns[worst], others, lanes.threads.count)
+    addresses = {site: lanes.address(site, code[site].addresses[0]) for site in sites}
+    known = {site: each for site, each in addresses.items() if isinstance(each, Value)}
+    low, high = known[worst].cases.min(), known[worst].cases.max()
+    patterns = {
+        site: Pattern(accesses.shared_access(code[site]), address, lanes.running(site))
+        for site, address in known.items()
+        if address.cases.min() <= high and address.cases.max() >= low
+    }
+    return conflict_free(patterns.pop(worst), list(patterns.values()), lanes.threads.count)

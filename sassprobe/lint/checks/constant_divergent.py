@@ -11,6 +11,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from sassprobe.analysis.lanes.merging import Lost
+from sassprobe.analysis.lanes.threads import Spread
+from sassprobe.analysis.lanes.values import Value, variation
 from sassprobe.isa.occupancy import WARP
 from sassprobe.lint.findings import Finding, Unknown
 from sassprobe.lint.inspection import Inspection, at
@@ -30,6 +32,8 @@ def find(code: Inspection) -> Iterator[Finding | Unknown]:
             address = lanes.address(site, operand)
             if isinstance(address, Lost) and not (address.is_data and address.differs):
                 yield Unknown(f"the index of {at(site)} {address}")
+                continue
+            if isinstance(address, Value) and variation(address.cases) is not Spread.LANE:
                 continue
             running = np.flatnonzero(lanes.threads.flags(lanes.running(site))[:WARP])
             if isinstance(address, Lost):

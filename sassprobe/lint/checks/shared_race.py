@@ -47,7 +47,10 @@ def find(code: Inspection) -> Iterator[Finding | Unknown]:
 class _Search:
     def __init__(self, code: Inspection, ordering: tuple[str, ...]) -> None:
         self._code, self._ordering = code, ordering
-        self._events = Events(code, "DEPBAR", *_READS, *_WRITES, *ordering)
+        self._reads = Events(code, *_READS, *ordering)
+        self._writes = Events(code, *_WRITES, *ordering)
+        self._waits = Events(code, "DEPBAR")
+        self._unordered: dict[object, list[Site]] = {}
         self._accesses = set(code.sites(*_READS, *_WRITES))
         self._always, self._on_first_trip = Footprints(code), Footprints(code, code.body.first_trip)
         self._at_most = Footprints(code, everyone=True)
@@ -72,10 +75,9 @@ class _Search:
         for first in sorted(self._accesses):
             is_read, starts = code[first].opcode in _READS, self._when_done(first)
             doubt = ""
-            for second in self._events.until(starts, self._orders):
+            for second in self._following(starts, self._writes if is_read else self._reads):
                 read, write = (first, second) if is_read else (second, first)
-                is_pair = second in self._accesses and (code[second].opcode in _READS) != is_read
-                if not is_pair or read in reported:
+                if read in reported:
                     continue
                 earlier, later = self._at_most[first], self._at_most[second]
                 if earlier and later and not earlier.overlaps(later):
@@ -102,6 +104,14 @@ class _Search:
             if doubt:
                 yield Unknown(doubt)
 
+    def _following(self, starts: list[Site], events: Events) -> list[Site]:
+        """The accesses that no barrier need come before."""
+        key = events, *map(events.after, starts)
+        if key not in self._unordered:
+            reached = events.until(starts, self._orders)
+            self._unordered[key] = [site for site in reached if site in self._accesses]
+        return self._unordered[key]
+
     def _when_done(self, access: Site) -> list[Site]:
         """A barrier counts for a cp.async only after a wait."""
 
@@ -111,7 +121,7 @@ class _Search:
 
         if self._code[access].opcode != "LDGSTS":
             return [access]
-        return list(filter(is_wait, self._events.until([access], is_wait)))
+        return list(filter(is_wait, self._waits.until([access], is_wait)))
 
     def _on_early_trips(
         self, first: Site, second: Site
@@ -151,4 +161,6 @@ class _Search:
         def passed(site: Site, is_ordered: bool) -> bool | None:
             return None if site in (first, second) else is_ordered or self._orders(site)
 
-        return (second, True) in self._events.walk([first], False, passed)
+        opcodes = self._code[first].opcode, self._code[second].opcode
+        events = Events(self._code, *opcodes, *self._ordering)
+        return (second, True) in events.walk([first], False, passed)
