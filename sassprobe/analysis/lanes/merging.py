@@ -25,7 +25,7 @@ class Lost(NamedTuple):
     is_data: bool = False  # each thread loaded its own
     multiples: Cases | None = None  # of a run-time stride, if it is that plus something plain
     is_unset: bool = False
-    differs: bool = False  # it is surely made from the lane's index, or from its own data
+    differs: bool = False  # it is made from data that lanes surely loaded from different places
 
     def __str__(self) -> str:
         return f"depends on a value that {self.reason} at {self.number * INSTRUCTION_BYTES:#06x}"

@@ -399,8 +399,7 @@ class _Reader:
                 if spread is not Spread.LANE:
                     return self._unknown(register, spread)
             except Untraceable as error:
-                differs = error.multiples is not None
-                lost = Lost(number, error.reason, multiples=error.multiples, differs=differs)
+                lost = Lost(number, error.reason, multiples=error.multiples)
             except TrailLost as trail:
                 lost = trail.lost
                 is_linear = operation.opcode in semantics.LINEAR or "L" in operation.modifiers
@@ -450,8 +449,7 @@ class _Reader:
             spread = merging.spread_of(held, self.threads)
             if spread is Spread.LANE:
                 if isinstance(held, Lost) and not is_load:
-                    is_own = held.differs and held.is_data  # an index may be divided away
-                    return spread, held.is_data, held._replace(multiples=None, differs=is_own)
+                    return spread, held.is_data, held._replace(multiples=None)
                 is_data = is_load or (isinstance(held, Truth) and held.is_data)
                 how = "is loaded by" if is_load else "passes through"
                 differs = merging.surely_differs(held) and is_data

@@ -11,6 +11,7 @@ from collections.abc import Iterator
 from sassprobe.analysis.dataflow import Site, opposite
 from sassprobe.analysis.graph import reach
 from sassprobe.analysis.loops import Loop
+from sassprobe.isa.occupancy import WARP
 from sassprobe.lint.events import Events
 from sassprobe.lint.findings import Finding, Unknown
 from sassprobe.lint.footprints import Footprint, Footprints
@@ -22,7 +23,10 @@ _READS, _WRITES = ("LDS", "LDSM"), ("STS", "STSM", "LDGSTS")
 _ORDERING = ("BAR", "SYNCS", "ARRIVES", "UCGABAR_WAIT", "ATOMS", "MEMBAR", "NANOSLEEP")
 _WITHIN_WARP = ("WARPSYNC", "NOP")  # what __syncwarp becomes
 _RESERVED, _FIRST_WITH_RESERVED = 1024, 90  # bytes below a kernel's own
-_SQUARE = Block(16, 16)
+_LINES = [Block(threads) for threads in (64, 128, 256, 512, 1024)]
+_PLANES = [Block(16, 16), Block(32, 8), Block(32, 32)]
+_FEW_ACCESSES = 100  # for which other blocks are tried
+_PADDING = 128  # bytes that the stores may leave over
 
 
 def find(code: Inspection) -> Iterator[Finding | Unknown]:
@@ -30,18 +34,30 @@ def find(code: Inspection) -> Iterator[Finding | Unknown]:
         return
     # Without a known block, code that orders only a warp may be meant for just one.
     search = _Search(code, _ORDERING if code.body.given_block else (*_ORDERING, *_WITHIN_WARP))
+    if code.function.launch.block or code.function.resources.required_block:
+        yield from search.races()
+        return
+    # A wrong block makes races of its own, and a launch bound is only the most that it can be.
+    if search.fills_its_memory():
+        yield from search.races()
+        return
+    is_flat = code.body.block.y == 1
+    for block in (_LINES if is_flat else _PLANES) if search.is_small else ():
+        if (other := search.with_block(block)).fills_its_memory():
+            advice = f"This is for a block of {block}, which just fills its shared memory."
+            yield from (_advised(each, advice) for each in other.races())
+            return
     seen = list(search.races())
-    # A launch bound is only the most threads that a block may have.
-    is_exact = code.function.launch.block or code.function.resources.required_block
-    if is_exact or not any(isinstance(each, Finding) for each in seen) or search.fits():
-        yield from seen
-    elif code.body.block.y > 1 and (square := search.with_block(_SQUARE)).fits():
-        advice = f"This is for a block of {_SQUARE}, since the assumed one overflows its arrays."
-        yield from (
-            e._replace(advice=advice) if isinstance(e, Finding) else e for e in square.races()
-        )
-    else:
-        yield Unknown("its shared memory is too small for the assumed block")
+    if any(isinstance(each, Finding) for each in seen):
+        two_warps = search.with_block(_LINES[0])
+        is_plausible = is_flat and search.fits() and not two_warps.has_colliding_stores()
+        seen = [each for each in two_warps.races() if is_plausible and isinstance(each, Finding)]
+        yield Unknown("whether its warps race depends on the block")
+    yield from seen
+
+
+def _advised(seen: Finding | Unknown, advice: str) -> Finding | Unknown:
+    return seen._replace(advice=advice) if isinstance(seen, Finding) else seen
 
 
 class _Search:
@@ -59,12 +75,37 @@ class _Search:
     def with_block(self, block: Block) -> _Search:
         return _Search(Inspection(self._code.body.with_block(block)), self._ordering)
 
-    def fits(self) -> bool:
-        """Whether the block's accesses stay within the kernel's shared memory."""
-        size = self._code.function.resources.shared or 0
+    @property
+    def is_small(self) -> bool:
+        return len(self._accesses) <= _FEW_ACCESSES
+
+    def _known(self, *opcodes: str) -> list[Footprint]:
+        footprints = map(self._on_first_trip.__getitem__, self._code.sites(*opcodes))
+        return [each for each in footprints if each and each.mask]
+
+    def _room(self, footprints: list[Footprint]) -> int:
+        """What these leave at the end of the kernel's static shared memory."""
         start = _RESERVED if self._code.sm >= _FIRST_WITH_RESERVED else 0
-        known = filter(None, map(self._on_first_trip.__getitem__, self._accesses))
-        return not size or all(each.high <= start + size for each in known if each.mask)
+        end = start + (self._code.function.resources.shared or 0)
+        return end - max((each.high for each in footprints), default=start)
+
+    def fits(self) -> bool:
+        is_dynamic = not self._code.function.resources.shared
+        return is_dynamic or self._room(self._known(*_READS, *_WRITES)) >= 0
+
+    def has_colliding_stores(self) -> bool:
+        """Whether warps store rows over one another, as in a block of the wrong shape."""
+        return any(
+            each.mask.bit_count() > WARP
+            and sum(warp.bit_count() for warp in each.by_warp) > each.mask.bit_count()
+            for each in self._known(*_WRITES)
+        )
+
+    def fills_its_memory(self) -> bool:
+        size = self._code.function.resources.shared
+        if not size or not 0 <= self._room(self._known(*_WRITES)) < min(_PADDING, size // 4 + 1):
+            return False
+        return self.fits() and not self.has_colliding_stores()
 
     def _orders(self, site: Site) -> bool:
         return self._code[site].opcode in self._ordering
