@@ -341,7 +341,7 @@ def compare(name: str, a: Value, b: Value, is_signed: bool, threads: Threads) ->
 
 
 def _truth_of(flags: NDArray[np.bool_], spread: Spread, threads: Threads) -> Truth:
-    may, must = threads.mask(flags.any(axis=0)), threads.mask(flags.all(axis=0))
+    may, must = (threads.mask(np.asarray(each)) for each in (flags.any(axis=0), flags.all(axis=0)))
     if may == must:
         return Truth(may, must)
     seen = values.variation(flags)

@@ -14,7 +14,7 @@ from sassprobe.analysis.roles import Role
 from sassprobe.lint.findings import Finding
 from sassprobe.lint.inspection import Inspection
 
-_FETCHES = ("TEX", "TLD", "TLD4", "TXD", "SULD", "SUST")  # which every lane needs
+_FOR_ONE_LANE = ("UBLKCP", "UBLKRED", "UBLKPF", "UTMALDG", "UTMASTG", "UTMAREDG", "UTMAPF")
 
 
 def find(code: Inspection) -> Iterator[Finding]:
@@ -26,10 +26,8 @@ def find(code: Inspection) -> Iterator[Finding]:
         if "ANY" in modifiers:
             summary = "ptxas loops over the lanes here, to give an instruction uniform operands."
             loop = body.forest.innermost.get(site[0])
-            is_fetch = loop and any(node in loop.nodes for node, _ in code.sites(*_FETCHES))
-            yield code.finding(
-                [site], summary, "uniform_warp_index" if is_fetch else "elect_one", 2
-            )
+            is_bulk = loop and any(node in loop.nodes for node, _ in code.sites(*_FOR_ONE_LANE))
+            yield code.finding([site], summary, "elect_one" if is_bulk else "uniform_warp_index", 2)
         elif "DIV" in modifiers and code.function.is_kernel and _is_in_inner_loop(code, site):
             lanes = body.lanes
             around = body.divergence.branches_around(site[0])

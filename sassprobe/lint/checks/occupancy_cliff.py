@@ -9,14 +9,14 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from sassprobe.isa.occupancy import resident_warps
-from sassprobe.lint.findings import Finding
+from sassprobe.lint.findings import Finding, Unknown
 from sassprobe.lint.inspection import Inspection
 
 _FEW_REGISTERS = 4
 _GAIN = 1.25
 
 
-def find(code: Inspection) -> Iterator[Finding]:
+def find(code: Inspection) -> Iterator[Finding | Unknown]:
     resources = code.function.resources
     if not code.function.is_kernel or not resources.registers or code.has("USETMAXREG"):
         return
@@ -28,6 +28,9 @@ def find(code: Inspection) -> Iterator[Finding]:
     for fewer in range(1, _FEW_REGISTERS + 1):
         then = warps(resources.registers - fewer)
         if then and then >= _GAIN * today:
+            if not resources.shared and code.has("LDS", "STS", "LDSM", "LDGSTS", "UTMALDG"):
+                yield Unknown("its dynamic shared memory may be what limits its warps")
+                return
             summary = (
                 f"With {resources.registers - fewer} registers instead of {resources.registers}, "
                 f"an SM would hold {then} warps instead of {today}, in blocks of "

@@ -34,17 +34,20 @@ def find(code: Inspection) -> Iterator[Finding | Unknown]:
         return
     # Without a known block, code that orders only a warp may be meant for just one.
     search = _Search(code, _ORDERING if code.body.given_block else (*_ORDERING, *_WITHIN_WARP))
+    if not search.has_pairs():
+        return
     if code.function.launch.block or code.function.resources.required_block:
         yield from search.races()
         return
     # A wrong block makes races of its own, and a launch bound is only the most that it can be.
-    if search.fills_its_memory():
+    if code.body.given_block and search.fills_its_memory():
         yield from search.races()
         return
     is_flat = code.body.block.y == 1
-    for block in (_LINES if is_flat else _PLANES) if search.is_small else ():
+    is_worth_trying = search.is_small and code.function.resources.shared
+    for block in (_LINES if is_flat else _PLANES) if is_worth_trying else ():
         if (other := search.with_block(block)).fills_its_memory():
-            advice = f"This is for a block of {block}, which just fills its shared memory."
+            advice = f"This is for a block of {block}, the smallest that fills its shared memory."
             yield from (_advised(each, advice) for each in other.races())
             return
     seen = list(search.races())
@@ -78,6 +81,10 @@ class _Search:
     @property
     def is_small(self) -> bool:
         return len(self._accesses) <= _FEW_ACCESSES
+
+    def has_pairs(self) -> bool:
+        """Whether any access follows one of the other kind with no barrier."""
+        return any(self._following(first, self._when_done(first)) for first in self._accesses)
 
     def _known(self, *opcodes: str) -> list[Footprint]:
         footprints = map(self._on_first_trip.__getitem__, self._code.sites(*opcodes))
@@ -116,7 +123,7 @@ class _Search:
         for first in sorted(self._accesses):
             is_read, starts = code[first].opcode in _READS, self._when_done(first)
             doubt = ""
-            for second in self._following(starts, self._writes if is_read else self._reads):
+            for second in self._following(first, starts):
                 read, write = (first, second) if is_read else (second, first)
                 if read in reported:
                     continue
@@ -145,8 +152,9 @@ class _Search:
             if doubt:
                 yield Unknown(doubt)
 
-    def _following(self, starts: list[Site], events: Events) -> list[Site]:
-        """The accesses that no barrier need come before."""
+    def _following(self, first: Site, starts: list[Site]) -> list[Site]:
+        """The accesses of the other kind that no barrier need come before."""
+        events = self._writes if self._code[first].opcode in _READS else self._reads
         key = events, *map(events.after, starts)
         if key not in self._unordered:
             reached = events.until(starts, self._orders)

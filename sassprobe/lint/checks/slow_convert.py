@@ -159,7 +159,8 @@ def _to_narrow_floats(code: Inspection) -> Iterator[Finding]:
             cures = {"F2F.F16.F32": "pack_f16", "F2F.BF16.F32": "pack_bf16"}
             return cures.get(str(operation.mnemonic))
         is_to_fp8 = not {"E4M3", "E5M2"}.isdisjoint(operation.modifiers)
-        is_from_one = "F32" in operation.modifiers and operation.sources[0].is_zero
+        is_zero = [source.is_zero for source in operation.sources[:2]]
+        is_from_one = "F32" in operation.modifiers and is_zero == [True, False]
         return "pack_e4m3" if is_to_fp8 and is_from_one else None
 
     if not any(cure_for((0, n)) for name in ("F2F", "F2FP") for n in code.numbers.get(name, ())):
@@ -187,6 +188,6 @@ def _independent(code: Inspection, sites: list[Site]) -> list[Site]:
             free.append((sites[0][0], number))
         if waits or number in chosen:
             waiting.update(operation.writes or ())
-        else:
+        elif not operation.guard:
             waiting.difference_update(operation.writes or ())
     return free
