@@ -25,7 +25,7 @@ _WITHIN_WARP = ("WARPSYNC", "NOP")  # what __syncwarp becomes
 _RESERVED, _FIRST_WITH_RESERVED = 1024, 90  # bytes below a kernel's own
 _LINES = [Block(threads) for threads in (64, 128, 256, 512, 1024)]
 _PLANES = [Block(16, 16), Block(32, 8), Block(32, 32)]
-_FEW_ACCESSES = 100  # for which other blocks are tried
+_FEW_ACCESSES = 300  # for which other blocks are tried
 _PADDING = 128  # bytes that the stores may leave over
 
 
@@ -87,7 +87,7 @@ class _Search:
         return any(self._following(first, self._when_done(first)) for first in self._accesses)
 
     def _known(self, *opcodes: str) -> list[Footprint]:
-        footprints = map(self._on_first_trip.__getitem__, self._code.sites(*opcodes))
+        footprints = map(self._always.__getitem__, self._code.sites(*opcodes))
         return [each for each in footprints if each and each.mask]
 
     def _room(self, footprints: list[Footprint]) -> int:
