@@ -26,7 +26,7 @@ _RESERVED, _FIRST_WITH_RESERVED = 1024, 90  # bytes below a kernel's own
 _LINES = [Block(threads) for threads in (64, 128, 256, 512, 1024)]
 _PLANES = [Block(16, 16), Block(32, 8), Block(32, 32)]
 _FEW_ACCESSES = 300  # for which other blocks are tried
-_PADDING = 128  # bytes that the stores may leave over
+_PADDING = 16  # bytes that the stores may leave over
 
 
 def find(code: Inspection) -> Iterator[Finding | Unknown]:
@@ -110,7 +110,7 @@ class _Search:
 
     def fills_its_memory(self) -> bool:
         size = self._code.function.resources.shared
-        if not size or not 0 <= self._room(self._known(*_WRITES)) < min(_PADDING, size // 4 + 1):
+        if not size or not 0 <= self._room(self._known(*_WRITES)) <= min(_PADDING, size // 4):
             return False
         return self.fits() and not self.has_colliding_stores()
 
