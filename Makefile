@@ -15,7 +15,7 @@ check: $(VENV)/.core $(GPU)
 	$(BIN)/sassprobe check probes $(ARGS)
 
 test: $(VENV)/.test $(GPU)
-	$(BIN)/pytest -n auto --dist loadfile $(ARGS)
+	$(BIN)/pytest -n auto --dist loadfile --no-loadscope-reorder $(ARGS)
 
 lint: $(VENV)/.test
 	$(BIN)/ruff check .

@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from sassprobe.binary.code import prefetch
 from sassprobe.gate.config import Config
 from sassprobe.gate.judging import rule_demand
 from sassprobe.isa.arch import Arch
@@ -18,7 +19,6 @@ from sassprobe.loading.survey import survey
 from sassprobe.loading.targets import Kind
 from sassprobe.results import ERROR, FAIL, PASS, Report, Topic
 from sassprobe.rules.grammar import parse_rules
-from sassprobe.rules.lint_names import CHECKS
 from sassprobe.rules.metrics import why_only_a_floor
 from sassprobe.sass.function import Function
 from sassprobe.sass.names import KernelFilter, base_name, family_name
@@ -57,6 +57,11 @@ _MERITS = (
 )
 _MOST_EXCEPTIONS = 12  # families of kernels; a ban with more would only be noise
 _MOST_GATES = 20
+_MOST_LINTED = 200_000  # instructions; more would make the draft, and every check, slow
+_LINT_LATER = [
+    '# This is too much code to lint for a draft. To adopt lint, add "lint" to a gate\'s rules and',
+    "# record a baseline, which accepts today's findings.",
+]
 _MOST_WAIVED = 40  # families; beyond that a check is waived for all, and a baseline suits better
 
 
@@ -64,7 +69,7 @@ _MOST_WAIVED = 40  # families; beyond that a check is waived for all, and a base
 class _Seen:
     function: Function
     holds: frozenset[str]
-    faults: set[str]  # the rules of lint that it breaks
+
     is_source: bool
 
 
@@ -94,13 +99,12 @@ def draft_config(
 ) -> tuple[str, Report]:
     """Paths are written relative to `folder`. The report says what could not be read."""
     texts = [*_BANS, *(text for _, group in _MERITS for text in group)]
-    rules = parse_rules([*texts, "lint"])
+    rules = parse_rules([*texts, "limit instructions > 0"])
 
     def look(loaded: Loaded) -> _Seen:
-        outcomes = list(zip(rules, judge(rules, loaded.function), strict=True))
+        outcomes = zip(rules, judge(rules, loaded.function), strict=True)
         holds = frozenset(rule.text for rule, outcome in outcomes if outcome.status is PASS)
-        faults = {r.text for r, outcome in outcomes if r.check and outcome.status in (FAIL, ERROR)}
-        return _Seen(loaded.function, holds, faults, loaded.request.file.kind is Kind.SOURCE)
+        return _Seen(loaded.function, holds, loaded.request.file.kind is Kind.SOURCE)
 
     completed = config.with_defaults(selection)
     seen, report = survey(completed, rule_demand(rules), look, toolkit, progress)
@@ -135,7 +139,21 @@ def draft_config(
         *_ban_gates(targets, selection.kernels.globs, families),
         *_merit_gates(targets, families),
     ]
-    tables += _lint_tables(targets, selection.kernels.globs, families)
+    if sum(each.function.code.size_bound() for each in seen) <= _MOST_LINTED:
+        tables += _lint_tables(targets, selection.kernels.globs, families)
+    else:
+        head += ["", *_LINT_LATER]
+    if not tables:
+        tables.append(
+            _table(
+                "gate",
+                "No ban holds today; the baseline suits this code better.",
+                targets=targets,
+                kernels=selection.kernels.globs,
+                rules=["limit instructions > 0"],
+                why="the kernels must still be there",
+            )
+        )
     unchecked: dict[str, set[Arch]] = {}
     for result in report.bad:
         if result.claim is Topic.UNCHECKED and result.arch:
@@ -159,11 +177,16 @@ def _lint_tables(
 ) -> Iterator[str]:
     why = "lint finds faults that no rule names"
     yield _table("gate", "", targets=targets, kernels=kernels, rules=["lint"], why=why)
-    for rule in (f"lint {check}" for check in CHECKS):
-        faulty = sorted(
-            name for name, own in families.items() if any(rule in s.faults for s in own)
-        )
-        if faulty:
+    rules = parse_rules(["lint"])
+    prefetch(each.function.code for own in families.values() for each in own)
+    faults: dict[str, set[str]] = {rule.text: set() for rule in rules}
+    for name, own in families.items():
+        for each in own:
+            for linted, outcome in zip(rules, judge(rules, each.function), strict=True):
+                if outcome.status in (FAIL, ERROR):
+                    faults[linted.text].add(name)
+    for rule, names in faults.items():
+        if faulty := sorted(names):
             yield _table(
                 "waiver",
                 "`sassprobe lint` shows these, with their cures, once this waiver is gone.",

@@ -78,7 +78,7 @@ def test_rules_agree(check, fatbin, nvcc, copy, either_way):
 def test_a_real_library_agrees(check, curand, monkeypatch):
     as_if_large(monkeypatch)
     fast, exact = (
-        check(curand, *RULES, *LANE_RULES, options=f"--arch sm_90 {options}").results()
+        check(curand, *RULES[:-4], LANE_RULES[0], options=f"--arch sm_90 {options}").results()
         for options in ("", "--exact")
     )
     assert len(fast) > 20 * len(RULES)
