@@ -145,3 +145,25 @@ def conflicts(lanes: Lanes, site: Site) -> Figure | Lost | None:
 def sectors(lanes: Lanes, site: Site) -> Figure | Lost | None:
     found = sectors_by_warp(lanes, site)
     return found if isinstance(found, Lost) else figure(found, float)
+
+
+def measured(
+    measure: Callable[[Lanes, Site], Figure | Lost | None], lanes: Lanes, site: Site
+) -> Figure | Lost | None:
+    """Once for all the accesses that differ only by offsets that cannot matter."""
+    flow = lanes.flow
+    operation = flow.operations[site[1]]
+    is_by_banks = measure is conflicts and operation.opcode != "LDGSTS"
+    step = banks.BANK_BYTES if is_by_banks else banks.ROW_BYTES
+    addresses = tuple(
+        (
+            int(address.value) % step,
+            *(term.text for term in address.terms),
+            *(flow.before(*site, t.register) for t in address.terms if t.register is not None),
+        )
+        for address in operation.addresses
+    )
+    key = measure, operation.mnemonic, site[0], flow.guard(*site), addresses
+    if key not in lanes.figures:
+        lanes.figures[key] = measure(lanes, site)
+    return lanes.figures[key]

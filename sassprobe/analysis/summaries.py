@@ -108,7 +108,7 @@ def cost_of(name: str, instruction: Instruction, body: Body) -> Cost | None:
     figures = []
     try:
         for site in body.sites(instruction):
-            figure = measure(body.lanes, site)
+            figure = accesses.measured(measure, body.lanes, site)
             if isinstance(figure, accesses.Figure):
                 figures.append(figure)
             elif figure is not None:

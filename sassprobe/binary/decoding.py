@@ -18,7 +18,7 @@ from sassprobe.toolkit.discover import Toolkit
 from sassprobe.toolkit.process import in_parallel
 
 REFUSED = 0  # the mnemonic number of a word that nvdisasm does not accept
-_MOST_OPERATIONS = 150_000  # kept parsed
+_MOST_OPERATIONS = 100_000  # kept parsed
 _SMALLEST_RUN, _LARGEST_RUN = 40_000, 200_000  # nvdisasm's start-up is worth 40,000 words
 _MNEMONIC = re.compile(
     r"^(?:@\S+ +)?([A-Z][\w.]*)?(?: +[^,\n]*, -?RZ, R(Z)(?=,| *$))?.*$", re.M | re.A

@@ -138,3 +138,12 @@ def test_divergence(verdict, code, status):
 )
 def test_an_assumed_block_hides_no_code(verdict, code, rule, status):
     assert verdict(code, f"forbid {rule}", block="")["status"] == status
+
+
+def test_accesses_with_one_base_are_told_apart_by_what_matters(check, write, listing):
+    code = """S2R R0, SR_TID.X; SHF.L.U32 R2, R0, 0x2, RZ; LDS R4, [R2]; LDS R5, [R2+0x80];
+        SHF.L.U32 R2, R0, 0x7, RZ; LDS R6, [R2]; ISETP.EQ.AND P0, PT, R0, RZ, PT;
+        @P0 LDS R7, [R2]; EXIT"""
+    path = write("a.sass", listing({"f": code}))
+    (result,) = check(path, "forbid LDS[conflicts > 1]", options="--block 32").results()
+    assert result["found"] == 1

@@ -102,6 +102,12 @@ def test_init_drafts_it(cli, write, project):
     assert "WRONG q.cu:9" in cli("check").out
 
 
+def test_init_leaves_it_for_later_in_a_large_input(cli, project, monkeypatch):
+    monkeypatch.setattr("sassprobe.gate.draft._MOST_LINTED", 10)
+    draft = cli("init", project, "--arch", "sm_90", "-o", "-").out
+    assert ("too much code to lint" in draft, 'rules = ["lint"]' in draft) == (True, False)
+
+
 def test_a_hint_fails_only_where_it_is_named(cli, check, root):
     path = root / "probes/cures/exposed_load.cu"
     done = cli("lint", path)
@@ -121,6 +127,7 @@ def test_a_bank_conflict_gets_a_layout_that_was_tried(cli, root):
     assert "pad each row of 128 bytes to 144" in printed
 
 
+@pytest.mark.filterwarnings("ignore:.*assumed a block")
 def test_the_api(project):
     module = sassprobe.compile(project, arch="sm_90")
     module.check("lint division")

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import reduce
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 from sassprobe.analysis.dataflow import MERGE, Dataflow, Definition, Guard, Site, opposite
 from sassprobe.analysis.dominators import Dominators
@@ -24,6 +24,9 @@ from sassprobe.sass.function import Function
 from sassprobe.sass.launch import Block
 from sassprobe.sass.operands import STACK_POINTER, Kind, Operand, is_predicate, is_uniform
 from sassprobe.sass.operation import Operation
+
+if TYPE_CHECKING:
+    from sassprobe.analysis.accesses import Figure
 
 _Answer = TypeVar("_Answer")
 _ACTIVE, _TAKEN = -2, -3  # in a definition's place: a node's threads, and its jump's condition
@@ -55,6 +58,7 @@ class Lanes:
         self.flow, self.forest, self.arch = flow, forest, function.arch
         self._is_kernel = function.is_kernel
         self.paths = Paths(flow.graph, dominators, forest)
+        self.figures: dict[object, Figure | Lost | None] = {}  # of accesses, once worked out
         self._settled: dict[Definition, Held] = {}
         self._on_trial: dict[Definition, Held] = {}  # those that rest on an assumption
         self._assumed: dict[Definition, Held] = {}  # at the headers of loops
