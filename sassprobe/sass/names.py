@@ -33,7 +33,8 @@ def signature(symbol: str) -> str:
         symbol = helper[1]
     if symbol.startswith("void "):  # it went through c++filt
         return symbol.removeprefix("void ")
-    symbol = _LINKERS_COPY.sub("", symbol)
+    if "$" in symbol:
+        symbol = _LINKERS_COPY.sub("", symbol)
     if prefix := _STATIC_PREFIX.match(symbol):
         symbol = symbol[prefix.end() :]
     text = _demangled(symbol) if symbol.startswith("_Z") else None

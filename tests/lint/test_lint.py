@@ -113,6 +113,8 @@ def test_a_hint_fails_only_where_it_is_named(cli, check, root):
     done = cli("lint", path)
     assert (done.code, "HINT" in done.out) == (0, True)
     assert check(path, "lint exposed-load").code == 1
+    for form in ("json", "sarif", "github", "markdown", "html"):
+        assert "a trip ahead" in cli("lint", path, "--format", form).out
 
 
 def test_what_is_not_worked_out_is_counted(cli, write):

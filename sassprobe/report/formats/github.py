@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from sassprobe._files import display_path
 from sassprobe.report.common import grouped, in_full, place, printable, skips, summary
-from sassprobe.results import Evidence, Report, Result
+from sassprobe.results import PASS, Evidence, Report, Result
 from sassprobe.sass.instruction import SourceLine
 
 _MOST_ANNOTATIONS = 50  # GitHub shows no more for a job
@@ -47,7 +47,9 @@ def render(report: Report) -> Iterator[str]:
         yield f"::error file={file}{line},title={title}::{_data(in_full(worst) + others)}"
     if len(groups) > _MOST_ANNOTATIONS:
         yield f"::error title=sassprobe::and {len(groups) - _MOST_ANNOTATIONS:,} more groups"
+    hints = grouped(r for r in report.results if r.status is PASS and r.findings)
     for level, lines in (
+        ("notice", [in_full(group.worst) for group in hints]),
         ("warning", report.warnings),
         ("notice", [f"skipped {s}" for s in skips(report)]),
     ):
