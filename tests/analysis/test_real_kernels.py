@@ -27,11 +27,12 @@ ATTENTION = [
 
 
 @pytest.fixture(scope="module")
-def cutlass(root, cubin):
+def cutlass(root, nvcc):
+    """An example's PTX. That is the slow step, so faults are planted after it."""
     header = next(f for f in files("nvidia-cutlass") if f.match("include/cutlass/cutlass.h"))
-    flags = "--expt-relaxed-constexpr", f"-I{Path(header.locate()).parents[1]}"
-    return lambda name, arch, *more: cubin(
-        str(root / "examples/cutlass" / name), arch, *flags, *more
+    flags = f"-ptx -DNDEBUG --expt-relaxed-constexpr -I{Path(header.locate()).parents[1]}"
+    return lambda name, arch: nvcc(
+        "gemm.ptx", f"{flags} -arch={arch} {root}/examples/cutlass/{name}"
     )
 
 
@@ -53,16 +54,17 @@ def known_share(cli, path):
     return 1 - shown.count("conflicts unknown") / shown.count("conflicts ")
 
 
-def test_a_warp_specialised_gemm(cutlass, check, cli):
-    healthy = cutlass("gemm.cu", "sm_90a", "-DNDEBUG")
+def test_a_warp_specialised_gemm(cutlass, check, cli, write):
+    healthy = cutlass("gemm.cu", "sm_90a")
     assert failing(check(healthy, *WARP_SPECIALISED)) == []
     assert known_share(cli, healthy) >= 0.9
-    serialised = failing(check(cutlass("gemm.cu", "sm_90a"), *WARP_SPECIALISED))
-    assert set(WARP_SPECIALISED[1:3]) <= set(serialised)
+    wait = "wgmma.wait_group.sync.aligned"
+    drained = write("drained.ptx", healthy.read_text().replace(f"{wait} 1", f"{wait} 0").encode())
+    assert failing(check(drained, *WARP_SPECIALISED)) == [WARP_SPECIALISED[1]]
 
 
 def test_a_multistage_gemm(cutlass, check, cli):
-    path = cutlass("ampere_gemm.cu", "sm_80", "-DNDEBUG")
+    path = cutlass("ampere_gemm.cu", "sm_80")
     rules = (
         "expect HMMA == 64 in main loop",
         "forbid LDSM[conflicts > 1]",
