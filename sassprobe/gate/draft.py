@@ -57,7 +57,7 @@ _MERITS = (
 )
 _MOST_EXCEPTIONS = 12  # families of kernels; a ban with more would only be noise
 _MOST_GATES = 20
-_MOST_LINTED = 200_000  # instructions; more would make the draft, and every check, slow
+_MOST_LINTED = 50_000  # instructions; more would make the draft, and every check, slow
 _LINT_LATER = [
     '# This is too much code to lint for a draft. To adopt lint, add "lint" to a gate\'s rules and',
     "# record a baseline, which accepts today's findings.",

@@ -7,7 +7,7 @@ bring nothing new, and only then does anything that rests on it count.
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import reduce
+from functools import partial, reduce
 from typing import TYPE_CHECKING, TypeVar
 
 from sassprobe.analysis.dataflow import MERGE, Dataflow, Definition, Guard, Site, opposite
@@ -56,7 +56,7 @@ class Lanes:
     ) -> None:
         self.threads = Threads.of(block)
         self.flow, self.forest, self.arch = flow, forest, function.arch
-        self._is_kernel = function.is_kernel
+        self._is_kernel, self._dominators = function.is_kernel, dominators
         self.paths = Paths(flow.graph, dominators, forest)
         self.figures: dict[object, Figure | Lost | None] = {}  # of accesses, once worked out
         self._settled: dict[Definition, Held] = {}
@@ -100,7 +100,12 @@ class Lanes:
 
     def entering(self, node: int) -> int:
         """The threads that may reach a node."""
-        return self._solve(lambda: self._truth((node, _ACTIVE, 0))).may
+        # From the top down, so that widening one loop does not undo the work on those before it.
+        above = [node]
+        while above[-1] != ENTRY and (above[-1], _ACTIVE, 0) not in self._settled:
+            above.append(self._dominators.parent[above[-1]])
+        masks = [self._solve(partial(self._truth, (each, _ACTIVE, 0))).may for each in above[::-1]]
+        return masks[-1]
 
     def running(self, site: Site) -> int:
         """The threads that may run an instruction."""
