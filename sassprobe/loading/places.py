@@ -62,10 +62,6 @@ class Place:
         found = glob.glob(self.glob, flags=glob.GLOBSTAR | glob.FOLLOW, root_dir=self.base)
         return [self.base / name for name in sorted(found)]
 
-    def takes_in(self, path: str | Path) -> bool:
-        """The path need not exist."""
-        return any(base in self.bases and self.takes_in_below(rest) for base, rest in _splits(path))
-
     def takes_in_below(self, parts: tuple[str, ...]) -> bool:
         if not self.glob:
             return True

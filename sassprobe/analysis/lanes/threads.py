@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from sassprobe.isa.occupancy import WARP
 from sassprobe.sass.launch import Block
 
-_WHOLE_WARP = (1 << WARP) - 1
+WHOLE_WARP = (1 << WARP) - 1
 
 
 class Spread(IntEnum):
@@ -45,7 +45,7 @@ class Threads:
         self.all = (1 << self.count) - 1
         self.running = (1 << block.threads) - 1
         self.numbers = np.arange(self.count, dtype=np.uint32)[None]
-        self._first_lanes = self.all // _WHOLE_WARP
+        self._first_lanes = self.all // WHOLE_WARP
         self.true, self.false = Truth(self.all, self.all), Truth(0, 0)
 
     @staticmethod
@@ -74,7 +74,7 @@ class Threads:
     def variation(self, mask: int) -> Spread:
         if mask in (0, self.all):
             return Spread.BLOCK
-        return Spread.WARP if (mask & self._first_lanes) * _WHOLE_WARP == mask else Spread.LANE
+        return Spread.WARP if (mask & self._first_lanes) * WHOLE_WARP == mask else Spread.LANE
 
     def unknown(self, spread: Spread, is_data: bool = False, is_guess: bool = False) -> Truth:
         return Truth(self.all, 0, spread, is_data, is_guess)

@@ -10,13 +10,13 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from sassprobe.analysis.dataflow import Site
+from sassprobe.analysis.lanes.threads import WHOLE_WARP
 from sassprobe.isa.occupancy import WARP
 from sassprobe.lint.events import START, Events
 from sassprobe.lint.findings import Finding
 from sassprobe.lint.inspection import Inspection, at
 
 _LOADS = ("LDG", "LDGSTS", "UTMALDG", "UBLKCP")
-_WHOLE_WARP = (1 << WARP) - 1
 
 
 def find(code: Inspection) -> Iterator[Finding]:
@@ -49,7 +49,7 @@ def _past_a_partial_wait(code: Inspection, loads: set[Site]) -> Iterator[Finding
     for wait in waits:
         waiting |= lanes.running(wait)
     warps = range(0, lanes.threads.count, WARP)
-    idle = sum(_WHOLE_WARP << first for first in warps if not waiting >> first & _WHOLE_WARP)
+    idle = sum(WHOLE_WARP << first for first in warps if not waiting >> first & WHOLE_WARP)
     for load in (site for site in later if lanes.running(site) & idle):
         summary = f"{code[load].mnemonic} is run by warps that skip the wait at {at(waits[0])}."
         yield code.finding([load], summary, "load_after_wait")
