@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from bisect import bisect_right
 from collections.abc import Iterable, Sequence, Set
-from functools import cached_property
+from functools import cache, cached_property
 
 from sassprobe.errors import InputError
 from sassprobe.isa.opcodes import DIRECT_JUMPS, INDIRECT_JUMPS, is_helper
@@ -154,6 +154,11 @@ class Graph:
                     return node(stack[: depth + 1], callee)
             return node((*stack, (callee, back)), callee)
 
+        @cache  # a subroutine's jump comes up again in each copy
+        def ways_out(block: int) -> tuple[bool, list[int]]:
+            jump = self._ending[block]
+            return may_fall_through(jump), [self.block_at(target) for target in jump.targets]
+
         self.successors[ENTRY] = node((), 0)
         for here, block in enumerate(self.blocks):  # which grows meanwhile
             if here == ENTRY:
@@ -162,8 +167,7 @@ class Graph:
             if jump is None:
                 self.successors[here] = node(stack, block + 1)
                 continue
-            following, falls = [], may_fall_through(jump)
-            targets = [self.block_at(target) for target in jump.targets]
+            following, (falls, targets) = [], ways_out(block)
             if jump.opcode == "RET":
                 if stack:
                     following = node(stack[:-1], stack[-1][1])

@@ -7,7 +7,6 @@ has the function disassembled, so an answer never rests on words that were not d
 from __future__ import annotations
 
 import re
-import struct
 from bisect import bisect_left
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
@@ -215,7 +214,8 @@ class CubinCode:
     def controls(self) -> Sequence[int] | None:
         if self.cubin.arch.number < 70:
             return None
-        return [upper >> FIRST_BIT - 64 for (upper,) in struct.iter_unpack("<8xQ", self._words())]
+        last_quarters, shift = memoryview(self._words()).cast("I")[3::4], FIRST_BIT - 96
+        return [quarter >> shift for quarter in last_quarters.tolist()]
 
     def most_writes(self, register: int) -> int:
         named = self._words()[_DESTINATION_BYTE::INSTRUCTION_BYTES]

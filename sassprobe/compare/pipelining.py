@@ -6,20 +6,22 @@ instructions from a backward branch's target to that branch.
 
 from __future__ import annotations
 
+from bisect import bisect_left
 from collections.abc import Sequence
 from statistics import fmean
 from typing import NamedTuple
 
 from sassprobe.analysis.roles import tensor_work
 from sassprobe.binary.code import backward_branches, places_of
-from sassprobe.isa.control import Control
+from sassprobe.isa.control import WAITS, Control
 from sassprobe.isa.opcodes import PADDING, TENSOR, OpcodeSet, union
 from sassprobe.sass.function import Code, Function
 from sassprobe.sass.instruction import INSTRUCTION_BYTES, Instruction
 
 _LOADS, _ALL_LOADS = OpcodeSet(["LDG"]), OpcodeSet(["LDG", "LDGSTS"])
 _GROUPING = OpcodeSet(["DEPBAR", "LDGDEPBAR", "WARPGROUP"])
-OPCODES = union([_ALL_LOADS, _GROUPING, TENSOR, PADDING])
+_WORK = _ALL_LOADS | TENSOR
+OPCODES = union([_WORK, _GROUPING, PADDING])
 
 
 class Pipelining(NamedTuple):
@@ -38,15 +40,20 @@ def of(function: Function) -> Pipelining:
 
 def _main_loop(code: Code) -> range | None:
     """The one with the most tensor work, or else the largest of the innermost that load."""
+    if not code.census(_WORK):
+        return None
     loops = sorted(backward_branches(code), key=len)
     for opcodes in (TENSOR, _ALL_LOADS) if loops else ():
+        places = places_of(code, opcodes)
         work: dict[range, int] = {}
-        for number, mnemonic in places_of(code, opcodes):
-            if loop := next((loop for loop in loops if number in loop), None):
-                work[loop] = work.get(loop, 0) + (tensor_work(mnemonic) if opcodes is TENSOR else 0)
+        for loop in loops:  # the shortest loop around an instruction takes it
+            inside = slice(bisect_left(places, (loop.start,)), bisect_left(places, (loop.stop,)))
+            if own := places[inside]:
+                work[loop] = sum(tensor_work(m) for _, m in own) if opcodes is TENSOR else 0
+                del places[inside]
         inner = [a for a in work if not any(b != a and b[0] in a and b[-1] in a for b in work)]
         if inner:
-            return max(inner, key=lambda loop: (work[loop], len(loop)))
+            return max(inner, key=lambda loop: (work[loop], len(loop), -loop.start))
     return None
 
 
@@ -81,7 +88,7 @@ def _flight(code: Code, loop: range) -> int | None:
     events = [
         (Control.of(controls[number], ""), loads.get(number))
         for number in loop
-        if number in loads or Control.waits_for_any(controls[number])
+        if number in loads or controls[number] & WAITS
     ]
     pending: list[tuple[int | None, int]] = []  # each load's counter and bytes
     most = 0

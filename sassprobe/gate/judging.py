@@ -10,7 +10,7 @@ from sassprobe.analysis.body import Body
 from sassprobe.binary.code import prefetch
 from sassprobe.binary.scan import Demand
 from sassprobe.errors import SassprobeError
-from sassprobe.isa.opcodes import union
+from sassprobe.isa.opcodes import FLOW, union
 from sassprobe.lint.findings import Finding
 from sassprobe.loading.reading import Progress, no_progress
 from sassprobe.loading.sharing import shared_out
@@ -43,7 +43,7 @@ def judge_all(
     def outcomes_of(number: int) -> list[Outcome]:
         return judge([rule for rule, _ in cases[number].rules], cases[number].function)
 
-    if demand.whole_with:
+    if demand.whole_with or demand.opcodes.includes(FLOW):
         outcomes = shared_out(outcomes_of, [case.function for case in cases], jobs, progress)
     else:
         outcomes = list(map(outcomes_of, range(len(cases))))

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+from functools import lru_cache
 from typing import NamedTuple
 
 FIRST_BIT = 105  # the bits from here up only schedule
 _NO_COUNTER = 7
-_WAITS = 0b111111 << 11
+WAITS = 0b111111 << 11
 
 
 def plain_control(stall: int) -> int:
@@ -15,7 +16,7 @@ def plain_control(stall: int) -> int:
 
 
 def carry_waits(bits: int, other: int) -> int:
-    return bits | other & _WAITS
+    return bits | other & WAITS
 
 
 class Control(NamedTuple):
@@ -26,11 +27,12 @@ class Control(NamedTuple):
     waits: tuple[int, ...]  # the counters that must be zero first
     reuse: int  # a bit for each of the operands A, B and C
 
-    @classmethod
-    def of(cls, bits: int, opcode: str) -> Control:
+    @staticmethod
+    @lru_cache(maxsize=1 << 15)
+    def of(bits: int, opcode: str) -> Control:
         """`bits` are the word's, shifted down by FIRST_BIT."""
         written, read = bits >> 5 & 7, bits >> 8 & 7
-        return cls(
+        return Control(
             bits & 15,
             not bits >> 4 & 1,
             None if written == _NO_COUNTER else written,
@@ -38,10 +40,6 @@ class Control(NamedTuple):
             tuple(counter for counter in range(6) if bits >> 11 + counter & 1),
             0 if opcode == "DEPBAR" else bits >> 17 & 7,  # there they mean something else
         )
-
-    @staticmethod
-    def waits_for_any(bits: int) -> bool:
-        return bool(bits & _WAITS)
 
     def __str__(self) -> str:
         parts = [f"stall {self.stall}"]
