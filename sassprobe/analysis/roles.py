@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterable, Sequence
 from enum import Enum
-from functools import cached_property
+from functools import cache, cached_property
 
 from sassprobe.analysis.loops import Forest, Loop
 from sassprobe.analysis.regions import Region
@@ -27,6 +27,7 @@ class Role(Enum):
     SLOW_PATH = "slow path"
 
 
+@cache
 def tensor_work(mnemonic: Mnemonic) -> int:
     """The multiplications that one warp asks for."""
     shape = mma_shape(mnemonic)

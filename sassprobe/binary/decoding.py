@@ -55,7 +55,7 @@ class Decoded:
                 mnemonic = mnemonic_of(name, bool(zero))
                 number_of[name, zero] = numbered.setdefault(mnemonic, len(numbered))
             self.numbers.extend(map(number_of.__getitem__, keys))
-            lengths = (len(line) + 1 for line in run.split("\n"))
+            lengths = map(len, f"{run}\n".splitlines(keepends=True))
             self._starts.extend(accumulate(lengths, initial=self._starts.pop()))
             self._run_starts.append(len(self.numbers))
         text, starts = self._text, self._starts
