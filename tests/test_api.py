@@ -1,6 +1,7 @@
 import pytest
 
 import sassprobe
+from sassprobe.binary import code
 
 
 def test_the_public_names():
@@ -120,3 +121,13 @@ def test_numbas_names_need_no_abi_tags(glob):
     symbol = "_ZN8__main__5scaleB2v1B12cw51cXTLSUwvEf"
     module = sassprobe.compile(PTX.replace("SYMBOL", symbol), arch="sm_90")
     assert [function.symbol for function in module.kernel(glob).functions] == [symbol]
+
+
+@pytest.mark.parametrize("step", [1, -1])
+def test_going_through_many_functions_starts_few_disassemblers(cubin, monkeypatch, step):
+    runs, list_cubin = [], code.list_cubin
+    monkeypatch.setattr(code, "list_cubin", lambda *given: runs.append(given) or list_cubin(*given))
+    functions = sassprobe.load(cubin("lanes/patterns.cu")).functions
+    assert all(function.count("EXIT") for function in functions[::step])
+    assert len(runs) <= len(functions).bit_length() + 1 < len(functions) // 10
+    assert len(runs[0][-1]) == 1  # whoever wants one kernel does not wait for the others

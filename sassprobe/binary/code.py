@@ -54,6 +54,18 @@ class OpenCubin:
         self.candidates: Candidates | None = None
         self.listed: dict[int, ListedCode] = {}
         self.toolkit = toolkit
+        self._ahead = 0  # how many others to disassemble with the next that is asked for
+
+    def listing_of(self, entry: FunctionEntry) -> ListedCode:
+        """nvdisasm is slow to start, and whoever keeps asking is likely to ask for the others."""
+        if entry.symbol_index not in self.listed:
+            if self.candidates:  # during a scan they will all be asked the same
+                self.disassemble(self.entries)
+            else:
+                others = [each for each in self.entries if each.symbol_index not in self.listed]
+                self.disassemble([entry, *others[: self._ahead]])
+                self._ahead = 2 * self._ahead + 2
+        return self.listed[entry.symbol_index]
 
     def disassemble(self, entries: Iterable[FunctionEntry]) -> None:
         missing = [entry for entry in entries if entry.symbol_index not in self.listed]
@@ -118,10 +130,7 @@ class CubinCode:
         return found if found and (self._is_whole or found.opcodes.includes(opcodes)) else None
 
     def _listed(self) -> ListedCode:
-        if self.entry.symbol_index not in self.cubin.listed:
-            # During a scan its neighbours will be asked the same, and one run serves them all.
-            self.cubin.disassemble(self.cubin.entries if self.cubin.candidates else [self.entry])
-        return self.cubin.listed[self.entry.symbol_index]
+        return self.cubin.listing_of(self.entry)
 
     def census(self, opcodes: OpcodeSet) -> Mapping[Mnemonic, int]:
         found = self._candidates(opcodes)
