@@ -104,7 +104,7 @@ def form_of(text):
 
 
 def covering_functions(paths, archs, toolkit):
-    """For each cubin, the functions that show some form for the first time on their arch."""
+    """For each cubin, the functions that show some form for the first time in their generation."""
     images = [i for path in paths for i in images_in(Region.of_file(path), toolkit)]
     images = [image for image in images if image.kind == "cubin" and image.arch in archs]
     seen, chosen = {}, {}
@@ -117,8 +117,9 @@ def covering_functions(paths, archs, toolkit):
             mnemonics = set(function.code.census(EVERYTHING))
             forms.update((key, form_of(text)) for key, text in texts.items() if key not in forms)
             shown = mnemonics | set(map(forms.get, texts))
-            if new := shown - seen.setdefault(image.arch, set()):
-                seen[image.arch] |= new
+            known = seen.setdefault(image.arch.number // 10, set())
+            if new := shown - known:
+                known |= new
                 chosen.setdefault(image, []).append(function.code.entry.symbol_index)
     return chosen
 

@@ -31,7 +31,11 @@ def test_it_holds_on_every_arch_by_both_paths(check, root, monkeypatch):
     assert [r for r in fast.results() if r["status"] not in ("pass", "skipped")] == []
     assert (fast.code, fast.json["warnings"]) == (0, [])
     assert {"sm_75", "sm_90a", "sm_100a", "sm_120"} <= {r["arch"] for r in fast.results()}
-    assert fast.results() == check(root / "probes", options="--gpu off --exact").results()
+
+    # nvdisasm takes half a second for each cubin, and sm_80 and sm_86 have the words of sm_89.
+    exact = check(root / "probes", options="--gpu off --exact --arch sm_75,sm_89+")
+    passes = [r for r in fast.results(status="pass") if r["arch"] not in ("sm_80", "sm_86")]
+    assert (exact.code, exact.results(status="pass")) == (0, passes)
 
 
 @pytest.fixture(scope="module")

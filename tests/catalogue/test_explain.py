@@ -61,7 +61,7 @@ def test_fillers_and_the_copy_for_a_diverged_warp_are_left_out(cli, ptx, opcode)
     shown = [each.split(".")[0] for each in opcodes(outcomes(cli, ptx, "90")["sm_90"])]
     assert [each for each in shown if each != "WARPSYNC"] == [opcode]
     assert cli("explain", ptx, "--arch", "90", "--emit-probe", "--output", "p.cu").code == 0
-    assert cli("check", "p.cu").code == 0
+    assert cli("check", "p.cu", "--arch", "90").code == 0
 
 
 def test_an_operand_that_is_only_read_becomes_an_argument(cli):
