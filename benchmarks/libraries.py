@@ -25,6 +25,7 @@ from sassprobe.binary.region import Region
 from sassprobe.toolkit.discover import Toolkit
 
 REPEATS = 3
+ENOUGH_SECONDS = 120  # a run this long is not repeated
 TEN_RULES = [
     "forbid F2I",
     "forbid @local in loop",
@@ -100,6 +101,8 @@ def sassprobe(*arguments, warm=False):
             command = [sys.executable, "-m", "sassprobe", *arguments]
             run, output = measure(command, env=environment, cwd=folder, stderr=subprocess.DEVNULL)
             runs.append(run)
+            if run.seconds > ENOUGH_SECONDS and not warm:
+                break
     seconds, megabytes = zip(*runs[warm:], strict=True)
     return Run(statistics.median(seconds), max(megabytes)), output
 
