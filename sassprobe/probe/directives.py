@@ -9,7 +9,7 @@ import shlex
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from functools import reduce
+from functools import lru_cache, reduce
 from pathlib import Path
 
 from sassprobe._files import display_path, read_text
@@ -17,7 +17,7 @@ from sassprobe.errors import InputError, LocatedError, did_you_mean
 from sassprobe.isa.arch import Arch, ArchSet
 from sassprobe.probe.outline import Comment, Declaration, Outline, outline_cuda, outline_ptx
 from sassprobe.rules.claims import Rule
-from sassprobe.rules.grammar import VERBS, parse_rule, parse_rules
+from sassprobe.rules.grammar import VERBS, parse_rule, with_each_check
 from sassprobe.rules.steps import GPU_VERBS, GpuStep, parse_step
 from sassprobe.sass.instruction import SourceLine
 from sassprobe.sass.launch import Block, Launch, parse_warps
@@ -232,7 +232,7 @@ def _apply(
             raise InputError(f"this function already has another `{keyword}`; keep one")
         probe.launch = probe.launch.over(claim)
         return
-    claims = [claim] if isinstance(claim, GpuStep) else parse_rules([body], extra_opcodes)
+    claims = [claim] if isinstance(claim, GpuStep) else with_each_check([claim])
     probe.directives += (Directive(each, SourceLine(str(source.path), line)) for each in claims)
 
 
@@ -250,15 +250,23 @@ def _apply_to_file(source: Source, keyword: str, rest: str) -> None:
     source.flags += resolve_flags(flags, source.path.parent)
 
 
+@lru_cache(maxsize=16)  # many directives name the same file
+def _syntax_error(python: str) -> str:
+    try:
+        ast.parse(python)
+    except (SyntaxError, ValueError) as error:
+        return str(error)
+    return ""
+
+
 def _gpu_step(verb: str, body: str, folder: Path) -> GpuStep:
     step = parse_step(verb, body, folder)
     for file, name in filter(None, (step.python, step.problem)):
         if not os.path.isfile(file):
             raise InputError(f"there is no {display_path(file)}; its path is relative to this file")
-        try:
-            ast.parse(text := read_text(file))
-        except (SyntaxError, ValueError) as error:
-            raise InputError(f"{display_path(file)} is not valid Python: {error}") from None
+        text = read_text(file)
+        if error := _syntax_error(text):
+            raise InputError(f"{display_path(file)} is not valid Python: {error}")
         if not re.search(rf"\b{name}\b|import \*", text):
             raise InputError(f"{display_path(file)} has no function {name}")
     return step

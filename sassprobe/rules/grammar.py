@@ -128,8 +128,11 @@ def parse_rule(text: str, extra_opcodes: Collection[str] = ()) -> Rule:
 
 
 def parse_rules(texts: Iterable[str], extra_opcodes: Collection[str] = ()) -> tuple[Rule, ...]:
+    return with_each_check([parse_rule(text, extra_opcodes) for text in texts])
+
+
+def with_each_check(parsed: Collection[Rule]) -> tuple[Rule, ...]:
     """A bare `lint` becomes a rule for each check that no other rule names."""
-    parsed = [parse_rule(text, extra_opcodes) for text in texts]
     named = {rule.check for rule in parsed if rule.conditions == Conditions()}
     rules: list[Rule] = []
     for rule in parsed:

@@ -10,7 +10,7 @@ from __future__ import annotations
 import hashlib
 import os
 import time
-from collections.abc import Iterable, Iterator, Sequence, Set
+from collections.abc import Iterable, Sequence, Set
 from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -47,17 +47,19 @@ def _entries(folder: str, _state: tuple[int, int]) -> frozenset[str]:
     return frozenset(os.listdir(folder))
 
 
-def _namesakes(folder: str, names: Set[str], depth: int = 0) -> Iterator[str]:
+def _namesakes(folder: str, names: Set[str], depth: int = 0) -> list[str]:
     try:
         stat, now = os.stat(folder), time.time_ns()
         changed = stat.st_ctime_ns if now - stat.st_ctime_ns > _SETTLED_NS else now
         found = sorted(_entries(folder, (stat.st_ino, changed)) & names)
     except OSError:
-        return
+        return []
+    paths = []
     for name in found:
-        yield f"{folder}/{name}"
+        paths.append(f"{folder}/{name}")
         if depth < _DEEPEST and not name.endswith((".h", ".hpp")):
-            yield from _namesakes(f"{folder}/{name}", names, depth + 1)
+            paths += _namesakes(paths[-1], names, depth + 1)
+    return paths
 
 
 def _survey(files: Iterable[str], folders: Iterable[str]) -> list[str]:
