@@ -20,9 +20,9 @@ from sassprobe.toolkit.process import in_parallel
 REFUSED = 0  # the mnemonic number of a word that nvdisasm does not accept
 _MOST_OPERATIONS = 100_000  # kept parsed
 _SMALLEST_RUN, _LARGEST_RUN = 40_000, 200_000  # nvdisasm's start-up is worth 40,000 words
-_MNEMONIC = re.compile(
-    r"^(?:@\S+ +)?([A-Z][\w.]*)?(?: +[^,\n]*, -?RZ, R(Z)(?=,| *$))?.*$", re.M | re.A
-)
+_NAME = re.compile(r"(?:@\S+ +|)([A-Z][\w.]*|).*\n", re.A)
+_TWO_ZEROS = re.compile("RZ, RZ")
+_ZERO_PRODUCT = re.compile(r"(?:@\S+ +)?([A-Z][\w.]*) +[^,]*, -?RZ, RZ(?:,| *$)", re.A)
 
 
 class _Operations(dict[int, Operation]):
@@ -46,22 +46,27 @@ class Decoded:
         # One long text takes a quarter of the memory of many, and worker processes can share it.
         self._text = "".join(f"{run}\n" for run in runs)
         self._starts, self._run_starts = array("I", [0]), [0]
-        self.numbers = array("I")
+        self.numbers, self.has_refusals = array("I"), False
         numbered = {mnemonic_of("", False): REFUSED}
-        number_of: dict[tuple[str, str], int] = {}
         for run in runs:
-            keys = _MNEMONIC.findall(run)
-            for name, zero in dict.fromkeys(keys):
-                mnemonic = mnemonic_of(name, bool(zero))
-                number_of[name, zero] = numbered.setdefault(mnemonic, len(numbered))
-            self.numbers.extend(map(number_of.__getitem__, keys))
             lengths = map(len, f"{run}\n".splitlines(keepends=True))
             self._starts.extend(accumulate(lengths, initial=self._starts.pop()))
+            names = _NAME.findall(f"{run}\n")
+            number_of = {
+                name: numbered.setdefault(mnemonic_of(name, False), len(numbered))
+                for name in dict.fromkeys(names)
+            }
+            self.numbers.extend(map(number_of.__getitem__, names))
             self._run_starts.append(len(self.numbers))
+            self.has_refusals |= REFUSED in number_of.values()
         text, starts = self._text, self._starts
         self.text_of: Callable[[int], str] = lambda row: text[starts[row] : starts[row + 1] - 1]
+        for zeros in _TWO_ZEROS.finditer(text):  # few lines have them, so the others are spared
+            row = bisect_right(starts, zeros.start()) - 1
+            if product := _ZERO_PRODUCT.match(self.text_of(row)):
+                mnemonic = mnemonic_of(product[1], True)
+                self.numbers[row] = numbered.setdefault(mnemonic, len(numbered))
         self.operations: Mapping[int, Operation] = _Operations(self.text_of)
-        self.has_refusals = REFUSED in number_of.values()
         self.mnemonics: list[Mnemonic] = list(numbered)
         self._masks: dict[OpcodeSet, list[bool]] = {}
         self._leaps: dict[int, int] = {}
