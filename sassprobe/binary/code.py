@@ -8,20 +8,25 @@ from __future__ import annotations
 
 import re
 from bisect import bisect_left
-from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
 from functools import lru_cache
-from itertools import compress
 
+from sassprobe.binary.candidates import Candidates
 from sassprobe.binary.containers import Image
 from sassprobe.binary.cubin import FunctionEntry
-from sassprobe.binary.decoding import Decoded
 from sassprobe.errors import InputError, SassprobeError
 from sassprobe.isa.arch import Arch
 from sassprobe.isa.control import FIRST_BIT
-from sassprobe.isa.opcodes import EVERYTHING, NAME_NO_RESULT, PADDING, POSITION_DEPENDENT, OpcodeSet
-from sassprobe.sass.function import Code, ListedCode, is_closing_branch
+from sassprobe.isa.opcodes import (
+    BRANCHES,
+    CALLS,
+    EVERYTHING,
+    NAME_NO_RESULT,
+    PADDING,
+    POSITION_DEPENDENT,
+    OpcodeSet,
+)
+from sassprobe.sass.function import WHOLE, Code, ListedCode, is_closing_branch
 from sassprobe.sass.instruction import INSTRUCTION_BYTES, Instruction, Mnemonic, parse_text
 from sassprobe.sass.listing import is_direct_jump, parse_listing
 from sassprobe.sass.operation import Operation
@@ -29,21 +34,8 @@ from sassprobe.toolkit.disassemble import list_cubin
 from sassprobe.toolkit.discover import Toolkit
 from sassprobe.toolkit.process import in_parallel
 
-_BRANCHES = OpcodeSet(["BRA"])
 _DESTINATION_BYTE = 2  # of a word
 _MOST_NAMED_FUNCTIONS = 10_000  # more would not fit in one argument of nvdisasm
-
-
-@dataclass(slots=True)
-class Candidates:
-    """The decoded words of one cubin's selected functions."""
-
-    opcodes: OpcodeSet  # every instruction of these is here
-    decoded: Decoded
-    positions: memoryview  # counted in words, through the selected functions
-    rows: memoryview  # in `decoded`
-    numbers: memoryview  # of their mnemonics
-    censuses: dict[int, dict[Mnemonic, int]] = field(default_factory=dict)
 
 
 class OpenCubin:
@@ -54,7 +46,7 @@ class OpenCubin:
         self.candidates: Candidates | None = None
         self.listed: dict[int, ListedCode] = {}
         self.toolkit = toolkit
-        self._ahead = 0  # how many others to disassemble with the next that is asked for
+        self._times_asked = 0  # for a function that was not yet disassembled
 
     def listing_of(self, entry: FunctionEntry) -> ListedCode:
         """nvdisasm is slow to start, and whoever keeps asking is likely to ask for the others."""
@@ -63,8 +55,9 @@ class OpenCubin:
                 self.disassemble(self.entries)
             else:
                 others = [each for each in self.entries if each.symbol_index not in self.listed]
-                self.disassemble([entry, *others[: self._ahead]])
-                self._ahead = 2 * self._ahead + 2
+                ahead = 2 ** (self._times_asked + 1) if self._times_asked else 0
+                self.disassemble([entry, *others[:ahead]])
+                self._times_asked += 1
         return self.listed[entry.symbol_index]
 
     def disassemble(self, entries: Iterable[FunctionEntry]) -> None:
@@ -136,45 +129,47 @@ class CubinCode:
         found = self._candidates(opcodes)
         if found is None:
             return self._listed().census(opcodes)
-        if self._span.start == self._span.stop:
-            return {}
-        if self._start not in found.censuses:
-            counts = Counter(found.numbers[self._span].tolist())
-            found.censuses = {
-                self._start: {found.decoded.mnemonics[n]: c for n, c in counts.items()}
-            }
-        return {m: n for m, n in found.censuses[self._start].items() if m.opcode in opcodes}
+        return found.census(opcodes, self._span)
 
     def select(self, opcodes: OpcodeSet, *, operands: bool = False) -> Sequence[Instruction]:
         found = self._candidates(opcodes)
         if found is None:
             return self._listed().select(opcodes)
-        if not self.census(opcodes):
-            return []
-        selected = [self._instruction(found, index) for index in self._indices(found, opcodes)]
+        selected = [self._instruction(found, index) for index in found.indices(opcodes, self._span)]
         if any(self._is_unresolved(instruction, operands) for instruction in selected):
             return self._listed().select(opcodes)
         return selected
 
-    def _indices(self, found: Candidates, opcodes: OpcodeSet) -> Iterable[int]:
-        chosen = map(found.decoded.mask(opcodes).__getitem__, found.numbers[self._span].tolist())
-        return compress(range(self._span.start, self._span.stop), chosen)
-
-    def places(self, opcodes: OpcodeSet) -> list[tuple[int, Mnemonic]] | None:
+    def places(self, opcodes: OpcodeSet, within: range) -> list[tuple[int, Mnemonic]] | None:
         """None unless the scan decoded them."""
         if (found := self._candidates(opcodes)) is None:
             return None
-        indices = self._indices(found, opcodes) if self.census(opcodes) else ()
-        mnemonics = found.decoded.mnemonics
-        return [(found.positions[i] - self._start, mnemonics[found.numbers[i]]) for i in indices]
+        span = slice(self._index_from(found, within.start), self._index_from(found, within.stop))
+        positions, numbers, mnemonics = found.positions, found.numbers, found.decoded.mnemonics
+        indices = found.indices(opcodes, span)
+        return [(positions[i] - self._start, mnemonics[numbers[i]]) for i in indices]
 
-    def branches(self) -> list[tuple[int, int]] | None:
-        """The number of each BRA, and of its target. None unless the scan settles those."""
-        if (found := self._candidates(_BRANCHES)) is None or self.entry.links.relocations:
+    def _index_from(self, found: Candidates, number: int) -> int:
+        """That of the first candidate at this instruction or after it."""
+        return bisect_left(found.positions, self._start + number, self._span.start, self._span.stop)
+
+    def backward_branches(self) -> list[tuple[int, int]] | None:
+        """The number of each, and of its target. None unless the scan settles those."""
+        if (found := self._candidates(BRANCHES)) is None or self.entry.links.relocations:
             return None
-        jumps = ((found.positions[i], found.rows[i]) for i in self._indices(found, _BRANCHES))
-        leap = found.decoded.leap_of
-        return [(at - self._start, at - self._start + leap(row)) for at, row in jumps]
+        indices = found.backward_branches(self._span)
+        jumps = ((found.positions[i] - self._start, found.rows[i]) for i in indices)
+        return [(at, at + found.decoded.jump_of(row)[1]) for at, row in jumps]
+
+    def distinct_calls(self) -> list[Instruction] | None:
+        """One of each set that differ only in their place. None unless the scan settles that."""
+        if (found := self._candidates(CALLS)) is None or self.entry.links.relocations:
+            return None
+        distinct = {}
+        for index in found.indices(CALLS, self._span):
+            form, leap = found.decoded.jump_of(found.rows[index])
+            distinct[form, found.positions[index] + leap] = index
+        return [self._instruction(found, index) for index in distinct.values()]
 
     def _is_unresolved(self, instruction: Instruction, operands: bool) -> bool:
         opcode = instruction.mnemonic.opcode
@@ -220,11 +215,11 @@ class CubinCode:
         assert found
         return list(map(found.decoded.text_of, found.rows[self._span].tolist()))
 
-    def controls(self) -> Sequence[int] | None:
+    def controls(self, part: slice = WHOLE) -> Sequence[int] | None:
         if self.cubin.arch.number < 70:
             return None
         last_quarters, shift = memoryview(self._words()).cast("I")[3::4], FIRST_BIT - 96
-        return [quarter >> shift for quarter in last_quarters.tolist()]
+        return [quarter >> shift for quarter in last_quarters[part].tolist()]
 
     def most_writes(self, register: int) -> int:
         named = self._words()[_DESTINATION_BYTE::INSTRUCTION_BYTES]
@@ -232,9 +227,7 @@ class CubinCode:
         found, count = self.cubin.candidates, len(places)
         for place in places if found else ():
             assert found
-            index = bisect_left(
-                found.positions, self._start + place, self._span.start, self._span.stop
-            )
+            index = self._index_from(found, place)
             if index < self._span.stop and found.positions[index] == self._start + place:
                 count -= found.decoded.mnemonics[found.numbers[index]].opcode in NAME_NO_RESULT
         return count
@@ -250,22 +243,6 @@ class CubinCode:
 
     def listing(self) -> Sequence[Instruction]:
         return self._listed().listing()
-
-
-def places_of(code: Code, opcodes: OpcodeSet) -> list[tuple[int, Mnemonic]]:
-    """The number and the mnemonic of what `select` would give, in a tenth of its time."""
-    if isinstance(code, CubinCode) and (places := code.places(opcodes)) is not None:
-        return places
-    return [(i.address // INSTRUCTION_BYTES, i.mnemonic) for i in code.select(opcodes)]
-
-
-def backward_branches(code: Code) -> list[range]:
-    """For each, the numbers of the instructions from its target to itself."""
-    branches = code.branches() if isinstance(code, CubinCode) else None
-    if branches is None:
-        jumps = ((i.address, target) for i in code.select(_BRANCHES) for target in i.targets)
-        branches = [(at // INSTRUCTION_BYTES, to // INSTRUCTION_BYTES) for at, to in jumps]
-    return [range(target, at + 1) for at, target in branches if target < at]
 
 
 def prefetch(codes: Iterable[Code]) -> None:

@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+import math
 import re
 from array import array
 from bisect import bisect_right
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from itertools import accumulate
+from functools import cached_property
+from itertools import accumulate, compress
 
 from sassprobe.errors import SassprobeError
 from sassprobe.isa.arch import Arch
-from sassprobe.isa.opcodes import OpcodeSet
+from sassprobe.isa.opcodes import BRANCHES, OpcodeSet
 from sassprobe.sass.instruction import INSTRUCTION_BYTES, Mnemonic, mnemonic_of, parse_text
 from sassprobe.sass.operation import Operation
 from sassprobe.toolkit.disassemble import RAW_BASE, decode_words
@@ -20,6 +22,7 @@ from sassprobe.toolkit.process import in_parallel
 REFUSED = 0  # the mnemonic number of a word that nvdisasm does not accept
 _MOST_OPERATIONS = 100_000  # kept parsed
 _SMALLEST_RUN, _LARGEST_RUN = 40_000, 200_000  # nvdisasm's start-up is worth 40,000 words
+_MOST_AT_ONCE = 8  # runs, which bounds memory
 _NAME = re.compile(r"(?:@\S+ +|)([A-Z][\w.]*|).*\n", re.A)
 _TWO_ZEROS = re.compile("RZ, RZ")
 _ZERO_PRODUCT = re.compile(r"(?:@\S+ +)?([A-Z][\w.]*) +[^,]*, -?RZ, RZ(?:,| *$)", re.A)
@@ -68,32 +71,45 @@ class Decoded:
                 self.numbers[row] = numbered.setdefault(mnemonic, len(numbered))
         self.operations: Mapping[int, Operation] = _Operations(self.text_of)
         self.mnemonics: list[Mnemonic] = list(numbered)
-        self._masks: dict[OpcodeSet, list[bool]] = {}
-        self._leaps: dict[int, int] = {}
+        self._masks: dict[OpcodeSet, bytes] = {}
 
     def address_of(self, row: int) -> int:
         """Where the word lay when it was decoded, which its branch target is relative to."""
         run_start = self._run_starts[bisect_right(self._run_starts, row) - 1]
         return RAW_BASE + (row - run_start) * INSTRUCTION_BYTES
 
-    def leap_of(self, row: int) -> int:
-        """By how many instructions a direct branch jumps."""
-        if row not in self._leaps:
-            target = int(self.text_of(row).split()[-1], 16)
-            self._leaps[row] = (target - self.address_of(row)) // INSTRUCTION_BYTES
-        return self._leaps[row]
+    def jump_of(self, row: int) -> tuple[str, int]:
+        """The text before a jump's target, and by how many instructions it leaps.
 
-    def mask(self, opcodes: OpcodeSet) -> list[bool]:
+        Without a target, that is all of the text, and zero.
+        """
+        text = self.text_of(row).rstrip()
+        before, _, last = text.rpartition(" ")
+        if not last.startswith("0x"):
+            return text, 0
+        return before, (int(last, 16) - self.address_of(row)) // INSTRUCTION_BYTES
+
+    @cached_property
+    def branches_back(self) -> bytes:
+        """For each row, whether it is a BRA to an earlier instruction."""
+        flags, is_branch = bytearray(len(self.numbers)), self.mask(BRANCHES)
+        for row in compress(range(len(flags)), map(is_branch.__getitem__, self.numbers)):
+            flags[row] = self.jump_of(row)[1] < 0
+        return bytes(flags)
+
+    def mask(self, opcodes: OpcodeSet) -> bytes:
         """For each mnemonic number, whether it is one of these opcodes."""
         if opcodes not in self._masks:
-            self._masks[opcodes] = [mnemonic.opcode in opcodes for mnemonic in self.mnemonics]
+            self._masks[opcodes] = bytes(mnemonic.opcode in opcodes for mnemonic in self.mnemonics)
         return self._masks[opcodes]
 
 
 def decode(toolkit: Toolkit, words: Mapping[Arch, bytes]) -> dict[Arch, Decoded | SassprobeError]:
     """Decode the words of several archs, in as few runs as keep every core busy."""
-    share = sum(map(len, words.values())) / INSTRUCTION_BYTES / toolkit.jobs
-    per_run = min(max(share, _SMALLEST_RUN), _LARGEST_RUN)
+    jobs = min(toolkit.jobs, _MOST_AT_ONCE)
+    share = sum(map(len, words.values())) / INSTRUCTION_BYTES / jobs
+    rounds = max(1, math.ceil(share / _LARGEST_RUN))  # whole ones, or a core would idle in the last
+    per_run = max(share / rounds, _SMALLEST_RUN)
     runs = [(arch, piece) for arch, own in words.items() for piece in _pieces(own, per_run)]
 
     def decode_run(run: tuple[Arch, bytes]) -> str | SassprobeError:
@@ -103,7 +119,7 @@ def decode(toolkit: Toolkit, words: Mapping[Arch, bytes]) -> dict[Arch, Decoded 
             return error
 
     toolkit.disassemblers  # noqa: B018 (found once, before the threads would each look)
-    answers = list(in_parallel(decode_run, runs, min(toolkit.jobs, 8)))
+    answers = list(in_parallel(decode_run, runs, jobs))
     decoded: dict[Arch, Decoded | SassprobeError] = {}
     for arch in words:
         own = [answer for (of, _), answer in zip(runs, answers, strict=True) if of == arch]

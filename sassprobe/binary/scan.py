@@ -13,7 +13,8 @@ from dataclasses import dataclass, field
 from itertools import accumulate
 from typing import TYPE_CHECKING, NamedTuple
 
-from sassprobe.binary.code import Candidates, CubinCode, OpenCubin
+from sassprobe.binary.candidates import Candidates
+from sassprobe.binary.code import CubinCode, OpenCubin
 from sassprobe.binary.containers import Image
 from sassprobe.binary.cubin import Cubin
 from sassprobe.binary.decoding import REFUSED, Decoded, decode
@@ -246,7 +247,7 @@ class _Wave:
         for work, decoded in self._decoded(by_arch, merged):
             assert work.cubin and work.sifted
             complete = opcodes if work.cubin.arch in sieves else EVERYTHING
-            _attach(work, Candidates(complete, decoded, *work.sifted.columns(decoded)))
+            _attach(work, work.sifted.candidates(complete, decoded))
 
     def _sieves(self, by_arch: dict[Arch, list[_Work]], opcodes: OpcodeSet) -> dict[Arch, Sieve]:
         """Leaves out the archs whose words will all be decoded."""

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from sassprobe.binary.candidates import Candidates
 from sassprobe.binary.decoding import REFUSED, Decoded
 from sassprobe.isa import control
 from sassprobe.isa.opcodes import OpcodeSet
@@ -75,7 +76,7 @@ def samples(*arrays: Words) -> Words:
 
 def groups_with(opcodes: OpcodeSet, sampled: Words, decoded: Decoded) -> Groups:
     """For each group, whether one of its samples is wanted, or was refused."""
-    is_wanted = np.array(decoded.mask(opcodes))
+    is_wanted = np.frombuffer(decoded.mask(opcodes), bool).copy()
     is_wanted[REFUSED] = True
     groups = np.zeros(_GROUPS, bool)
     groups[_groups_of(sampled)[is_wanted[np.asarray(decoded.numbers)]]] = True
@@ -130,7 +131,15 @@ class Sifted:
             each._words = none
         return merged.tobytes()
 
-    def columns(self, decoded: Decoded) -> tuple[memoryview, memoryview, memoryview]:
-        """The position, row and mnemonic number of each word."""
+    def candidates(self, opcodes: OpcodeSet, decoded: Decoded) -> Candidates:
         numbers = np.asarray(decoded.numbers)[self._rows]
-        return self._positions.data, self._rows.data, numbers.data
+        columns = self._positions.data, self._rows.data, numbers.data
+        return _ManyCandidates(opcodes, decoded, *columns)
+
+
+class _ManyCandidates(Candidates):
+    """Searched with NumPy, which a small scan does not wait for."""
+
+    def _flagged(self, flags: bytes, column: memoryview, span: slice) -> list[int]:
+        (indices,) = np.frombuffer(flags, bool).take(column[span]).nonzero()
+        return list((indices + span.start).tolist())

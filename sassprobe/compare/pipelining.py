@@ -8,20 +8,21 @@ from __future__ import annotations
 
 from bisect import bisect_left
 from collections.abc import Sequence
+from operator import itemgetter
 from statistics import fmean
 from typing import NamedTuple
 
 from sassprobe.analysis.roles import tensor_work
-from sassprobe.binary.code import backward_branches, places_of
-from sassprobe.isa.control import WAITS, Control
+from sassprobe.binary.shortcuts import backward_branches, places_of
+from sassprobe.isa.control import Control, waits_for
 from sassprobe.isa.opcodes import PADDING, TENSOR, OpcodeSet, union
 from sassprobe.sass.function import Code, Function
-from sassprobe.sass.instruction import INSTRUCTION_BYTES, Instruction
+from sassprobe.sass.instruction import INSTRUCTION_BYTES, Instruction, Mnemonic
 
+_Places = list[tuple[int, Mnemonic]]
 _LOADS, _ALL_LOADS = OpcodeSet(["LDG"]), OpcodeSet(["LDG", "LDGSTS"])
 _GROUPING = OpcodeSet(["DEPBAR", "LDGDEPBAR", "WARPGROUP"])
-_WORK = _ALL_LOADS | TENSOR
-OPCODES = union([_WORK, _GROUPING, PADDING])
+OPCODES = union([_ALL_LOADS, TENSOR, _GROUPING, PADDING])
 
 
 class Pipelining(NamedTuple):
@@ -40,21 +41,33 @@ def of(function: Function) -> Pipelining:
 
 def _main_loop(code: Code) -> range | None:
     """The one with the most tensor work, or else the largest of the innermost that load."""
-    if not code.census(_WORK):
-        return None
     loops = sorted(backward_branches(code), key=len)
-    for opcodes in (TENSOR, _ALL_LOADS) if loops else ():
-        places = places_of(code, opcodes)
-        work: dict[range, int] = {}
-        for loop in loops:  # the shortest loop around an instruction takes it
-            inside = slice(bisect_left(places, (loop.start,)), bisect_left(places, (loop.stop,)))
-            if own := places[inside]:
-                work[loop] = sum(tensor_work(m) for _, m in own) if opcodes is TENSOR else 0
-                del places[inside]
-        inner = [a for a in work if not any(b != a and b[0] in a and b[-1] in a for b in work)]
-        if inner:
-            return max(inner, key=lambda loop: (work[loop], len(loop), -loop.start))
-    return None
+    if not loops:
+        return None
+    reach = range(min(loop.start for loop in loops), max(loop.stop for loop in loops))
+    if inner := _innermost(loops, places_of(code, TENSOR, reach)):
+        return max(inner, key=lambda loop: (_work(inner[loop]), len(loop), -loop.start))
+    inner = _innermost(loops, places_of(code, _ALL_LOADS, reach))
+    return max(inner, key=lambda loop: (len(loop), -loop.start), default=None)
+
+
+def _innermost(loops: Sequence[range], places: _Places) -> dict[range, _Places]:
+    """The loops that hold some of the places and no other such loop. The shortest come first."""
+    held = {}
+    for loop in loops:  # the shortest loop around an instruction takes it
+        inside = slice(bisect_left(places, (loop.start,)), bisect_left(places, (loop.stop,)))
+        if own := places[inside]:
+            held[loop] = own
+            del places[inside]
+    return {
+        loop: own
+        for loop, own in held.items()
+        if not any(other != loop and other[0] in loop and other[-1] in loop for other in held)
+    }
+
+
+def _work(mmas: _Places) -> int:
+    return sum(map(tensor_work, map(itemgetter(1), mmas)))
 
 
 def _within(code: Code, loop: range, opcodes: OpcodeSet) -> list[Instruction]:
@@ -81,22 +94,27 @@ def _waits(code: Code, loop: range) -> dict[str, float]:
 
 
 def _flight(code: Code, loop: range) -> int | None:
-    loads = {n: mnemonic.access_bytes for n, mnemonic in places_of(code, _LOADS) if n in loop}
-    controls: Sequence[int] | None = code.controls() if loads else ()
+    loads = {n: mnemonic.access_bytes for n, mnemonic in places_of(code, _LOADS, loop)}
+    if not loads:
+        return 0
+    controls = code.controls(slice(loop.start, loop.stop))
     if not controls:
-        return None if loads else 0
+        return None
+    counters = {n: Control.of(controls[n - loop.start], "").write_counter for n in loads}
+    awaits_a_load = waits_for(set(counters.values()))
     events = [
-        (Control.of(controls[number], ""), loads.get(number))
-        for number in loop
-        if number in loads or controls[number] & WAITS
+        (number, Control.of(bits & awaits_a_load, "").waits)
+        for number, bits in enumerate(controls, loop.start)
+        if bits & awaits_a_load or number in loads
     ]
-    pending: list[tuple[int | None, int]] = []  # each load's counter and bytes
+    pending: list[int] = []  # the loads, by their numbers
     most = 0
-    for control, size in (*events, *events):
-        # Loads come back in order, so a wait for one is a wait for those before it.
-        last = [place for place, (counter, _) in enumerate(pending) if counter in control.waits]
-        del pending[: last[-1] + 1 if last else 0]
-        if size:
-            pending = [*pending, (control.write_counter, size)][-len(loads) :]
-            most = max(most, sum(size for _, size in pending))
+    for number, waits in (*events, *events):
+        if waits and pending:
+            # Loads come back in order, so a wait for one is a wait for those before it.
+            awaited = [place for place, load in enumerate(pending, 1) if counters[load] in waits]
+            del pending[: max(awaited, default=0)]
+        if number in loads:
+            pending = [*pending, number][-len(loads) :]
+            most = max(most, sum(map(loads.__getitem__, pending)))
     return most

@@ -3,17 +3,17 @@
 from __future__ import annotations
 
 import re
-from collections import Counter
 from dataclasses import dataclass, field
 from enum import IntEnum
 from functools import cache
 
 from sassprobe.analysis.roles import tensor_work
 from sassprobe.binary.scan import Demand
+from sassprobe.binary.shortcuts import distinct_calls
 from sassprobe.compare import pipelining
 from sassprobe.isa.arch import Arch
 from sassprobe.isa.occupancy import resident_warps
-from sassprobe.isa.opcodes import CALLS, LOCAL, NAME_NO_RESULT, OpcodeSet, union
+from sassprobe.isa.opcodes import CALLS, NAME_NO_RESULT, OpcodeSet, union
 from sassprobe.loading.reading import Loaded
 from sassprobe.rules.metrics import moves_stack, resource
 from sassprobe.rules.pattern import Pattern
@@ -45,6 +45,7 @@ _ORDERING = {
 FENCE_SCOPES = ("CTA", "GPU", "SYS")
 _TENSOR_BITS = {"B": 1, "O": 4, "I": 8, "Q": 8, "H": 16, "D": 64}  # by the opcode's letter
 _FRAME_ALIGNMENT = 16
+_LOCAL_STORES = OpcodeSet(["STL"])
 _SOURCE_IN_SYMBOL = re.compile(r"_[0-9a-f]{8}_\d+_(\w+?)_(?:cu|cpp|cc)_")
 _FATBIN = re.compile(r"(?:^|: )fatbin (\d+)$")
 
@@ -166,22 +167,23 @@ def code_of(function: Function) -> str:
 def profile_of(loaded: Loaded) -> Profile:
     function = loaded.function
     tables = ("accesses", "bulk", "ordering", "tensor_work", *_COUNTED)
-    counts: dict[str, Counter[str]] = {table: Counter() for table in tables}
+    counts: dict[str, dict[str, int]] = {table: {} for table in tables}
     for mnemonic, count in function.code.census(_counted_opcodes()).items():
         for table, key, weight in _roles(mnemonic):
-            counts[table][key] += count * weight
-    fp64, generic = counts.pop("fp64").total(), counts.pop("generic").total()
+            counts[table][key] = counts[table].get(key, 0) + count * weight
+    fp64, generic = sum(counts.pop("fp64").values()), sum(counts.pop("generic").values())
     ordered = {table: dict(sorted(own.items())) for table, own in counts.items()}
     callees = {
         qualified_name(callee) if callee != UNNAMED else SOME_FUNCTION
-        for call in function.code.select(CALLS)
+        for call in distinct_calls(function.code)
         for callee in call.callees or ([POINTER] if call.is_indirect_call else [])
     }
-    resources, (waits, flight) = function.resources, pipelining.of(function)
+    resources, spills = function.resources, resource(function, "spills")
+    waits, flight = pipelining.of(function)
     return Profile(
         resources.registers,
         resources.stack,
-        resource(function, "spills"),
+        spills,
         resources.shared,
         function.launch.block.threads if function.launch.block else resources.max_threads or 0,
         fp64,
@@ -199,15 +201,13 @@ def profile_of(loaded: Loaded) -> Profile:
         ptx=int(loaded.has_ptx),
         home=home_of(function),
         code=code_of(function),
-        spill_slots=_spill_slots(function),
+        spill_slots=_spill_slots(function) if spills else 0,
     )
 
 
 def _spill_slots(function: Function) -> int:
-    if not resource(function, "spills"):
-        return 0
     if not function.resources.marks_spills:
         return function.resources.spills or 0
-    stores = (i for i in function.code.select(LOCAL) if i.is_spill and i.opcode == "STL")
+    stores = (store for store in function.code.select(_LOCAL_STORES) if store.is_spill)
     slots = {(store.operands[0], store.mnemonic.access_bytes) for store in stores}
     return sum(size for _, size in slots) + _FRAME_ALIGNMENT

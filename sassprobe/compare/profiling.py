@@ -13,7 +13,9 @@ from sassprobe.compare.profile import Profile, profile_demand, profile_of
 from sassprobe.errors import SassprobeError
 from sassprobe.isa.opcodes import EVERYTHING
 from sassprobe.loading.reading import Loaded, Progress
-from sassprobe.loading.sharing import shared_out
+from sassprobe.loading.sharing import STRETCH, shared_out
+
+_PLAIN_STRETCH = 600_000  # most cubins are smaller, so that one worker alone unpacks each
 
 
 def demand_for(is_deep: bool) -> Demand:
@@ -44,4 +46,5 @@ def profiles_of(
         except SassprobeError as error:
             return str(error)
 
-    return shared_out(profile, [loaded.function for loaded in batch], jobs, progress)
+    functions, stretch = [each.function for each in batch], _PLAIN_STRETCH
+    return shared_out(profile, functions, jobs, progress, stretch if known is None else STRETCH)

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Set
 from functools import lru_cache
 from typing import NamedTuple
 
 FIRST_BIT = 105  # the bits from here up only schedule
 _NO_COUNTER = 7
-WAITS = 0b111111 << 11
+_FIRST_WAIT = 11
+_WAITS = 0b111111 << _FIRST_WAIT
 
 
 def plain_control(stall: int) -> int:
@@ -16,7 +18,12 @@ def plain_control(stall: int) -> int:
 
 
 def carry_waits(bits: int, other: int) -> int:
-    return bits | other & WAITS
+    return bits | other & _WAITS
+
+
+def waits_for(counters: Set[int | None]) -> int:
+    """The bits that make an instruction wait for one of these."""
+    return sum(1 << _FIRST_WAIT + counter for counter in counters if counter is not None) & _WAITS
 
 
 class Control(NamedTuple):
@@ -37,7 +44,7 @@ class Control(NamedTuple):
             not bits >> 4 & 1,
             None if written == _NO_COUNTER else written,
             None if read == _NO_COUNTER else read,
-            tuple(counter for counter in range(6) if bits >> 11 + counter & 1),
+            tuple(counter for counter in range(6) if bits >> _FIRST_WAIT + counter & 1),
             0 if opcode == "DEPBAR" else bits >> 17 & 7,  # there they mean something else
         )
 

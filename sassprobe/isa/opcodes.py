@@ -54,6 +54,7 @@ def group(name: str) -> frozenset[str]:
 EVERYTHING = OpcodeSet(["*"])
 LOCAL = OpcodeSet(["LDL", "STL"])
 PADDING = OpcodeSet(["NOP", "BRA"])
+BRANCHES = OpcodeSet(["BRA"])
 CALLS = OpcodeSet(["CALL"])
 TENSOR = OpcodeSet(["*MMA"])
 DIRECT_JUMPS = group("direct_jumps")

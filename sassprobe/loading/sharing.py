@@ -10,7 +10,7 @@ from sassprobe.sass.function import Function
 from sassprobe.toolkit.process import in_processes
 
 _WORTH_FORKING = 100_000  # instructions to analyse
-_STRETCH = 60_000
+STRETCH = 60_000  # instructions that a worker takes at a time
 _Answer = TypeVar("_Answer")
 
 
@@ -19,23 +19,24 @@ def shared_out(
     functions: Sequence[Function],
     jobs: int,
     progress: Progress = no_progress,
+    stretch: int = STRETCH,
 ) -> list[_Answer]:
     """`work` takes a function's number. Its answer must be plain data."""
     sizes = [function.code.size_bound() for function in functions]
-    if sum(sizes) < _WORTH_FORKING:
+    if sum(sizes) < max(_WORTH_FORKING, stretch):
         return list(map(work, range(len(functions))))
-    stretches, answers = list(_stretches(sizes)), []
-    alone = (list(map(work, stretch)) for stretch in stretches)
+    stretches, answers = list(_stretches(sizes, stretch)), []
+    alone = (list(map(work, numbers)) for numbers in stretches)
     for part in in_processes(work, stretches, jobs) if jobs > 1 else alone:
         answers += part
         progress("analysing", len(answers), len(functions))
     return answers
 
 
-def _stretches(sizes: Sequence[int]) -> Iterator[range]:
+def _stretches(sizes: Sequence[int], stretch: int) -> Iterator[range]:
     start = total = 0
     for number, size in enumerate(sizes, 1):
         total += size
-        if total >= _STRETCH or number == len(sizes):
+        if total >= stretch or number == len(sizes):
             yield range(start, number)
             start, total = number, 0

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from itertools import accumulate
 
 from sassprobe.isa.opcodes import SYSTEM_CALLS, OpcodeSet
-from sassprobe.sass.function import Function
+from sassprobe.sass.function import WHOLE, Function
 from sassprobe.sass.instruction import INSTRUCTION_BYTES, UNNAMED, Instruction, Mnemonic
 from sassprobe.sass.names import qualified_name
 from sassprobe.sass.operation import Operation
@@ -86,13 +86,13 @@ class JoinedCode:
                 operations[call.address // INSTRUCTION_BYTES] = _LOCAL_CALL
         return operations
 
-    def controls(self) -> Sequence[int] | None:
+    def controls(self, part: slice = WHOLE) -> Sequence[int] | None:
         controls: list[int] = []
         for function in self.functions:
             if (own := function.code.controls()) is None:
                 return None
             controls += own[: function.code.size()]
-        return controls
+        return controls[part]
 
     def most_writes(self, register: int) -> int:
         return sum(function.code.most_writes(register) for function in self.functions)

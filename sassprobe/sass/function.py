@@ -18,6 +18,8 @@ from sassprobe.sass.operation import Operation
 if TYPE_CHECKING:
     from sassprobe.isa.timing import Timing
 
+WHOLE = slice(None)
+
 
 class Code(Protocol):
     """Where a function's instructions come from. Padding is never among them.
@@ -41,8 +43,8 @@ class Code(Protocol):
     def operations(self) -> Sequence[Operation]:
         """What each instruction does, in order. Jumps' targets may be unresolved."""
 
-    def controls(self) -> Sequence[int] | None:
-        """Each instruction's control bits, if the input has them."""
+    def controls(self, part: slice = WHOLE) -> Sequence[int] | None:
+        """The control bits of these instructions, if the input has them."""
 
     def most_writes(self, register: int) -> int:
         """At least as many as write this register as their first result. It decodes nothing."""
@@ -78,8 +80,8 @@ class ListedCode:
     def _operations(self) -> list[Operation]:
         return [Operation(i.predicate, i.mnemonic, i.operands) for i in self._instructions]
 
-    def controls(self) -> Sequence[int] | None:
-        return self._controls
+    def controls(self, part: slice = WHOLE) -> Sequence[int] | None:
+        return self._controls and self._controls[part]
 
     def most_writes(self, register: int) -> int:
         return sum(i.operands[:1] == (f"R{register}",) for i in self._instructions)
