@@ -22,10 +22,11 @@ def digests(
 ) -> list[tuple[bytes, bytes]]:
     """Of each function as a whole, and of its literals. The same words may call other symbols."""
     banks, table, found = cubin.literal_banks(), ascii(unit.addresses).encode(), []
+    data = memoryview(cubin.data)
     for entry in entries:
         bank = banks.get(entry.symbol)
         literals = hashlib.sha256(bank).digest() if bank else b""
-        whole = hashlib.sha256(cubin.data[entry.offset : entry.offset + entry.size])
+        whole = hashlib.sha256(data[entry.offset : entry.offset + entry.size])
         linked = [(at, signature(name)) for at, name in sorted(entry.links.relocations.items())]
         whole.update(ascii((linked, entry.links.branch_targets)).encode() + literals + table)
         found.append((whole.digest(), literals))

@@ -25,7 +25,9 @@ Groups = NDArray[np.bool_]
 # Besides the group's own, the bits that samples cover. tests/binary/test_words.py flips every other
 # bit of real words, to show that none changes what nvdisasm calls them.
 SAMPLED_BITS = (63, *range(72, control.FIRST_BIT))
-_GROUPS = 1 << 12
+_SAMPLED_HIGH_BITS = np.uint64(sum(1 << bit - 64 for bit in SAMPLED_BITS[1:]))
+_GROUP_BITS = 12
+_GROUPS = 1 << _GROUP_BITS
 _MEANING = np.uint64((1 << control.FIRST_BIT - 64) - 1)
 _HASH_FACTOR = 0x9E3779B97F4A7C15
 _MOST_SLOT_BITS = 16  # so that the table stays in the processor's cache
@@ -56,7 +58,9 @@ def _firsts(keys: NDArray[np.uint64]) -> Indices:
     found, left, factor = [], np.arange(len(keys)), _HASH_FACTOR
     while len(left):
         bits = min(_MOST_SLOT_BITS, len(left).bit_length() + 1)
-        slots = (keys * np.uint64(factor) >> np.uint64(64 - bits)).view(np.int64)
+        hashes = keys * np.uint64(factor)
+        hashes >>= np.uint64(64 - bits)
+        slots = hashes.view(np.int64)
         table = np.full(1 << bits, -1, np.int32)
         table.put(slots, np.arange(len(keys), dtype=np.int32))
         found.append(left[table[table >= 0]])
@@ -68,8 +72,9 @@ def _firsts(keys: NDArray[np.uint64]) -> Indices:
 def samples(*arrays: Words) -> Words:
     """One word for each group and value of the sampled bits."""
     words = arrays[0] if len(arrays) == 1 else np.concatenate(arrays)
-    keys = (words[:, 1] & _MEANING) >> np.uint64(8) << np.uint64(13)
-    keys |= words[:, 0] >> np.uint64(63) << np.uint64(12)
+    keys = words[:, 1] & _SAMPLED_HIGH_BITS
+    keys |= words[:, 0] >> np.uint64(63)
+    keys <<= np.uint64(_GROUP_BITS)
     keys |= _groups_of(words)
     return words[_firsts(keys)]
 
@@ -88,12 +93,12 @@ def _distinct(words: Words) -> tuple[Words, Indices]:
     low, high = words[:, 0], words[:, 1] & _MEANING
     # The hash only brings equal words together; a collision costs a duplicate, not a mistake.
     order = np.argsort(low ^ high * np.uint64(_HASH_FACTOR))
-    low, high = low[order], high[order]
+    low, high = low.take(order), high.take(order)
     is_first = np.ones(len(words), bool)
     is_first[1:] = (low[1:] != low[:-1]) | (high[1:] != high[:-1])
     rows = np.empty(len(words), np.uint32)
     rows[order] = np.cumsum(is_first, dtype=np.uint32) - np.uint32(1)
-    return words[order[is_first]], rows
+    return words.take(order[is_first], axis=0), rows
 
 
 class Sieve(NamedTuple):
@@ -116,7 +121,7 @@ class Sifted:
                 is_whole = np.logical_or.reduceat(sieve.keeps_function.take(groups), starts)
                 is_kept |= np.repeat(is_whole, sizes)
             chosen = np.flatnonzero(is_kept)
-            self._positions, words = chosen.astype(np.uint32), words[chosen]
+            self._positions, words = chosen.astype(np.uint32), words.take(chosen, axis=0)
         self._words, self._rows = _distinct(words)
 
     @staticmethod
@@ -141,5 +146,5 @@ class _ManyCandidates(Candidates):
     """Searched with NumPy, which a small scan does not wait for."""
 
     def _flagged(self, flags: bytes, column: memoryview, span: slice) -> list[int]:
-        (indices,) = np.frombuffer(flags, bool).take(column[span]).nonzero()
+        (indices,) = np.frombuffer(flags, bool).take(np.asarray(column[span])).nonzero()
         return list((indices + span.start).tolist())

@@ -29,4 +29,6 @@ class Observed:
             for result in self.failures
             if result.rule and result.status is FAIL
         }
+        if accepted == self.profile.accepted:
+            return self.profile
         return replace(self.profile, accepted=dict(sorted(accepted.items())))

@@ -41,7 +41,7 @@ def of(function: Function) -> Pipelining:
 
 def _main_loop(code: Code) -> range | None:
     """The one with the most tensor work, or else the largest of the innermost that load."""
-    loops = sorted(backward_branches(code), key=len)
+    loops = backward_branches(code)
     if not loops:
         return None
     reach = range(min(loop.start for loop in loops), max(loop.stop for loop in loops))
@@ -52,18 +52,18 @@ def _main_loop(code: Code) -> range | None:
 
 
 def _innermost(loops: Sequence[range], places: _Places) -> dict[range, _Places]:
-    """The loops that hold some of the places and no other such loop. The shortest come first."""
+    """The loops that hold some of the places, and no other such loop."""
     held = {}
-    for loop in loops:  # the shortest loop around an instruction takes it
+    for loop in sorted(loops, key=len) if places else ():  # the shortest around a place takes it
         inside = slice(bisect_left(places, (loop.start,)), bisect_left(places, (loop.stop,)))
         if own := places[inside]:
             held[loop] = own
             del places[inside]
-    return {
-        loop: own
-        for loop, own in held.items()
-        if not any(other != loop and other[0] in loop and other[-1] in loop for other in held)
-    }
+    inner, last_start = {}, -1
+    for loop in sorted(held, key=lambda loop: (loop.stop, -loop.start)):
+        if loop.start > last_start:  # else one that ends no later lies within it
+            inner[loop], last_start = held[loop], loop.start
+    return inner
 
 
 def _work(mmas: _Places) -> int:

@@ -12,15 +12,16 @@ import os
 import re
 import tempfile
 import threading
-import zlib
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+import zstandard
+
 from sassprobe._files import replace_file
 from sassprobe._limits import CACHE_BYTES
 
-_LAYOUT = b"2"  # part of every key; changing what an entry holds must change it
+_LAYOUT = b"3"  # part of every key; changing what an entry holds must change it
 _ENTRY_NAME = re.compile(r"\.?[0-9a-f]{64}\.entry(?:\.\w+\.tmp)?")
 
 
@@ -69,7 +70,7 @@ class Cache:
             stored = path.read_bytes()
             if stored[:64] != digest(key, stored[64:]).encode():
                 return None
-            header, _, payload = zlib.decompress(stored[64:]).partition(b"\n")
+            header, _, payload = zstandard.decompress(stored[64:]).partition(b"\n")
         except OSError:
             return None
         with suppress(OSError):
@@ -79,7 +80,7 @@ class Cache:
     def put(self, key: str, header: Any, payload: bytes = b"") -> None:
         if self.folder is None:
             return
-        body = zlib.compress(json.dumps(header).encode() + b"\n" + payload, 1)
+        body = zstandard.compress(json.dumps(header).encode() + b"\n" + payload, 1)
         with suppress(OSError):  # a full disk only makes the next run slower
             replace_file(self.folder / f"{key}.entry", [digest(key, body).encode(), body])
             with self._lock:

@@ -15,8 +15,8 @@ from sassprobe.toolkit.process import Output, run, scratch
 
 RAW_BASE = 0x4000_0000  # far enough from zero that no backward branch gets a negative target
 ILLEGAL = ""
-_RAW_LINE = re.compile(r"^\s*/\*[0-9a-f]+\*/ +([^;\n]*);", re.M)
-_RAW_ADDRESS = re.compile(r"^\s*/\*([0-9a-f]+)\*/ +[^;\n]*;", re.M)
+_RAW_LINE = re.compile(r"\*/ +(.*);")
+_RAW_ADDRESS = re.compile(r"([0-9a-f]+)\*/ +.*;")
 _RAW_REFUSAL = re.compile(r"error.* at address 0x([0-9a-f]+)")
 
 
