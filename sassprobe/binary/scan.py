@@ -33,6 +33,7 @@ if TYPE_CHECKING:
 FEW_WORDS = 130_000
 TINY_WAVE_WORDS = 60_000  # below this, a dictionary finds the distinct ones before NumPy has loaded
 _WAVE_BYTES, _BROAD_WAVE_BYTES, _EXACT_WAVE_BYTES = 1200 << 20, 420 << 20, 16 << 20
+_COMMONEST = ("IMAD", "IADD3", "ISETP", "LOP3", "FFMA", "FMUL", "LEA", "MOV")  # half of all words
 _KEPT_BYTES = 128 << 20  # a wave this small is unpacked once and kept
 _MOST_UNPACKERS = 4  # each holds a whole cubin
 
@@ -106,7 +107,7 @@ def scan(
         opcodes = EVERYTHING
     if any(opcode in opcodes for opcode in PADDING.globs):
         opcodes |= PADDING  # both are needed to tell either from padding
-    is_broad = len(opcodes.globs) > 8 or opcodes.includes(EVERYTHING) or bool(demand.whole_with)
+    is_broad = bool(demand.whole_with) or sum(opcode in opcodes for opcode in _COMMONEST) > 1
     limit = _EXACT_WAVE_BYTES if exact else _BROAD_WAVE_BYTES if is_broad else _WAVE_BYTES
     images = sorted(images, key=lambda image: image.arch)
     is_small = sum(image.size for image in images) <= min(_KEPT_BYTES, limit)
