@@ -33,12 +33,16 @@ def encode(text: str) -> bytes:
     return text.encode("utf-8", "surrogateescape")
 
 
-def read_text(path: Path) -> str:
+def read_bytes(path: Path) -> bytes:
     try:
         CUBIN_BYTES.enforce(path.stat().st_size, str(path))
-        return decode(path.read_bytes())
+        return path.read_bytes()
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}") from None
+
+
+def read_text(path: Path) -> str:
+    return decode(read_bytes(path))
 
 
 def replace_file(path: Path, chunks: Iterable[bytes]) -> None:

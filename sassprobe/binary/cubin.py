@@ -219,6 +219,15 @@ class Cubin:
         with _readable_tables():
             return list(map(self._symbol_name, self._code_sections.values()))
 
+    def kernels(self) -> set[str]:
+        """Their symbols."""
+        with _readable_tables():
+            own = filter(self._is_kernel, self._code_sections.values())
+            return set(map(self._symbol_name, own))
+
+    def _is_kernel(self, symbol: int) -> bool:
+        return bool(self._symbol_table[0][symbol][2] & _ENTRY_POINT)
+
     def literal_banks(self) -> dict[str, bytes]:
         """Each function's constant bank 2, where ptxas puts the numbers that fit no word."""
         with _readable_tables():
@@ -295,7 +304,7 @@ class Cubin:
             symbol,
             section.offset,
             section.size,
-            bool(self._symbol_table[0][symbol][2] & _ENTRY_POINT),
+            self._is_kernel(symbol),
             resources,
             Links(**links) if links else _NO_LINKS,
         )
@@ -397,7 +406,7 @@ class Cubin:
                             offset, packed = struct.unpack("<6xHI", value)
                             size = packed >> 18 if attribute == _PARAMETER else packed & 0xFFFF
                             found.append((offset, size))
-            if self._symbol_table[0][symbol][2] & _ENTRY_POINT:
+            if self._is_kernel(symbol):
                 kernels[self._symbol_name(symbol)] = sorted(found)
         return kernels
 

@@ -71,6 +71,9 @@ class Decoded:
                 self.numbers[row] = numbered.setdefault(mnemonic, len(numbered))
         self.operations: Mapping[int, Operation] = _Operations(self.text_of)
         self.mnemonics: list[Mnemonic] = list(numbered)
+        self._numbers_of: dict[str, list[int]] = {}  # by opcode
+        for mnemonic, number in numbered.items():
+            self._numbers_of.setdefault(mnemonic.opcode, []).append(number)
         self._masks: dict[OpcodeSet, bytes] = {}
 
     def address_of(self, row: int) -> int:
@@ -100,7 +103,11 @@ class Decoded:
     def mask(self, opcodes: OpcodeSet) -> bytes:
         """For each mnemonic number, whether it is one of these opcodes."""
         if opcodes not in self._masks:
-            self._masks[opcodes] = bytes(mnemonic.opcode in opcodes for mnemonic in self.mnemonics)
+            flags = bytearray(len(self.mnemonics))
+            for opcode in opcodes.among(self._numbers_of.keys()):
+                for number in self._numbers_of[opcode]:
+                    flags[number] = True
+            self._masks[opcodes] = bytes(flags)
         return self._masks[opcodes]
 
 

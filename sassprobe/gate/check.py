@@ -66,7 +66,7 @@ class _Examiner:
             if loaded.is_asked_for and kernels.matches(loaded.function.symbol):
                 results_of[loaded.launched(self._plan.narrowing.launch)] = []
         cases = [(loaded, case) for loaded in results_of for case in self._cases(loaded)]
-        judged = judge_all([case for _, case in cases], self.demand, self._jobs, self._progress)
+        judged = judge_all([case for _, case in cases], self._jobs, self._progress)
         for (loaded, _), results in zip(cases, judged, strict=True):
             results_of[loaded] += results
         for loaded, results in results_of.items():

@@ -10,7 +10,7 @@ from sassprobe.analysis.body import Body
 from sassprobe.binary.code import prefetch
 from sassprobe.binary.scan import Demand
 from sassprobe.errors import SassprobeError
-from sassprobe.isa.opcodes import FLOW, union
+from sassprobe.isa.opcodes import union
 from sassprobe.lint.findings import Finding
 from sassprobe.loading.reading import Progress, no_progress
 from sassprobe.loading.sharing import shared_out
@@ -37,13 +37,18 @@ def rule_demand(rules: Sequence[Rule]) -> Demand:
     )
 
 
+def _analyses(rule: Rule) -> bool:
+    """Any other rule only counts, which takes less time than a worker's answer to travel."""
+    return bool(rule.scopes or opcodes_read(rule)[1])
+
+
 def judge_all(
-    cases: Sequence[Case], demand: Demand, jobs: int, progress: Progress = no_progress
+    cases: Sequence[Case], jobs: int, progress: Progress = no_progress
 ) -> list[list[Result]]:
     def outcomes_of(number: int) -> list[Outcome]:
         return judge([rule for rule, _ in cases[number].rules], cases[number].function)
 
-    if demand.whole_with or demand.opcodes.includes(FLOW):
+    if any(map(_analyses, {rule for case in cases for rule, _ in case.rules})):
         outcomes = shared_out(outcomes_of, [case.function for case in cases], jobs, progress)
     else:
         outcomes = list(map(outcomes_of, range(len(cases))))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Set
 from functools import cache
 
 from sassprobe._globs import glob_regex
@@ -37,6 +37,11 @@ class OpcodeSet:
 
     def __hash__(self) -> int:
         return self._hash
+
+    def among(self, opcodes: Set[str]) -> Set[str]:
+        if self._wildcards:
+            return {opcode for opcode in opcodes if opcode in self}
+        return self.globs & opcodes
 
     def includes(self, other: OpcodeSet) -> bool:
         return "*" in self.globs or other.globs <= self.globs

@@ -31,8 +31,10 @@ def load(
         return [request for request in requests if request.file.kind is kind]
 
     examine = calibrated(examine)
+    with toolkit.cache.one_look():
+        sources = read_sources(of_kind(Kind.SOURCE), selection, demand, examine, toolkit, progress)
     readings = [
-        *read_sources(of_kind(Kind.SOURCE), selection, demand, examine, toolkit, progress),
+        *sources,
         *read_binaries(of_kind(Kind.BINARY), selection, demand, examine, toolkit, progress),
         *(_read_listing(request, examine) for request in of_kind(Kind.LISTING)),
     ]

@@ -52,7 +52,8 @@ def generate(
             except SassprobeError as error:
                 outcomes[number] = error
         harnesses = list(dict.fromkeys(harness for harness, _ in placed.values()))
-        compiled = _compile(harnesses, toolkit, progress)
+        with toolkit.cache.one_look():
+            compiled = _compile(harnesses, toolkit, progress)
         for number, (harness, finish) in placed.items():
             generated = compiled[harness]
             if isinstance(generated, Generated):

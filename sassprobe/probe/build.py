@@ -14,7 +14,7 @@ from functools import lru_cache
 from pathlib import Path
 
 from sassprobe.binary.containers import Image
-from sassprobe.binary.cubin import Cubin, FunctionEntry
+from sassprobe.binary.cubin import Cubin
 from sassprobe.errors import InputError
 from sassprobe.isa.arch import Arch, ArchSet
 from sassprobe.probe.directives import Probe, Source
@@ -107,16 +107,16 @@ def build(
     has_kernels = False
     if all_kernels or any(probe.declaration.kind != "device" for probe in source.probes):
         compiled = compile_job(job, cache)
-        entries = _functions(compiled, arch)
-        owners = _owners(source, compiled, [entry for entry in entries if entry.is_kernel])
-        alone = _owners(source, compiled, [entry for entry in entries if not entry.is_kernel])
+        cubin = _cubin(compiled, arch)
+        symbols, kernels = cubin.symbols(), cubin.kernels()
+        owners = _owners(source, compiled, [symbol for symbol in symbols if symbol in kernels])
+        alone = _owners(source, compiled, [symbol for symbol in symbols if symbol not in kernels])
         bound.update(owners.values())
-        has_kernels = any(entry.is_kernel for entry in entries)
+        has_kernels = bool(kernels)
         result.origins[Image.of_cubin(compiled.cubin)] = {
-            entry.symbol: Origin(entry.symbol, owners.get(entry.symbol), compiled)
-            for entry in entries
-            if entry.symbol not in alone
-            or not (alone[entry.symbol].directives or also_wanted(alone[entry.symbol]))
+            symbol: Origin(symbol, owners.get(symbol), compiled)
+            for symbol in symbols
+            if symbol not in alone or not (alone[symbol].directives or also_wanted(alone[symbol]))
         }
     races = ((probe, step) for probe, step in source.steps() if step.verb == "faster")
     rivals = [rival for probe, step in races for rival in source.resolve(step.name, probe)]
@@ -141,38 +141,38 @@ def build(
     return result
 
 
-def _functions(compiled: Compiled, arch: Arch) -> list[FunctionEntry]:
+def _cubin(compiled: Compiled, arch: Arch) -> Cubin:
     cubin = Cubin(compiled.cubin, "f" if arch.suffix == "f" else "")
     if cubin.arch != arch:
         raise InputError(
             f"nvcc compiled it for {cubin.arch}, not for {arch}; take the other -arch out of the "
             "flags, an options file, NVCC_APPEND_FLAGS or NVCC_PREPEND_FLAGS"
         )
-    return cubin.functions()
+    return cubin
 
 
-def _owners(
-    source: Source, compiled: Compiled, entries: Sequence[FunctionEntry]
-) -> dict[str, Probe]:
+def _owners(source: Source, compiled: Compiled, symbols: Sequence[str]) -> dict[str, Probe]:
     """The function of the source that defines each symbol, by the line that the compiler gives."""
     if source.is_ptx:
         by_name = {function.declaration.name: function for function in source.functions}
-        return {e.symbol: by_name[e.symbol] for e in entries if e.symbol in by_name}
+        return {symbol: by_name[symbol] for symbol in symbols if symbol in by_name}
+    if not symbols:
+        return {}
     real_path = lru_cache(os.path.realpath)
     by_line: dict[tuple[str, int], list[str]] = {}
-    for entry in entries:
-        file, line = compiled.defined_at.get(entry.symbol, ("", 0))
-        if not _TWIN.search(entry.symbol):
-            by_line.setdefault((real_path(file), line), []).append(entry.symbol)
+    for symbol in symbols:
+        file, line = compiled.defined_at.get(symbol, ("", 0))
+        if not _TWIN.search(symbol):
+            by_line.setdefault((real_path(file), line), []).append(symbol)
     owners: dict[str, Probe] = {}
     for function in sorted(source.functions, key=lambda function: not function.directives):
         file, lines = real_path(function.path), range(function.first_line, function.last_line + 1)
-        symbols = [s for line in lines for s in by_line.get((file, line), ()) if s not in owners]
-        named = [symbol for symbol in symbols if base_name(symbol) == function.declaration.name]
-        others = {f.declaration.name for f in source.functions if f is not function}
-        owners.update(
-            dict.fromkeys(named or (s for s in symbols if base_name(s) not in others), function)
-        )
+        here = [s for line in lines for s in by_line.get((file, line), ()) if s not in owners]
+        own = [symbol for symbol in here if base_name(symbol) == function.declaration.name]
+        if here and not own:
+            others = {f.declaration.name for f in source.functions if f is not function}
+            own = [symbol for symbol in here if base_name(symbol) not in others]
+        owners.update(dict.fromkeys(own, function))
     return owners
 
 
@@ -189,10 +189,11 @@ def _device_functions(build: Build, wanted: Sequence[Probe], cache: Cache) -> di
             raise
         # A signature that no twin fits is still checked, with the loads that its ABI adds.
         compiled = compile_job(job._replace(text=_kept(source, wanted, [])), cache)
-    entries = _functions(compiled, build.arch)
-    owners = _owners(source, compiled, [entry for entry in entries if not entry.is_kernel])
+    cubin = _cubin(compiled, build.arch)
+    kernels = cubin.kernels()
+    owners = _owners(source, compiled, [s for s in cubin.symbols() if s not in kernels])
     origins = {s: Origin(s, owner, compiled) for s, owner in owners.items() if owner in wanted}
-    for entry in entries:
+    for entry in cubin.functions(lambda symbol: bool(_TWIN.search(symbol))):
         if twin := _TWIN.search(entry.symbol):
             own = [s for s, origin in origins.items() if origin.probe is twins[int(twin[1])]]
             # If the function was not inlined into its twin, the twin holds only a call.

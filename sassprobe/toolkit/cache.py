@@ -12,7 +12,8 @@ import os
 import re
 import tempfile
 import threading
-from contextlib import suppress
+from collections.abc import Hashable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -61,6 +62,21 @@ class Cache:
         self._capacity = CACHE_BYTES.value
         self._room = 0  # what may be written before the size is measured again
         self._lock = threading.Lock()
+        self._standing: set[Hashable] | None = None
+
+    @contextmanager
+    def one_look(self) -> Iterator[None]:
+        """Meanwhile, headers that many compilations share are found unchanged just once."""
+        self._standing = set()
+        try:
+            yield
+        finally:
+            self._standing = None
+
+    @property
+    def standing(self) -> set[Hashable]:
+        """The inputs that were found unchanged. Outside `one_look`, none is remembered."""
+        return set() if self._standing is None else self._standing
 
     def get(self, key: str) -> tuple[Any, bytes] | None:
         if self.folder is None:

@@ -11,10 +11,11 @@ import re
 import time
 from collections.abc import Sequence
 from dataclasses import asdict, replace
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-from sassprobe._files import encode, read_text
+from sassprobe._files import decode, encode, read_bytes
 from sassprobe.errors import ToolError
 from sassprobe.isa.arch import Arch
 from sassprobe.toolkit import freshness
@@ -59,7 +60,7 @@ def own_headers(job: Job, cache: Cache) -> list[str]:
     if job.is_ptx or (is_plain and not _MAY_INCLUDE_ITS_OWN.search(os.fsdecode(body))):
         return []
     key = _key(job, "headers", job.compiler.host_setup, body) if is_plain else ""
-    if key and (cached := cache.get(key)) and freshness.still_stands(cached[0]):
+    if key and (cached := cache.get(key)) and freshness.still_stands(cached[0], cache.standing):
         return list(freshness.Inputs(*cached[0]).hashes)
     with scratch() as folder:
         headers = Invocation(job, folder).own_headers()
@@ -74,7 +75,12 @@ def _environment() -> dict[str, str]:
 
 
 def _body(job: Job) -> bytes:
-    return encode(read_text(job.path) if job.text is None else job.text)
+    return _as_utf8(read_bytes(job.path)) if job.text is None else encode(job.text)
+
+
+@lru_cache(maxsize=16)  # a source is asked for once for each arch
+def _as_utf8(data: bytes) -> bytes:
+    return encode(decode(data))
 
 
 def _key(job: Job, *inputs: object) -> str:
@@ -110,7 +116,7 @@ def _inputs(job: Job, headers: Sequence[str], started: int) -> freshness.Inputs 
     if job.text is None and os.stat(job.path).st_ctime_ns > started:
         return None
     compiler = job.compiler
-    return freshness.record(job.path, headers, compiler.host_folders, compiler.home, started)
+    return freshness.record(job.path, headers, compiler.host_folders, compiler.folders, started)
 
 
 def _keyed_by_inputs(job: Job, cache: Cache) -> Compiled:
@@ -120,14 +126,14 @@ def _keyed_by_inputs(job: Job, cache: Cache) -> Compiled:
         header, cubin = cached
         if header["inputs"] is None:
             return _keyed_by_asking(job, cache)
-        if freshness.still_stands(header["inputs"]):
+        if freshness.still_stands(header["inputs"], cache.standing):
             return Compiled(cubin, **header["facts"])
 
     with scratch() as folder:
         invocation = Invocation(job, folder)
         compiled = invocation.compile(lists_headers=True)
         headers = invocation.headers()
-    system = (*compiler.host_folders, compiler.home)
+    system = (*compiler.host_folders, *compiler.folders)
     if _asks_for_absent_files(body, [h for h in headers if not h.startswith(system)]):
         _store(cache, key, compiled)  # no list of files shows what it depends on
     elif inputs := _inputs(job, headers, started):

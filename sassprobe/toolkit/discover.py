@@ -62,14 +62,16 @@ class Compiler:
     def __init__(self, program: Path, origin: str) -> None:
         self.tool, self.origin = Tool.at(program), origin
         self.name = "ptxas" if program.name.startswith("ptxas") else "nvcc"
-        self.bin, self.ptxas = program.resolve().parent, program
+        self.bin, self.ptxas, plan = program.resolve().parent, program, ""
         if self.name == "nvcc":
             # The nvcc on PATH is often a script or a link; only a dry run says where it lives.
             plan = run([program, "--dryrun", "-cubin", "-x", "cu", os.devnull]).stderr
             if here := re.search(r"^#\$ _HERE_=(.*)$", plan, re.M):
                 self.bin = Path(here[1].strip())
             self.ptxas = self.bin / "ptxas"
-        self.home = f"{self.bin}/../"  # as nvcc spells it in the paths of its own headers
+        # How the paths of its own headers start. gcc resolves those that it gets with -isystem.
+        system = re.findall(r'^#\$ SYSTEM_INCLUDES="-isystem" "([^"]+)"', plan, re.M)
+        self.folders = (f"{self.bin}/../", *(os.path.realpath(folder) + "/" for folder in system))
         parts = ("nvcc", "ptxas", "nvcc.profile", "../nvvm/bin/cicc", "../nvvm/libdevice")
         self.identity = (self.tool.identity, [file_identity(self.bin / part) for part in parts])
 

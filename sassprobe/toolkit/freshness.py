@@ -10,7 +10,7 @@ from __future__ import annotations
 import hashlib
 import os
 import time
-from collections.abc import Iterable, Sequence, Set
+from collections.abc import Hashable, Iterable, Sequence, Set
 from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -68,10 +68,14 @@ def _survey(files: Iterable[str], folders: Iterable[str]) -> list[str]:
 
 
 def record(
-    source: Path, headers: Sequence[str], system: Sequence[str], toolkit: str, started_ns: int
+    source: Path,
+    headers: Sequence[str],
+    system: Sequence[str],
+    toolkit: Sequence[str],
+    started_ns: int,
 ) -> Inputs | None:
     """None if only the preprocessor can tell. `system` are the host compiler's folders."""
-    own = [path for path in headers if not path.startswith((*system, toolkit))]
+    own = [path for path in headers if not path.startswith((*system, *toolkit))]
     try:
         # A file that changed meanwhile may have been read in either state.
         if any(os.stat(path).st_ctime_ns > started_ns for path in headers):
@@ -83,7 +87,13 @@ def record(
     return Inputs(hashes, folders, _survey(hashes, folders))
 
 
-def still_stands(stored: Sequence[Any]) -> bool:
-    inputs = Inputs(*stored)
-    is_unchanged = all(content_hash(path) == value for path, value in inputs.hashes.items())
-    return is_unchanged and _survey(inputs.hashes, inputs.folders) == inputs.namesakes
+def still_stands(stored: Sequence[Any], standing: set[Hashable]) -> bool:
+    """`standing` gathers those that do, which spares their files another look."""
+    hashes, folders, namesakes = Inputs(*stored)
+    whole = tuple(hashes), tuple(hashes.values()), tuple(folders), tuple(namesakes)
+    if whole in standing:
+        return True
+    is_unchanged = all(content_hash(path) == value for path, value in hashes.items())
+    if is_unchanged and _survey(hashes, folders) == namesakes:
+        standing.add(whole)
+    return whole in standing

@@ -171,7 +171,7 @@ class Invocation:
         output = self._nvcc("-MM", "-MT", "out", "-o", f"{self._folder}/out.d")
         if output.status:
             raise self._failure(output)
-        return [path for path in self.headers() if not path.startswith(self._job.compiler.home)]
+        return [path for path in self.headers() if not path.startswith(self._job.compiler.folders)]
 
     def resolved(self) -> str:
         """A digest of the commands that nvcc would run, the files they name, and the source."""
