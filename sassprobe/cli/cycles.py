@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import statistics
 from pathlib import Path
 from typing import Any
 
@@ -49,6 +48,8 @@ def calibrate(folder: Path, **given: Any) -> int:
 
     It takes a few minutes. To use them, on any machine, set SASSPROBE_TIMING to that folder.
     """
+    import statistics
+
     from sassprobe.loading.calibrations import OWN_FILES
     from sassprobe.measure import calibration
 

@@ -30,7 +30,7 @@ def _line(profile: Profile, has_namesakes: bool) -> str:
         del values["level"]
     if not has_namesakes:
         del values["home"]
-    if not has_namesakes and profile.level != Level.DEEP:
+    if not has_namesakes and not profile.is_deep:
         del values["code"]
     return json.dumps({name: value for name, value in values.items() if value or value is None})
 

@@ -5,11 +5,14 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import TYPE_CHECKING
 
-from sassprobe.compare.profile import Profile
 from sassprobe.loading.reading import Request
 from sassprobe.results import FAIL, Result
 from sassprobe.sass.function import Function
+
+if TYPE_CHECKING:
+    from sassprobe.compare.profile import Profile
 
 
 @dataclass(frozen=True)

@@ -94,6 +94,10 @@ class Profile:
     code: str = field(default="", repr=False)
     spill_slots: int = field(default=0, compare=False, repr=False)  # bytes of stack; never stored
 
+    @property
+    def is_deep(self) -> bool:
+        return self.level == Level.DEEP
+
     def resident_warps(self, arch: Arch, threads: int) -> int:
         return resident_warps(arch.number, self.registers or 0, threads, self.shared or 0)
 

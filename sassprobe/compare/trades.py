@@ -12,7 +12,7 @@ from typing import TypeVar
 
 from sassprobe.compare.deep import slowdown
 from sassprobe.compare.kinds import Tolerance
-from sassprobe.compare.profile import Level, Profile
+from sassprobe.compare.profile import Profile
 from sassprobe.compare.traffic import bytes_of
 from sassprobe.isa.arch import Arch
 
@@ -84,7 +84,7 @@ def _synchronisation(old: Profile, new: Profile) -> Iterator[tuple[str, Profile]
 
 def _cures(old: Profile, new: Profile) -> Iterator[tuple[str, Profile]]:
     for check, count in old.findings.items():
-        if new.findings.get(check, 0) >= count or new.level < Level.DEEP:
+        if new.findings.get(check, 0) >= count or not new.is_deep:
             continue
         gain = f"curing {check}"
         if check == "empty-kernel":

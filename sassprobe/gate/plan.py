@@ -6,10 +6,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from sassprobe._files import display_path
-from sassprobe.compare.baseline_file import Baseline, read_baseline
-from sassprobe.compare.profile import Level, Profile
 from sassprobe.errors import InputError, SassprobeError
 from sassprobe.gate.config import CONFIG_NAME, Config, Gate
 from sassprobe.gate.narrowing import Narrowed, beside_gates, gates_for, is_wanted, with_defaults
@@ -23,6 +22,10 @@ from sassprobe.results import Asker, Result
 from sassprobe.rules.grammar import parse_rules
 from sassprobe.rules.steps import GpuStep
 from sassprobe.sass.names import KernelFilter
+
+if TYPE_CHECKING:
+    from sassprobe.compare.baseline_file import Baseline
+    from sassprobe.compare.profile import Profile
 
 
 def every_directive(_directive: Directive) -> bool:
@@ -69,7 +72,7 @@ class Plan:
         entries = (
             p for file in files for archs in file.values() for own in archs.values() for p in own
         )
-        return {entry.code: entry for entry in entries if entry.level == Level.DEEP}
+        return {entry.code: entry for entry in entries if entry.is_deep}
 
     @property
     def is_deep(self) -> bool:
@@ -172,8 +175,11 @@ def plan_gates(
         return bool(baseline or (config.baseline and is_the_projects))
 
     duties, refusals = _duties(gates, selection, is_profiled, share)
-    path = baseline or config.baseline
-    recorded = read_baseline(path) if path and any(duty.is_profiled for duty in duties) else None
+    path, recorded = baseline or config.baseline, None
+    if path and any(duty.is_profiled for duty in duties):
+        from sassprobe.compare.baseline_file import read_baseline  # only now, for a quick start
+
+        recorded = read_baseline(path)
     return Plan(duties, refusals, selection, config, recorded, share=share)
 
 

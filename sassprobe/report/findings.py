@@ -4,14 +4,16 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-from sassprobe.catalogue.cures import Example, remedy
 from sassprobe.lint.findings import Finding
 from sassprobe.results import FAIL, PASS, Result
 from sassprobe.rules.lint_names import CHECKS, Gravity
 from sassprobe.sass.instruction import SourceLine
 from sassprobe.sass.names import family_name
+
+if TYPE_CHECKING:
+    from sassprobe.catalogue.cures import Example
 
 
 class Entry(NamedTuple):
@@ -40,6 +42,8 @@ def source_of(result: Result, finding: Finding) -> SourceLine | None:
 
 
 def cure_for(finding: Finding) -> Example:
+    from sassprobe.catalogue.cures import remedy  # most reports have no finding
+
     return remedy(finding.cure, bool(finding.source and finding.source.file.endswith(".py")))
 
 
