@@ -167,7 +167,8 @@ class Graph:
             if jump is None:
                 self.successors[here] = node(stack, block + 1)
                 continue
-            following, (falls, targets) = [], ways_out(block)
+            falls, targets = ways_out(block)
+            following = []
             if jump.opcode == "RET":
                 if stack:
                     following = node(stack[:-1], stack[-1][1])

@@ -15,7 +15,7 @@ from sassprobe.isa.arch import Arch
 from sassprobe.toolkit.cache import digest
 from sassprobe.toolkit.discover import Compiler
 from sassprobe.toolkit.freshness import content_hash
-from sassprobe.toolkit.preprocessed import Head, keeping
+from sassprobe.toolkit.preprocessed import Head, keeping, unescaped_path
 from sassprobe.toolkit.process import Output, run
 
 _SHELL_SAFE = re.compile(r"[\w/.+@=-]+", re.A)  # nvcc hands paths to a shell
@@ -219,8 +219,7 @@ def _definitions(ptx: str, folder: Path) -> dict[str, list[Any]]:
         if symbol:
             function = symbol
         elif index:
-            written = os.fsdecode(encode(name).decode("unicode_escape").encode("latin-1"))
-            files[index] = os.path.join(folder, written)
+            files[index] = os.path.join(folder, unescaped_path(name))
         elif function:
             first[function], function = (file, int(line)), None
     return {symbol: [files.get(file, ""), line] for symbol, (file, line) in first.items()}

@@ -9,6 +9,8 @@ from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
+from sassprobe._files import encode
+
 _MARKER = re.compile(r'# (\d+) "((?:[^"\\]|\\.)*)"')
 _DEVICE, _KEEP = "__attribute__((device))", " __attribute__((used))"
 
@@ -21,13 +23,17 @@ class Head(NamedTuple):
     last: int
 
 
+def unescaped_path(quoted: str) -> str:
+    """From the C string in which the preprocessor, or PTX, names a file."""
+    return os.fsdecode(encode(quoted).decode("unicode_escape").encode("latin-1"))
+
+
 def keeping(preprocessed: str, heads: Sequence[Head], folder: Path) -> Iterator[str]:
     """Its lines, changed so that the compiler keeps these functions, inlined or not."""
 
     @cache
     def heads_in(quoted: str) -> list[Head]:
-        name = os.fsdecode(os.fsencode(quoted).decode("unicode_escape").encode("latin-1"))
-        file = os.path.realpath(folder / name)
+        file = os.path.realpath(folder / unescaped_path(quoted))
         return [head for head in heads if head.file == file]
 
     here: list[Head] = []
