@@ -38,6 +38,11 @@ def printable(text: str) -> str:
     return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
+def without_commands(line: str) -> str:
+    """GitHub's runner takes `##[` for a command anywhere in a line that is not one already."""
+    return line.replace("##[", r"##\x5b")
+
+
 def clipped(text: str, most: int) -> str:
     return text if len(text) <= most else f"{text[: most - 3]}..."
 

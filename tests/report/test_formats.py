@@ -12,7 +12,7 @@ from sarif import loader
 from sassprobe.binary import code
 from sassprobe.loading import faults
 from sassprobe.report.common import Repository
-from sassprobe.report.formats import github, junit, sarif
+from sassprobe.report.formats import github, junit, sarif, text
 from sassprobe.results import Report
 
 NAME = "a<b>&|%0A::c,`d`"
@@ -228,6 +228,11 @@ def test_githubs_log_holds_no_commands(tmp_path, count, logged):
     plain = [line for line in lines if not line.startswith("::warning ")]
     assert (len(lines) - len(plain), len(plain)) == (10, logged)
     assert all(line.startswith("warning: ") and "##[" not in line for line in plain)
+
+
+def test_nor_does_the_text_report():
+    lines = list(text.render(Report(warnings=["##[error]first\n::error::second"])))
+    assert lines[0] == r"warning: ##\x5berror]first\n::error::second"
 
 
 @pytest.mark.parametrize(("most", "is_folded"), [(15_000, False), (4_000, True), (1_200, True)])

@@ -4,7 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
-from sassprobe.report.common import Group, Repository, grouped, in_full, printable, skips, summary
+from sassprobe.report.common import (
+    Group,
+    Repository,
+    grouped,
+    in_full,
+    printable,
+    skips,
+    summary,
+    without_commands,
+)
 from sassprobe.results import PASS, Report, Result
 
 _MOST_ANNOTATIONS = 10  # of one level; GitHub drops a step's others without a word
@@ -19,8 +28,7 @@ def _property(text: str) -> str:
 
 
 def _plain(text: str) -> str:
-    """The runner takes `##[` for a command anywhere in a line that is not one already."""
-    return printable(text.replace("\n", "; ")).replace("##[", r"##\x5b")
+    return without_commands(printable(text.replace("\n", "; ")))
 
 
 def _levels(report: Report) -> dict[str, Sequence[Group | str]]:

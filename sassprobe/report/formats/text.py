@@ -21,6 +21,7 @@ from sassprobe.report.common import (
     subject,
     summary,
     table,
+    without_commands,
 )
 from sassprobe.results import FAIL, PASS, WAIVED, Asker, Quoted, Report, Result, Topic
 from sassprobe.rules.steps import GpuStep
@@ -40,6 +41,10 @@ def printed_in_full(report: Report, verbose: bool) -> list[Result]:
 
 
 def render(report: Report, verbose: bool = False) -> Iterator[str]:
+    return map(without_commands, _lines(report, verbose))
+
+
+def _lines(report: Report, verbose: bool) -> Iterator[str]:
     lines = [
         *_capped([*_probe_passes(report, verbose), *_passes(report)], verbose, 10 * _MOST_LINES),
         *_capped([*_waived(report)], verbose),
