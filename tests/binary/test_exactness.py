@@ -75,6 +75,17 @@ def test_rules_agree(check, fatbin, nvcc, copy, either_way):
     )
 
 
+def test_baselines_agree(cli, cubin, copy, tmp_path, either_way):
+    copy(cubin("kernels.cu"), "all/kernels.cubin")
+    copy(cubin("evolving.cu", "sm_90a", "-DPIPELINES"), "all/pipelines.cubin")
+    copy(cubin("evolving.cu", "sm_90", "-DSPILLS"), "all/spills.cubin")
+    cli("baseline", "all", "-o", "fast.json")
+    cli("baseline", "all", "-o", "exact.json", "--exact")
+    fast = (tmp_path / "fast.json").read_text()
+    assert fast == (tmp_path / "exact.json").read_text()
+    assert all(f'"{fact}": ' in fast for fact in ("calls", "flight", "waits", "spills"))
+
+
 def test_a_real_library_agrees(check, curand, monkeypatch):
     as_if_large(monkeypatch)
     fast, exact = (

@@ -5,8 +5,10 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from sassprobe.isa.arch import Arch
 from sassprobe.toolkit import nvcc as compiling
 from sassprobe.toolkit.cache import Cache, digest
+from sassprobe.toolkit.compile import compile_source
 
 SOURCE = """\
 // sass: arch sm_90
@@ -59,6 +61,28 @@ def test_flags_that_name_no_file_spare_the_preprocessor_too(check, write, comman
     assert check("a.cu", options="-- -O3 -DNOTHING").code == 0
     commands.clear()
     assert (check("a.cu", options="-- -O3 -DNOTHING").code, commands) == (0, [])
+
+
+def test_so_do_the_toolkits_headers_although_they_ask_for_absent_ones(check, write, commands):
+    write("a.cu", SOURCE)
+    write("outer.h", f"#include <cuda/std/cstdint>\n{GOOD}")
+    assert check("a.cu").code == 0
+    commands.clear()
+    assert (check("a.cu").code, commands) == (0, [])
+
+
+def test_a_header_that_stood_is_looked_at_again_in_the_same_process(write, toolkit):
+    source = write("a.cu", '#include "outer.h"\n__global__ void k(int* p, float x) { *p = BASE; }')
+
+    def compiled():
+        with toolkit.cache.one_look():
+            return compile_source(toolkit, source, Arch(90)).cubin
+
+    write("outer.h", GOOD)
+    good = compiled()
+    assert compiled() == good
+    write("outer.h", BAD)
+    assert good != compile_source(toolkit, source, Arch(90)).cubin == compiled()
 
 
 def test_a_nested_header_that_keeps_its_size_and_time(project, write, tmp_path):
