@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import re
+from functools import lru_cache
 
 
+@lru_cache(maxsize=4096)
 def glob_regex(glob: str, flags: int = 0) -> re.Pattern[str]:
     """Only `*` and `?` are special, since brackets are common in names and operands."""
     pieces = [re.escape(piece).replace(r"\?", ".") for piece in re.split(r"\*+", glob)]

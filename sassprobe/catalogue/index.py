@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from sassprobe._files import read_text
+from sassprobe._files import read_bytes
 from sassprobe.isa.arch import Arch, ArchSet
 from sassprobe.rules.pattern import Pattern
 from sassprobe.sass.instruction import Instruction, mnemonic_of, parse_text
@@ -100,7 +100,7 @@ class Index:
 
     @classmethod
     def load(cls) -> Index:
-        stored: dict[str, Any] = json.loads(read_text(catalogue_folder() / INDEX_NAME))
+        stored: dict[str, Any] = json.loads(read_bytes(catalogue_folder() / INDEX_NAME))
         return cls(stored["toolkit"], stored["gpu"], list(map(Recipe.from_json, stored["recipes"])))
 
     @property

@@ -12,7 +12,7 @@ from dataclasses import dataclass, field, replace
 from functools import lru_cache, reduce
 from pathlib import Path
 
-from sassprobe._files import display_path, read_text
+from sassprobe._files import decode, display_path, read_bytes, read_text
 from sassprobe.errors import InputError, LocatedError, did_you_mean
 from sassprobe.isa.arch import Arch, ArchSet
 from sassprobe.probe.outline import Comment, Declaration, Outline, outline_cuda, outline_ptx
@@ -251,12 +251,13 @@ def _apply_to_file(source: Source, keyword: str, rest: str) -> None:
 
 
 @lru_cache(maxsize=16)  # many directives name the same file
-def _syntax_error(python: str) -> str:
+def _valid_python(data: bytes, shown: str) -> str:
+    text = decode(data)
     try:
-        ast.parse(python)
+        ast.parse(text)
     except (SyntaxError, ValueError) as error:
-        return str(error)
-    return ""
+        raise InputError(f"{shown} is not valid Python: {error}") from None
+    return text
 
 
 def _gpu_step(verb: str, body: str, folder: Path) -> GpuStep:
@@ -264,9 +265,7 @@ def _gpu_step(verb: str, body: str, folder: Path) -> GpuStep:
     for file, name in filter(None, (step.python, step.problem)):
         if not os.path.isfile(file):
             raise InputError(f"there is no {display_path(file)}; its path is relative to this file")
-        text = read_text(file)
-        if error := _syntax_error(text):
-            raise InputError(f"{display_path(file)} is not valid Python: {error}")
+        text = _valid_python(read_bytes(file), display_path(file))
         if not re.search(rf"\b{name}\b|import \*", text):
             raise InputError(f"{display_path(file)} has no function {name}")
     return step

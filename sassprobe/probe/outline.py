@@ -219,7 +219,8 @@ class _Scanner:
         declaration.scope = tuple(scope.name for scope in state.scopes if scope.name)
         words = set(_texts(tokens))
         for _ in range(3):
-            words.update(*(re.findall(r"\w+", self._macros.get(word, "")) for word in list(words)))
+            macros = [self._macros[word] for word in words if word in self._macros]
+            words.update(re.findall(r"\w+", " ".join(macros)))
         if _is_invocation(tokens):
             declaration.kind = "macro"
         elif not has_body:

@@ -6,16 +6,18 @@ import re
 from collections.abc import Collection, Container, Iterator, Mapping
 from dataclasses import replace
 from functools import cache, partial
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from sassprobe._globs import glob_regex
-from sassprobe.analysis.body import Body
 from sassprobe.errors import InputError, did_you_mean
 from sassprobe.isa import opcodes as facts
 from sassprobe.isa.opcodes import OpcodeSet
 from sassprobe.rules.operands import OperandPattern, match_operands
 from sassprobe.rules.tests import ACCESS_GROUPS, Test, parse_test
 from sassprobe.sass.instruction import Instruction, Mnemonic
+
+if TYPE_CHECKING:
+    from sassprobe.analysis.body import Body
 
 _HEAD = re.compile(r"@\w*|[\w*]+(?:\.!?[\w*]+)*", re.A)
 _DEEPEST = 20  # brackets

@@ -7,14 +7,13 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from sassprobe.analysis.body import Body
-from sassprobe.analysis.summaries import cost_of
 from sassprobe.errors import InputError, did_you_mean
 from sassprobe.isa.opcodes import group
 from sassprobe.rules.bounds import Bound
 from sassprobe.sass.instruction import INSTRUCTION_BYTES, Instruction
 
 if TYPE_CHECKING:
+    from sassprobe.analysis.body import Body
     from sassprobe.rules.pattern import Pattern
 
 # In the order in which they are tried, the cheapest first.
@@ -139,6 +138,8 @@ def _is_divergent(_test: Test, instruction: Instruction, body: Body) -> bool:
 
 
 def _access_cost(test: Test, instruction: Instruction, body: Body) -> bool:
+    from sassprobe.analysis.summaries import cost_of  # reading a pattern needs no analysis
+
     assert test.bound
     what = f"the {test.name} of {instruction.mnemonic} at {instruction.address:#06x}"
     if instruction.opcode in group("generic_accesses"):

@@ -45,10 +45,12 @@ def compile_job(job: Job, cache: Cache) -> Compiled:
     if Arch(job.arch.number) not in compiler.archs:
         known = ", ".join(map(str, compiler.archs))
         raise ToolError(f"{compiler} does not know {job.arch}; it has {known}")
-    if job.is_plain_ptx and not _environment():
+    if _environment():
+        return _keyed_by_asking(job, cache)
+    if job.is_plain_ptx:
         key = _key(job, _body(job))
         return _cached(cache, key) or _store(cache, key, _compiled_afresh(job))
-    if _environment() or job.kept or not are_self_contained(job.flags):
+    if job.kept or not are_self_contained(job.flags):
         return _keyed_by_asking(job, cache)
     return _keyed_by_inputs(job, cache)
 
@@ -71,7 +73,7 @@ def own_headers(job: Job, cache: Cache) -> list[str]:
 
 
 def _environment() -> dict[str, str]:
-    return {name: v for name, v in sorted(os.environ.items()) if _ENVIRONMENT.fullmatch(name)}
+    return {name: os.environ[name] for name in sorted(filter(_ENVIRONMENT.fullmatch, os.environ))}
 
 
 def _body(job: Job) -> bytes:

@@ -6,15 +6,15 @@ import os
 import re
 import shutil
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 
 from sassprobe.errors import InputError, ToolError
 from sassprobe.isa.arch import Arch, Version
 from sassprobe.toolkit.cache import Cache, digest
-from sassprobe.toolkit.process import default_jobs, run, scratch
+from sassprobe.toolkit.process import Output, default_jobs, in_parallel, run, scratch
 
 GET_COMPILER = "install a CUDA toolkit, or NVIDIA's wheels: pip install 'cuda-toolkit[nvcc,cccl]'"
 GET_DISASSEMBLER = "pip install --upgrade nvidia-cuda-nvdisasm nvidia-cuda-cuobjdump"
@@ -48,7 +48,10 @@ class Tool:
 
     @classmethod
     def at(cls, path: Path) -> Tool:
-        output = run([path, "--version"])
+        return cls.from_version(path, run([path, "--version"]))
+
+    @classmethod
+    def from_version(cls, path: Path, output: Output) -> Tool:
         match = _RELEASE.search(output.stdout)
         if not match:
             said = (output.stderr or output.stdout).strip()[:200]
@@ -56,19 +59,36 @@ class Tool:
         return cls(path, tuple(map(int, match.groups())))
 
 
+def _ask_at_once(*commands: Sequence[str | Path]) -> list[Output]:
+    """Even a run that finds everything in the cache waits for these answers."""
+    return list(in_parallel(partial(run, env={"LC_ALL": "C"}), commands, len(commands)))
+
+
 class Compiler:
     """One toolkit's nvcc and the ptxas that it drives, or a ptxas alone, which takes only PTX."""
 
     def __init__(self, program: Path, origin: str) -> None:
-        self.tool, self.origin = Tool.at(program), origin
+        self.origin = origin
         self.name = "ptxas" if program.name.startswith("ptxas") else "nvcc"
-        self.bin, self.ptxas, plan = program.resolve().parent, program, ""
-        if self.name == "nvcc":
+        self.bin, self.ptxas = program.resolve().parent, program
+        self.host_setup = ""  # what the host's preprocessor says of its version and its folders
+        if self.name == "ptxas":
+            version, listed = _ask_at_once([program, "--version"], [program, "-h"])
+            plan = ""
+        else:
+            version, listed, dry_run, host = _ask_at_once(
+                [program, "--version"],
+                [program, "--list-gpu-code"],
+                [program, "--dryrun", "-cubin", "-x", "cu", os.devnull],
+                ["gcc", "-E", "-v", "-x", "c++", os.devnull],
+            )
+            plan, self.host_setup = dry_run.stderr, host.stderr
             # The nvcc on PATH is often a script or a link; only a dry run says where it lives.
-            plan = run([program, "--dryrun", "-cubin", "-x", "cu", os.devnull]).stderr
             if here := re.search(r"^#\$ _HERE_=(.*)$", plan, re.M):
                 self.bin = Path(here[1].strip())
             self.ptxas = self.bin / "ptxas"
+        self.tool = Tool.from_version(program, version)
+        self.archs = sorted({Arch.parse(name) for name in re.findall(r"sm_\d+", listed.stdout)})
         # How the paths of its own headers start. gcc resolves those that it gets with -isystem.
         system = re.findall(r'^#\$ SYSTEM_INCLUDES="-isystem" "([^"]+)"', plan, re.M)
         self.folders = (f"{self.bin}/../", *(os.path.realpath(folder) + "/" for folder in system))
@@ -100,21 +120,11 @@ class Compiler:
         return version[1]
 
     @cached_property
-    def host_setup(self) -> str:
-        """What the host's preprocessor says of its version, its options and its folders."""
-        return run(["gcc", "-E", "-v", "-x", "c++", os.devnull], env={"LC_ALL": "C"}).stderr
-
-    @cached_property
     def host_folders(self) -> list[str]:
         searched = self.host_setup.partition("search starts here:")[2].partition("End of")[0]
         absent = re.findall(r'^ignoring nonexistent directory "(.*)"$', self.host_setup, re.M)
         folders = (*re.findall(r"^ (\S.*)$", searched, re.M), *absent)
         return [os.path.realpath(folder) + "/" for folder in folders]
-
-    @cached_property
-    def archs(self) -> list[Arch]:
-        listed = run([self.tool.path, "--list-gpu-code" if self.name == "nvcc" else "-h"]).stdout
-        return sorted({Arch.parse(name) for name in re.findall(r"sm_\d+", listed)})
 
 
 def _wheel_folders() -> Iterator[Path]:
