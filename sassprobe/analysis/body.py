@@ -37,23 +37,23 @@ class Body:
     def __init__(self, function: Function, code: Code | None = None) -> None:
         self.function, self.code = function, code or function.code
         self.assumed_a_block = False  # set whenever lanes are asked for and no block is known
+        self._makes_calls = bool(function.callees) or function.calls_pointers
         self._matching: dict[Finder, set[int]] = {}
 
     @cached_property
-    def _calls(self) -> tuple[Body, list[str]]:
-        if not (self.function.callees or self.function.calls_pointers):
-            return self, []
+    def _calls(self) -> tuple[Body | None, list[str]]:
+        """It never holds this body itself, which would then outlive its last use."""
         functions, unseen = reached_from(self.function)
-        return Body(self.function, JoinedCode(functions)) if functions[1:] else self, unseen
+        return Body(self.function, JoinedCode(functions)) if functions[1:] else None, unseen
 
     @property
     def with_callees(self) -> Body:
         """With those that were compiled apart from it."""
-        return self._calls[0]
+        return (self._calls[0] or self) if self._makes_calls else self
 
     @property
     def unseen_callees(self) -> list[str]:
-        return self._calls[1]
+        return self._calls[1] if self._makes_calls else []
 
     def matching(self, finder: Finder) -> set[int]:
         """The addresses of what a pattern finds, which is worked out once."""

@@ -24,6 +24,8 @@ class Candidates:
     _last_counted: tuple[slice, Mapping[int, int]] = field(default=(slice(0, 0), {}), init=False)
 
     def census(self, opcodes: OpcodeSet, span: slice) -> dict[Mnemonic, int]:
+        if span.start == span.stop:
+            return {}
         counted, counts = self._last_counted
         if counted != span:  # a function is asked several things in a row
             counts = Counter(self.numbers[span].tolist())

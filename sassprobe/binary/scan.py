@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from array import array
 from bisect import bisect_left
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import accumulate
@@ -121,10 +122,14 @@ def scan(
 
 def _waves(images: Sequence[Image], limit: int) -> Iterator[list[Image]]:
     """Large archs get waves of their own, since words repeat only within an arch."""
+    totals: Counter[int] = Counter()
+    for image in images:
+        totals[image.arch.number] += image.size
     wave: list[Image] = []
     size = 0
     for image in images:
-        new_arch = wave and wave[-1].arch.number != image.arch.number and size > limit // 4
+        are_large = min(size, totals[image.arch.number]) > limit // 4
+        new_arch = wave and wave[-1].arch.number != image.arch.number and are_large
         if wave and (new_arch or size + image.size > limit):
             yield wave
             wave, size = [], 0

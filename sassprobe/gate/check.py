@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from functools import reduce
+from functools import lru_cache, reduce
 from typing import NamedTuple
 
 from sassprobe.compare.observed import Observed
@@ -35,6 +35,20 @@ class Run(NamedTuple):
 
     report: Report
     observations: list[Observed]
+
+
+@lru_cache(maxsize=64)  # a library's functions nearly all have the same gates
+def _by_launch(
+    own: tuple[tuple[Rule, Origin], ...], gates: tuple[Gate, ...], given: Launch
+) -> Mapping[Launch, Sequence[tuple[Rule, Origin]]]:
+    """A function's own rules and its gates', by the launch that each is for."""
+    rules: dict[Launch, list[tuple[Rule, Origin]]] = {}
+    if own:
+        rules[reduce(Launch.over, (gate.launch for gate in gates), given)] = list(own)
+    for gate in gates:
+        asked = ((rule, gate.origin) for rule in gate.rules)
+        rules.setdefault(given.over(gate.launch), []).extend(asked)
+    return rules
 
 
 class _Examiner:
@@ -71,32 +85,28 @@ class _Examiner:
             results_of[loaded] += results
         for loaded, results in results_of.items():
             self.results += results
-            self._note_gpu_steps(loaded)
+            if loaded.probe:
+                self._note_gpu_steps(loaded)
         if self.profiled:
             self._observe(results_of)
 
-    def _directives(self, loaded: Loaded) -> Iterator[tuple[Rule | GpuStep, Origin]]:
+    def _directives(self, loaded: Loaded) -> list[tuple[Rule | GpuStep, Origin]]:
         """A gate's `kernels` and `exclude` choose where its own rules apply, and no more."""
-        directives = loaded.probe.directives if loaded.probe else ()
-        for directive in filter(self._plan.follows, directives):
-            yield directive.claim, Origin(Asker.DIRECTIVE, directive.location)
+        if loaded.probe is None:
+            return []
+        followed = filter(self._plan.follows, loaded.probe.directives)
+        return [(one.claim, Origin(Asker.DIRECTIVE, one.location)) for one in followed]
 
-    def _gates_of(self, loaded: Loaded) -> list[Gate]:
-        gates = self._gates[loaded.request].lookup(loaded.function.symbol)
-        return [gate for gate in gates if not gate.exclude.matching_globs(loaded.function.symbol)]
+    def _gates_of(self, loaded: Loaded) -> tuple[Gate, ...]:
+        symbol = loaded.function.symbol
+        gates = self._gates[loaded.request].lookup(symbol)
+        return tuple(gate for gate in gates if not gate.exclude.matching_globs(symbol))
 
     def _cases(self, loaded: Loaded) -> Iterator[Case]:
         """One for each launch that its rules are for."""
-        function, gates = loaded.function, self._gates_of(loaded)
-        given = function.launch
-        rules: dict[Launch, list[tuple[Rule, Origin]]] = {}
-        if own := [(c, origin) for c, origin in self._directives(loaded) if isinstance(c, Rule)]:
-            rules[reduce(Launch.over, (gate.launch for gate in gates), given)] = own
-        for gate in gates:
-            rules.setdefault(given.over(gate.launch), []).extend(
-                (r, gate.origin) for r in gate.rules
-            )
-        for launch, asked in rules.items():
+        function, directives = loaded.function, self._directives(loaded)
+        own = tuple((claim, origin) for claim, origin in directives if isinstance(claim, Rule))
+        for launch, asked in _by_launch(own, self._gates_of(loaded), function.launch).items():
             launched = function if launch == function.launch else replace(function, launch=launch)
             yield Case(loaded.request.label, launched, asked)
 

@@ -39,32 +39,38 @@ def _finding_object(result: Result, finding: Finding) -> dict[str, Any]:
     }
 
 
+def _details_object(result: Result, details: Details) -> dict[str, Any]:
+    return {
+        "loop": details.loop and _loop_object(details),
+        "assumed_block": details.assumed_block,
+        "cycles": details.cycles and details.cycles._asdict(),
+        "findings": [_finding_object(result, finding) for finding in result.findings],
+        "not_analysed": details.review and details.review.unknown,
+    }
+
+
 def result_object(result: Result) -> dict[str, Any]:
-    details = result.details
-    function, location = result.function, result.origin.location
+    function, location, arch = result.function, result.origin.location, result.arch
     kernel, variant = split_variant(result.kernel or "")
     optional = {
         "symbol": function and split_variant(function.symbol)[0],
         "variant": variant,
         "assembled": function and function.assembled,
         "part": function and function.part,
-        "cuda": result.cuda and str(result.cuda),
+        "cuda": function and function.cuda and str(function.cuda),
         "message": statement(result).partition(": ")[2] if result.findings else result.message,
         "why": result.why,
         "file": location and display_path(location.file),
         "line": location and location.line,
         "notes": function and result.is_bad and function.notes,
         "data": result.data,
-        "loop": details and details.loop and _loop_object(details),
-        "assumed_block": details and details.assumed_block,
-        "cycles": details and details.cycles and details.cycles._asdict(),
-        "findings": [_finding_object(result, finding) for finding in result.findings],
-        "not_analysed": details and details.review and details.review.unknown,
     }
+    if result.details:
+        optional |= _details_object(result, result.details)
     return {
         "target": result.target,
         "kernel": kernel or None,
-        "arch": str(result.arch) if result.arch else None,
+        "arch": str(arch) if arch else None,
         "rule": result.claim.text,
         "status": result.status.value,
         "found": result.found,
