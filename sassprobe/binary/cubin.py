@@ -8,7 +8,7 @@ from __future__ import annotations
 import re
 import struct
 import sys
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cached_property
 from types import MappingProxyType
@@ -29,7 +29,9 @@ _PROGBITS, _SYMTAB, _RELA, _REL, _NV_INFO = 1, 2, 4, 9, 0x70000000
 _EXECUTABLE, _FUNCTION, _ENTRY_POINT = 4, 2, 0x10
 _MAX_THREADS, _EXTERNS, _FRAME, _STACK, _PARAMETER = 0x05, 0x0F, 0x11, 0x12, 0x17
 _REGISTERS, _BRANCH_TARGETS, _LARGE_PARAMETER, _ANNOTATIONS = 0x2F, 0x34, 0x45, 0x55
-_REQUIRED_THREADS = 0x10
+_REQUIRED_THREADS, _ACCELERATED = 0x10, 0x09
+_OF_A_FUNCTION = {_MAX_THREADS, _REQUIRED_THREADS, _EXTERNS, _BRANCH_TARGETS, _ANNOTATIONS}
+_SIZED = 4  # the form of a record whose number is the size of the bytes after it
 # The call graph is lists of pairs, each under a marker.
 _DIRECT_CALLS, _ADDRESS_TAKEN, _CALLS_POINTERS = -1, -2, -3
 _SPILL = 1  # a kind of annotation
@@ -101,8 +103,8 @@ class Cubin:
         self._names = self._contents(self._sections[0].link if names == 0xFFFF else names)
         tools = self._named(b".note.nv.tkinfo")
         number = flags & 0xFF if abi < 8 else flags >> 8 & 0xFF
-        compatibility = _records(self._named(b".nv.compat"))
-        if flags & (0x800 if abi < 8 else 0x8) or (9, 1) in compatibility:
+        compatibility = _records(self._named(b".nv.compat"), {_ACCELERATED})
+        if flags & (0x800 if abi < 8 else 0x8) or (_ACCELERATED, 1) in compatibility:
             suffix = "a"
         elif b"-arch sm_%df" % number in tools:
             suffix = "f"
@@ -184,10 +186,9 @@ class Cubin:
     def _figures(self) -> dict[tuple[int, int], int]:
         """Registers, frames and stacks, by attribute and symbol index."""
         figures = {}
-        for attribute, value in _records(self._named(b".nv.info")):
-            if attribute in (_REGISTERS, _FRAME, _STACK):
-                symbol, figure = struct.unpack("<II", value)
-                figures[attribute, symbol] = figure
+        for attribute, value in _records(self._named(b".nv.info"), {_REGISTERS, _FRAME, _STACK}):
+            symbol, figure = struct.unpack("<II", value)
+            figures[attribute, symbol] = figure
         return figures
 
     @cached_property
@@ -312,7 +313,7 @@ class Cubin:
     def _read_attributes(self, index: int, links: dict[str, Any]) -> dict[int, Block]:
         """Fills `links`, and returns the bounds on its block."""
         bounds = {}
-        for attribute, value in _records(self._contents(index)):
+        for attribute, value in _records(self._contents(index), _OF_A_FUNCTION):
             if attribute in (_MAX_THREADS, _REQUIRED_THREADS):
                 bounds[attribute] = Block(*_words(value))
             elif attribute == _EXTERNS:
@@ -401,30 +402,28 @@ class Cubin:
             found = []
             for attached in self._attached[index]:
                 if self._sections[attached].type == _NV_INFO:
-                    for attribute, value in _records(self._contents(attached)):
-                        if attribute in (_PARAMETER, _LARGE_PARAMETER):
-                            offset, packed = struct.unpack("<6xHI", value)
-                            size = packed >> 18 if attribute == _PARAMETER else packed & 0xFFFF
-                            found.append((offset, size))
+                    records = _records(self._contents(attached), {_PARAMETER, _LARGE_PARAMETER})
+                    for attribute, value in records:
+                        offset, packed = struct.unpack("<6xHI", value)
+                        size = packed >> 18 if attribute == _PARAMETER else packed & 0xFFFF
+                        found.append((offset, size))
             if self._is_kernel(symbol):
                 kernels[self._symbol_name(symbol)] = sorted(found)
         return kernels
 
 
-def _records(data: bytes) -> list[tuple[int, Any]]:
-    """The attributes of an info section, each with a number or with bytes."""
+def _records(data: bytes, wanted: Container[int]) -> list[tuple[int, Any]]:
+    """These attributes of an info section, each with a number or with bytes."""
     records: list[tuple[int, Any]] = []
-    at, end, unpack = 0, len(data) - _RECORD.size, _RECORD.unpack_from
-    while at <= end:
+    at, size, unpack = 0, _RECORD.size, _RECORD.unpack_from
+    last = len(data) - size
+    while at <= last:
         form, attribute, value = unpack(data, at)
-        at += _RECORD.size
-        if form == 4:
-            records.append((attribute, data[at : at + value]))
-            at += value
-        elif 0 < form < 4:
-            records.append((attribute, value))
-        else:
-            break
+        if not 0 < form <= _SIZED:
+            raise _damaged("an attribute section cannot be read")
+        at += size + value if form == _SIZED else size
+        if attribute in wanted:
+            records.append((attribute, data[at - value : at] if form == _SIZED else value))
     if at != len(data):
         raise _damaged("an attribute section cannot be read")
     return records

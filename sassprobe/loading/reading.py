@@ -99,10 +99,10 @@ class Loaded(NamedTuple):
 
     def launched(self, launch: Launch) -> Loaded:
         """What the user gives comes before what a directive says."""
-        launch = launch.over(self.function.launch)
-        if launch == self.function.launch:
+        own = self.function.launch
+        if launch == own or launch.over(own) == own:
             return self
-        return self._replace(function=replace(self.function, launch=launch))
+        return self._replace(function=replace(self.function, launch=launch.over(own)))
 
 
 # Takes functions in batches. They are quick to question only during that call.
