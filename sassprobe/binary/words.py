@@ -28,6 +28,7 @@ SAMPLED_BITS = (63, *range(72, control.FIRST_BIT))
 _SAMPLED_HIGH_BITS = np.uint64(sum(1 << bit - 64 for bit in SAMPLED_BITS[1:]))
 _GROUP_BITS = 12
 _GROUPS = 1 << _GROUP_BITS
+_SAMPLED_LOW_BITS = np.uint64(1 << SAMPLED_BITS[0] | _GROUPS - 1)
 _MEANING = np.uint64((1 << control.FIRST_BIT - 64) - 1)
 _HASH_FACTOR = 0x9E3779B97F4A7C15
 _MOST_SLOT_BITS = 16  # so that the table stays in the processor's cache
@@ -61,8 +62,8 @@ def _firsts(keys: NDArray[np.uint64]) -> Indices:
         hashes = keys * np.uint64(factor)
         hashes >>= np.uint64(64 - bits)
         slots = hashes.view(np.int64)
-        table = np.full(1 << bits, -1, np.int32)
-        table.put(slots, np.arange(len(keys), dtype=np.int32))
+        table = np.full(1 << bits, -1, np.intp)
+        table[slots] = np.arange(len(keys))
         found.append(left[table[table >= 0]])
         lost = np.flatnonzero(keys.take(table).take(slots) != keys)
         left, keys, factor = left[lost], keys[lost], factor * _HASH_FACTOR % (1 << 64)
@@ -73,9 +74,8 @@ def samples(*arrays: Words) -> Words:
     """One word for each group and value of the sampled bits."""
     words = arrays[0] if len(arrays) == 1 else np.concatenate(arrays)
     keys = words[:, 1] & _SAMPLED_HIGH_BITS
-    keys |= words[:, 0] >> np.uint64(63)
-    keys <<= np.uint64(_GROUP_BITS)
-    keys |= _groups_of(words)
+    keys <<= np.uint64(_GROUP_BITS)  # clear of the low half's bits
+    keys |= words[:, 0] & _SAMPLED_LOW_BITS
     return words[_firsts(keys)]
 
 

@@ -94,7 +94,7 @@ def _missing_kernels(
     for request, duties in plan.duties_of.items():
         reading = readings[request]
         index = KernelIndex((duty.gate.kernels, duty.gate) for duty in duties)
-        symbols = set(reading.unread).union(*reading.symbols.values())
+        symbols = set(reading.unread).union(*reading.symbols.values()) if index.globs else ()
         named[request] = {glob for symbol in symbols for glob in index.globs.matching_globs(symbol)}
 
         def is_required(symbol: str, arch: Arch) -> bool:

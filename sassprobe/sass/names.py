@@ -44,7 +44,7 @@ def signature(symbol: str) -> str:
     text = _demangled(symbol) if symbol.startswith("_Z") else None
     if not text:
         return symbol
-    if any(mark in text for mark in ("_INTERNAL_", "cub::", "thrust::", "cuda::")):
+    if "_INTERNAL_" in text or "cub::" in text or "thrust::" in text or "cuda::" in text:
         text = _VOLATILE_SCOPE.sub("", text)
     return text[5:] if text.startswith("void ") else _without_return_type(text)
 
@@ -70,6 +70,9 @@ def _without_return_type(text: str) -> str:
 
 
 def _split_parameters(text: str) -> tuple[str, str]:
+    before, opening, inside = text.rpartition("(")
+    if opening and inside.count(")") == 1:  # few parameters have parentheses of their own
+        return before, opening + inside
     depth = 0
     for match in _PARENTHESES.finditer(text[::-1]):
         depth += 1 if match[0] == ")" else -1
