@@ -122,7 +122,7 @@ def converged(code: Code) -> list[Instruction]:
         for jump in code.select(FLOW)
         if "DIV" not in jump.modifiers
     ]
-    reached = reachable(Graph(jumps, code.size() * INSTRUCTION_BYTES))
+    reached = set(reachable(Graph(jumps, code.size() * INSTRUCTION_BYTES)).addresses())
     return [i for i in code.select(EVERYTHING) if i.address in reached and not _is_detour(i)]
 
 
@@ -132,8 +132,9 @@ def _is_detour(instruction: Instruction) -> bool:
 
 def _count(pattern: Pattern, instructions: Sequence[Instruction]) -> int:
     """By mnemonic, since registers differ from one use to the next. Inlining takes the RET."""
-    kept = (i.mnemonic for i in instructions if not i.mnemonic.is_move and i.opcode != "RET")
-    return sum(map(pattern.admits, kept))
+    counts = Counter(instruction.mnemonic for instruction in instructions)
+    kept = (mnemonic for mnemonic in counts if not mnemonic.is_move and mnemonic.opcode != "RET")
+    return sum(counts[mnemonic] for mnemonic in kept if pattern.admits(mnemonic))
 
 
 def _work(instructions: Sequence[Instruction]) -> Counter[str]:
@@ -239,7 +240,7 @@ def _lost_patterns(
 
 def audit_loop(subject: Subject, loop: TimedLoop, kernel: Function) -> dict[str, float]:
     """What else the timed loop holds, for each call. Raises if it lost the probe's instructions."""
-    in_loops = Body(kernel).in_loops
+    in_loops = set(Body(kernel).in_loops.addresses())
     body = [i for i in converged(kernel.code) if i.address in in_loops]
     own, held = subject.work(), _work(body)
     if not own:

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import hashlib
 import os
+import threading
 import time
 from collections.abc import Hashable, Iterable, Sequence, Set
 from functools import lru_cache
@@ -19,6 +20,7 @@ _SETTLED_NS = 2_000_000_000  # a file this old cannot change again within the sa
 _DEEPEST = 6  # folders within a searched one; a link can make them endless
 
 _hashes: dict[tuple[object, ...], str] = {}
+_looking = threading.Lock()  # or each thread would read the same headers at the same time
 
 
 class Inputs(NamedTuple):
@@ -91,9 +93,10 @@ def still_stands(stored: Sequence[Any], standing: set[Hashable]) -> bool:
     """`standing` gathers those that do, which spares their files another look."""
     hashes, folders, namesakes = Inputs(*stored)
     whole = tuple(hashes), tuple(hashes.values()), tuple(folders), tuple(namesakes)
-    if whole in standing:
-        return True
-    is_unchanged = all(content_hash(path) == value for path, value in hashes.items())
-    if is_unchanged and _survey(hashes, folders) == namesakes:
-        standing.add(whole)
-    return whole in standing
+    with _looking:
+        if whole in standing:
+            return True
+        is_unchanged = all(content_hash(path) == value for path, value in hashes.items())
+        if is_unchanged and _survey(hashes, folders) == namesakes:
+            standing.add(whole)
+        return whole in standing
