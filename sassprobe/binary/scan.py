@@ -37,6 +37,7 @@ _WAVE_BYTES, _BROAD_WAVE_BYTES, _EXACT_WAVE_BYTES = 1200 << 20, 420 << 20, 16 <<
 _COMMONEST = ("IMAD", "IADD3", "ISETP", "LOP3", "FFMA", "FMUL", "LEA", "MOV")  # half of all words
 _KEPT_BYTES = 128 << 20  # a wave this small is unpacked once and kept
 _MOST_UNPACKERS = 4  # each holds a whole cubin
+_WORTH_THREADS_BYTES = 16 << 20  # in a smaller wave they mostly wait for the interpreter
 
 
 class Demand(NamedTuple):
@@ -150,7 +151,9 @@ class _Wave:
     ) -> None:
         self._works = [_Work(image) for image in images]
         self._toolkit, self._demand, self._wanted, self._exact = toolkit, demand, wanted, exact
-        self._keep = sum(image.size for image in images) <= _KEPT_BYTES
+        size = sum(image.size for image in images)
+        self._keep = size <= _KEPT_BYTES
+        self._unpackers = _MOST_UNPACKERS if size > _WORTH_THREADS_BYTES else 1
 
     def _each(self, step: Callable[[_Work], None], works: Iterable[_Work], most: int) -> None:
         def attempt(work: _Work) -> None:
@@ -163,7 +166,7 @@ class _Wave:
         list(in_parallel(attempt, pending, min(self._toolkit.jobs, most)))
 
     def run(self) -> Iterator[tuple[Scanned, OpenCubin | None]]:
-        self._each(self._open, self._works, _MOST_UNPACKERS)
+        self._each(self._open, self._works, self._unpackers)
         active = [work for work in self._works if not work.error and self._needs_decoding(work)]
         # Before Volta a word has another size and layout, so there is only the long way.
         in_full = [w for w in active if self._exact or w.image.arch.number < 70]
