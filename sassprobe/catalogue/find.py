@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from sassprobe.catalogue import words
 from sassprobe.catalogue.index import Hit, Index, own_hit
@@ -16,8 +16,7 @@ _MOST_RECIPES = 3
 _WORDS = re.compile(r"[\w\s,-]*", re.A)
 
 
-@dataclass(frozen=True)
-class Findings:
+class Findings(NamedTuple):
     query: str
     pattern: Pattern | None  # None if the query is words
     shown: list[Hit]

@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from sassprobe._files import read_bytes
 from sassprobe.isa.arch import Arch, ArchSet
@@ -83,8 +83,7 @@ class Recipe:
         return re.findall(r"`(\w+)`", self.cure)
 
 
-@dataclass(frozen=True)
-class Hit:
+class Hit(NamedTuple):
     recipe: Recipe
     archs: list[Arch]  # every arch where it gives the pattern
     found: dict[str, int]  # on the first arch that was asked for
@@ -92,8 +91,7 @@ class Hit:
     is_aimed: bool
 
 
-@dataclass(frozen=True)
-class Index:
+class Index(NamedTuple):
     toolkit: str
     gpu: str  # on which the costs were measured
     recipes: list[Recipe]

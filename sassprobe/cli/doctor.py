@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import shutil
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
@@ -25,6 +24,8 @@ def _compiler(toolkit: Toolkit) -> Iterator[str]:
 
 
 def _host_compiler(_toolkit: Toolkit) -> Iterator[str]:
+    import shutil
+
     found = shutil.which("g++")
     if not found:
         raise ToolError(

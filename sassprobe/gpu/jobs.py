@@ -31,8 +31,7 @@ class Equals:
     suspects: Suspects | None = None  # then only the trap is looked for
 
 
-@dataclass(frozen=True)
-class Duel:
+class Duel(NamedTuple):
     """Two kernels on the same problems. With a ratio they are timed, and else compared."""
 
     cubin: bytes
@@ -43,23 +42,20 @@ class Duel:
     ratio: float | None
 
 
-@dataclass(frozen=True)
-class Run:
+class Run(NamedTuple):
     cubin: bytes
     kernel: str
     function: PythonFunction
 
 
-@dataclass(frozen=True)
-class Loop:
+class Loop(NamedTuple):
     describe: str
     kernel: str
     calls: int
     latency: bool
 
 
-@dataclass(frozen=True)
-class Time:
+class Time(NamedTuple):
     """The loops take turns. The answer's data holds a `Timing` for each, by kernel."""
 
     cubin: bytes
@@ -73,8 +69,7 @@ class Timing:
     clock_mhz: float
 
 
-@dataclass(frozen=True)
-class Clock:
+class Clock(NamedTuple):
     """Kernels that time their own loop, each in one block with each number of warps."""
 
     cubin: bytes

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from enum import Enum, auto
 from functools import cached_property
 from pathlib import Path
+from typing import NamedTuple
 
 from sassprobe._files import decode, display_path
 from sassprobe.binary.containers import is_binary, must_be_binary
@@ -78,8 +79,7 @@ class TargetFile:
         return Region.of_file(self.path) if self.data is None else Region.of_bytes(self.data)
 
 
-@dataclass(frozen=True)
-class Files:
+class Files(NamedTuple):
     """Some files that count as one target."""
 
     label: str

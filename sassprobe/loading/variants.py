@@ -7,9 +7,9 @@ import math
 import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from sassprobe._files import display_path, read_text
 from sassprobe.errors import InputError
@@ -26,8 +26,7 @@ _SOURCE = re.compile(r'^#loc\d* = loc\("(.*\.py)"', re.M)
 _USUAL = {"num_ctas": 1, "maxnreg": None}
 
 
-@dataclass(frozen=True)
-class Variant:
+class Variant(NamedTuple):
     name: str
     configuration: str
     warps: int

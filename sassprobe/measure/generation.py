@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
-from typing import TypeVar
+from dataclasses import replace
+from typing import NamedTuple, TypeVar
 
 from sassprobe.analysis.body import Body
 from sassprobe.binary.containers import Image
@@ -25,8 +25,7 @@ _Prepared = TypeVar("_Prepared")
 _NEAR = 0.15
 
 
-@dataclass(frozen=True)
-class Generated:
+class Generated(NamedTuple):
     cubin: bytes
     kernels: Mapping[str, Function]
 

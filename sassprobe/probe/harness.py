@@ -12,6 +12,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from typing import NamedTuple
 
 from sassprobe.analysis.body import Body
 from sassprobe.analysis.dataflow import MERGE
@@ -142,8 +143,7 @@ def _work(instructions: Sequence[Instruction]) -> Counter[str]:
     return Counter(i.opcode for i in work if i.opcode != "BRA" or i.is_predicated)
 
 
-@dataclass(frozen=True)
-class TimedLoop:
+class TimedLoop(NamedTuple):
     kernel: str
     calls: int  # in each iteration
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from enum import Enum
 from functools import cached_property
+from typing import NamedTuple
 
 from sassprobe.errors import InputError
 from sassprobe.isa.arch import Arch, ArchSet, Version, VersionSet
@@ -28,8 +29,7 @@ class Where(Enum):
     BETWEEN = "between {} and {}"
 
 
-@dataclass(frozen=True)
-class Scope:
+class Scope(NamedTuple):
     where: Where
     anchors: tuple[Pattern, ...] = ()
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 from collections.abc import Collection, Container, Iterator, Mapping
-from dataclasses import replace
 from functools import cache, partial
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -272,7 +271,7 @@ def _require_known(opcode: str, extra: Collection[str]) -> None:
 
 def _require_fitting_tests(tests: list[Test], opcodes: OpcodeSet, name: str) -> None:
     for test in tests:
-        if replace(test, is_negated=not test.is_negated) in tests:
+        if test._replace(is_negated=not test.is_negated) in tests:
             raise InputError(f"nothing passes both `{test}` and its opposite, so it checks nothing")
         is_about_result = test.name in ("feeds", "lead") and not test.is_negated
         if is_about_result and opcodes.globs <= facts.group("stores"):

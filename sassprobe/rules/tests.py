@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from sassprobe.errors import InputError, did_you_mean
 from sassprobe.isa.opcodes import group
@@ -26,8 +25,7 @@ _HALF = re.compile(r"\.H0_H0|\.H1_H1|\.F32\b")
 ACCESS_GROUPS = {"conflicts": "lane_shared", "sectors": "lane_global"}
 
 
-@dataclass(frozen=True)
-class Test:
+class Test(NamedTuple):
     name: str
     is_negated: bool = False
     bound: Bound | None = None

@@ -10,7 +10,6 @@ import os
 import re
 import time
 from collections.abc import Sequence
-from dataclasses import asdict, replace
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -98,7 +97,7 @@ def _cached(cache: Cache, key: str) -> Compiled | None:
 def _store(
     cache: Cache, key: str, compiled: Compiled, inputs: freshness.Inputs | None = None
 ) -> Compiled:
-    facts: dict[str, Any] = asdict(replace(compiled, cubin=b""))
+    facts: dict[str, Any] = compiled._asdict()
     del facts["cubin"]
     cache.put(key, {"inputs": inputs, "facts": facts}, compiled.cubin)
     return compiled

@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -37,8 +36,7 @@ class CompileError(InputError):
         self.diagnostics = diagnostics
 
 
-@dataclass(frozen=True)
-class Compiled:
+class Compiled(NamedTuple):
     cubin: bytes
     defined_at: dict[str, list[Any]]  # each function's file and line
     spills: dict[str, int]
