@@ -17,7 +17,8 @@ from sassprobe.gate.check import check
 from sassprobe.gate.config import Config, find_config
 from sassprobe.gate.plan import every_directive, no_directive, plan_check
 from sassprobe.loading import texts
-from sassprobe.loading.listings import listing_of, with_evidence
+from sassprobe.loading.listings import listing_of
+from sassprobe.loading.quoting import with_evidence
 from sassprobe.loading.selection import Selection
 from sassprobe.loading.survey import survey
 from sassprobe.loading.targets import Files, TargetFile

@@ -15,7 +15,7 @@ from sassprobe.errors import SassprobeError
 from sassprobe.gate.check import check, with_idle_rules_named
 from sassprobe.gate.plan import Plan
 from sassprobe.loading.faults import lines_at_fault
-from sassprobe.loading.listings import listings_of, with_evidence
+from sassprobe.loading.quoting import with_evidence
 from sassprobe.measure.gpu_steps import GpuMode
 from sassprobe.report.common import Repository
 from sassprobe.report.formats import text
@@ -40,6 +40,7 @@ def _lines(report: Report, form: str, verbose: bool) -> Iterable[str]:
         alerts = sarif.alerts_of(report)
         return sarif.render(report, alerts, _repository(alerts[: sarif.MOST_RESULTS]))
     if form == "html":
+        from sassprobe.loading.listings import listings_of
         from sassprobe.report.formats import html
 
         return html.render(report, listings_of(html.listed_functions(report)))

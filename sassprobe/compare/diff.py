@@ -23,7 +23,7 @@ from sassprobe.errors import SassprobeError
 from sassprobe.isa.arch import Arch
 from sassprobe.isa.opcodes import EVERYTHING
 from sassprobe.loading.coverage import stale_variants
-from sassprobe.loading.listings import source_text
+from sassprobe.loading.quoting import source_text
 from sassprobe.loading.reading import Loaded, Progress, no_progress
 from sassprobe.loading.selection import Selection
 from sassprobe.loading.sharing import shared_out

@@ -18,7 +18,7 @@ from sassprobe.isa.occupancy import most_warps
 from sassprobe.isa.opcodes import EVERYTHING
 from sassprobe.isa.timing import Mechanism, class_of
 from sassprobe.lint.gains import Gain, gains_of
-from sassprobe.loading.listings import source_text
+from sassprobe.loading.quoting import source_text
 from sassprobe.loading.reading import Loaded, Progress, no_progress
 from sassprobe.loading.selection import Selection
 from sassprobe.loading.survey import survey
