@@ -94,7 +94,7 @@ def test_verify_compiles_the_recipes_again(cli, monkeypatch):
 
     index = Index.load()  # as it would be after a compiler had stopped fusing
     outdated = [replace(r, code=r.code.replace("_rn(lo)", "_rn(-lo)")) for r in index.recipes]
-    monkeypatch.setattr(Index, "load", lambda: replace(index, recipes=outdated))
+    monkeypatch.setattr(Index, "load", lambda: index._replace(recipes=outdated))
     done = cli(*command)
     assert (done.code, "pack_u8" in done.json["remarks"][0]) == (1, True)
     assert cli(*by_name).code == 1
