@@ -49,7 +49,12 @@ class Tasks:
         self.sources: dict[Request, Source] = {}
         self.covering: dict[Request, list[Task]] = {}  # for a header, the tasks that include it
 
-        of_sources = self._of_sources(r for r in requests if not self._is_header(r))
+        sources = [request for request in requests if not self._is_header(request)]
+        if sources and not self._build:  # a build names its own compiler
+            toolkit.ask_compiler_during(lambda: self._read_all(sources))
+        else:
+            self._read_all(sources)
+        of_sources = self._of_sources(request for request in sources if request in self.sources)
         headers = filter(self._is_header, requests)
         of_headers = [task for request in headers for task in self._of_header(request, of_sources)]
         self.all = self._with_something_to_check([*of_sources, *of_headers])
@@ -72,14 +77,21 @@ class Tasks:
         shared = self._headers.at(file.path) if self._is_header(request) else None
         return shared or read_source(file.path, self._opcodes)
 
+    def _read_all(self, requests: Iterable[Request]) -> None:
+        for request in requests:
+            try:
+                self.sources[request] = self._read(request)
+            except SassprobeError as error:
+                self._refuse(request, error)
+
     def _ways(self, request: Request, source: Source) -> list[Way]:
         return ways_of(source, request.archs, request.flags, self._selection, self._toolkit)
 
     def _of_sources(self, requests: Iterable[Request]) -> list[Task]:
         alone: list[Task] = []
         for request in requests:
+            source = self.sources[request]
             try:
-                source = self.sources[request] = self._read(request)
                 commands = self._build.of(source.path) if self._build else []
                 if request.is_for_headers and self._build and not commands:
                     continue
@@ -113,10 +125,8 @@ class Tasks:
 
     def _of_header(self, request: Request, of_sources: Sequence[Task]) -> list[Task]:
         """It is compiled alone only if it is written for that, or if nothing includes it."""
-        try:
-            header = self.sources[request] = self._read(request)
-        except SassprobeError as error:
-            self._refuse(request, error)
+        self._read_all([request])
+        if (header := self.sources.get(request)) is None:
             return []
         if header.stands_alone:
             return self._of_sources([request])

@@ -6,15 +6,17 @@ import os
 import re
 import shutil
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property
+from itertools import chain
 from pathlib import Path
 
 from sassprobe.errors import InputError, ToolError
 from sassprobe.isa.arch import Arch, Version
 from sassprobe.toolkit.cache import Cache, digest
-from sassprobe.toolkit.process import Output, default_jobs, in_parallel, run, scratch
+from sassprobe.toolkit.process import Output, default_jobs, run, scratch, started
 
 GET_COMPILER = "install a CUDA toolkit, or NVIDIA's wheels: pip install 'cuda-toolkit[nvcc,cccl]'"
 GET_DISASSEMBLER = "pip install --upgrade nvidia-cuda-nvdisasm nvidia-cuda-cuobjdump"
@@ -59,29 +61,38 @@ class Tool:
         return cls(path, tuple(map(int, match.groups())))
 
 
-def _ask_at_once(*commands: Sequence[str | Path]) -> list[Output]:
-    """Even a run that finds everything in the cache waits for these answers."""
-    return list(in_parallel(partial(run, env={"LC_ALL": "C"}), commands, len(commands)))
+def _is_ptxas(program: Path) -> bool:
+    return program.name.startswith("ptxas")
+
+
+def _ask(program: Path, meanwhile: Callable[[], None] = lambda: None) -> list[Output]:
+    """What a compiler says of itself. Even a run that finds everything in the cache needs that."""
+    questions: list[list[str | Path]] = [[program, "--version"]]
+    if _is_ptxas(program):
+        questions.append([program, "-h"])
+    else:
+        questions.append([program, "--list-gpu-code"])
+        questions.append([program, "--dryrun", "-cubin", "-x", "cu", os.devnull])
+        questions.append(["gcc", "-E", "-v", "-x", "c++", os.devnull])
+    with ExitStack() as running:
+        waits = [running.enter_context(started(each, env={"LC_ALL": "C"})) for each in questions]
+        meanwhile()
+        return [wait() for wait in waits]
 
 
 class Compiler:
     """One toolkit's nvcc and the ptxas that it drives, or a ptxas alone, which takes only PTX."""
 
-    def __init__(self, program: Path, origin: str) -> None:
+    def __init__(self, program: Path, origin: str, answers: Sequence[Output]) -> None:
         self.origin = origin
-        self.name = "ptxas" if program.name.startswith("ptxas") else "nvcc"
+        self.name = "ptxas" if _is_ptxas(program) else "nvcc"
         self.bin, self.ptxas = program.resolve().parent, program
         self.host_setup = ""  # what the host's preprocessor says of its version and its folders
         if self.name == "ptxas":
-            version, listed = _ask_at_once([program, "--version"], [program, "-h"])
+            version, listed = answers
             plan = ""
         else:
-            version, listed, dry_run, host = _ask_at_once(
-                [program, "--version"],
-                [program, "--list-gpu-code"],
-                [program, "--dryrun", "-cubin", "-x", "cu", os.devnull],
-                ["gcc", "-E", "-v", "-x", "c++", os.devnull],
-            )
+            version, listed, dry_run, host = answers
             plan, self.host_setup = dry_run.stderr, host.stderr
             # The nvcc on PATH is often a script or a link; only a dry run says where it lives.
             if here := re.search(r"^#\$ _HERE_=(.*)$", plan, re.M):
@@ -150,6 +161,7 @@ class Toolkit:
         self.cache = Cache()
         self.used: dict[str, Tool] = {}
         self._readable: dict[Tool, frozenset[str]] = {}
+        self._answers: Sequence[Output] = ()  # the compiler's
         self._of_builds: dict[Path, Compiler] = {}
 
     def versions(self) -> dict[str, str]:
@@ -172,19 +184,30 @@ class Toolkit:
         return ((path, origin) for path, origin in found if path)
 
     @cached_property
+    def _compiler_place(self) -> tuple[Path, str] | None:
+        if self._cuda and self._cuda.is_file() and _is_ptxas(self._cuda):
+            return self._cuda.absolute(), "--cuda"
+        found = chain(self._places("nvcc"), self._places("ptxas"))
+        return next((place for place in found if not self._cuda or place[1] == "--cuda"), None)
+
+    def ask_compiler_during(self, work: Callable[[], None]) -> None:
+        """Do `work` in the time that the compiler takes to describe itself."""
+        if self._compiler_place and not self._answers:
+            self._answers = _ask(self._compiler_place[0], work)
+        else:
+            work()
+
+    @cached_property
     def compiler(self) -> Compiler:
-        found = [*self._places("nvcc"), *self._places("ptxas")]
-        if self._cuda:
-            found = [(program, origin) for program, origin in found if origin == "--cuda"]
-            if self._cuda.is_file() and self._cuda.name.startswith("ptxas"):
-                found = [(self._cuda.absolute(), "--cuda")]
-            if not found:
-                raise ToolError(
-                    f"--cuda {self._cuda}: it has no bin/nvcc, and no ptxas; give a toolkit's root"
-                )
-        if not found:
+        if not self._compiler_place and self._cuda:
+            raise ToolError(
+                f"--cuda {self._cuda}: it has no bin/nvcc, and no ptxas; give a toolkit's root"
+            )
+        if not self._compiler_place:
             raise ToolError(f"nvcc was not found; {GET_COMPILER}")
-        compiler = Compiler(*found[0])
+        program, origin = self._compiler_place
+        self._answers = self._answers or _ask(program)
+        compiler = Compiler(program, origin, self._answers)
         self.used[compiler.name] = compiler.tool
         return compiler
 
@@ -198,7 +221,7 @@ class Toolkit:
                     f"its build's compiler, {nvcc}, is not here; configure the build again, or "
                     "name a toolkit with --cuda"
                 )
-            self._of_builds[nvcc] = Compiler(nvcc, "the build")
+            self._of_builds[nvcc] = Compiler(nvcc, "the build", _ask(nvcc))
         self.used["nvcc"] = self._of_builds[nvcc].tool
         return self._of_builds[nvcc]
 

@@ -75,21 +75,35 @@ class Output(NamedTuple):
     stderr: str
 
 
-def run(
+@contextmanager
+def started(
     command: Sequence[str | Path], cwd: Path | None = None, env: Mapping[str, str] | None = None
-) -> Output:
+) -> Iterator[Callable[[], Output]]:
+    """Gives a function that waits for the command's output. Leaving the block stops the command."""
     seconds = TOOL_SECONDS.value
     environment = {**os.environ, **env} if env else None
     child = Child(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, cwd=cwd, env=environment)
-    with child.process as process:
+
+    def wait() -> Output:
         try:
-            streams = process.communicate(timeout=min(seconds, 1_000_000))
+            streams = child.process.communicate(timeout=min(seconds, 1_000_000))
         except subprocess.TimeoutExpired:
             raise ToolError(f"{Path(command[0]).name} ran {TOOL_SECONDS.refusal()}") from None
+        stdout, stderr = (stream.decode("utf-8", "surrogateescape") for stream in streams)
+        return Output(child.process.returncode, stdout, stderr)
+
+    with child.process:
+        try:
+            yield wait
         finally:
             child.stop()
-    stdout, stderr = (stream.decode("utf-8", "surrogateescape") for stream in streams)
-    return Output(process.returncode, stdout, stderr)
+
+
+def run(
+    command: Sequence[str | Path], cwd: Path | None = None, env: Mapping[str, str] | None = None
+) -> Output:
+    with started(command, cwd, env) as wait:
+        return wait()
 
 
 @contextmanager
