@@ -26,9 +26,9 @@ from sassprobe.isa.opcodes import (
     POSITION_DEPENDENT,
     OpcodeSet,
 )
-from sassprobe.sass.function import WHOLE, Code, ListedCode, is_closing_branch
+from sassprobe.sass.function import WHOLE, Code, ListedCode, is_closing_branch, is_direct_jump
 from sassprobe.sass.instruction import INSTRUCTION_BYTES, Instruction, Mnemonic, parse_text
-from sassprobe.sass.listing import is_direct_jump, parse_listing
+from sassprobe.sass.listing import parse_listing
 from sassprobe.sass.operation import Operation
 from sassprobe.toolkit.disassemble import list_cubin
 from sassprobe.toolkit.discover import Toolkit

@@ -14,13 +14,11 @@ from sassprobe.binary.scan import Demand, Scanned, scan
 from sassprobe.errors import InputError, SassprobeError, ToolError
 from sassprobe.isa.arch import Arch
 from sassprobe.loading.assembling import assembled
-from sassprobe.loading.reading import Examiner, Loaded, Progress, Reading, Request
+from sassprobe.loading.reading import NO_RULES, Examiner, Loaded, Progress, Reading, Request
 from sassprobe.loading.selection import Selection
 from sassprobe.loading.targets import Found
 from sassprobe.results import ERROR, SKIPPED, Result
 from sassprobe.toolkit.discover import Toolkit
-
-NO_RULES = "nothing to check: no rule is for it; give --rule or --baseline, or run `sassprobe init`"
 
 _PTX_COMMENT = re.compile(r'"[^"\n]*"|//[^\n]*|/\*.*?\*/', re.S)
 _PTX_KEYWORD = re.compile(r"\.(?:entry|func)\b")

@@ -8,9 +8,9 @@ from sassprobe._files import decode, read_text
 from sassprobe.binary.scan import Demand
 from sassprobe.errors import SassprobeError
 from sassprobe.isa.arch import Arch
-from sassprobe.loading.binaries import NO_RULES, read_binaries
+from sassprobe.loading.binaries import read_binaries
 from sassprobe.loading.calibrations import calibrated
-from sassprobe.loading.reading import Examiner, Loaded, Progress, Reading, Request
+from sassprobe.loading.reading import NO_RULES, Examiner, Loaded, Progress, Reading, Request
 from sassprobe.loading.selection import Selection
 from sassprobe.loading.sources import read_sources
 from sassprobe.loading.targets import Kind

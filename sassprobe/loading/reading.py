@@ -18,6 +18,7 @@ from sassprobe.sass.function import Function
 from sassprobe.sass.launch import Launch
 from sassprobe.sass.names import KernelFilter
 
+NO_RULES = "nothing to check: no rule is for it; give --rule or --baseline, or run `sassprobe init`"
 Progress = Callable[[str, int, int], None]  # what is being done, how much is, and of how much
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
@@ -23,7 +24,6 @@ from sassprobe.probe.sources import (
     header_has_directives,
     mentions_directives,
 )
-from sassprobe.sass.listing import looks_like_listing
 from sassprobe.toolkit.commands import CompileCommands
 from sassprobe.toolkit.flags import include_folders
 
@@ -164,6 +164,10 @@ def _matched(path: Path, only_probes: bool) -> Iterator[TargetFile]:
             yield TargetFile(path, kind, Found.BY_GLOB)
         elif path.suffix == ".cu":
             yield for_headers(path)
+
+
+def looks_like_listing(head: str) -> bool:
+    return bool(re.search(r"code for sm_\d|Fatbin \w+ code:|\.headerflags|\.elftype", head))
 
 
 def _kind(path: Path, found: Found) -> Kind | None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -9,7 +10,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 from sassprobe.isa.arch import Arch, Version
-from sassprobe.isa.opcodes import OpcodeSet
+from sassprobe.isa.opcodes import DIRECT_JUMPS, OpcodeSet
 from sassprobe.sass import names
 from sassprobe.sass.instruction import Instruction, Mnemonic, SourceLine
 from sassprobe.sass.launch import Block, Launch
@@ -18,6 +19,7 @@ from sassprobe.sass.operation import Operation
 if TYPE_CHECKING:
     from sassprobe.isa.timing import Timing
 
+_ADDRESS = re.compile(r"0x[0-9a-f]+")
 WHOLE = slice(None)
 
 
@@ -101,6 +103,14 @@ def without_padding(instructions: Sequence[Instruction]) -> Sequence[Instruction
     while end and instructions[end - 1].opcode == "NOP":
         end -= 1
     return instructions[: end - 1 if end and is_closing_branch(instructions[end - 1]) else end]
+
+
+def is_direct_jump(instruction: Instruction) -> bool:
+    """Whether its last operand is an address in the function, to which it may go."""
+    jumps = instruction.opcode in DIRECT_JUMPS or (
+        instruction.opcode == "CALL" and "ABS" not in instruction.modifiers
+    )
+    return jumps and bool(instruction.operands and _ADDRESS.fullmatch(instruction.operands[-1]))
 
 
 def is_closing_branch(instruction: Instruction) -> bool:

@@ -10,13 +10,13 @@ from functools import lru_cache
 from sassprobe.errors import InputError
 from sassprobe.isa.arch import Arch
 from sassprobe.isa.control import FIRST_BIT
-from sassprobe.isa.opcodes import DIRECT_JUMPS
 from sassprobe.sass.function import (
     Function,
     ListedCode,
     Resources,
     Unit,
     is_closing_branch,
+    is_direct_jump,
     without_padding,
 )
 from sassprobe.sass.instruction import (
@@ -38,7 +38,6 @@ _SOURCE = re.compile(r'//## File "(.*?)", line (\d{1,9})')
 # A listing that went through c++filt has spaces and brackets in its symbols.
 _LABEL = re.compile(r"(\S+|[^/].*\)(?: const)?(?: \[[^]]*\])?):")
 _REFERENCE = re.compile(r"`\((?!\()(.+)\)$")
-_ADDRESS = re.compile(r"0x[0-9a-f]+")
 _ARCH = re.compile(r"(?:code for |\.target\s+|arch = )(sm_\d{2,3}[af]?)\b")
 _HEADER_ARCH = re.compile(r"EF_CUDA_SM(\d{2,3})\b")
 _TEXT_SECTION = re.compile(r'\.section\s+\.text\.(.+?)\s*(?:,\s*".*)?$')
@@ -49,10 +48,6 @@ _CUOBJDUMP_NOISE = re.compile(
     r"=+|[\w ]+ = .*|member .*:|compressed|has debug info|Resource usage:|Common:|Function \S+:"
     r"|(?:[A-Z]+(?:\[\d+\])?:\w+ ?)+|(?:cuobjdump|nvdisasm) (?:warning|info)\s*:.*|```\w*|\$ .*"
 )
-
-
-def looks_like_listing(head: str) -> bool:
-    return bool(re.search(r"code for sm_\d|Fatbin \w+ code:|\.headerflags|\.elftype", head))
 
 
 @lru_cache(maxsize=1024)
@@ -271,14 +266,6 @@ def _link(draft: _Draft) -> list[Instruction]:
 
 def _loads_address(instruction: Instruction) -> bool:
     return instruction.mnemonic.is_move or instruction.opcode == "LEPC"
-
-
-def is_direct_jump(instruction: Instruction) -> bool:
-    """Whether its last operand is an address in the function, to which it may go."""
-    jumps = instruction.opcode in DIRECT_JUMPS or (
-        instruction.opcode == "CALL" and "ABS" not in instruction.modifiers
-    )
-    return jumps and bool(instruction.operands and _ADDRESS.fullmatch(instruction.operands[-1]))
 
 
 def members_without_sass(text: str) -> list[str]:
