@@ -26,7 +26,7 @@ from sassprobe.isa.arch import Arch, ArchRange, ArchSet
 from sassprobe.loading.selection import Selection
 from sassprobe.loading.targets import Files, Kind, cuda_sources_in, for_headers
 from sassprobe.loading.ways import ways_of
-from sassprobe.measure.gpu_steps import GpuMode
+from sassprobe.measure.mode import GpuMode
 from sassprobe.probe.directives import Directive, read_source
 from sassprobe.probe.sources import header_has_directives, is_header, mentions_directives
 from sassprobe.report.common import skips, statement

@@ -12,7 +12,6 @@ from sassprobe.analysis.dominators import Dominators
 from sassprobe.analysis.graph import Graph
 from sassprobe.analysis.loops import Forest, Loop
 from sassprobe.analysis.regions import Region
-from sassprobe.analysis.roles import LoopRoles
 from sassprobe.errors import InputError
 from sassprobe.isa.control import Control
 from sassprobe.isa.occupancy import USUAL_BLOCK, WARP
@@ -27,6 +26,7 @@ if TYPE_CHECKING:
     from sassprobe.analysis.divergence import Divergence
     from sassprobe.analysis.lanes.solver import Lanes
     from sassprobe.analysis.lanes.trips import FirstTrip
+    from sassprobe.analysis.roles import LoopRoles
 
 
 class Finder(Protocol):
@@ -85,6 +85,8 @@ class Body:
 
     @cached_property
     def loops(self) -> LoopRoles:
+        from sassprobe.analysis.roles import LoopRoles
+
         return LoopRoles(self.forest, self.code, lambda: self.operations)
 
     @cached_property

@@ -28,7 +28,6 @@ from sassprobe.isa.opcodes import (
 )
 from sassprobe.sass.function import WHOLE, Code, ListedCode, is_closing_branch, is_direct_jump
 from sassprobe.sass.instruction import INSTRUCTION_BYTES, Instruction, Mnemonic, parse_text
-from sassprobe.sass.listing import parse_listing
 from sassprobe.sass.operation import Operation
 from sassprobe.toolkit.disassemble import list_cubin
 from sassprobe.toolkit.discover import Toolkit
@@ -61,6 +60,8 @@ class OpenCubin:
         return self.listed[entry.symbol_index]
 
     def disassemble(self, entries: Iterable[FunctionEntry]) -> None:
+        from sassprobe.sass.listing import parse_listing
+
         missing = [entry for entry in entries if entry.symbol_index not in self.listed]
         if not missing:
             return

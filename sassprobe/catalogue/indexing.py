@@ -27,7 +27,7 @@ from sassprobe.isa.opcodes import EVERYTHING
 from sassprobe.loading.reading import Loaded
 from sassprobe.loading.selection import Selection
 from sassprobe.loading.survey import as_it_is, survey
-from sassprobe.measure.gpu_steps import GpuMode
+from sassprobe.measure.mode import GpuMode
 from sassprobe.probe.directives import Probe, Source
 from sassprobe.probe.harness import Subject
 from sassprobe.results import Report

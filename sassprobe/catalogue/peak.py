@@ -11,7 +11,7 @@ from sassprobe.loading.places import Place
 from sassprobe.loading.reading import Progress
 from sassprobe.loading.selection import Selection
 from sassprobe.measure.bench import native_archs, require_device
-from sassprobe.measure.gpu_steps import GpuMode
+from sassprobe.measure.mode import GpuMode
 from sassprobe.measure.peak import Peaks, peaks_of
 from sassprobe.toolkit.discover import Toolkit
 

@@ -37,7 +37,7 @@ def check(targets: tuple[str, ...], form: str, output: Path | None, **given: Any
     """
     from sassprobe.cli.reporting import run_and_report
     from sassprobe.gate.plan import Plan, plan_check
-    from sassprobe.measure.gpu_steps import GpuMode
+    from sassprobe.measure.mode import GpuMode
 
     def plan() -> Plan:
         selection = options.selection(targets, given)

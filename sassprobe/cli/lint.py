@@ -29,7 +29,7 @@ def lint(
     """
     from sassprobe.cli.reporting import run_and_report
     from sassprobe.gate.plan import Plan, no_directive, plan_check
-    from sassprobe.measure.gpu_steps import GpuMode
+    from sassprobe.measure.mode import GpuMode
 
     if explain:
         return _explain(targets, output)

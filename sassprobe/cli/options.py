@@ -15,6 +15,7 @@ from sassprobe.sass.launch import Block, Launch
 if TYPE_CHECKING:
     from sassprobe.gate.config import Config
     from sassprobe.loading.selection import Selection
+    from sassprobe.toolkit.commands import CompileCommands
     from sassprobe.toolkit.discover import Toolkit
 
 _Command = TypeVar("_Command", bound=Callable[..., Any])
@@ -105,7 +106,6 @@ def output(*formats: str) -> Callable[[_Command], _Command]:
 def selection(targets: tuple[str, ...], options: dict[str, Any]) -> Selection:
     """What the user typed, without the project's defaults."""
     from sassprobe.loading.selection import Selection
-    from sassprobe.toolkit.commands import CompileCommands
 
     flags = click.get_current_context().meta["nvcc_flags"]
     parsed = Selection.parse(targets, options["arch"], options["kernel"], flags, options["exact"])
@@ -113,9 +113,14 @@ def selection(targets: tuple[str, ...], options: dict[str, Any]) -> Selection:
     return replace(
         parsed,
         launch=Launch(None if block is None else Block.parse(block), warps),
-        build=options["build"] and CompileCommands(options["build"]),
+        build=options["build"] and _compile_commands(options["build"]),
         assembles_ptx=options["assemble_ptx"],
     )
+
+
+def _compile_commands(folder: Path) -> CompileCommands:
+
+    return CompileCommands(folder)
 
 
 def config(options: dict[str, Any]) -> Config:

@@ -14,15 +14,16 @@ from sassprobe.cli.output import emit, progress
 from sassprobe.errors import SassprobeError
 from sassprobe.gate.check import check, with_idle_rules_named
 from sassprobe.gate.plan import Plan
-from sassprobe.loading.faults import lines_at_fault
 from sassprobe.loading.quoting import with_evidence
-from sassprobe.measure.gpu_steps import GpuMode
+from sassprobe.measure.mode import GpuMode
 from sassprobe.report.common import Repository
 from sassprobe.report.formats import text
 from sassprobe.results import ERROR, Report, Result
 
 
 def _repository(shown: Iterable[Result]) -> Repository:
+    from sassprobe.loading.faults import lines_at_fault
+
     root = repository_root()
     return Repository(root, *lines_at_fault(shown, root))
 

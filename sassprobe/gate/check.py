@@ -6,9 +6,8 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import lru_cache, reduce
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-from sassprobe.compare.observed import Observed
 from sassprobe.gate.config import Gate
 from sassprobe.gate.directives import without_repeats
 from sassprobe.gate.judging import Case, judge_all, rule_demand
@@ -19,15 +18,18 @@ from sassprobe.isa.arch import Arch
 from sassprobe.loading.coverage import cautions
 from sassprobe.loading.loader import load
 from sassprobe.loading.reading import Loaded, Progress, Request, no_progress
-from sassprobe.measure.gpu_jobs import Step
-from sassprobe.measure.gpu_steps import GpuMode, run_steps
-from sassprobe.probe.build import Build
+from sassprobe.measure.mode import GpuMode
 from sassprobe.results import ERROR, FAIL, PASS, SKIPPED, Asker, Origin, Report, Result, Topic
 from sassprobe.rules.claims import Rule
 from sassprobe.rules.steps import GpuStep
 from sassprobe.sass.launch import Launch
 from sassprobe.sass.names import KernelIndex
 from sassprobe.toolkit.discover import Toolkit
+
+if TYPE_CHECKING:
+    from sassprobe.compare.observed import Observed
+    from sassprobe.measure.gpu_jobs import Step
+    from sassprobe.probe.build import Build
 
 
 class Run(NamedTuple):
@@ -111,6 +113,8 @@ class _Examiner:
             yield Case(loaded.request.label, launched, asked)
 
     def _note_gpu_steps(self, loaded: Loaded) -> None:
+        from sassprobe.measure.gpu_jobs import Step
+
         request, function, probe, built, *_ = loaded
         for claim, origin in self._directives(loaded):
             if isinstance(claim, GpuStep) and probe and built:
@@ -121,6 +125,7 @@ class _Examiner:
                     self.steps.append(step)
 
     def _observe(self, results_of: Mapping[Loaded, Sequence[Result]]) -> None:
+        from sassprobe.compare.observed import Observed
         from sassprobe.compare.profiling import profiles_of
 
         chosen = [
@@ -151,7 +156,11 @@ def run(plan: Plan, toolkit: Toolkit, gpu: GpuMode, progress: Progress = no_prog
     requests: list[Request] = list(plan.duties_of)
     selection = plan.config.with_defaults(plan.narrowing)
     readings = load(requests, selection, examiner.demand, examiner, toolkit, progress)
-    measured = run_steps(examiner.steps, examiner.compiled, gpu, toolkit, progress)
+    measured = Report()
+    if examiner.steps:
+        from sassprobe.measure.gpu_steps import run_steps
+
+        measured = run_steps(examiner.steps, examiner.compiled, gpu, toolkit, progress)
 
     problems = (problem for reading in readings.values() for problem in reading.problems)
     results = [*plan.refusals, *problems, *examiner.results, *measured.results]

@@ -8,7 +8,7 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from sassprobe import _toml
 from sassprobe._files import display_path, read_text
@@ -25,8 +25,10 @@ from sassprobe.rules.grammar import parse_rules
 from sassprobe.sass.instruction import SourceLine
 from sassprobe.sass.launch import Block, Launch, parse_warps
 from sassprobe.sass.names import KernelFilter
-from sassprobe.toolkit.commands import CompileCommands
 from sassprobe.toolkit.flags import resolve_flags
+
+if TYPE_CHECKING:
+    from sassprobe.toolkit.commands import CompileCommands
 
 CONFIG_NAME = "sassprobe.toml"
 _PYPROJECT = "pyproject.toml"
@@ -194,9 +196,15 @@ def read_config(path: Path) -> Config:
         gates,
         waivers,
         deep,
-        CompileCommands(path.parent / build) if build else None,
+        _compile_commands(path.parent / build) if build else None,
         assembles_ptx,
     )
+
+
+def _compile_commands(folder: Path) -> CompileCommands:
+    from sassprobe.toolkit.commands import CompileCommands
+
+    return CompileCommands(folder)
 
 
 def _tolerance(values: Any) -> Tolerance:

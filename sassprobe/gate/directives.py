@@ -5,16 +5,19 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from sassprobe._files import display_path
 from sassprobe.gate.plan import Plan
 from sassprobe.isa.arch import Arch
 from sassprobe.loading.reading import Reading
-from sassprobe.probe.build import Build
 from sassprobe.probe.directives import Directive, Probe
 from sassprobe.probe.sources import is_header
 from sassprobe.results import ERROR, SKIPPED, Absent, Asker, Claim, Origin, Result, Topic
 from sassprobe.sass.names import signature
+
+if TYPE_CHECKING:
+    from sassprobe.probe.build import Build
 
 Answered = Mapping[tuple[Claim, str], set[Arch | None]]  # by claim and target
 

@@ -14,7 +14,7 @@ from sassprobe.gate.plan import Plan
 from sassprobe.isa.arch import Arch
 from sassprobe.loading.places import Place, PlaceIndex
 from sassprobe.loading.reading import Progress
-from sassprobe.measure.gpu_steps import GpuMode
+from sassprobe.measure.mode import GpuMode
 from sassprobe.results import FAIL, Report
 from sassprobe.toolkit.discover import Toolkit
 

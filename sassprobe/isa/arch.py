@@ -57,6 +57,13 @@ class Arch(NamedTuple):
         return sm // 10 == self.number // 10 and sm >= self.number
 
 
+def can_become(ptx: Arch, arch: Arch) -> bool:
+    if ptx.suffix == "a":
+        return arch.number == ptx.number
+    is_of_its_family = arch.number // 10 == ptx.number // 10
+    return arch.number >= ptx.number and (not ptx.suffix or is_of_its_family)
+
+
 class ArchRange(NamedTuple):
     low: int
     high: int

@@ -10,7 +10,7 @@ from pathlib import Path
 from sassprobe._files import decode
 from sassprobe.binary.containers import Image
 from sassprobe.errors import ToolError
-from sassprobe.isa.arch import Arch, ArchSet
+from sassprobe.isa.arch import Arch, ArchSet, can_become
 from sassprobe.toolkit.compile import compile_job
 from sassprobe.toolkit.discover import Toolkit
 from sassprobe.toolkit.nvcc import CompileError, Job
@@ -21,13 +21,6 @@ _OPTION = re.compile(
     r"|--?(?:maxrregcount|fmad|dlcm|dscm|def-load-cache|def-store-cache|opt-level|regUsageLevel"
     r"|register-usage-level|maxntid|minnctapersm|allow-expensive-optimizations)[= ]+\w+)(?!\S)"
 )
-
-
-def can_become(ptx: Arch, arch: Arch) -> bool:
-    if ptx.suffix == "a":
-        return arch.number == ptx.number
-    is_of_its_family = arch.number // 10 == ptx.number // 10
-    return arch.number >= ptx.number and (not ptx.suffix or is_of_its_family)
 
 
 def assembled(images: Sequence[Image], archs: ArchSet | None, toolkit: Toolkit) -> Iterator[Image]:

@@ -6,9 +6,8 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 
 from sassprobe.binary.scan import Demand, scan
 from sassprobe.errors import did_you_mean
-from sassprobe.isa.arch import Arch, ArchRange
+from sassprobe.isa.arch import Arch, ArchRange, can_become
 from sassprobe.isa.opcodes import is_helper
-from sassprobe.loading.assembling import can_become
 from sassprobe.loading.reading import Reading, Request
 from sassprobe.loading.targets import NO_DIRECTIVES, Found, Kind, TargetFile
 from sassprobe.loading.variants import stale_kernels

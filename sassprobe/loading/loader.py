@@ -8,14 +8,11 @@ from sassprobe._files import decode, read_text
 from sassprobe.binary.scan import Demand
 from sassprobe.errors import SassprobeError
 from sassprobe.isa.arch import Arch
-from sassprobe.loading.binaries import read_binaries
 from sassprobe.loading.calibrations import calibrated
 from sassprobe.loading.reading import NO_RULES, Examiner, Loaded, Progress, Reading, Request
 from sassprobe.loading.selection import Selection
-from sassprobe.loading.sources import read_sources
 from sassprobe.loading.targets import Kind
 from sassprobe.results import ERROR
-from sassprobe.sass.listing import members_without_sass, parse_listing
 from sassprobe.toolkit.discover import Toolkit
 
 
@@ -31,17 +28,23 @@ def load(
         return [request for request in requests if request.file.kind is kind]
 
     examine = calibrated(examine)
-    with toolkit.cache.one_look():
-        sources = read_sources(of_kind(Kind.SOURCE), selection, demand, examine, toolkit, progress)
-    readings = [
-        *sources,
-        *read_binaries(of_kind(Kind.BINARY), selection, demand, examine, toolkit, progress),
-        *(_read_listing(request, examine) for request in of_kind(Kind.LISTING)),
-    ]
+    readings: list[Reading] = []
+    if sources := of_kind(Kind.SOURCE):
+        from sassprobe.loading.sources import read_sources
+
+        with toolkit.cache.one_look():
+            readings += read_sources(sources, selection, demand, examine, toolkit, progress)
+    if binaries := of_kind(Kind.BINARY):
+        from sassprobe.loading.binaries import read_binaries
+
+        readings += read_binaries(binaries, selection, demand, examine, toolkit, progress)
+    readings += (_read_listing(request, examine) for request in of_kind(Kind.LISTING))
     return {reading.request: reading for reading in readings}
 
 
 def _read_listing(request: Request, examine: Examiner) -> Reading:
+    from sassprobe.sass.listing import members_without_sass, parse_listing
+
     file = request.file
     try:
         text = read_text(file.path) if file.data is None else decode(file.data)

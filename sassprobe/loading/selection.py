@@ -6,6 +6,7 @@ import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from sassprobe.errors import InputError
 from sassprobe.isa.arch import Arch, ArchSet
@@ -13,8 +14,10 @@ from sassprobe.loading.places import Place
 from sassprobe.loading.targets import Files, Target, TargetFile
 from sassprobe.sass.launch import Launch
 from sassprobe.sass.names import KernelFilter
-from sassprobe.toolkit.commands import CompileCommands
 from sassprobe.toolkit.flags import resolve_flags
+
+if TYPE_CHECKING:
+    from sassprobe.toolkit.commands import CompileCommands
 
 
 @dataclass(frozen=True)

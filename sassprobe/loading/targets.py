@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from enum import Enum, auto
 from functools import cached_property
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from sassprobe._files import decode, display_path
 from sassprobe.binary.containers import is_binary, must_be_binary
@@ -24,8 +24,10 @@ from sassprobe.probe.sources import (
     header_has_directives,
     mentions_directives,
 )
-from sassprobe.toolkit.commands import CompileCommands
 from sassprobe.toolkit.flags import include_folders
+
+if TYPE_CHECKING:
+    from sassprobe.toolkit.commands import CompileCommands
 
 _LISTING_SUFFIXES = (".sass", ".txt", ".lst", ".asm", ".s", ".dump")
 _HISTORIES = (".git", ".hg", ".svn")  # other hidden folders hold builds, such as libtool's .libs

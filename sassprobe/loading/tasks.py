@@ -6,7 +6,7 @@ import os
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from sassprobe._files import display_path
 from sassprobe.errors import LocatedError, SassprobeError
@@ -18,8 +18,10 @@ from sassprobe.loading.ways import Way, no_entry, not_by_nvcc, setups_of, ways_o
 from sassprobe.probe.directives import Source, parse_source, read_source
 from sassprobe.probe.sources import header_has_directives, is_header
 from sassprobe.results import ERROR, SKIPPED, Result
-from sassprobe.toolkit.commands import CompileCommands
 from sassprobe.toolkit.discover import Toolkit
+
+if TYPE_CHECKING:
+    from sassprobe.toolkit.commands import CompileCommands
 
 
 class Task(NamedTuple):

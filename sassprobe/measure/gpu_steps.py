@@ -8,7 +8,6 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from enum import Enum
 from functools import partial
 
 from sassprobe.errors import SassprobeError
@@ -24,17 +23,12 @@ from sassprobe.measure.gpu_jobs import (
     prepare_launches,
     rival_of,
 )
+from sassprobe.measure.mode import GpuMode
 from sassprobe.probe.build import Build
 from sassprobe.results import ERROR, PASS, SKIPPED, Details, Report, Result
 from sassprobe.toolkit.discover import Toolkit
 
 _REHEARSAL_SM = 90  # without a GPU, kernels are generated for the arch nearest to this
-
-
-class GpuMode(Enum):
-    AUTO = "auto"
-    REQUIRE = "require"
-    OFF = "off"
 
 
 def run_steps(
@@ -45,8 +39,6 @@ def run_steps(
     progress: Progress,
 ) -> Report:
     """A result for each step. Of one directive's archs, only the best for this GPU runs."""
-    if not steps:
-        return Report()
     archs_of: dict[object, list[Step]] = {}
     for step in steps:
         job = step.build.job

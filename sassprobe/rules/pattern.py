@@ -168,6 +168,8 @@ class Pattern:
     def _doubts(self, extra_opcodes: Collection[str]) -> Iterator[Doubt]:
         declared = [name.upper().split(".") for name in extra_opcodes]
         for each in self.written:
+            if not (each.modifiers or each.absent):
+                continue
             is_this = glob_regex(each.opcode).fullmatch
             own = [modifiers for opcode, *modifiers in declared if is_this(opcode)]
             if [] in own or not _is_described(each.opcode):
