@@ -122,14 +122,15 @@ class _Scanner:
         return tuple(offset for offset, _, _ in self._conditionals)
 
     def scan(self) -> Outline:
+        disabled = False
         for match in _TOKEN.finditer(self.outline.text):
-            disabled = any(is_off for _, is_off, _ in self._conditionals)
             if match["comment"]:
                 in_body = bool(self._state.braces or self._state.parentheses)
                 comment = Comment(match[0], match.start(), self._branch, disabled, in_body)
                 self.outline.comments.append(comment)
             elif match["hash"]:
                 self._preprocessor(match[0].strip()[1:].strip(), match.start())
+                disabled = any(is_off for _, is_off, _ in self._conditionals)
             elif not disabled:
                 self._token(Token(match[0], match.start()))
         if self._state.head:

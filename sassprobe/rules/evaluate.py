@@ -184,10 +184,11 @@ def _matches(rule: Rule, pattern: Pattern, body: Body, part: Part | None) -> Cou
         total, moves = sum(census.values()), sum(n for m, n in census.items() if m.is_move)
         count = Count(total - required.tally(census) if required else total, (), moves)
     else:
-        inside = (
+        matched = [
             i for i in pattern.candidates(body, required) if part is None or i.address in part
-        )
-        matched = [instruction for instruction in inside if pattern.matches(instruction, body)]
+        ]
+        if not pattern.is_by_mnemonic:
+            matched = [instruction for instruction in matched if pattern.matches(instruction, body)]
         hits = [i for i in matched if not required.matches(i, body)] if required else matched
         total, moves = len(matched), sum(hit.mnemonic.is_move for hit in hits)
         count = Count(len(hits), [hit.address for hit in hits], moves)
