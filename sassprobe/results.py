@@ -7,11 +7,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import Enum
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from sassprobe.errors import LocatedError, SassprobeError
 from sassprobe.isa.arch import Arch, Version
-from sassprobe.lint.findings import Finding, Review
 from sassprobe.rules.claims import Rule
 from sassprobe.rules.cycles import Predicted
 from sassprobe.rules.pattern import Doubt
@@ -20,6 +19,9 @@ from sassprobe.rules.steps import GpuStep
 from sassprobe.sass.function import Function
 from sassprobe.sass.instruction import Instruction, SourceLine
 from sassprobe.sass.launch import Block
+
+if TYPE_CHECKING:
+    from sassprobe.lint.findings import Finding, Review
 
 
 class Status(str, Enum):

@@ -3,18 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from sassprobe.analysis.body import Body
 from sassprobe.errors import SassprobeError
 from sassprobe.isa.opcodes import union
-from sassprobe.lint.inspection import Inspection
-from sassprobe.lint.review import CLEAN, review
 from sassprobe.results import ERROR, FAIL, PASS, SKIPPED, Details, Origin, Result, Status
 from sassprobe.rules.claims import Rule
 from sassprobe.rules.evaluate import body_for, evaluate
 from sassprobe.rules.lint_names import CHECKS, Gravity
 from sassprobe.sass.function import Function
+
+if TYPE_CHECKING:
+    from sassprobe.lint.inspection import Inspection
 
 
 class Outcome(NamedTuple):
@@ -40,11 +41,17 @@ _NOT_COMPILED = Outcome(SKIPPED, message="applies only to sources", applies=Fals
 def judge(rules: Sequence[Rule], function: Function) -> list[Outcome]:
     """The rules share the function's analyses."""
     body = Body(function)
+    if not any(rule.check for rule in rules):
+        return [_outcome(rule, rules, body) for rule in rules]
+    from sassprobe.lint.inspection import Inspection
+
     code = Inspection(body)
     return [_linted(rule, code) if rule.check else _outcome(rule, rules, body) for rule in rules]
 
 
 def _linted(rule: Rule, code: Inspection) -> Outcome:
+    from sassprobe.lint.review import CLEAN, review
+
     function, body = code.function, code.body
     try:
         if unmet := rule.conditions.unmet(function.arch, function.cuda):

@@ -14,7 +14,6 @@ from sassprobe.cli.output import emit, progress
 from sassprobe.errors import SassprobeError
 from sassprobe.gate.check import check, with_idle_rules_named
 from sassprobe.gate.plan import Plan
-from sassprobe.loading.quoting import with_evidence
 from sassprobe.measure.mode import GpuMode
 from sassprobe.report.common import Repository
 from sassprobe.report.formats import text
@@ -29,7 +28,11 @@ def _repository(shown: Iterable[Result]) -> Repository:
 
 
 def _lines(report: Report, form: str, verbose: bool) -> Iterable[str]:
+    if form == "text" and not any(r.is_bad or r.findings for r in report.results):
+        return text.render(report, verbose)
     if form == "text":
+        from sassprobe.loading.quoting import with_evidence
+
         return text.render(with_evidence(report, text.printed_in_full(report, verbose)), verbose)
     if form == "github":
         from sassprobe.report.formats import github

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from typing import NamedTuple
 
 # The worst first.
@@ -14,8 +13,7 @@ KINDS = (
 SHARES = ("occupancy", "width", "loss", "copies", "wait", "flight", "barrier", "fence")
 
 
-@dataclass(frozen=True)
-class Tolerance:
+class Tolerance(NamedTuple):
     spills: float = 0  # bytes more
     stack: float = 0  # bytes more
     occupancy: float | None = None  # the share of resident warps that may be lost

@@ -6,7 +6,7 @@ import os
 import re
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -208,7 +208,7 @@ def _compile_commands(folder: Path) -> CompileCommands:
 
 
 def _tolerance(values: Any) -> Tolerance:
-    table = _Table(values, [each.name for each in fields(Tolerance)])
+    table = _Table(values, Tolerance._fields)
     for key, value in table.values.items():
         if type(value) not in (int, float) or not value >= 0:
             raise InputError(f"the tolerance `{key}` must be a number, 0 or more")

@@ -8,7 +8,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
 from itertools import accumulate
 from typing import Any, NamedTuple
 
@@ -206,7 +205,7 @@ def compare(
 
 def _trap(job: Equals, chunk: Suspects, shown: list[str] | None, name: str, fault: str) -> Answer:
     if shown is None:
-        return Answer(FAIL, f"{name} {fault}", spoiled=True, sequel=replace(job, suspects=chunk))
+        return Answer(FAIL, f"{name} {fault}", spoiled=True, sequel=job._replace(suspects=chunk))
     message = f"{name} {fault}, on {', '.join(shown)}"
     return Answer(FAIL, message, {"arguments": shown}, spoiled=True)
 

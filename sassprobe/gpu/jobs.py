@@ -19,8 +19,7 @@ class Suspects(NamedTuple):
     size: int
 
 
-@dataclass(frozen=True)
-class Equals:
+class Equals(NamedTuple):
     cubin: bytes
     describe: str  # kernels of the cubin
     apply: str
@@ -62,8 +61,7 @@ class Time(NamedTuple):
     loops: tuple[Loop, ...]
 
 
-@dataclass(frozen=True)
-class Timing:
+class Timing(NamedTuple):
     cycles: float  # for each call of one thread, with latency; of one SM, with throughput
     spread: float  # the range of the rounds, over their median
     clock_mhz: float

@@ -6,7 +6,6 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
-from sassprobe.lint.findings import Finding
 from sassprobe.results import FAIL, PASS, Result
 from sassprobe.rules.lint_names import CHECKS, Gravity
 from sassprobe.sass.instruction import SourceLine
@@ -14,6 +13,7 @@ from sassprobe.sass.names import family_name
 
 if TYPE_CHECKING:
     from sassprobe.catalogue.cures import Example
+    from sassprobe.lint.findings import Finding
 
 
 class Entry(NamedTuple):
