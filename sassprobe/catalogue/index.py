@@ -5,7 +5,6 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -23,8 +22,7 @@ def catalogue_folder() -> Path:
     return package / "probes" if (package / "probes").is_dir() else package.parent / "probes"
 
 
-@dataclass(frozen=True)
-class Compilation:
+class Compilation(NamedTuple):
     """What a recipe becomes on some archs."""
 
     archs: list[str]
@@ -48,14 +46,12 @@ def _example(text: str) -> Instruction:
     return instruction._replace(callees=instruction.operands[-1:]) if is_call else instruction
 
 
-@dataclass(frozen=True)
-class Ptx:
+class Ptx(NamedTuple):
     arch: str
     lines: list[str]
 
 
-@dataclass(frozen=True)
-class Recipe:
+class Recipe(NamedTuple):
     name: str
     file: str
     about: str
@@ -73,6 +69,12 @@ class Recipe:
             "ptx": Ptx(**entry["ptx"]) if entry["ptx"] else None,
         }
         return cls(**(entry | parts))
+
+    def to_json(self) -> dict[str, Any]:
+        return self._asdict() | {
+            "compilations": [each._asdict() for each in self.compilations],
+            "ptx": self.ptx._asdict() if self.ptx else None,
+        }
 
     @property
     def is_trap(self) -> bool:

@@ -8,7 +8,6 @@ from __future__ import annotations
 import json
 import re
 from collections import Counter
-from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
@@ -115,18 +114,18 @@ def generate_index(toolkit: Toolkit) -> str:
             continue
         recipe = recipes.setdefault(probe, written_recipe(loaded.build.source, probe))
         compilation = _compilation(loaded)
-        same = [each for each in recipe.compilations if replace(each, archs=[]) == compilation]
+        same = [each for each in recipe.compilations if each._replace(archs=[]) == compilation]
         recipe.compilations.extend([] if same else [compilation])
         (same or [compilation])[0].archs.append(str(arch))
-        recipes[probe] = replace(recipe, cost=recipe.cost or _cost(loaded, measured))
+        recipes[probe] = recipe._replace(cost=recipe.cost or _cost(loaded, measured))
 
     ordered = sorted(recipes.values(), key=lambda recipe: (recipe.file, recipe.name))
     ptx = ptx_of(ordered, toolkit)
-    ordered = [replace(recipe, ptx=ptx.get(recipe.name)) for recipe in ordered]
+    ordered = [recipe._replace(ptx=ptx.get(recipe.name)) for recipe in ordered]
     head = json.dumps({"toolkit": str(toolkit.compiler.tool), "gpu": costs["device"]["name"]})
     return (
         f'{head[:-1]}, "recipes": [\n'
-        + ",\n".join(json.dumps(asdict(r)) for r in ordered)
+        + ",\n".join(json.dumps(r.to_json()) for r in ordered)
         + "\n]}\n"
     )
 

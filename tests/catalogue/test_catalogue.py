@@ -3,7 +3,6 @@
 import json
 import re
 import runpy
-from dataclasses import replace
 
 import pytest
 
@@ -87,7 +86,7 @@ def test_sampling_misses_none_of_their_instructions(check, cubins, monkeypatch):
 def test_the_index_has_the_recipes_as_they_are_written(sources):
     """Run `make index` if this fails."""
     stored = {
-        r.name: replace(r, compilations=[], cost=None, ptx=None) for r in Index.load().recipes
+        r.name: r._replace(compilations=[], cost=None, ptx=None) for r in Index.load().recipes
     }
     assert stored == {p.name: written_recipe(s, p) for s in sources for p in s.probes}
 

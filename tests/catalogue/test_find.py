@@ -1,6 +1,5 @@
 import subprocess
 import sys
-from dataclasses import replace
 
 import pytest
 
@@ -93,7 +92,7 @@ def test_verify_compiles_the_recipes_again(cli, monkeypatch):
     assert cli(*by_name).code == 0
 
     index = Index.load()  # as it would be after a compiler had stopped fusing
-    outdated = [replace(r, code=r.code.replace("_rn(lo)", "_rn(-lo)")) for r in index.recipes]
+    outdated = [r._replace(code=r.code.replace("_rn(lo)", "_rn(-lo)")) for r in index.recipes]
     monkeypatch.setattr(Index, "load", lambda: index._replace(recipes=outdated))
     done = cli(*command)
     assert (done.code, "pack_u8" in done.json["remarks"][0]) == (1, True)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import textwrap
 from collections.abc import Iterator
-from dataclasses import asdict
 from difflib import get_close_matches
 from typing import Any
 
@@ -131,7 +130,7 @@ def hit_object(hit: Hit) -> dict[str, Any]:
         "archs": list(map(str, hit.archs)),
         "found": hit.found,
         "cost": recipe.cost if Arch(90) in hit.archs else None,
-        "ptx": asdict(recipe.ptx) if recipe.ptx else None,
+        "ptx": recipe.ptx._asdict() if recipe.ptx else None,
         "cure": recipe.cure or None,
     }
 
