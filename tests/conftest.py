@@ -11,7 +11,7 @@ import pytest
 from hypothesis import settings
 
 from sassprobe.analysis.body import Body
-from sassprobe.cli.main import run
+from sassprobe.cli.group import run
 from sassprobe.gpu.client import Gpu
 from sassprobe.isa.arch import Arch
 from sassprobe.sass.listing import parse_listing

@@ -6,7 +6,7 @@ import shutil
 import pytest
 
 import sassprobe
-from sassprobe.cli.main import sassprobe as commands
+from sassprobe.cli.group import sassprobe as commands
 
 TOOLS = "--cuda --jobs -j"
 SELECTING = f"--arch --kernel --config --exact {TOOLS}"

@@ -129,7 +129,7 @@ def test_it_says_what_is_near(cli, arguments, code, said):
 @pytest.mark.parametrize("command", ["find int8", "explain F2I"])
 def test_a_look_up_loads_no_compiler(command):
     program = (
-        f"import sys; from sassprobe.cli.main import run; run({command.split()});"
+        f"import sys; from sassprobe.cli.group import run; run({command.split()});"
         "assert not {'sassprobe.toolkit.discover', 'numpy'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", program], check=True, capture_output=True)

@@ -1,0 +1,57 @@
+"""The commands as one group, and errors as exit statuses."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+
+import click
+
+from sassprobe import __version__
+from sassprobe.cli import catalogue, cycles, doctor, gate, lint, look, measure
+from sassprobe.errors import SassprobeError
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@click.version_option(__version__, prog_name="sassprobe")
+def sassprobe() -> None:
+    """Test the SASS that your CUDA really compiles to.
+
+    Exit status: 0 if something was checked and held, 1 if a rule failed, 2 if it could not check.
+    """
+
+
+for command in (
+    *(lint.lint, gate.check, gate.baseline, gate.init, look.show, look.diff),
+    *(cycles.cycles, cycles.calibrate),
+    *(catalogue.explain, catalogue.find, measure.bench, measure.peak, doctor.doctor),
+):
+    sassprobe.add_command(command)
+
+
+def _refuse(message: str, status: int = 2) -> int:
+    click.echo(f"sassprobe: {message}".encode("utf-8", "backslashreplace"), err=True)
+    return status
+
+
+def run(arguments: Sequence[str]) -> int:
+    try:
+        return int(sassprobe.main(list(arguments), "sassprobe", standalone_mode=False))
+    except click.ClickException as error:
+        error.show()
+        return 2
+    except (click.Abort, KeyboardInterrupt):
+        return _refuse("interrupted", 130)
+    except SassprobeError as error:
+        return _refuse(str(error))
+    except UnicodeEncodeError as error:
+        return _refuse(f"this locale cannot spell {error.object!r}; set PYTHONUTF8=1")
+    except MemoryError:
+        return _refuse("out of memory; check fewer archs or kernels at once, or lower --jobs")
+    except Exception as error:
+        if os.environ.get("SASSPROBE_DEBUG"):
+            raise
+        if isinstance(error, OSError):
+            return _refuse(str(error))
+        # Python's own status would be 1, which means that a rule failed.
+        return _refuse(f"internal error: {error!r}; please report it, run with SASSPROBE_DEBUG=1")
