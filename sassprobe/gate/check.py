@@ -65,7 +65,7 @@ class _Examiner:
         self.profiled = {r for duty in plan.duties if duty.is_profiled for r in duty.requests}
         self.demand = rule_demand([rule for duty in plan.duties for rule in duty.gate.rules])
         if self.profiled:
-            from sassprobe.compare.profiling import demand_for  # only now, for a quick start
+            from sassprobe.compare.profiling import demand_for
 
             self.demand |= demand_for(plan.is_deep)
         self.results: list[Result] = []
@@ -113,11 +113,11 @@ class _Examiner:
             yield Case(loaded.request.label, launched, asked)
 
     def _note_gpu_steps(self, loaded: Loaded) -> None:
-        from sassprobe.measure.gpu_jobs import Step
-
         request, function, probe, built, *_ = loaded
         for claim, origin in self._directives(loaded):
             if isinstance(claim, GpuStep) and probe and built:
+                from sassprobe.measure.gpu_jobs import Step
+
                 step = Step(request.label, function, probe, built, claim, origin)
                 if unmet := claim.conditions.unmet(function.arch, function.cuda):
                     self.results.append(step.result(SKIPPED, unmet, applies=False))

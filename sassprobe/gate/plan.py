@@ -177,7 +177,7 @@ def plan_gates(
     duties, refusals = _duties(gates, selection, is_profiled, share)
     path, recorded = baseline or config.baseline, None
     if path and any(duty.is_profiled for duty in duties):
-        from sassprobe.compare.baseline_file import read_baseline  # only now, for a quick start
+        from sassprobe.compare.baseline_file import read_baseline
 
         recorded = read_baseline(path)
     return Plan(duties, refusals, selection, config, recorded, share=share)

@@ -18,6 +18,7 @@ from sassprobe.loading.ways import Way, no_entry, not_by_nvcc, setups_of, ways_o
 from sassprobe.probe.directives import Source, parse_source, read_source
 from sassprobe.probe.sources import header_has_directives, is_header
 from sassprobe.results import ERROR, SKIPPED, Result
+from sassprobe.toolkit.compile import may_have_own_headers
 from sassprobe.toolkit.discover import Toolkit
 
 if TYPE_CHECKING:
@@ -104,7 +105,9 @@ class Tasks:
             except SassprobeError as error:
                 self._refuse(request, error)
 
-        self._headers.prefetch(task.way.job for task in alone)
+        self._headers.prefetch(
+            way.job for _, source, way, _ in alone if may_have_own_headers(way.job, source.text)
+        )
         tasks = []
         for request, source, way, _ in alone:
             try:

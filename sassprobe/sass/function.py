@@ -107,9 +107,8 @@ def without_padding(instructions: Sequence[Instruction]) -> Sequence[Instruction
 
 def is_direct_jump(instruction: Instruction) -> bool:
     """Whether its last operand is an address in the function, to which it may go."""
-    jumps = instruction.opcode in DIRECT_JUMPS or (
-        instruction.opcode == "CALL" and "ABS" not in instruction.modifiers
-    )
+    opcode, modifiers, _ = instruction.mnemonic
+    jumps = opcode in DIRECT_JUMPS or (opcode == "CALL" and "ABS" not in modifiers)
     return jumps and bool(instruction.operands and _ADDRESS.fullmatch(instruction.operands[-1]))
 
 

@@ -54,13 +54,21 @@ def compile_job(job: Job, cache: Cache) -> Compiled:
     return _keyed_by_inputs(job, cache)
 
 
+def _is_plain(job: Job) -> bool:
+    return are_self_contained(job.flags) and not _environment()
+
+
+def may_have_own_headers(job: Job, text: str) -> bool:
+    """`text` is its source's. It runs nothing."""
+    return not job.is_ptx and (bool(_MAY_INCLUDE_ITS_OWN.search(text)) or not _is_plain(job))
+
+
 def own_headers(job: Job, cache: Cache) -> list[str]:
     """Those that a source includes, apart from the toolkit's and any in a system folder."""
-    is_plain = are_self_contained(job.flags) and not _environment()
     body, started = _body(job), time.time_ns()
-    if job.is_ptx or (is_plain and not _MAY_INCLUDE_ITS_OWN.search(os.fsdecode(body))):
+    if not may_have_own_headers(job, os.fsdecode(body)):
         return []
-    key = _key(job, "headers", job.compiler.host_setup, body) if is_plain else ""
+    key = _key(job, "headers", job.compiler.host_setup, body) if _is_plain(job) else ""
     if key and (cached := cache.get(key)) and freshness.still_stands(cached[0], cache.standing):
         return list(freshness.Inputs(*cached[0]).hashes)
     with scratch() as folder:

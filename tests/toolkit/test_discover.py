@@ -1,3 +1,4 @@
+import os
 import shlex
 
 import pytest
@@ -64,3 +65,26 @@ def test_doctor(cli, toolkit, no_gpu):
     assert done.code == 0
     assert str(toolkit.compiler.nvcc.path) in done.out
     assert "MISSING" in done.out.partition("GPU")[2]
+
+
+def test_the_compiler_describes_itself_once_and_during_other_work(write, toolkit, tmp_path):
+    log, gate = tmp_path / "log", tmp_path / "gate"
+    os.mkfifo(gate)
+    real, noted, awaited = map(shlex.quote, map(str, (toolkit.compiler.nvcc.path, log, gate)))
+    script = f'echo "$1" >> {noted}\n[ "$1" = --version ] && cat {awaited}\nexec {real} "$@"\n'
+    nvcc = write("slow/bin/nvcc", f"#!/bin/sh\n{script}")
+    nvcc.chmod(0o755)
+    slow = Toolkit(nvcc.parents[1])
+    slow.ask_compiler_during(lambda: gate.write_text(""))  # neither ends without the other
+    assert slow.versions() == {}
+    assert slow.compiler.tool.release == toolkit.compiler.tool.release
+    assert log.read_text().split().count("--version") == 1
+
+
+def test_without_a_compiler_a_wrong_directive_is_still_named(cli, write):
+    write("a.cu", "// sass: forbid F2X\n__device__ int f(float x) { return x; }\n")
+    write("b.cu", "// sass: forbid F2I\n__device__ int f(float x) { return x; }\n")
+    done = cli("check", "a.cu", "b.cu", "--cuda", ".")
+    assert done.code == 2
+    assert "no arch has an opcode F2X" in done.text
+    assert "it has no bin/nvcc" in done.text
