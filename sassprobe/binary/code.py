@@ -141,6 +141,12 @@ class CubinCode:
             return self._listed().select(opcodes)
         return selected
 
+    def mnemonics(self) -> Mapping[int, Mnemonic]:
+        if (found := self._candidates(EVERYTHING)) is None:
+            return self._listed().mnemonics()
+        known, numbers = found.decoded.mnemonics, found.numbers[self._span].tolist()
+        return {at * INSTRUCTION_BYTES: known[number] for at, number in enumerate(numbers)}
+
     def places(self, opcodes: OpcodeSet, within: range) -> list[tuple[int, Mnemonic]] | None:
         """None unless the scan decoded them."""
         if (found := self._candidates(opcodes)) is None:

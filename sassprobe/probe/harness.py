@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Set
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -19,7 +19,7 @@ from sassprobe.analysis.dataflow import MERGE
 from sassprobe.analysis.graph import Graph
 from sassprobe.analysis.regions import reachable
 from sassprobe.errors import InputError
-from sassprobe.isa.opcodes import CALLS, EVERYTHING, FLOW, group
+from sassprobe.isa.opcodes import BRANCHES, CALLS, EVERYTHING, FLOW, group
 from sassprobe.probe.build import Build, with_header
 from sassprobe.probe.directives import Probe
 from sassprobe.rules.claims import Rule
@@ -69,11 +69,11 @@ class Subject:
                     and (rule.required or not rule.bound.holds(0))
                     and evaluate(rule, Body(function)).holds
                 ):
-                    counts[pattern] = _count(pattern, self._own)
+                    counts[pattern] = _count(pattern, Counter(i.mnemonic for i in self._own))
         return counts
 
     def work(self) -> Counter[str]:
-        return _work(self._own)
+        return _work_of(self._own)
 
     def why_no_loop_keeps(self, held: Counter[str], calls: int) -> str:
         """Nothing if another loop might. `held` is the work of one that lost some."""
@@ -91,7 +91,7 @@ class Subject:
             varying = _varying(Body(self.function))
         except InputError:
             return Counter()
-        return _work([i for i in self._own if i.address // INSTRUCTION_BYTES not in varying])
+        return _work_of(i for i in self._own if i.address // INSTRUCTION_BYTES not in varying)
 
     @cached_property
     def _own(self) -> list[Instruction]:
@@ -116,31 +116,48 @@ def _varying(body: Body) -> set[int]:
 
 def converged(code: Code) -> list[Instruction]:
     """Where a warp might have diverged, ptxas adds a second copy of each warp-wide operation."""
+    kept = _converged_addresses(code)
+    return [instruction for instruction in code.select(EVERYTHING) if instruction.address in kept]
+
+
+def _converged_addresses(code: Code) -> set[int]:
+    flow = code.select(FLOW)
     jumps = [
         jump._replace(mnemonic=Mnemonic("BRA", ()), predicate=None, operands=())
         if "CONV" in jump.modifiers
         else jump
-        for jump in code.select(FLOW)
+        for jump in flow
         if "DIV" not in jump.modifiers
     ]
-    reached = set(reachable(Graph(jumps, code.size() * INSTRUCTION_BYTES)).addresses())
-    return [i for i in code.select(EVERYTHING) if i.address in reached and not _is_detour(i)]
+    reached = reachable(Graph(jumps, code.size() * INSTRUCTION_BYTES)).addresses()
+    return set(reached) - {jump.address for jump in flow if _is_detour(jump)}
 
 
 def _is_detour(instruction: Instruction) -> bool:
     return instruction.opcode == "BRA" and not {"DIV", "CONV"}.isdisjoint(instruction.modifiers)
 
 
-def _count(pattern: Pattern, instructions: Sequence[Instruction]) -> int:
+def _census(code: Code, addresses: Set[int]) -> Counter[Mnemonic]:
+    return Counter(mnemonic for at, mnemonic in code.mnemonics().items() if at in addresses)
+
+
+def _count(pattern: Pattern, census: Counter[Mnemonic]) -> int:
     """By mnemonic, since registers differ from one use to the next. Inlining takes the RET."""
-    counts = Counter(instruction.mnemonic for instruction in instructions)
-    kept = (mnemonic for mnemonic in counts if not mnemonic.is_move and mnemonic.opcode != "RET")
-    return sum(counts[mnemonic] for mnemonic in kept if pattern.admits(mnemonic))
+    kept = (mnemonic for mnemonic in census if not mnemonic.is_move and mnemonic.opcode != "RET")
+    return sum(census[mnemonic] for mnemonic in kept if pattern.admits(mnemonic))
 
 
-def _work(instructions: Sequence[Instruction]) -> Counter[str]:
-    work = (i for i in instructions if not i.mnemonic.is_move and i.opcode not in CONVENTION)
-    return Counter(i.opcode for i in work if i.opcode != "BRA" or i.is_predicated)
+def _only_jumps(instruction: Instruction) -> bool:
+    return instruction.opcode == "BRA" and not instruction.is_predicated
+
+
+def _work(census: Counter[Mnemonic]) -> Counter[str]:
+    work = (m for m in census.elements() if not m.is_move and m.opcode not in CONVENTION)
+    return Counter(mnemonic.opcode for mnemonic in work)
+
+
+def _work_of(instructions: Iterable[Instruction]) -> Counter[str]:
+    return _work(Counter(i.mnemonic for i in instructions if not _only_jumps(i)))
 
 
 class TimedLoop(NamedTuple):
@@ -221,16 +238,15 @@ def result_type(symbols: Iterable[str], identifier: str) -> str:
 
 
 def require_expected(subject: Subject, kernel: Function) -> None:
-    lost = _lost_patterns(subject.expected(), converged(kernel.code), 1)
+    census = _census(kernel.code, _converged_addresses(kernel.code))
+    lost = _lost_patterns(subject.expected(), census, 1)
     if lost:
         raise InputError(
             f"the kernel generated to run it has {lost}, so it would test other instructions"
         )
 
 
-def _lost_patterns(
-    expected: Mapping[Pattern, int], found: Sequence[Instruction], calls: int
-) -> str:
+def _lost_patterns(expected: Mapping[Pattern, int], found: Counter[Mnemonic], calls: int) -> str:
     return ", ".join(
         f"{_count(pattern, found)} of {count * calls} {pattern}"
         for pattern, count in expected.items()
@@ -240,9 +256,11 @@ def _lost_patterns(
 
 def audit_loop(subject: Subject, loop: TimedLoop, kernel: Function) -> dict[str, float]:
     """What else the timed loop holds, for each call. Raises if it lost the probe's instructions."""
-    in_loops = set(Body(kernel).in_loops.addresses())
-    body = [i for i in converged(kernel.code) if i.address in in_loops]
-    own, held = subject.work(), _work(body)
+    code = kernel.code
+    timed = _converged_addresses(code).intersection(Body(kernel).in_loops.addresses())
+    body = _census(code, timed)
+    jumps = (i for i in code.select(BRANCHES) if i.address in timed and _only_jumps(i))
+    own, held = subject.work(), _work(body - Counter(jump.mnemonic for jump in jumps))
     if not own:
         raise Untimeable("it compiles to no instruction, so there is nothing to time")
     lost = _lost_patterns(subject.expected(), body, loop.calls) or _lost_work(own, held, loop.calls)
@@ -250,9 +268,9 @@ def audit_loop(subject: Subject, loop: TimedLoop, kernel: Function) -> dict[str,
         raise Untimeable(f"the timed loop has only {lost}: {nature}")
     if lost:
         raise InputError(f"the timed loop has only {lost}")
-    if any(i.opcode in ("LDL", "STL") for i in body) and not own["LDL"] + own["STL"]:
+    if any(mnemonic.opcode in ("LDL", "STL") for mnemonic in body) and not own["LDL"] + own["STL"]:
         raise InputError("the timed loop spills; its arguments are too large to time")
-    extra = Counter("MOV" if i.mnemonic.is_move else i.opcode for i in body)
+    extra = Counter("MOV" if m.is_move else m.opcode for m in body.elements())
     extra.subtract({opcode: count * loop.calls for opcode, count in own.items()})
     return {opcode: round(n / loop.calls, 3) for opcode, n in extra.most_common() if n > 0}
 

@@ -79,6 +79,13 @@ class JoinedCode:
         parts = (function.code.select(opcodes, operands=operands) for function in self.functions)
         return [i for number, part in enumerate(parts) for i in self._placed(number, part)]
 
+    def mnemonics(self) -> Mapping[int, Mnemonic]:
+        return {
+            start + address: mnemonic
+            for function, start in zip(self.functions, self._starts, strict=False)
+            for address, mnemonic in function.code.mnemonics().items()
+        }
+
     def operations(self) -> Sequence[Operation]:
         operations = [op for function in self.functions for op in function.code.operations()]
         for call in self.select(OpcodeSet(["CALL"])):

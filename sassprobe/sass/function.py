@@ -42,6 +42,9 @@ class Code(Protocol):
         the linker or the instruction's position decides may be unresolved.
         """
 
+    def mnemonics(self) -> Mapping[int, Mnemonic]:
+        """That of each instruction, by its address and in order. It parses no operand."""
+
     def operations(self) -> Sequence[Operation]:
         """What each instruction does, in order. Jumps' targets may be unresolved."""
 
@@ -74,6 +77,9 @@ class ListedCode:
 
     def select(self, opcodes: OpcodeSet, *, operands: bool = False) -> Sequence[Instruction]:
         return [i for i in self._instructions if i.mnemonic.opcode in opcodes]
+
+    def mnemonics(self) -> Mapping[int, Mnemonic]:
+        return {i.address: i.mnemonic for i in self._instructions}
 
     def operations(self) -> Sequence[Operation]:
         return self._operations

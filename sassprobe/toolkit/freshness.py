@@ -35,7 +35,7 @@ def content_hash(path: str) -> str:
         key = (path, stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns)
         if key in _hashes:
             return _hashes[key]
-        with open(path, "rb") as file:
+        with open(path, "rb", buffering=0) as file:
             value = hashlib.sha256(file.read()).hexdigest()[:32]
     except (OSError, ValueError):
         return ""

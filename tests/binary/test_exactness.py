@@ -7,6 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from sassprobe.analysis.body import Body
 from sassprobe.binary import scan as scanning
 from sassprobe.binary.containers import Image
 from sassprobe.binary.cubin import Cubin
@@ -139,3 +140,14 @@ def test_resource_rules_need_no_disassembler(check, fatbin):
     done = check(fatbin, "limit registers <= 255", "limit shared <= 0", "limit spills <= 0")
     assert [r["kernel"] for r in done.results(status="fail")] == ["staged"] * 2
     assert done.json["tools"] == {}
+
+
+@pytest.mark.parametrize("flags", [(), ("-G",)])
+@pytest.mark.parametrize("decoded", ["*", "F2I"])
+def test_mnemonics_are_those_of_the_listing(toolkit, cubin, either_way, decoded, flags):
+    image = Image.of_cubin(cubin("kernels.cu", "sm_90", *flags).read_bytes())
+    ((scanned,),) = scan([image], toolkit, Demand(OpcodeSet([decoded])))
+    assert len(scanned.functions) > 1
+    for function in scanned.functions:
+        code = Body(function).with_callees.code
+        assert dict(code.mnemonics()) == {i.address: i.mnemonic for i in code.listing()}
