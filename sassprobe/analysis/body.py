@@ -16,7 +16,6 @@ from sassprobe.errors import InputError
 from sassprobe.isa.control import Control
 from sassprobe.isa.occupancy import USUAL_BLOCK, WARP
 from sassprobe.isa.opcodes import FLOW, OpcodeSet
-from sassprobe.sass.calls import JoinedCode, reached_from
 from sassprobe.sass.function import Code, Function
 from sassprobe.sass.instruction import INSTRUCTION_BYTES, Instruction
 from sassprobe.sass.launch import MOST_THREADS, Block, Launch
@@ -43,6 +42,8 @@ class Body:
     @cached_property
     def _calls(self) -> tuple[Body | None, list[str]]:
         """It never holds this body itself, which would then outlive its last use."""
+        from sassprobe.sass.calls import JoinedCode, reached_from
+
         functions, unseen = reached_from(self.function)
         return Body(self.function, JoinedCode(functions)) if functions[1:] else None, unseen
 

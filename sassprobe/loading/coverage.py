@@ -10,7 +10,6 @@ from sassprobe.isa.arch import Arch, ArchRange, can_become
 from sassprobe.isa.opcodes import is_helper
 from sassprobe.loading.reading import Reading, Request
 from sassprobe.loading.targets import NO_DIRECTIVES, Found, Kind, TargetFile
-from sassprobe.loading.variants import stale_kernels
 from sassprobe.results import ERROR, SKIPPED, Result, Topic
 from sassprobe.sass.names import KernelFilter, base_name, qualified_name, signature
 from sassprobe.toolkit.discover import Toolkit
@@ -43,7 +42,10 @@ def _ptx_hint(reading: Reading, span: ArchRange) -> str:
 def stale_variants(label: str, requests: Iterable[Request]) -> list[Result]:
     """An error only where one could stand in for another. Rules alone are held on them all."""
     files = {request.file for request in requests}
-    entries = ((file.path, file.variant) for file in files if file.variant)
+    if not (entries := [(file.path, file.variant) for file in files if file.variant]):
+        return []
+    from sassprobe.loading.variants import stale_kernels
+
     messages = sorted(stale_kernels(entries))
     return [Result(label, Topic.UNCHECKED, ERROR, message=message) for message in messages]
 

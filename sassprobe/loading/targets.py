@@ -17,7 +17,6 @@ from sassprobe.binary.containers import is_binary, must_be_binary
 from sassprobe.binary.region import Region
 from sassprobe.errors import InputError, did_you_mean
 from sassprobe.loading.places import Place
-from sassprobe.loading.variants import Variant, variant_beside
 from sassprobe.probe.sources import (
     CUDA_SUFFIXES,
     HOST_SUFFIXES,
@@ -27,6 +26,7 @@ from sassprobe.probe.sources import (
 from sassprobe.toolkit.flags import include_folders
 
 if TYPE_CHECKING:
+    from sassprobe.loading.variants import Variant
     from sassprobe.toolkit.commands import CompileCommands
 
 _LISTING_SUFFIXES = (".sass", ".txt", ".lst", ".asm", ".s", ".dump")
@@ -70,7 +70,11 @@ class TargetFile:
 
     @cached_property
     def variant(self) -> Variant | None:
-        return self.given_variant or (None if self.data else variant_beside(self.path))
+        if self.given_variant or self.data or self.path.suffix != ".cubin":
+            return self.given_variant
+        from sassprobe.loading.variants import variant_beside
+
+        return variant_beside(self.path)
 
     @classmethod
     def of_bytes(cls, data: bytes) -> TargetFile:

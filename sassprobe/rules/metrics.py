@@ -9,7 +9,6 @@ from sassprobe.analysis.body import Body
 from sassprobe.analysis.dataflow import Site
 from sassprobe.errors import InputError
 from sassprobe.isa.opcodes import LOCAL, SYSTEM_CALLS, group
-from sassprobe.sass.calls import reached_from
 from sassprobe.sass.function import Function
 from sassprobe.sass.instruction import INSTRUCTION_BYTES, Instruction
 from sassprobe.sass.operands import STACK_POINTER, Kind
@@ -45,6 +44,8 @@ def resource(function: Function, name: str) -> int | None:
 
 def why_only_a_floor(function: Function, name: str) -> str:
     """Nothing if the recorded figure is final."""
+    from sassprobe.sass.calls import reached_from
+
     if name == "registers" and function.is_kernel and function.unit.is_relocatable:
         if function.calls_pointers or set(function.callees) - set(SYSTEM_CALLS):
             return "linking gives it the registers that its callees need; check the linked binary"
