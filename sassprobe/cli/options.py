@@ -15,7 +15,6 @@ from sassprobe.sass.launch import Block, Launch
 if TYPE_CHECKING:
     from sassprobe.gate.config import Config
     from sassprobe.loading.selection import Selection
-    from sassprobe.toolkit.commands import CompileCommands
     from sassprobe.toolkit.discover import Toolkit
 
 _Command = TypeVar("_Command", bound=Callable[..., Any])
@@ -110,17 +109,17 @@ def selection(targets: tuple[str, ...], options: dict[str, Any]) -> Selection:
     flags = click.get_current_context().meta["nvcc_flags"]
     parsed = Selection.parse(targets, options["arch"], options["kernel"], flags, options["exact"])
     block, warps = options.get("block"), options.get("warps")
+    build = None
+    if options["build"]:
+        from sassprobe.toolkit.commands import CompileCommands
+
+        build = CompileCommands(options["build"])
     return replace(
         parsed,
         launch=Launch(None if block is None else Block.parse(block), warps),
-        build=options["build"] and _compile_commands(options["build"]),
+        build=build,
         assembles_ptx=options["assemble_ptx"],
     )
-
-
-def _compile_commands(folder: Path) -> CompileCommands:
-
-    return CompileCommands(folder)
 
 
 def config(options: dict[str, Any]) -> Config:
