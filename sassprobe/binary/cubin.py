@@ -250,7 +250,8 @@ class Cubin:
 
     def callees_of(self, callers: Sequence[FunctionEntry]) -> list[FunctionEntry]:
         """The other functions of this cubin that they can reach."""
-        if not any(entry.links.callees or entry.links.calls_pointers for entry in callers):
+        makes_calls = any(entry.links.callees or entry.links.calls_pointers for entry in callers)
+        if not makes_calls or len(callers) == len(self._code_sections):
             return []
         others = {entry.symbol: entry for entry in self.functions()}
         pointees, reached = self.unit().pointees, list(callers)

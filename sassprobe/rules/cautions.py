@@ -76,6 +76,8 @@ def _misordered(alternative: Alternative, pattern: Pattern, body: Body) -> str:
 
 
 def _misplaced(alternative: Alternative, pattern: Pattern, body: Body) -> str:
+    if not alternative.operands:
+        return ""
     # A register turns up in any place, so only the other kinds of operand tell.
     telling = [each for each in alternative.operands if not each.is_anything]
     if not telling or all(each.text.upper().lstrip("-~!U")[:1] in "RP" for each in telling):

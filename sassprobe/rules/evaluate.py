@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 from sassprobe.analysis.body import Body
@@ -93,7 +94,8 @@ def evaluate(rule: Rule, body: Body, named_elsewhere: OpcodeSet = _NOTHING) -> V
     if rule.is_ban:
         cautions.require_full_view(rule, body)
     if count.found == 0:
-        return verdict._replace(caution=cautions.near_miss(rule.pattern, seen, named_elsewhere))
+        caution = cautions.near_miss(rule.pattern, seen, named_elsewhere)
+        return verdict._replace(caution=caution) if caution else verdict
     asks_for_moves = rule.pattern.has_operands or "MOV" in rule.pattern.canonical.upper()
     if count.moves and not (asks_for_moves or rule.per or rule.bound.holds(found - count.moves)):
         caution = "holds only by counting instructions that just move a value; a class skips those"
@@ -110,6 +112,7 @@ def _require_final_figure(rule: Rule, body: Body, floor: float) -> None:
         raise InputError(f"{floor} is only the least that it can be: {why}")
 
 
+@lru_cache(maxsize=4096)
 def _doubts(rule: Rule) -> list[Doubt]:
     """A misspelt modifier matches nothing, and with a `!` it matches everything."""
     ends = [scope.anchors[1] for scope in rule.scopes if scope.where is Where.UNTIL]

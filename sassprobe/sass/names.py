@@ -241,18 +241,20 @@ class KernelIndex(Generic[_Item]):
 
     def __init__(self, entries: Iterable[tuple[KernelFilter, _Item]]) -> None:
         self._by_glob: dict[str, list[tuple[int, _Item]]] = {}
-        self._for_all: list[tuple[int, _Item]] = []
+        self._for_all: dict[int, _Item] = {}
         for position, (kernels, item) in enumerate(entries):
             for glob in kernels.globs:
                 self._by_glob.setdefault(glob, []).append((position, item))
             if not kernels:
-                self._for_all.append((position, item))
+                self._for_all[position] = item
         self.globs = KernelFilter(self._by_glob)
 
     def lookup(self, symbol: str | None) -> list[_Item]:
         """In the order that they were given. Without a symbol, those that are for all."""
+        if not (globs := self.globs.matching_globs(symbol) if symbol else ()):
+            return list(self._for_all.values())
         found = dict(self._for_all)
-        for glob in self.globs.matching_globs(symbol) if symbol else ():
+        for glob in globs:
             found.update(self._by_glob[glob])
         return [found[position] for position in sorted(found)]
 
