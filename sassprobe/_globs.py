@@ -1,4 +1,4 @@
-"""Globs on names and operands. Paths have a matcher of their own, in `loading/places.py`."""
+"""Globs on names and operands. Paths have a matcher of their own, in `targets/paths.py`."""
 
 from __future__ import annotations
 

@@ -12,17 +12,14 @@ from typing import Any, NamedTuple
 from sassprobe.analysis.body import Body
 from sassprobe.analysis.summaries import summarise_loops
 from sassprobe.binary.scan import Demand
+from sassprobe.build.compile_commands import CompileCommands
+from sassprobe.commands.show import listing_of
 from sassprobe.errors import CheckFailed, InputError, SassprobeError, SassprobeWarning
 from sassprobe.gate.check import check
 from sassprobe.gate.config import Config, find_config
 from sassprobe.gate.plan import every_directive, no_directive, plan_check
-from sassprobe.loading import texts
-from sassprobe.loading.listings import listing_of
 from sassprobe.loading.quoting import with_evidence
-from sassprobe.loading.selection import Selection
 from sassprobe.loading.survey import survey
-from sassprobe.loading.targets import Files, TargetFile
-from sassprobe.loading.variants import constants_of, variant_of
 from sassprobe.report.formats import text
 from sassprobe.results import ERROR, Report, Result
 from sassprobe.rules.evaluate import count_in_scopes
@@ -31,7 +28,10 @@ from sassprobe.rules.metrics import resource, why_only_a_floor
 from sassprobe.sass import function as model
 from sassprobe.sass.launch import Block, Launch
 from sassprobe.sass.names import KernelFilter, split_variant
-from sassprobe.toolkit.commands import CompileCommands
+from sassprobe.targets import inline_code
+from sassprobe.targets.files import Files, TargetFile
+from sassprobe.targets.selection import Selection
+from sassprobe.targets.triton_cache import constants_of, variant_of
 from sassprobe.toolkit.discover import Toolkit
 
 _Path = str | os.PathLike[str]
@@ -274,8 +274,8 @@ def _target(given: Any) -> Path | TargetFile | Files:
         return given
     if isinstance(given, bytes | bytearray | memoryview):
         return TargetFile.of_bytes(bytes(given))
-    if isinstance(given, str) and texts.is_code(given):
-        return texts.target_of(given)
+    if isinstance(given, str) and inline_code.is_code(given):
+        return inline_code.target_of(given)
     if isinstance(given, str | os.PathLike):
         return Path(given)
     if "cubin" in getattr(given, "asm", ()) and hasattr(given, "metadata"):  # it is Triton's

@@ -12,9 +12,9 @@ import pytest
 
 from sassprobe import api
 from sassprobe.errors import InputError
-from sassprobe.loading.targets import Files, Found, Kind, TargetFile
-from sassprobe.loading.texts import is_code
-from sassprobe.loading.variants import constants_of, variant_beside
+from sassprobe.targets.files import Files, Found, Kind, TargetFile
+from sassprobe.targets.inline_code import is_code
+from sassprobe.targets.triton_cache import constants_of, variant_beside
 
 
 class Sass:

@@ -17,21 +17,21 @@ import pytest
 
 from sassprobe import api
 from sassprobe._files import display_path
+from sassprobe.build.compile_commands import CompileCommands
 from sassprobe.errors import SassprobeError, SassprobeWarning
 from sassprobe.gate.check import conclude, run, warnings_about
 from sassprobe.gate.config import Config, find_config, read_config
 from sassprobe.gate.narrowing import Narrowed
 from sassprobe.gate.plan import Plan, all_but_gpu_steps, choose_gates, no_directive, plan_gates
 from sassprobe.isa.arch import Arch, ArchRange, ArchSet
-from sassprobe.loading.selection import Selection
-from sassprobe.loading.targets import Files, Kind, cuda_sources_in, for_headers
-from sassprobe.loading.ways import ways_of
+from sassprobe.loading.compile_configs import ways_of
 from sassprobe.measure.mode import GpuMode
 from sassprobe.probe.directives import Directive, read_source
 from sassprobe.probe.sources import header_has_directives, is_header, mentions_directives
 from sassprobe.report.common import skips, statement
 from sassprobe.results import PASS, SKIPPED, Asker, Report, Result, Topic, Worse
-from sassprobe.toolkit.commands import CompileCommands
+from sassprobe.targets.files import Files, Kind, cuda_sources_in, for_headers
+from sassprobe.targets.selection import Selection
 from sassprobe.toolkit.compile import own_headers
 from sassprobe.toolkit.discover import Toolkit
 from sassprobe.toolkit.nvcc import Job

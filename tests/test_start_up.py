@@ -18,7 +18,7 @@ GPU_STEPS = {"measure.gpu_steps", "gpu.jobs"}
 LISTINGS = {"sass.listing", "loading.quoting"}
 SOURCES = {"loading.sources"}
 BINARIES = {"loading.binaries"}
-BUILDS = {"toolkit.commands"}
+BUILDS = {"build.compile_commands"}
 OPTIONAL = LINT | BASELINES | GPU_STEPS | LISTINGS | SOURCES | BINARIES | BUILDS
 
 

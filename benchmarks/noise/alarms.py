@@ -19,10 +19,10 @@ from sassprobe.compare.kinds import Tolerance
 from sassprobe.compare.profiling import demand_for, profiles_of
 from sassprobe.compare.regressions import costs_occupancy, regressions
 from sassprobe.isa.arch import Arch
-from sassprobe.loading.reading import no_progress
-from sassprobe.loading.selection import Selection
+from sassprobe.loading.requests import no_progress
 from sassprobe.loading.survey import survey_batches
 from sassprobe.sass.launch import Block, Launch
+from sassprobe.targets.selection import Selection
 from sassprobe.toolkit.discover import Toolkit
 
 LOOPS = Path(__file__).parents[1] / "cycles"

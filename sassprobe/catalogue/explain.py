@@ -14,11 +14,11 @@ from sassprobe.catalogue.snippet import BODY_LINE, Snippet, work_out
 from sassprobe.errors import InputError
 from sassprobe.isa.arch import Arch, ArchSet
 from sassprobe.isa.opcodes import EVERYTHING, group
-from sassprobe.loading.selection import Selection
 from sassprobe.loading.survey import as_it_is, survey
 from sassprobe.probe.harness import CONVENTION, INTERCHANGEABLE, STACK_POINTER, converged
 from sassprobe.sass.function import Code
 from sassprobe.sass.instruction import Instruction
+from sassprobe.targets.selection import Selection
 from sassprobe.toolkit.discover import Toolkit
 from sassprobe.toolkit.nvcc import Compiled
 from sassprobe.toolkit.process import in_parallel, scratch

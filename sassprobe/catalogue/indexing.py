@@ -23,13 +23,13 @@ from sassprobe.gate.config import Config
 from sassprobe.gate.plan import plan_check
 from sassprobe.isa.arch import Arch, ArchSet
 from sassprobe.isa.opcodes import EVERYTHING
-from sassprobe.loading.reading import Loaded
-from sassprobe.loading.selection import Selection
+from sassprobe.loading.requests import Loaded
 from sassprobe.loading.survey import as_it_is, survey
 from sassprobe.measure.mode import GpuMode
 from sassprobe.probe.directives import Probe, Source
 from sassprobe.probe.harness import Subject
 from sassprobe.results import Report
+from sassprobe.targets.selection import Selection
 from sassprobe.toolkit.discover import Toolkit
 from sassprobe.toolkit.process import scratch
 

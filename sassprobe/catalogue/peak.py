@@ -7,12 +7,12 @@ from sassprobe.gate.check import check
 from sassprobe.gate.config import Config
 from sassprobe.gate.plan import plan_check
 from sassprobe.gpu.client import Gpu
-from sassprobe.loading.places import Place
-from sassprobe.loading.reading import Progress
-from sassprobe.loading.selection import Selection
+from sassprobe.loading.requests import Progress
 from sassprobe.measure.bench import native_archs, require_device
 from sassprobe.measure.mode import GpuMode
 from sassprobe.measure.peak import Peaks, peaks_of
+from sassprobe.targets.paths import Place
+from sassprobe.targets.selection import Selection
 from sassprobe.toolkit.discover import Toolkit
 
 

@@ -21,7 +21,7 @@ def cycles(targets: tuple[str, ...], form: str, output: Path | None, **given: An
 
     It exits with 2 if a loop cannot be predicted, or if there is none.
     """
-    from sassprobe.loading.forecasts import forecasts
+    from sassprobe.commands.cycles import forecasts
     from sassprobe.report.formats import json
     from sassprobe.report.views.cycles import function_object, render
 

@@ -108,8 +108,8 @@ def init(targets: tuple[str, ...], output: Path, force: bool, **given: Any) -> i
     from sassprobe.gate.draft import draft_config
     from sassprobe.gate.plan import plan_recording
     from sassprobe.gate.recording import record_baseline
-    from sassprobe.loading.selection import Selection
     from sassprobe.results import Topic
+    from sassprobe.targets.selection import Selection
 
     if output.exists() and not force:
         raise InputError(

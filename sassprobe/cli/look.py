@@ -24,7 +24,7 @@ _MOST_LISTINGS = 16
 @options.output("text", "json")
 def show(targets: tuple[str, ...], form: str, output: Path | None, **given: Any) -> int:
     """List kernels with their resources; with --kernel, the listing beside its source."""
-    from sassprobe.loading.listings import overviews
+    from sassprobe.commands.show import overviews
     from sassprobe.report.formats import json
     from sassprobe.report.views.show import (
         function_object,

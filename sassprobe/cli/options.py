@@ -14,7 +14,7 @@ from sassprobe.sass.launch import Block, Launch
 
 if TYPE_CHECKING:
     from sassprobe.gate.config import Config
-    from sassprobe.loading.selection import Selection
+    from sassprobe.targets.selection import Selection
     from sassprobe.toolkit.discover import Toolkit
 
 _Command = TypeVar("_Command", bound=Callable[..., Any])
@@ -104,14 +104,14 @@ def output(*formats: str) -> Callable[[_Command], _Command]:
 
 def selection(targets: tuple[str, ...], options: dict[str, Any]) -> Selection:
     """What the user typed, without the project's defaults."""
-    from sassprobe.loading.selection import Selection
+    from sassprobe.targets.selection import Selection
 
     flags = click.get_current_context().meta["nvcc_flags"]
     parsed = Selection.parse(targets, options["arch"], options["kernel"], flags, options["exact"])
     block, warps = options.get("block"), options.get("warps")
     build = None
     if options["build"]:
-        from sassprobe.toolkit.commands import CompileCommands
+        from sassprobe.build.compile_commands import CompileCommands
 
         build = CompileCommands(options["build"])
     return replace(

@@ -21,7 +21,7 @@ from sassprobe.results import ERROR, Report, Result
 
 
 def _repository(shown: Iterable[Result]) -> Repository:
-    from sassprobe.loading.faults import lines_at_fault
+    from sassprobe.commands.locations import lines_at_fault
 
     root = repository_root()
     return Repository(root, *lines_at_fault(shown, root))
@@ -44,7 +44,7 @@ def _lines(report: Report, form: str, verbose: bool) -> Iterable[str]:
         alerts = sarif.alerts_of(report)
         return sarif.render(report, alerts, _repository(alerts[: sarif.MOST_RESULTS]))
     if form == "html":
-        from sassprobe.loading.listings import listings_of
+        from sassprobe.commands.show import listings_of
         from sassprobe.report.formats import html
 
         return html.render(report, listings_of(html.listed_functions(report)))

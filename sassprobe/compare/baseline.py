@@ -17,12 +17,12 @@ from sassprobe.compare.pairing import is_retuned, pair_files, pair_up, successor
 from sassprobe.compare.profile import Level, Profile
 from sassprobe.compare.regressions import weigh
 from sassprobe.isa.arch import Arch
-from sassprobe.loading.reading import Reading, Request
-from sassprobe.loading.selection import Selection
-from sassprobe.loading.targets import Kind
-from sassprobe.loading.variants import without_hash
+from sassprobe.loading.requests import Reading, Request
 from sassprobe.results import ERROR, FAIL, PASS, SKIPPED, WAIVED, Absent, Result, Topic, Worse
 from sassprobe.sass.names import qualified_name, signature, split_variant
+from sassprobe.targets.files import Kind
+from sassprobe.targets.selection import Selection
+from sassprobe.targets.triton_cache import without_hash
 
 _Functions = dict[str, dict[Arch, list[Profile]]]
 _LOST = Worse("lost")

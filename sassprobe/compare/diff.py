@@ -23,14 +23,14 @@ from sassprobe.errors import SassprobeError
 from sassprobe.isa.arch import Arch
 from sassprobe.isa.opcodes import EVERYTHING
 from sassprobe.loading.coverage import stale_variants
+from sassprobe.loading.parallel import shared_out
 from sassprobe.loading.quoting import source_text
-from sassprobe.loading.reading import Loaded, Progress, no_progress
-from sassprobe.loading.selection import Selection
-from sassprobe.loading.sharing import shared_out
+from sassprobe.loading.requests import Loaded, Progress, no_progress
 from sassprobe.loading.survey import as_it_is, survey, survey_batches
 from sassprobe.results import Quoted, Report, Result
 from sassprobe.sass.function import Function
 from sassprobe.sass.names import qualified_name, signature
+from sassprobe.targets.selection import Selection
 from sassprobe.toolkit.discover import Toolkit
 
 _Key = tuple[str, Arch]

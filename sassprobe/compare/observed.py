@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from sassprobe.loading.reading import Request
+from sassprobe.loading.requests import Request
 from sassprobe.results import FAIL, Result
 from sassprobe.sass.function import Function
 

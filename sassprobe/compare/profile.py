@@ -14,7 +14,7 @@ from sassprobe.compare import pipelining
 from sassprobe.isa.arch import Arch
 from sassprobe.isa.occupancy import resident_warps
 from sassprobe.isa.opcodes import CALLS, NAME_NO_RESULT, OpcodeSet, union
-from sassprobe.loading.reading import Loaded
+from sassprobe.loading.requests import Loaded
 from sassprobe.rules.metrics import moves_stack, resource
 from sassprobe.rules.pattern import Pattern
 from sassprobe.sass.effects import access_bytes

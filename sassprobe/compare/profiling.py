@@ -12,8 +12,8 @@ from sassprobe.compare.deep import deepened, timing_digest
 from sassprobe.compare.profile import Profile, profile_demand, profile_of
 from sassprobe.errors import SassprobeError
 from sassprobe.isa.opcodes import EVERYTHING
-from sassprobe.loading.reading import Loaded, Progress
-from sassprobe.loading.sharing import STRETCH, shared_out
+from sassprobe.loading.parallel import STRETCH, shared_out
+from sassprobe.loading.requests import Loaded, Progress
 
 _PLAIN_STRETCH = 600_000  # most cubins are smaller, so that one worker alone unpacks each
 

@@ -17,7 +17,7 @@ from sassprobe.gate.waivers import apply_waivers
 from sassprobe.isa.arch import Arch
 from sassprobe.loading.coverage import cautions
 from sassprobe.loading.loader import load
-from sassprobe.loading.reading import Loaded, Progress, Request, no_progress
+from sassprobe.loading.requests import Loaded, Progress, Request, no_progress
 from sassprobe.measure.mode import GpuMode
 from sassprobe.results import ERROR, FAIL, PASS, SKIPPED, Asker, Origin, Report, Result, Topic
 from sassprobe.rules.claims import Rule

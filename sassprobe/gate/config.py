@@ -16,19 +16,19 @@ from sassprobe.compare.kinds import SHARES, Tolerance
 from sassprobe.errors import InputError, did_you_mean
 from sassprobe.gate.waivers import Waiver, waived_claim
 from sassprobe.isa.arch import ArchSet, VersionSet
-from sassprobe.loading.places import Place
-from sassprobe.loading.selection import Selection
-from sassprobe.loading.targets import Target
 from sassprobe.results import Asker, Origin
 from sassprobe.rules.claims import Conditions, Rule
 from sassprobe.rules.grammar import parse_rules
 from sassprobe.sass.instruction import SourceLine
 from sassprobe.sass.launch import Block, Launch, parse_warps
 from sassprobe.sass.names import KernelFilter
+from sassprobe.targets.files import Target
+from sassprobe.targets.paths import Place
+from sassprobe.targets.selection import Selection
 from sassprobe.toolkit.flags import resolve_flags
 
 if TYPE_CHECKING:
-    from sassprobe.toolkit.commands import CompileCommands
+    from sassprobe.build.compile_commands import CompileCommands
 
 CONFIG_NAME = "sassprobe.toml"
 _PYPROJECT = "pyproject.toml"
@@ -202,7 +202,7 @@ def read_config(path: Path) -> Config:
 
 
 def _compile_commands(folder: Path) -> CompileCommands:
-    from sassprobe.toolkit.commands import CompileCommands
+    from sassprobe.build.compile_commands import CompileCommands
 
     return CompileCommands(folder)
 

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from sassprobe._files import display_path
 from sassprobe.gate.plan import Plan
 from sassprobe.isa.arch import Arch
-from sassprobe.loading.reading import Reading
+from sassprobe.loading.requests import Reading
 from sassprobe.probe.directives import Directive, Probe
 from sassprobe.probe.sources import is_header
 from sassprobe.results import ERROR, SKIPPED, Absent, Asker, Claim, Origin, Result, Topic

@@ -13,15 +13,15 @@ from sassprobe.gate.config import Config
 from sassprobe.gate.judging import rule_demand
 from sassprobe.isa.arch import Arch
 from sassprobe.isa.occupancy import resident_warps
-from sassprobe.loading.reading import Loaded, Progress, no_progress
-from sassprobe.loading.selection import Selection
+from sassprobe.loading.requests import Loaded, Progress, no_progress
 from sassprobe.loading.survey import survey
-from sassprobe.loading.targets import Kind
 from sassprobe.results import ERROR, FAIL, PASS, Report, Topic
 from sassprobe.rules.grammar import parse_rules
 from sassprobe.rules.metrics import why_only_a_floor
 from sassprobe.sass.function import Function
 from sassprobe.sass.names import KernelFilter, base_name, family_name, split_variant
+from sassprobe.targets.files import Kind
+from sassprobe.targets.selection import Selection
 from sassprobe.toolkit.discover import Toolkit
 from sassprobe.verdicts import judge
 

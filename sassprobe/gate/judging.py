@@ -11,8 +11,8 @@ from sassprobe.binary.code import prefetch
 from sassprobe.binary.scan import Demand
 from sassprobe.errors import SassprobeError
 from sassprobe.isa.opcodes import union
-from sassprobe.loading.reading import Progress, no_progress
-from sassprobe.loading.sharing import shared_out
+from sassprobe.loading.parallel import shared_out
+from sassprobe.loading.requests import Progress, no_progress
 from sassprobe.results import FAIL, Origin, Result
 from sassprobe.rules.claims import Rule
 from sassprobe.rules.evaluate import body_for, opcodes_read

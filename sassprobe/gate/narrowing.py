@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 from sassprobe.errors import SassprobeError
 from sassprobe.gate.config import Config, Gate
-from sassprobe.loading.places import Place, PlaceIndex
-from sassprobe.loading.selection import Selection
-from sassprobe.loading.targets import Files, Found, Kind, Target, TargetFile, expand, for_headers
 from sassprobe.probe.sources import mentions_directives
+from sassprobe.targets.files import Files, Found, Kind, Target, TargetFile, expand, for_headers
+from sassprobe.targets.paths import Place, PlaceIndex
+from sassprobe.targets.selection import Selection
 
 
 class Narrowed(NamedTuple):

@@ -13,15 +13,15 @@ from sassprobe.errors import InputError, SassprobeError
 from sassprobe.gate.config import CONFIG_NAME, Config, Gate
 from sassprobe.gate.narrowing import Narrowed, beside_gates, gates_for, is_wanted, with_defaults
 from sassprobe.isa.arch import ArchSet
-from sassprobe.loading.places import Place, PlaceIndex
-from sassprobe.loading.reading import Request
-from sassprobe.loading.selection import Selection
-from sassprobe.loading.targets import Files, Target, TargetFile, expand, files_of_build
+from sassprobe.loading.requests import Request
 from sassprobe.probe.directives import Directive
 from sassprobe.results import Asker, Result
 from sassprobe.rules.grammar import parse_rules
 from sassprobe.rules.steps import GpuStep
 from sassprobe.sass.names import KernelFilter
+from sassprobe.targets.files import Files, Target, TargetFile, expand, files_of_build
+from sassprobe.targets.paths import Place, PlaceIndex
+from sassprobe.targets.selection import Selection
 
 if TYPE_CHECKING:
     from sassprobe.compare.baseline_file import Baseline

@@ -15,7 +15,7 @@ from sassprobe.gate.directives import Answered, unfollowed_directives
 from sassprobe.gate.plan import Duty, Plan
 from sassprobe.isa.arch import Arch, ArchRange
 from sassprobe.loading import coverage
-from sassprobe.loading.reading import Reading, Request
+from sassprobe.loading.requests import Reading, Request
 from sassprobe.results import Claim, Result, Topic
 from sassprobe.rules.claims import Rule
 from sassprobe.sass.names import KernelIndex

@@ -12,10 +12,10 @@ from sassprobe.errors import InputError
 from sassprobe.gate.check import conclude, run
 from sassprobe.gate.plan import Plan
 from sassprobe.isa.arch import Arch
-from sassprobe.loading.places import Place, PlaceIndex
-from sassprobe.loading.reading import Progress
+from sassprobe.loading.requests import Progress
 from sassprobe.measure.mode import GpuMode
 from sassprobe.results import FAIL, Report
+from sassprobe.targets.paths import Place, PlaceIndex
 from sassprobe.toolkit.discover import Toolkit
 
 

@@ -8,12 +8,12 @@ from dataclasses import dataclass, replace
 from sassprobe._files import display_path
 from sassprobe.compare.kinds import KINDS
 from sassprobe.errors import InputError, did_you_mean
-from sassprobe.loading.places import Place, PlaceIndex
 from sassprobe.results import PASS, WAIVED, Asker, Result, Topic, Worse
 from sassprobe.rules.claims import Conditions
 from sassprobe.rules.grammar import parse_rule
 from sassprobe.sass.instruction import SourceLine
 from sassprobe.sass.names import KernelFilter, KernelIndex
+from sassprobe.targets.paths import Place, PlaceIndex
 
 
 @dataclass(frozen=True, eq=False)

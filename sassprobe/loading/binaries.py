@@ -11,13 +11,13 @@ from sassprobe._files import decode
 from sassprobe.binary.containers import UNKNOWN, Image, images_in
 from sassprobe.binary.cubin import is_cubin
 from sassprobe.binary.scan import Demand, Scanned, scan
+from sassprobe.build.shipped_ptx import assembled
 from sassprobe.errors import InputError, SassprobeError, ToolError
 from sassprobe.isa.arch import Arch
-from sassprobe.loading.assembling import assembled
-from sassprobe.loading.reading import NO_RULES, Examiner, Loaded, Progress, Reading, Request
-from sassprobe.loading.selection import Selection
-from sassprobe.loading.targets import Found
+from sassprobe.loading.requests import NO_RULES, Examiner, Loaded, Progress, Reading, Request
 from sassprobe.results import ERROR, SKIPPED, Result
+from sassprobe.targets.files import Found
+from sassprobe.targets.selection import Selection
 from sassprobe.toolkit.discover import Toolkit
 
 _PTX_COMMENT = re.compile(r'"[^"\n]*"|//[^\n]*|/\*.*?\*/', re.S)

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from sassprobe._files import read_text
 from sassprobe.errors import InputError
-from sassprobe.loading.reading import Examiner, Loaded
+from sassprobe.loading.requests import Examiner, Loaded
 
 OWN_FILES = "SASSPROBE_TIMING"  # names their folder
 

@@ -8,10 +8,10 @@ from sassprobe.binary.scan import Demand, scan
 from sassprobe.errors import did_you_mean
 from sassprobe.isa.arch import Arch, ArchRange, can_become
 from sassprobe.isa.opcodes import is_helper
-from sassprobe.loading.reading import Reading, Request
-from sassprobe.loading.targets import NO_DIRECTIVES, Found, Kind, TargetFile
+from sassprobe.loading.requests import Reading, Request
 from sassprobe.results import ERROR, SKIPPED, Result, Topic
 from sassprobe.sass.names import KernelFilter, base_name, qualified_name, signature
+from sassprobe.targets.files import NO_DIRECTIVES, Found, Kind, TargetFile
 from sassprobe.toolkit.discover import Toolkit
 
 
@@ -44,7 +44,7 @@ def stale_variants(label: str, requests: Iterable[Request]) -> list[Result]:
     files = {request.file for request in requests}
     if not (entries := [(file.path, file.variant) for file in files if file.variant]):
         return []
-    from sassprobe.loading.variants import stale_kernels
+    from sassprobe.targets.triton_cache import stale_kernels
 
     messages = sorted(stale_kernels(entries))
     return [Result(label, Topic.UNCHECKED, ERROR, message=message) for message in messages]

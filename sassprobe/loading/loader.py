@@ -9,10 +9,10 @@ from sassprobe.binary.scan import Demand
 from sassprobe.errors import SassprobeError
 from sassprobe.isa.arch import Arch
 from sassprobe.loading.calibrations import calibrated
-from sassprobe.loading.reading import NO_RULES, Examiner, Loaded, Progress, Reading, Request
-from sassprobe.loading.selection import Selection
-from sassprobe.loading.targets import Kind
+from sassprobe.loading.requests import NO_RULES, Examiner, Loaded, Progress, Reading, Request
 from sassprobe.results import ERROR
+from sassprobe.targets.files import Kind
+from sassprobe.targets.selection import Selection
 from sassprobe.toolkit.discover import Toolkit
 
 

@@ -13,12 +13,12 @@ from sassprobe._files import read_text
 from sassprobe.analysis.body import Body
 from sassprobe.binary.code import prefetch
 from sassprobe.errors import SassprobeError
-from sassprobe.loading.texts import LINES
 from sassprobe.results import FAIL, Evidence, Quoted, Report, Result
 from sassprobe.rules.evaluate import body_for
 from sassprobe.rules.evidence import evidence_for
 from sassprobe.sass.calls import JoinedCode
 from sassprobe.sass.instruction import Instruction, SourceLine
+from sassprobe.targets.inline_code import LINES
 
 # A binary's line table must not make us print just any file.
 _SOURCE_FILE = re.compile(r"\.(cuh?|[ch](pp|xx|c|h)?|[it]pp|inl|inc|ptx|py)$", re.I)

@@ -12,13 +12,13 @@ from sassprobe.binary.scan import Demand, scan
 from sassprobe.errors import SassprobeError
 from sassprobe.isa.arch import Arch
 from sassprobe.isa.opcodes import EVERYTHING
-from sassprobe.loading.reading import Examiner, Loaded, Progress, Reading, Request
-from sassprobe.loading.selection import Selection
+from sassprobe.loading.requests import Examiner, Loaded, Progress, Reading, Request
 from sassprobe.loading.tasks import Task, Tasks
 from sassprobe.probe.build import Build, build
 from sassprobe.probe.directives import Probe
 from sassprobe.results import SKIPPED
 from sassprobe.sass.names import KernelFilter
+from sassprobe.targets.selection import Selection
 from sassprobe.toolkit.discover import Toolkit
 from sassprobe.toolkit.process import in_parallel
 

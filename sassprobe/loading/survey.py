@@ -9,10 +9,10 @@ from sassprobe.binary.scan import Demand
 from sassprobe.errors import SassprobeError
 from sassprobe.loading import coverage
 from sassprobe.loading.loader import load
-from sassprobe.loading.reading import Loaded, Progress, Request, no_progress
-from sassprobe.loading.selection import Selection
-from sassprobe.loading.targets import Found, expand
+from sassprobe.loading.requests import Loaded, Progress, Request, no_progress
 from sassprobe.results import Report, Result
+from sassprobe.targets.files import Found, expand
+from sassprobe.targets.selection import Selection
 from sassprobe.toolkit.discover import Toolkit
 
 _Seen = TypeVar("_Seen")

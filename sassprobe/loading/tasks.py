@@ -9,20 +9,20 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, NamedTuple
 
 from sassprobe._files import display_path
+from sassprobe.build.headers import Headers
 from sassprobe.errors import LocatedError, SassprobeError
-from sassprobe.loading.headers import Headers
-from sassprobe.loading.reading import Request
-from sassprobe.loading.selection import Selection
-from sassprobe.loading.targets import Found
-from sassprobe.loading.ways import Way, no_entry, not_by_nvcc, setups_of, ways_of
+from sassprobe.loading.compile_configs import Way, no_entry, not_by_nvcc, setups_of, ways_of
+from sassprobe.loading.requests import Request
 from sassprobe.probe.directives import Source, parse_source, read_source
 from sassprobe.probe.sources import header_has_directives, is_header
 from sassprobe.results import ERROR, SKIPPED, Result
+from sassprobe.targets.files import Found
+from sassprobe.targets.selection import Selection
 from sassprobe.toolkit.compile import may_have_own_headers
 from sassprobe.toolkit.discover import Toolkit
 
 if TYPE_CHECKING:
-    from sassprobe.toolkit.commands import CompileCommands
+    from sassprobe.build.compile_commands import CompileCommands
 
 
 class Task(NamedTuple):

@@ -14,12 +14,12 @@ from sassprobe.gpu.client import Gpu
 from sassprobe.gpu.device import Device
 from sassprobe.isa.arch import Arch, ArchSet
 from sassprobe.isa.opcodes import EVERYTHING
-from sassprobe.loading.reading import Loaded, Progress, no_progress
-from sassprobe.loading.selection import Selection
+from sassprobe.loading.requests import Loaded, Progress, no_progress
 from sassprobe.loading.survey import as_it_is, survey
 from sassprobe.measure.generation import Generated, Loops, generate
 from sassprobe.probe.harness import Harness, Subject, Untimeable
 from sassprobe.results import PASS, Report
+from sassprobe.targets.selection import Selection
 from sassprobe.toolkit.discover import Toolkit
 
 _KINDS = ("latency", "throughput")

@@ -16,7 +16,7 @@ from sassprobe.errors import InputError
 from sassprobe.gpu.client import Gpu
 from sassprobe.isa.arch import Arch
 from sassprobe.isa.timing import FORMAT, Timing, shipped
-from sassprobe.loading.reading import Progress, no_progress
+from sassprobe.loading.requests import Progress, no_progress
 from sassprobe.measure.bench import require_device
 from sassprobe.measure.microbenchmarks import Microbenchmark, microbenchmarks
 from sassprobe.measure.timed_loops import clock, compile_loops, main_loops

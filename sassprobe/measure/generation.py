@@ -13,7 +13,7 @@ from sassprobe.errors import InputError, SassprobeError
 from sassprobe.gpu import jobs
 from sassprobe.isa.occupancy import WARP
 from sassprobe.isa.opcodes import EVERYTHING
-from sassprobe.loading.reading import Progress
+from sassprobe.loading.requests import Progress
 from sassprobe.probe.build import Build
 from sassprobe.probe.harness import Harness, Subject, Untimeable, audit_loop, describing_kernel
 from sassprobe.sass.function import Function

@@ -12,7 +12,7 @@ from sassprobe.binary.cubin import Cubin
 from sassprobe.errors import InputError, did_you_mean
 from sassprobe.gpu import jobs
 from sassprobe.gpu.device import Device
-from sassprobe.loading.reading import Loaded
+from sassprobe.loading.requests import Loaded
 from sassprobe.measure.generation import Generated, Loops, describe_extras
 from sassprobe.probe.build import Build
 from sassprobe.probe.directives import Probe

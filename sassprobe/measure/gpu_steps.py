@@ -13,7 +13,7 @@ from functools import partial
 from sassprobe.errors import SassprobeError
 from sassprobe.gpu.client import Gpu
 from sassprobe.gpu.device import Device
-from sassprobe.loading.reading import Loaded, Progress
+from sassprobe.loading.requests import Loaded, Progress
 from sassprobe.measure.generation import generate
 from sassprobe.measure.gpu_jobs import (
     Prepared,

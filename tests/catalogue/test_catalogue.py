@@ -11,11 +11,11 @@ from sassprobe.binary import words
 from sassprobe.catalogue.index import Index, Recipe
 from sassprobe.catalogue.indexing import generate_index, recipe_folders, written_recipe
 from sassprobe.isa.arch import ArchSet
-from sassprobe.loading.selection import Selection
 from sassprobe.loading.survey import as_it_is, survey
 from sassprobe.probe.directives import read_source
 from sassprobe.rules.pattern import Pattern
 from sassprobe.rules.steps import GpuStep
+from sassprobe.targets.selection import Selection
 
 
 @pytest.fixture(scope="module")

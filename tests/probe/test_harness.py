@@ -5,9 +5,9 @@ import pytest
 import sassprobe
 from sassprobe.binary.scan import Demand
 from sassprobe.isa.opcodes import EVERYTHING
-from sassprobe.loading.selection import Selection
 from sassprobe.loading.survey import as_it_is, survey
 from sassprobe.measure.bench import prepare
+from sassprobe.targets.selection import Selection
 
 REFUSED = """\
 // sass: arch sm_90

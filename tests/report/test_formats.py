@@ -10,7 +10,7 @@ import pytest
 from sarif import loader
 
 from sassprobe.binary import code
-from sassprobe.loading import faults
+from sassprobe.commands import locations
 from sassprobe.report.common import Repository
 from sassprobe.report.formats import github, junit, sarif, text
 from sassprobe.results import Report
@@ -195,7 +195,7 @@ def test_failures_point_at_the_projects_lines(cli, built, monkeypatch):
     assert found["baseline fp64", "flat"] == "src/k.cu:7"
     assert "file=src/k.cu,line=7,title=sassprobe%3A baseline fp64" in cli(*command, "github").out
 
-    monkeypatch.setattr(faults, "_MOST_INSTRUCTIONS", 0)
+    monkeypatch.setattr(locations, "_MOST_INSTRUCTIONS", 0)
     document = cli(*command, "sarif").json
     assert set(places(document).values()) == {"src/k.cubin:1"}
     assert f"the source lines of {len(found)} results" in notes(document)

@@ -11,13 +11,13 @@ from sassprobe.binary.scan import Demand
 from sassprobe.gpu.device import Device
 from sassprobe.gpu.jobs import Timing
 from sassprobe.isa.opcodes import EVERYTHING
-from sassprobe.loading.selection import Selection
 from sassprobe.loading.survey import as_it_is, survey
 from sassprobe.measure.bench import Bench, Figure, Measurement
 from sassprobe.probe.harness import Subject
 from sassprobe.report.formats.html import render_bench
 from sassprobe.report.views.bench import render
 from sassprobe.results import Report
+from sassprobe.targets.selection import Selection
 
 CHROMIUM = next(
     filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])), None

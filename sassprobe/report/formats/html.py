@@ -7,11 +7,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from sassprobe.commands.cycles import Figures, Forecast
+from sassprobe.commands.show import Listing
 from sassprobe.gpu.theory import UNITS
 from sassprobe.isa.timing import Timing
 from sassprobe.lint.findings import Finding
-from sassprobe.loading.forecasts import Figures, Forecast
-from sassprobe.loading.listings import Listing
 from sassprobe.measure.bench import Bench
 from sassprobe.measure.peak import Peaks
 from sassprobe.report.common import severity, skips, statement, summary

@@ -8,8 +8,8 @@ from typing import Any
 
 from sassprobe._files import display_path
 from sassprobe.analysis.cycles.path import Path
+from sassprobe.commands.cycles import CostlyLine, Figures, Forecast, LoopForecast
 from sassprobe.isa.timing import Timing
-from sassprobe.loading.forecasts import CostlyLine, Figures, Forecast, LoopForecast
 from sassprobe.report.common import identity_of, plural, printable, table
 from sassprobe.sass.instruction import SourceLine
 from sassprobe.sass.names import shorten

@@ -8,7 +8,7 @@ from functools import cache
 from typing import Any
 
 from sassprobe.analysis.summaries import Annotations, LoopSummary
-from sassprobe.loading.listings import Listing, Overview
+from sassprobe.commands.show import Listing, Overview
 from sassprobe.report.common import identity_of, plural, printable, table
 from sassprobe.rules.metrics import RESOURCES
 from sassprobe.rules.pattern import Pattern

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from typing import TypeVar
 
-from sassprobe.loading.reading import Progress, no_progress
+from sassprobe.loading.requests import Progress, no_progress
 from sassprobe.sass.function import Function
 from sassprobe.toolkit.process import in_processes
 

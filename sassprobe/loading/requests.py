@@ -10,11 +10,11 @@ from typing import TYPE_CHECKING, NamedTuple
 from sassprobe.binary.containers import Image
 from sassprobe.errors import SassprobeError
 from sassprobe.isa.arch import Arch, ArchRange, ArchSet
-from sassprobe.loading.targets import Found, TargetFile
 from sassprobe.results import ERROR, Absent, Result, Status, Topic
 from sassprobe.sass.function import Function
 from sassprobe.sass.launch import Launch
 from sassprobe.sass.names import KernelFilter
+from sassprobe.targets.files import Found, TargetFile
 
 if TYPE_CHECKING:
     from sassprobe.probe.build import Build

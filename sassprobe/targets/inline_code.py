@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from sassprobe._files import encode
-from sassprobe.loading.targets import Found, Kind, TargetFile, looks_like_listing
+from sassprobe.targets.files import Found, Kind, TargetFile, looks_like_listing
 from sassprobe.toolkit.nvcc import quoted
 
 LINES: dict[str, list[str]] = {}  # by the path that stands for each text, for reports to quote

@@ -10,14 +10,14 @@ from typing import TYPE_CHECKING
 
 from sassprobe.errors import InputError
 from sassprobe.isa.arch import Arch, ArchSet
-from sassprobe.loading.places import Place
-from sassprobe.loading.targets import Files, Target, TargetFile
 from sassprobe.sass.launch import Launch
 from sassprobe.sass.names import KernelFilter
+from sassprobe.targets.files import Files, Target, TargetFile
+from sassprobe.targets.paths import Place
 from sassprobe.toolkit.flags import resolve_flags
 
 if TYPE_CHECKING:
-    from sassprobe.toolkit.commands import CompileCommands
+    from sassprobe.build.compile_commands import CompileCommands
 
 
 @dataclass(frozen=True)

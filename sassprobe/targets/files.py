@@ -16,18 +16,18 @@ from sassprobe._files import decode, display_path
 from sassprobe.binary.containers import is_binary, must_be_binary
 from sassprobe.binary.region import Region
 from sassprobe.errors import InputError, did_you_mean
-from sassprobe.loading.places import Place
 from sassprobe.probe.sources import (
     CUDA_SUFFIXES,
     HOST_SUFFIXES,
     header_has_directives,
     mentions_directives,
 )
+from sassprobe.targets.paths import Place
 from sassprobe.toolkit.flags import include_folders
 
 if TYPE_CHECKING:
-    from sassprobe.loading.variants import Variant
-    from sassprobe.toolkit.commands import CompileCommands
+    from sassprobe.build.compile_commands import CompileCommands
+    from sassprobe.targets.triton_cache import Variant
 
 _LISTING_SUFFIXES = (".sass", ".txt", ".lst", ".asm", ".s", ".dump")
 _HISTORIES = (".git", ".hg", ".svn")  # other hidden folders hold builds, such as libtool's .libs
@@ -72,7 +72,7 @@ class TargetFile:
     def variant(self) -> Variant | None:
         if self.given_variant or self.data or self.path.suffix != ".cubin":
             return self.given_variant
-        from sassprobe.loading.variants import variant_beside
+        from sassprobe.targets.triton_cache import variant_beside
 
         return variant_beside(self.path)
 

@@ -7,14 +7,14 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from sassprobe.errors import InputError
 from sassprobe.isa.arch import Arch, ArchSet
-from sassprobe.loading.selection import Selection
 from sassprobe.probe.build import choose_archs
 from sassprobe.probe.directives import Source
+from sassprobe.targets.selection import Selection
 from sassprobe.toolkit.discover import Toolkit
 from sassprobe.toolkit.nvcc import Job
 
 if TYPE_CHECKING:
-    from sassprobe.toolkit.commands import Command, CompileCommands, Setup
+    from sassprobe.build.compile_commands import Command, CompileCommands, Setup
 
 
 class Way(NamedTuple):

@@ -19,13 +19,13 @@ from sassprobe.isa.opcodes import EVERYTHING
 from sassprobe.isa.timing import Mechanism, class_of
 from sassprobe.lint.gains import Gain, gains_of
 from sassprobe.loading.quoting import source_text
-from sassprobe.loading.reading import Loaded, Progress, no_progress
-from sassprobe.loading.selection import Selection
+from sassprobe.loading.requests import Loaded, Progress, no_progress
 from sassprobe.loading.survey import survey
 from sassprobe.results import Report
 from sassprobe.sass.function import Function
 from sassprobe.sass.instruction import INSTRUCTION_BYTES, SourceLine
 from sassprobe.sass.launch import Block
+from sassprobe.targets.selection import Selection
 from sassprobe.toolkit.discover import Toolkit
 
 _MOST_LINES = 5

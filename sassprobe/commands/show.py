@@ -14,14 +14,14 @@ from sassprobe.binary.scan import Demand
 from sassprobe.errors import InputError, SassprobeError
 from sassprobe.isa.opcodes import EVERYTHING
 from sassprobe.loading.quoting import quoted
-from sassprobe.loading.reading import Loaded, Progress, no_progress
-from sassprobe.loading.selection import Selection
+from sassprobe.loading.requests import Loaded, Progress, no_progress
 from sassprobe.loading.survey import survey
 from sassprobe.results import Quoted, Report, Result
 from sassprobe.rules.evidence import counted
 from sassprobe.rules.metrics import RESOURCES, resource, why_only_a_floor
 from sassprobe.sass.function import Function
 from sassprobe.sass.instruction import Mnemonic
+from sassprobe.targets.selection import Selection
 from sassprobe.toolkit.discover import Toolkit
 
 

@@ -1,0 +1,1 @@
+"""What the user names: paths, inline code and Triton's caches, and the selection among them."""
