@@ -19,7 +19,7 @@ from types import ModuleType
 import numpy as np
 import torch
 
-from sassprobe.gpu.duel import launches_of
+from sassprobe.gpu.kernel_comparison import launches_of
 from sassprobe.gpu.launch import GpuModule
 from sassprobe.gpu.problems import Problem, problems_in
 from sassprobe.gpu.session import open_cubin

@@ -24,7 +24,7 @@ from sassprobe.gate.config import Config, find_config, read_config
 from sassprobe.gate.narrowing import Narrowed
 from sassprobe.gate.plan import Plan, all_but_gpu_steps, choose_gates, no_directive, plan_gates
 from sassprobe.isa.arch import Arch, ArchRange, ArchSet
-from sassprobe.loading.compile_configs import ways_of
+from sassprobe.loading.compile_configs import compile_configs
 from sassprobe.measure.mode import GpuMode
 from sassprobe.probe.directives import Directive, read_source
 from sassprobe.probe.sources import header_has_directives, is_header, mentions_directives
@@ -129,13 +129,13 @@ class _File(pytest.File):
         """Those of its sources that no gate takes in."""
         selection = self.selection()
         gates = choose_gates(selection, config, takes_all=bool(config.baseline))
-        rest = [each for each in gates if each.gate.origin.asker is not Asker.GATE]
+        rest = [narrowed for narrowed in gates if narrowed.gate.origin.asker is not Asker.GATE]
         report = self.run(plan_gates(rest, selection, config))
         return _with_skips_as_warnings(report.results, report)
 
 
 def _is_about_the_baseline(result: Result) -> bool:
-    return isinstance(result.claim, Worse) or result.claim is Topic.BASELINE
+    return isinstance(result.assertion, Worse) or result.assertion is Topic.BASELINE
 
 
 class ProbeFile(_File):
@@ -154,21 +154,25 @@ class ProbeFile(_File):
         jobs_of: dict[Narrowed, list[Job]] = {}
         with suppress(SassprobeError):  # then its items have no archs, and fail with the reason
             jobs_of = {
-                each: [
-                    way.job
-                    for way in ways_of(source, each.gate.archs, each.gate.flags, project, toolkit)
+                narrowed: [
+                    config.job
+                    for config in compile_configs(
+                        source, narrowed.gate.archs, narrowed.gate.flags, project, toolkit
+                    )
                 ]
-                for each in gates
+                for narrowed in gates
             }
-        archs_of = {each: {job.arch for job in jobs} for each, jobs in jobs_of.items()}
+        archs_of = {narrowed: {job.arch for job in jobs} for narrowed, jobs in jobs_of.items()}
         archs = sorted({arch for chosen in archs_of.values() for arch in chosen})
 
         @cache
         def rules_on(arch: Arch | None) -> Report:
             chosen = [
-                each._replace(gate=replace(each.gate, archs=ArchSet.of([arch]))) if arch else each
-                for each in gates
-                if arch is None or arch in archs_of[each]
+                narrowed._replace(gate=replace(narrowed.gate, archs=ArchSet.of([arch])))
+                if arch
+                else narrowed
+                for narrowed in gates
+                if arch is None or arch in archs_of[narrowed]
             ]
             return self.run(
                 replace(plan_gates(chosen, selection, config), follows=all_but_gpu_steps)
@@ -181,7 +185,7 @@ class ProbeFile(_File):
             if arch:
                 return _own_part(rules_on(arch), places)
             plan = plan_gates(gates, selection, config)
-            report = self.run(replace(plan, follows=lambda each: each.location in places))
+            report = self.run(replace(plan, follows=lambda directive: directive.location in places))
             return _own_part(report, places)
 
         names = [probe.name for probe in source.probes]
@@ -220,7 +224,7 @@ def _on_arch(report: Report, arch: Arch, listed: Sequence[Arch]) -> Report:
     def home(result: Result) -> Arch:
         if result.arch is None:
             return arch
-        alike = (each for each in listed if result.arch and each.number == result.arch.number)
+        alike = (other for other in listed if result.arch and other.number == result.arch.number)
         return result.arch if result.arch in listed else next(alike, listed[0])
 
     return Report([result for result in report.results if home(result) == arch])
@@ -261,13 +265,17 @@ class GateFile(_File):
             return
         gates = choose_gates(replace(selection, build=None), replace(config, build=None))
         numbers = {id(gate.origin): number for number, gate in enumerate(config.gates, 1)}
-        for each in gates:
-            origin, archs = each.gate.origin, each.gate.archs
+        for narrowed in gates:
+            origin, archs = narrowed.gate.origin, narrowed.gate.archs
             assert origin.location
-            whole = cache(partial(self._run_gate, each, config, None))
+            whole = cache(partial(self._run_gate, narrowed, config, None))
             for span in archs.ranges if archs else [None]:
                 name = f"gate{numbers[id(origin)]}" + (f"[{span}]" if span else "")
-                yield name, origin.location.line, partial(self._share, each, config, span, whole)
+                yield (
+                    name,
+                    origin.location.line,
+                    partial(self._share, narrowed, config, span, whole),
+                )
         if not gates:
             yield "gates", 1, Report
         elif config.baseline:
@@ -280,7 +288,7 @@ class GateFile(_File):
         self, gate: Narrowed, config: Config, span: ArchRange | None, whole: _Part
     ) -> Report:
         """Gates use the baseline only to accept known failures; one item has the regressions."""
-        requests = plan_gates([gate], self.selection(), config).duties_of
+        requests = plan_gates([gate], self.selection(), config).gate_runs_of
         # A source's GPU steps choose among all of its archs, so those cannot run apart.
         if span is None or any(request.file.kind is Kind.SOURCE for request in requests):
             report = whole()
@@ -300,7 +308,9 @@ class GateFile(_File):
         report = self.run(
             replace(plan_gates(gates, self.selection(), config), follows=no_directive)
         )
-        results = [r for r in report.results if _is_about_the_baseline(r) or r.claim is Topic.INPUT]
+        results = [
+            r for r in report.results if _is_about_the_baseline(r) or r.assertion is Topic.INPUT
+        ]
         return _with_skips_as_warnings(results, Report())
 
 

@@ -57,7 +57,7 @@ class Worse(NamedTuple):
         return f"baseline {self.kind}"
 
 
-Claim = Rule | GpuStep | Worse | Topic
+Assertion = Rule | GpuStep | Worse | Topic
 
 
 class Asker(Enum):
@@ -107,7 +107,7 @@ class Evidence(NamedTuple):
 @dataclass(frozen=True, eq=False, slots=True)
 class Result:
     target: str
-    claim: Claim
+    assertion: Assertion
     status: Status
     subject: Function | Absent = Absent()  # noqa: RUF009 (immutable)
     origin: Origin = Origin()  # noqa: RUF009
@@ -129,12 +129,12 @@ class Result:
 
     @property
     def rule(self) -> Rule | None:
-        return self.claim if isinstance(self.claim, Rule) else None
+        return self.assertion if isinstance(self.assertion, Rule) else None
 
     @property
     def check(self) -> str:
         """The name of lint's check, if it is one."""
-        return self.claim.check if isinstance(self.claim, Rule) else ""
+        return self.assertion.check if isinstance(self.assertion, Rule) else ""
 
     @property
     def findings(self) -> Sequence[Finding]:
@@ -167,7 +167,7 @@ class Result:
     @property
     def is_a_verdict(self) -> bool:
         """Whether something was checked to get it."""
-        return self.status in (PASS, FAIL, WAIVED) and self.claim is not Topic.UNCHECKED
+        return self.status in (PASS, FAIL, WAIVED) and self.assertion is not Topic.UNCHECKED
 
 
 @dataclass(frozen=True)

@@ -28,9 +28,9 @@ def assembled(images: Sequence[Image], archs: ArchSet | None, toolkit: Toolkit) 
     fatbins: dict[str, list[Image]] = {}
     for image in images:
         fatbins.setdefault(image.part, []).append(image)
-    for own in fatbins.values():
-        ptx = [image for image in own if image.kind == "PTX"]
-        held = [image.arch for image in own if image.kind == "cubin"]
+    for fatbin in fatbins.values():
+        ptx = [image for image in fatbin if image.kind == "PTX"]
+        held = [image.arch for image in fatbin if image.kind == "cubin"]
         if archs is None:
             wanted = [image.arch for image in ptx if image.arch not in held]
         else:

@@ -49,7 +49,9 @@ class Explanation:
 
     @property
     def supported(self) -> list[Arch]:
-        return sorted(arch for each in self.outcomes if each.is_assembled for arch in each.archs)
+        return sorted(
+            arch for outcome in self.outcomes if outcome.is_assembled for arch in outcome.archs
+        )
 
     @property
     def exit_code(self) -> int:
@@ -80,15 +82,17 @@ def explain(text: str, requested: ArchSet | None, toolkit: Toolkit) -> Explanati
         a: _refused(a, answer) for a, answer in built.items() if isinstance(answer, Refusal)
     }
     images = {
-        Image.of_cubin(each.cubin): each for each in built.values() if isinstance(each, Compiled)
+        Image.of_cubin(result.cubin): result
+        for result in built.values()
+        if isinstance(result, Compiled)
     }
     waves = scan(list(images), toolkit, Demand(), exact=True)
     for image, functions, error in (scanned for wave in waves for scanned in wave):
         if error:
             raise error
-        (own,) = (function for function in functions if function.symbol == "snippet")
-        helpers = {f.symbol: f.code.size() for f in functions if f is not own}
-        work = _without_setup(converged(own.code), snippet)
+        (snippet_function,) = (function for function in functions if function.symbol == "snippet")
+        helpers = {f.symbol: f.code.size() for f in functions if f is not snippet_function}
+        work = _without_setup(converged(snippet_function.code), snippet)
         called = {c: helpers[c] for i in work for c in i.callees if c in helpers}
         # Its remarks are mostly about our wrapper, but they do say why an instruction is gone.
         remarks = [] if work else [text for _, text in images[image].notes]
@@ -129,19 +133,19 @@ def _grouped(outcomes: Sequence[Outcome], lines: int) -> list[Outcome]:
     def length(outcome: Outcome) -> int:
         return sum(i.opcode not in _ESCORT and i.opcode[0] != "U" for i in outcome.instructions)
 
-    shortest = min((length(each) for each in outcomes if each.is_assembled), default=0)
+    shortest = min((length(outcome) for outcome in outcomes if outcome.is_assembled), default=0)
     groups: dict[object, Outcome] = {}
-    for each in outcomes:
+    for outcome in outcomes:
         # Long in itself, or beside an arch that has a native instruction.
-        is_long = length(each) > _LONGEST_NATIVE * lines or length(each) >= 3 * shortest > 0
-        each.is_emulated = is_long or bool(each.subroutines)
-        each.unsupported = re.sub(r"\.target 'sm_\w+'", "these archs", each.unsupported)
-        mnemonics = tuple(sorted(str(i.mnemonic) for i in each.instructions))
-        key = each.unsupported, each.error, mnemonics
+        is_long = length(outcome) > _LONGEST_NATIVE * lines or length(outcome) >= 3 * shortest > 0
+        outcome.is_emulated = is_long or bool(outcome.subroutines)
+        outcome.unsupported = re.sub(r"\.target 'sm_\w+'", "these archs", outcome.unsupported)
+        mnemonics = tuple(sorted(str(i.mnemonic) for i in outcome.instructions))
+        key = outcome.unsupported, outcome.error, mnemonics
         if key in groups:
-            groups[key].archs += each.archs
+            groups[key].archs += outcome.archs
         else:
-            groups[key] = each
+            groups[key] = outcome
     return list(groups.values())
 
 
@@ -170,8 +174,8 @@ def as_probe(explanation: Explanation, toolkit: Toolkit) -> str:
         "",
         f"// Drafted with CUDA {toolkit.compiler.tool.version}.",
     ]
-    for rule, own in rules.items():
-        condition = "" if own == archs else f" on {', '.join(map(str, own))}"
+    for rule, rule_archs in rules.items():
+        condition = "" if rule_archs == archs else f" on {', '.join(map(str, rule_archs))}"
         lines.append(f"// sass: {rule}{condition}")
     return "\n".join([*lines, function])
 

@@ -28,8 +28,8 @@ class Findings(NamedTuple):
         hits = {hit.recipe.name: hit for hit in self.shown}
         ordered: dict[str, Hit] = {}
         for hit in self.shown:
-            for each in (hit, *self.cures[hit.recipe.name]):
-                ordered.setdefault(each.recipe.name, hits.get(each.recipe.name, each))
+            for related in (hit, *self.cures[hit.recipe.name]):
+                ordered.setdefault(related.recipe.name, hits.get(related.recipe.name, related))
         return list(ordered.values())
 
 

@@ -65,14 +65,14 @@ class Recipe(NamedTuple):
     @classmethod
     def from_json(cls, entry: dict[str, Any]) -> Recipe:
         parts: dict[str, Any] = {
-            "compilations": [Compilation(**each) for each in entry["compilations"]],
+            "compilations": [Compilation(**compilation) for compilation in entry["compilations"]],
             "ptx": Ptx(**entry["ptx"]) if entry["ptx"] else None,
         }
         return cls(**(entry | parts))
 
     def to_json(self) -> dict[str, Any]:
         return self._asdict() | {
-            "compilations": [each._asdict() for each in self.compilations],
+            "compilations": [compilation._asdict() for compilation in self.compilations],
             "ptx": self.ptx._asdict() if self.ptx else None,
         }
 
@@ -106,7 +106,10 @@ class Index(NamedTuple):
     @property
     def archs(self) -> list[Arch]:
         names = {
-            name for recipe in self.recipes for each in recipe.compilations for name in each.archs
+            name
+            for recipe in self.recipes
+            for compilation in recipe.compilations
+            for name in compilation.archs
         }
         return sorted(map(Arch.parse, names))
 
@@ -140,22 +143,30 @@ def nearest_hopper(archs: Iterable[Arch]) -> list[Arch]:
 
 def own_hit(recipe: Recipe, wanted: ArchSet | None) -> Hit | None:
     """A recipe for its own sake: what it is meant to give, and the archs where it gives that."""
-    by_arch = {Arch.parse(name): each for each in recipe.compilations for name in each.archs}
+    by_arch = {
+        Arch.parse(name): compilation
+        for compilation in recipe.compilations
+        for name in compilation.archs
+    }
     chosen = next((by_arch[a] for a in nearest_hopper(by_arch) if serves(a, wanted)), None)
     if chosen is None:
         return None
     work = {name: count for name, count in chosen.mnemonics.items() if not name.startswith("RET")}
     found = {name: count for name, count in work.items() if name in chosen.aimed} or work
-    holding = [arch for arch, each in by_arch.items() if found.keys() <= each.mnemonics.keys()]
+    holding = [
+        arch
+        for arch, compilation in by_arch.items()
+        if found.keys() <= compilation.mnemonics.keys()
+    ]
     return Hit(recipe, sorted(holding), found, sum(chosen.mnemonics.values()), is_aimed=True)
 
 
 def _hit(recipe: Recipe, pattern: Pattern, wanted: ArchSet | None) -> Iterator[Hit]:
     holding = {
-        Arch.parse(a): each
-        for each in recipe.compilations
-        if each.matches(pattern)
-        for a in each.archs
+        Arch.parse(a): compilation
+        for compilation in recipe.compilations
+        if compilation.matches(pattern)
+        for a in compilation.archs
     }
     chosen = [holding[arch] for arch in nearest_hopper(holding) if serves(arch, wanted)]
     if chosen:

@@ -109,12 +109,12 @@ def generate_index(toolkit: Toolkit) -> str:
         if not (
             probe
             and loaded.build
-            and any(not d.claim.conditions.unmet(arch, cuda) for d in probe.directives)
+            and any(not d.assertion.conditions.unmet(arch, cuda) for d in probe.directives)
         ):
             continue
         recipe = recipes.setdefault(probe, written_recipe(loaded.build.source, probe))
         compilation = _compilation(loaded)
-        same = [each for each in recipe.compilations if each._replace(archs=[]) == compilation]
+        same = [known for known in recipe.compilations if known._replace(archs=[]) == compilation]
         recipe.compilations.extend([] if same else [compilation])
         (same or [compilation])[0].archs.append(str(arch))
         recipes[probe] = recipe._replace(cost=recipe.cost or _cost(loaded, measured))

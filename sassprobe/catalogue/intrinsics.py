@@ -26,12 +26,16 @@ def ptx_of(recipes: Sequence[Recipe], toolkit: Toolkit) -> dict[str, Ptx]:
     by_arch: dict[Arch, list[Recipe]] = {}
     for recipe in recipes:
         if not re.search(r"\basm\b", recipe.code):
-            archs = (Arch.parse(name) for each in recipe.compilations for name in each.archs)
+            archs = (
+                Arch.parse(name)
+                for compilation in recipe.compilations
+                for name in compilation.archs
+            )
             by_arch.setdefault(nearest_hopper(archs)[0], []).append(recipe)
     found = {}
-    for arch, own in by_arch.items():
-        bodies = dict(_FUNCTION.findall(_compiled(own, arch, toolkit)))
-        for recipe in own:
+    for arch, in_arch in by_arch.items():
+        bodies = dict(_FUNCTION.findall(_compiled(in_arch, arch, toolkit)))
+        for recipe in in_arch:
             lines = _lines(bodies[recipe.name], recipe)
             if 0 < len(lines) <= _LONGEST:
                 found[recipe.name] = Ptx(str(arch), lines)

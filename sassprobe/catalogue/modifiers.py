@@ -49,7 +49,7 @@ class _Vocabulary:
     def learn(self, mnemonic: str) -> bool:
         """Whether it had a modifier that was not known."""
         opcode, *printed = mnemonic.split(".")
-        modifiers = [each for each in printed if not _UNUSED_ENCODING.search(each)]
+        modifiers = [modifier for modifier in printed if not _UNUSED_ENCODING.search(modifier)]
         known = self.modifiers.setdefault(opcode, set())
         is_new = not known.issuperset(modifiers)
         known.update(modifiers)
@@ -118,7 +118,7 @@ def derive(libraries: Iterable[Path], toolkit: Toolkit) -> str:
             *table("modifiers", vocabulary.modifiers),
             "",
             "# Those whose place has a meaning, as in F2F.F32.F64 and F2F.F64.F32.",
-            *table("in_either_order", {opcode: own for opcode, own in either.items() if own}),
+            *table("in_either_order", {opcode: pairs for opcode, pairs in either.items() if pairs}),
             "",
         ]
     )

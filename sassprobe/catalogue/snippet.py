@@ -244,8 +244,8 @@ def _forms(opcode: str) -> Iterator[list[str]]:
     length = re.search(r"\.[vx](\d+)\b|\.(\d)d\b", opcode)
     vector = ""
     if length:
-        each = next((n for shape, n in _table()["registers"].items() if shape in opcode), 1)
-        vector = f"*{int(length[1] or length[2]) * each}"
+        per_element = next((n for shape, n in _table()["registers"].items() if shape in opcode), 1)
+        vector = f"*{int(length[1] or length[2]) * per_element}"
     values = {f"t{n}": (types[n:] or [last])[0] for n in range(4)}
     values |= {
         "t": last,
@@ -253,7 +253,10 @@ def _forms(opcode: str) -> Iterator[list[str]]:
         "a": "b32" if ".shared" in opcode else "b64",
     }
     listed = [
-        form for start, own in _table()["rules"].items() if re.match(start, opcode) for form in own
+        form
+        for start, forms in _table()["rules"].items()
+        if re.match(start, opcode)
+        for form in forms
     ]
     for form in dict.fromkeys([*_matrix_forms(opcode, types), *listed, *_table()["fallback"]]):
         yield re.sub(
@@ -264,8 +267,8 @@ def _forms(opcode: str) -> Iterator[list[str]]:
 def _invented(slot: str, numbers: Iterator[int]) -> str:
     def names(match: re.Match[str]) -> str:
         letter = "d" if slot[0] in "=+" else "a"
-        own = ", ".join(f"{letter}{next(numbers)}" for _ in range(int(match[1] or 1)))
-        return f"{{{own}}}" if match[1] else own
+        registers = ", ".join(f"{letter}{next(numbers)}" for _ in range(int(match[1] or 1)))
+        return f"{{{registers}}}" if match[1] else registers
 
     return re.sub(r"\b[a-z]\w+(?:\*(\d+))?", names, slot.lstrip("=+"))
 
@@ -303,7 +306,7 @@ def work_out(text: str, complaint: Callable[[Snippet], str | None]) -> Snippet:
     snippet = Snippet()
     declared: dict[str, str] = {}
     statements = re.split(r";|\n(?=\s*[@.a-z][\w!%]*[. ]\w)(?<![,{]\n)", re.sub(r"//.*", "", text))
-    for statement in (re.sub(r"^[\s{}]+|\s+$", "", each) for each in statements):
+    for statement in (re.sub(r"^[\s{}]+|\s+$", "", raw) for raw in statements):
         if declaration := re.fullmatch(r"\.reg\s+\.(\w+)\s+(.*)", statement, re.S):
             declared.update(dict.fromkeys(_NAME.findall(declaration[2]), declaration[1]))
         elif statement:
@@ -336,8 +339,10 @@ def _with_statement(
             complaints.append(complaint(candidate))
             if complaints[-1] is None:
                 return candidate
-    reasons = [each for each in complaints if each]
-    reason = next((each for each in reasons if "rguments mismatch" not in each), None)
+    reasons = [complaint for complaint in complaints if complaint]
+    reason = next(
+        (complaint for complaint in reasons if "rguments mismatch" not in complaint), None
+    )
     advice = "" if given else "; if it is right, write its operands out, as in `add.s32 d, a, b`"
     if match[2].isupper():
         hint = did_you_mean(match[2].partition(".")[0], known_opcodes())

@@ -40,7 +40,9 @@ def words_of(text: str) -> list[str]:
 
 def _texts(recipe: Recipe) -> list[tuple[int, str]]:
     """Where a word may stand, each with how much it counts there."""
-    opcodes = {name.partition(".")[0] for each in recipe.compilations for name in each.aimed}
+    opcodes = {
+        name.partition(".")[0] for compilation in recipe.compilations for name in compilation.aimed
+    }
     calls = re.findall(r"\b__(\w+)\(", recipe.code)  # intrinsics
     return [
         (4, recipe.name),

@@ -21,12 +21,12 @@ def cycles(targets: tuple[str, ...], form: str, output: Path | None, **given: An
 
     It exits with 2 if a loop cannot be predicted, or if there is none.
     """
-    from sassprobe.commands.cycles import forecasts
+    from sassprobe.commands.cycles import predict_cycles
     from sassprobe.report.formats import json
     from sassprobe.report.views.cycles import function_object, render
 
     selection = options.project_selection(targets, given)
-    found, report = forecasts(selection, options.toolkit(given), progress)
+    found, report = predict_cycles(selection, options.toolkit(given), progress)
     if form == "html":
         from sassprobe.report.formats.html import render_cycles
 
@@ -35,7 +35,7 @@ def cycles(targets: tuple[str, ...], form: str, output: Path | None, **given: An
         emit(json.document(tools=report.tools, functions=list(map(function_object, found))), output)
     else:
         emit(render(found), output)
-    loops = [loop for forecast in found for loop in forecast.loops]
+    loops = [loop for predicted in found for loop in predicted.loops]
     is_whole = loops and not any(f.error for f in found) and not any(loop.error for loop in loops)
     return emit_problems(report) or (0 if is_whole else 2)
 
@@ -50,7 +50,7 @@ def calibrate(folder: Path, **given: Any) -> int:
     """
     import statistics
 
-    from sassprobe.loading.calibrations import OWN_FILES
+    from sassprobe.loading.calibrations import TIMING_VARIABLE
     from sassprobe.measure import calibration
 
     folder.mkdir(parents=True, exist_ok=True)
@@ -63,7 +63,7 @@ def calibrate(folder: Path, **given: Any) -> int:
             f"Wrote {file} for {timing.measured_on}.",
             f"On the {len(errors)} timings that it is fitted to, the median error is "
             f"{statistics.median(errors):.1%} and the mean {statistics.fmean(errors):.1%}.",
-            f"To use it, set {OWN_FILES} to {folder.resolve()}",
+            f"To use it, set {TIMING_VARIABLE} to {folder.resolve()}",
         ]
     )
     return 0

@@ -123,7 +123,7 @@ def init(targets: tuple[str, ...], output: Path, force: bool, **given: Any) -> i
     baseline = None if is_printed or is_taken else _BASELINE_NAME
     draft, report = draft_config(selection, config, output.parent, baseline, toolkit, progress)
     emit_problems(report)
-    if not draft or any(result.claim is Topic.INPUT for result in report.results):
+    if not draft or any(result.assertion is Topic.INPUT for result in report.results):
         raise InputError("no configuration was written")
     emit([draft.rstrip()], output)
     if is_printed:

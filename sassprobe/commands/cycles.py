@@ -53,7 +53,7 @@ class Figures(NamedTuple):
     lines: tuple[CostlyLine, ...] = ()
 
 
-class LoopForecast(NamedTuple):
+class LoopPrediction(NamedTuple):
     name: str
     is_main: bool
     address: int
@@ -63,12 +63,12 @@ class LoopForecast(NamedTuple):
     source: SourceLine | None = None
 
 
-class Forecast(NamedTuple):
+class FunctionPrediction(NamedTuple):
     target: str
     function: Function
     block: Block
     block_is_assumed: bool
-    loops: list[LoopForecast]  # those that do work, the main one first
+    loops: list[LoopPrediction]  # those that do work, the main one first
     error: str = ""
 
 
@@ -96,26 +96,28 @@ def _figures(body: Body, loop: Loop) -> Figures:
     )
 
 
-def _forecast(loaded: Loaded) -> Forecast:
+def _predict(loaded: Loaded) -> FunctionPrediction:
     body = Body(loaded.function)
-    forecast = Forecast(loaded.request.label, loaded.function, body.block, not body.given_block, [])
+    predicted = FunctionPrediction(
+        loaded.request.label, loaded.function, body.block, not body.given_block, []
+    )
     try:
         working = [(n, loop) for n, loop in named_loops(body) if body.loops.of(loop) is Role.WORK]
         main = body.loops.main
     except InputError as error:
-        return forecast._replace(error=str(error))
+        return predicted._replace(error=str(error))
     for name, loop in working:
         is_main = main is not None and (loop.address, loop.closing) == (main.address, main.closing)
-        entry = LoopForecast(name, is_main, loop.address, loop.closing, None)
+        entry = LoopPrediction(name, is_main, loop.address, loop.closing, None)
         try:
-            forecast.loops.append(entry._replace(figures=_figures(body, loop)))
+            predicted.loops.append(entry._replace(figures=_figures(body, loop)))
         except InputError as error:
-            forecast.loops.append(entry._replace(error=str(error)))
-    forecast.loops.sort(key=lambda loop: not loop.is_main)
-    return forecast
+            predicted.loops.append(entry._replace(error=str(error)))
+    predicted.loops.sort(key=lambda loop: not loop.is_main)
+    return predicted
 
 
-def _with_lines(loop: LoopForecast, function: Function) -> LoopForecast:
+def _with_lines(loop: LoopPrediction, function: Function) -> LoopPrediction:
     """Without a line table, instructions of one kind stand in for a line."""
     listing = function.code.listing() if function.unit.has_lines else None
 
@@ -141,11 +143,13 @@ def _with_lines(loop: LoopForecast, function: Function) -> LoopForecast:
     return loop._replace(figures=loop.figures._replace(lines=lines))
 
 
-def forecasts(
+def predict_cycles(
     selection: Selection, toolkit: Toolkit, progress: Progress = no_progress
-) -> tuple[list[Forecast], Report]:
-    found, report = survey(selection, Demand(EVERYTHING), _forecast, toolkit, progress)
-    found.sort(key=lambda each: (each.target, each.function.name, each.function.arch))
+) -> tuple[list[FunctionPrediction], Report]:
+    found, report = survey(selection, Demand(EVERYTHING), _predict, toolkit, progress)
+    found.sort(
+        key=lambda predicted: (predicted.target, predicted.function.name, predicted.function.arch)
+    )
     prefetch(f.function.code for f in found if f.loops and f.function.unit.has_lines)
     return [
         f._replace(loops=[_with_lines(loop, f.function) for loop in f.loops]) for f in found

@@ -26,7 +26,7 @@ def lines_at_fault(results: Iterable[Result], root: Path) -> tuple[dict[Result, 
     """Give the worst first. Also counts those that were left for want of time."""
     failures: dict[Function, list[Result]] = {}
     for result in results:
-        is_about_code = result.status is FAIL and isinstance(result.claim, Rule | Worse)
+        is_about_code = result.status is FAIL and isinstance(result.assertion, Rule | Worse)
         function = result.function
         if function and function.unit.has_lines and (is_about_code or result.findings):
             failures.setdefault(function, []).append(result)

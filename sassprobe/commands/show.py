@@ -43,7 +43,7 @@ def listing_of(
     hits = {}
     for result in results:
         if result.check:
-            hits[result] = [address for each in result.findings for address in each.addresses]
+            hits[result] = [address for finding in result.findings for address in finding.addresses]
         elif result.rule and result.found is not None and (result.rule.pattern or result.is_bad):
             hits[result] = [hit.address for hit in counted(result.rule, body)]
     annotations = annotations_of(body) if annotate else None
@@ -89,8 +89,10 @@ def overviews(
         return Overview(loaded.request.label, function, metrics, census, floors)
 
     found, report = survey(selection, Demand(EVERYTHING, spills=True), look, toolkit, progress)
-    found.sort(key=lambda each: (each.target, each.function.name, each.function.arch))
+    found.sort(key=lambda shown: (shown.target, shown.function.name, shown.function.arch))
     if len(found) <= most_listings:
-        prefetch(each.function.code for each in found)
-        found = [replace(each, listing=listing_of(each.function, (), annotate)) for each in found]
+        prefetch(shown.function.code for shown in found)
+        found = [
+            replace(shown, listing=listing_of(shown.function, (), annotate)) for shown in found
+        ]
     return found, report

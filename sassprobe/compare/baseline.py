@@ -17,7 +17,7 @@ from sassprobe.compare.pairing import is_retuned, pair_files, pair_up, successor
 from sassprobe.compare.profile import Level, Profile
 from sassprobe.compare.regressions import weigh
 from sassprobe.isa.arch import Arch
-from sassprobe.loading.requests import Reading, Request
+from sassprobe.loading.requests import LoadResult, Request
 from sassprobe.results import ERROR, FAIL, PASS, SKIPPED, WAIVED, Absent, Result, Topic, Worse
 from sassprobe.sass.names import qualified_name, signature, split_variant
 from sassprobe.targets.files import Kind
@@ -71,7 +71,7 @@ def keep_the_rest(
 def compare(
     baseline: Baseline,
     observations: Sequence[Observed],
-    readings: Sequence[Reading],
+    load_results: Sequence[LoadResult],
     narrowing: Selection,
     tolerance: Tolerance,
     is_expected: Callable[[str], bool],
@@ -83,10 +83,10 @@ def compare(
     observed_in: dict[str, list[Observed]] = {}
     for observed in observations:
         observed_in.setdefault(_path(observed.request), []).append(observed)
-    read: dict[str, list[Reading]] = {}
-    for reading in readings:
-        if reading.held or reading.problems:
-            read.setdefault(_path(reading.request), []).append(reading)
+    read: dict[str, list[LoadResult]] = {}
+    for load_result in load_results:
+        if load_result.held or load_result.problems:
+            read.setdefault(_path(load_result.request), []).append(load_result)
 
     results: list[Result] = []
     revised: dict[Result, Result] = {}
@@ -102,8 +102,8 @@ def compare(
         current: dict[tuple[str, Arch], list[Observed]] = {}
         for observed in (each for path in news for each in observed_in.get(path, ())):
             current.setdefault(_key(observed, recorded), []).append(observed)
-        own_readings = [reading for path in news for reading in read[path]]
-        former = _former_names(recorded, current, own_readings)
+        file_results = [load_result for path in news for load_result in read[path]]
+        former = _former_names(recorded, current, file_results)
 
         pairs: list[tuple[Observed, Profile]] = []
         for (name, arch), namesakes in current.items():
@@ -117,7 +117,7 @@ def compare(
                     revised.update(_known_failures(partner, observed))
                     pairs.append((observed, partner))
         results += _of_whole_files(pairs, tolerance)
-        results += _unmet(recorded, own_readings, narrowing)
+        results += _unmet(recorded, file_results, narrowing)
     return Comparison(results, revised)
 
 
@@ -131,7 +131,7 @@ def _key(observed: Observed, recorded: _Functions) -> tuple[str, Arch]:
 def _former_names(
     recorded: _Functions,
     current: Collection[tuple[str, Arch]],
-    readings: Sequence[Reading],
+    load_results: Sequence[LoadResult],
 ) -> dict[tuple[str, Arch], str]:
     """A kernel has a successor only if it is gone from the file, and not just from this run."""
     former = {}
@@ -139,7 +139,11 @@ def _former_names(
         news = {name for name, its in current if its == arch}
         olds = {name for name, archs in recorded.items() if arch in archs}
         if news - olds and olds - news:
-            there = {signature(s) for reading in readings for s in reading.symbols.get(arch, ())}
+            there = {
+                signature(s)
+                for load_result in load_results
+                for s in load_result.symbols.get(arch, ())
+            }
             found = successors(olds - (there - news), news)
             former.update({(new, arch): old for new, old in found.items()})
     return former
@@ -227,9 +231,9 @@ def _changes(
 def _known_failures(old: Profile, observed: Observed) -> Iterator[tuple[Result, Result]]:
     for result in observed.failures:
         rule = result.rule
-        if rule is None or rule.claim not in old.accepted:
+        if rule is None or rule.assertion not in old.accepted:
             continue
-        before, now = old.accepted[rule.claim], result.found or 0
+        before, now = old.accepted[rule.assertion], result.found or 0
         # A rule that lost all that it speaks of found 0, which is no improvement.
         vanished = rule.bound.holds(now) and not rule.bound.holds(before)
         if rule.bound.distance(now) <= rule.bound.distance(before) and not vanished:
@@ -240,15 +244,15 @@ def _known_failures(old: Profile, observed: Observed) -> Iterator[tuple[Result, 
 
 
 def _unmet(
-    entries: _Functions, readings: Sequence[Reading], narrowing: Selection
+    entries: _Functions, load_results: Sequence[LoadResult], narrowing: Selection
 ) -> Iterator[Result]:
     """The results for the entries that met no function."""
-    if any(reading.is_refused for reading in readings):
+    if any(load_result.is_refused for load_result in load_results):
         return
-    label = readings[0].request.label
-    held = {arch for reading in readings for arch in reading.held}
-    filters = {(r.request.archs, r.request.kernels.globs): r.request for r in readings}.values()
-    unread = {signature(symbol) for reading in readings for symbol in reading.unread}
+    label = load_results[0].request.label
+    held = {arch for load_result in load_results for arch in load_result.held}
+    filters = {(r.request.archs, r.request.kernels.globs): r.request for r in load_results}.values()
+    unread = {signature(symbol) for load_result in load_results for symbol in load_result.unread}
     lost_archs: dict[Arch, int] = {}
     ungated = 0
     for name, archs in entries.items():
@@ -267,7 +271,7 @@ def _unmet(
                 yield Result(label, _LOST, FAIL, subject, found=0, message=message)
     for arch, count in sorted(lost_archs.items()):
         message = f"{arch} is gone; the baseline has {count} kernel(s) for it"
-        if any(reading.ptx for reading in readings):
+        if any(load_result.ptx for load_result in load_results):
             message += "; if those were assembled from PTX, give --assemble-ptx and --arch again"
         yield Result(label, _LOST, FAIL, Absent(arch=arch), found=0, message=message)
     if ungated:

@@ -28,7 +28,7 @@ class Observed:
     def entry(self) -> Profile:
         """What a baseline keeps of it."""
         accepted = {
-            result.rule.claim: result.found or 0
+            result.rule.assertion: result.found or 0
             for result in self.failures
             if result.rule and result.status is FAIL
         }

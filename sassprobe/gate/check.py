@@ -8,11 +8,11 @@ from dataclasses import replace
 from functools import lru_cache, reduce
 from typing import TYPE_CHECKING, NamedTuple
 
+from sassprobe.gate.accounting import account
 from sassprobe.gate.config import Gate
 from sassprobe.gate.directives import without_repeats
 from sassprobe.gate.judging import Case, judge_all, rule_demand
 from sassprobe.gate.plan import Plan
-from sassprobe.gate.promises import account
 from sassprobe.gate.waivers import apply_waivers
 from sassprobe.isa.arch import Arch
 from sassprobe.loading.coverage import cautions
@@ -41,12 +41,12 @@ class Run(NamedTuple):
 
 @lru_cache(maxsize=64)  # a library's functions nearly all have the same gates
 def _by_launch(
-    own: tuple[tuple[Rule, Origin], ...], gates: tuple[Gate, ...], given: Launch
+    directives: tuple[tuple[Rule, Origin], ...], gates: tuple[Gate, ...], given: Launch
 ) -> Mapping[Launch, Sequence[tuple[Rule, Origin]]]:
-    """A function's own rules and its gates', by the launch that each is for."""
+    """The rules of a function's directives and gates, grouped by the launch that they assume."""
     rules: dict[Launch, list[tuple[Rule, Origin]]] = {}
-    if own:
-        rules[reduce(Launch.over, (gate.launch for gate in gates), given)] = list(own)
+    if directives:
+        rules[reduce(Launch.over, (gate.launch for gate in gates), given)] = list(directives)
     for gate in gates:
         asked = ((rule, gate.origin) for rule in gate.rules)
         rules.setdefault(given.over(gate.launch), []).extend(asked)
@@ -59,11 +59,15 @@ class _Examiner:
     def __init__(self, plan: Plan, jobs: int, progress: Progress) -> None:
         self._plan, self._jobs, self._progress = plan, jobs, progress
         self._gates = {
-            request: KernelIndex((duty.gate.kernels, duty.gate) for duty in duties)
-            for request, duties in plan.duties_of.items()
+            request: KernelIndex((gate_run.gate.kernels, gate_run.gate) for gate_run in gate_runs)
+            for request, gate_runs in plan.gate_runs_of.items()
         }
-        self.profiled = {r for duty in plan.duties if duty.is_profiled for r in duty.requests}
-        self.demand = rule_demand([rule for duty in plan.duties for rule in duty.gate.rules])
+        self.profiled = {
+            r for gate_run in plan.gate_runs if gate_run.is_profiled for r in gate_run.requests
+        }
+        self.demand = rule_demand(
+            [rule for gate_run in plan.gate_runs for rule in gate_run.gate.rules]
+        )
         if self.profiled:
             from sassprobe.compare.profiling import demand_for
 
@@ -97,7 +101,7 @@ class _Examiner:
         if loaded.probe is None:
             return []
         followed = filter(self._plan.follows, loaded.probe.directives)
-        return [(one.claim, Origin(Asker.DIRECTIVE, one.location)) for one in followed]
+        return [(one.assertion, Origin(Asker.DIRECTIVE, one.location)) for one in followed]
 
     def _gates_of(self, loaded: Loaded) -> tuple[Gate, ...]:
         symbol = loaded.function.symbol
@@ -107,19 +111,19 @@ class _Examiner:
     def _cases(self, loaded: Loaded) -> Iterator[Case]:
         """One for each launch that its rules are for."""
         function, directives = loaded.function, self._directives(loaded)
-        own = tuple((claim, origin) for claim, origin in directives if isinstance(claim, Rule))
-        for launch, asked in _by_launch(own, self._gates_of(loaded), function.launch).items():
+        rules = tuple((rule, origin) for rule, origin in directives if isinstance(rule, Rule))
+        for launch, asked in _by_launch(rules, self._gates_of(loaded), function.launch).items():
             launched = function if launch == function.launch else replace(function, launch=launch)
             yield Case(loaded.request.label, launched, asked)
 
     def _note_gpu_steps(self, loaded: Loaded) -> None:
         request, function, probe, built, *_ = loaded
-        for claim, origin in self._directives(loaded):
-            if isinstance(claim, GpuStep) and probe and built:
+        for assertion, origin in self._directives(loaded):
+            if isinstance(assertion, GpuStep) and probe and built:
                 from sassprobe.measure.gpu_jobs import Step
 
-                step = Step(request.label, function, probe, built, claim, origin)
-                if unmet := claim.conditions.unmet(function.arch, function.cuda):
+                step = Step(request.label, function, probe, built, assertion, origin)
+                if unmet := assertion.conditions.unmet(function.arch, function.cuda):
                     self.results.append(step.result(SKIPPED, unmet, applies=False))
                 else:
                     self.steps.append(step)
@@ -153,22 +157,24 @@ class _Examiner:
 
 def run(plan: Plan, toolkit: Toolkit, gpu: GpuMode, progress: Progress = no_progress) -> Run:
     examiner = _Examiner(plan, toolkit.jobs, progress)
-    requests: list[Request] = list(plan.duties_of)
+    requests: list[Request] = list(plan.gate_runs_of)
     selection = plan.config.with_defaults(plan.narrowing)
-    readings = load(requests, selection, examiner.demand, examiner, toolkit, progress)
+    load_results = load(requests, selection, examiner.demand, examiner, toolkit, progress)
     measured = Report()
     if examiner.steps:
         from sassprobe.measure.gpu_steps import run_steps
 
         measured = run_steps(examiner.steps, examiner.compiled, gpu, toolkit, progress)
 
-    problems = (problem for reading in readings.values() for problem in reading.problems)
+    problems = (
+        problem for load_result in load_results.values() for problem in load_result.problems
+    )
     results = [*plan.refusals, *problems, *examiner.results, *measured.results]
-    results += account(plan, readings, results, toolkit)
+    results += account(plan, load_results, results, toolkit)
     if plan.baseline is not None:
         from sassprobe.compare.baseline import compare
 
-        profiled = [readings[request] for request in requests if request in examiner.profiled]
+        profiled = [load_results[request] for request in requests if request in examiner.profiled]
         narrowing = replace(plan.narrowing, archs=plan.share or plan.narrowing.archs)
         changes, revised = compare(
             plan.baseline,
@@ -181,9 +187,9 @@ def run(plan: Plan, toolkit: Toolkit, gpu: GpuMode, progress: Progress = no_prog
         results = [*(revised.get(result, result) for result in results), *changes]
     tools = {**toolkit.versions(), **measured.tools}
     read = {
-        label: [readings[request] for _, request in files]
-        for duty in plan.duties
-        for label, files in duty.targets.items()
+        label: [load_results[request] for _, request in files]
+        for gate_run in plan.gate_runs
+        for label, files in gate_run.targets.items()
     }
     said = {f"{result.target}: {result.message}" for result in results if result.status is ERROR}
     warnings = [warning for warning in cautions(read) if warning not in said]
@@ -204,7 +210,7 @@ def warnings_about(results: Sequence[Result]) -> list[str]:
     for result in results:
         if result.status is PASS and result.message and result.rule:
             warnings.append(f"{result.target}: `{result.rule.text}` {result.message}")
-        elif result.status is PASS and result.message and result.claim is Topic.BASELINE:
+        elif result.status is PASS and result.message and result.assertion is Topic.BASELINE:
             warnings.append(f"{result.target}: {result.kernel}: {result.message}")
         if result.details and result.details.assumed_block:
             warnings.append(
@@ -212,7 +218,7 @@ def warnings_about(results: Sequence[Result]) -> list[str]:
                 "where none is recorded; give the real one with --block or `// sass: block`"
             )
         if result.details and result.details.caution:
-            warnings.append(f"{result.target}: `{result.claim.text}`: {result.details.caution}")
+            warnings.append(f"{result.target}: `{result.assertion.text}`: {result.details.caution}")
         if cycles := result.details and result.details.cycles:
             warnings += (f"{result.target}: {text}" for text in cycles.caveats(result.arch))
     return list(dict.fromkeys(warnings))
@@ -220,18 +226,20 @@ def warnings_about(results: Sequence[Result]) -> list[str]:
 
 def _without_empty_passes(results: list[Result]) -> list[Result]:
     """A rule with a modifier that no arch prints is an error, unless some checked code has it."""
-    doubted = {r.claim: set(r.details.doubts) for r in results if r.details and r.details.doubts}
+    doubted = {
+        r.assertion: set(r.details.doubts) for r in results if r.details and r.details.doubts
+    }
     if not doubted:
         return results
     for result in results:
-        if result.claim in doubted and result.found is not None:
-            doubted[result.claim].intersection_update(
+        if result.assertion in doubted and result.found is not None:
+            doubted[result.assertion].intersection_update(
                 result.details.doubts if result.details else ()
             )
-    messages = {claim: str(min(doubts)) for claim, doubts in doubted.items() if doubts}
+    messages = {assertion: str(min(doubts)) for assertion, doubts in doubted.items() if doubts}
     return [
-        replace(result, status=ERROR, found=None, message=messages[result.claim])
-        if result.status is PASS and result.claim in messages
+        replace(result, status=ERROR, found=None, message=messages[result.assertion])
+        if result.status is PASS and result.assertion in messages
         else result
         for result in results
     ]
@@ -267,7 +275,7 @@ def check(
 def _nothing_done(report: Report, gpu: GpuMode) -> Iterator[Result]:
     if report.counts[ERROR]:
         return
-    steps = [r for r in report.results if isinstance(r.claim, GpuStep) and r.applies]
+    steps = [r for r in report.results if isinstance(r.assertion, GpuStep) and r.applies]
     if gpu is GpuMode.REQUIRE and steps and all(step.status is SKIPPED for step in steps):
         message = f"--gpu require, but no GPU step could run: {steps[0].message}"
         yield Result.of_error(steps[0].target, message)

@@ -14,7 +14,7 @@ from sassprobe import _toml
 from sassprobe._files import display_path, read_text
 from sassprobe.compare.kinds import SHARES, Tolerance
 from sassprobe.errors import InputError, did_you_mean
-from sassprobe.gate.waivers import Waiver, waived_claim
+from sassprobe.gate.waivers import Waiver, waived_assertion
 from sassprobe.isa.arch import ArchSet, VersionSet
 from sassprobe.results import Asker, Origin
 from sassprobe.rules.claims import Conditions, Rule
@@ -175,7 +175,7 @@ def read_config(path: Path) -> Config:
         tolerance = _tolerance(top.values.get("tolerance", {}))
         tables = {kind: top.tables(kind) for kind in ("gate", "waiver")}
 
-    def each(
+    def parse_tables(
         kind: str, read: Callable[[Any, SourceLine, Sequence[str]], _Parsed]
     ) -> Iterator[_Parsed]:
         header = re.compile(rf"\s*\[\[\s*(?:tool\.sassprobe\.)?{kind}\s*\]\]")
@@ -185,7 +185,7 @@ def read_config(path: Path) -> Config:
             with _within(f"{shown}:{line}: [[{kind}]]"):
                 yield read(table, SourceLine(str(path), line), opcodes)
 
-    gates, waivers = tuple(each("gate", _gate)), tuple(each("waiver", _waiver))
+    gates, waivers = tuple(parse_tables("gate", _gate)), tuple(parse_tables("waiver", _waiver))
     return Config(
         path,
         archs,
@@ -238,13 +238,13 @@ def _waiver(values: Any, location: SourceLine, opcodes: Sequence[str]) -> Waiver
     why = table.values.get("why")
     if not isinstance(why, str) or not why.strip():
         raise InputError('a waiver needs a reason: add why = "..."')
-    claim, own = waived_claim(table.text("rule", required=True), opcodes)
+    assertion, in_rule = waived_assertion(table.text("rule", required=True), opcodes)
     conditions = Conditions(
-        table.parsed("on", ArchSet.parse) or own.archs,
-        table.parsed("cuda", VersionSet.parse) or own.cuda,
+        table.parsed("on", ArchSet.parse) or in_rule.archs,
+        table.parsed("cuda", VersionSet.parse) or in_rule.cuda,
     )
     folder = Path(location.file).parent
     targets = tuple(Place.parse(target, folder) for target in table.texts("targets"))
     return Waiver(
-        claim, KernelFilter(table.texts("kernels")), targets, conditions, why.strip(), location
+        assertion, KernelFilter(table.texts("kernels")), targets, conditions, why.strip(), location
     )

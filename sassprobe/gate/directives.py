@@ -10,22 +10,22 @@ from typing import TYPE_CHECKING
 from sassprobe._files import display_path
 from sassprobe.gate.plan import Plan
 from sassprobe.isa.arch import Arch
-from sassprobe.loading.requests import Reading
+from sassprobe.loading.requests import LoadResult
 from sassprobe.probe.directives import Directive, Probe
 from sassprobe.probe.sources import is_header
-from sassprobe.results import ERROR, SKIPPED, Absent, Asker, Claim, Origin, Result, Topic
+from sassprobe.results import ERROR, SKIPPED, Absent, Asker, Assertion, Origin, Result, Topic
 from sassprobe.sass.names import signature
 
 if TYPE_CHECKING:
     from sassprobe.probe.build import Build
 
-Answered = Mapping[tuple[Claim, str], set[Arch | None]]  # by claim and target
+Answered = Mapping[tuple[Assertion, str], set[Arch | None]]  # by assertion and target
 
 
 def unfollowed_directives(
-    plan: Plan, readings: Sequence[Reading], answered: Answered
+    plan: Plan, load_results: Sequence[LoadResult], answered: Answered
 ) -> Iterator[Result]:
-    builds = [(reading, built) for reading in readings for built in reading.builds]
+    builds = [(load_result, built) for load_result in load_results for built in load_result.builds]
     made: dict[Probe, set[Arch]] = {}
     makers: set[tuple[Probe, Path]] = set()
     for _, built in builds:
@@ -33,15 +33,15 @@ def unfollowed_directives(
             made.setdefault(probe, set()).add(built.arch)
             makers.add((probe, built.source.path))
 
-    targets = {reading.request.file.identity for reading in readings}
+    targets = {load_result.request.file.identity for load_result in load_results}
     said: dict[tuple[Probe, str], Result] = {}
-    for reading, built in builds:
-        label = reading.request.label
-        may_lack_results = reading.is_refused or bool(plan.narrowing.kernels)
+    for load_result, built in builds:
+        label = load_result.request.label
+        may_lack_results = load_result.is_refused or bool(plan.narrowing.kernels)
         for probe in built.source.probes:
             due, is_made = _due(plan, probe, built), built.arch in made.get(probe, ())
             if probe not in built.missing:
-                due = [d for d in due if built.arch not in answered.get((d.claim, label), ())]
+                due = [d for d in due if built.arch not in answered.get((d.assertion, label), ())]
                 if due and not may_lack_results:
                     yield _without_function(label, probe, due[0], built.arch)
             elif due and probe.path == built.source.path:
@@ -63,7 +63,7 @@ def _due(plan: Plan, probe: Probe, built: Build) -> list[Directive]:
     return [
         directive
         for directive in followed
-        if not directive.claim.conditions.unmet(built.arch, cuda)
+        if not directive.assertion.conditions.unmet(built.arch, cuda)
     ]
 
 
@@ -82,7 +82,7 @@ def _without_function(label: str, probe: Probe, directive: Directive, arch: Arch
 def _without_instance(
     probe: Probe, directive: Directive, lacking: Build | None, is_error: bool
 ) -> Result:
-    """`lacking` is one way of compiling a source that has an instance in another."""
+    """`lacking` is a compilation without the instance, when another of that source has it."""
     function = f"{probe.name} ({display_path(probe.path)}:{directive.location.line})"
     message = f"no checked source makes an instance of {function}"
     cure = "instantiate it in one, or check one that does"
@@ -109,7 +109,7 @@ def without_repeats(results: Sequence[Result]) -> list[Result]:
             return True
         name = signature(result.function.symbol) if result.function else result.kernel
         verdict = result.status, result.found, result.message, result.toolkit
-        key = result.origin.location, result.claim.text, name, result.arch, verdict
+        key = result.origin.location, result.assertion.text, name, result.arch, verdict
         part = result.function.part if result.function else ""
         return first_target.setdefault(key, result.target + part) == result.target + part
 

@@ -123,20 +123,20 @@ def draft_config(
     seen, report = survey(completed, rule_demand(rules), look, toolkit, progress)
     if not seen:
         return "", report
-    is_source = any(each.is_source for each in seen)
+    is_source = any(member.is_source for member in seen)
     targets = [os.path.relpath(place.path, folder) for place in selection.places]
     families: dict[str, list[_Seen]] = {}
-    for each in seen:
-        families.setdefault(family_name(each.function.symbol), []).append(each)
+    for member in seen:
+        families.setdefault(family_name(member.function.symbol), []).append(member)
     head = [
         "# Drafted by `sassprobe init` from today's SASS, so `sassprobe check` passes. Keep the "
         "rules",
         "# that you would want to hear about, and delete the rest.",
     ]
-    is_small = sum(each.function.code.size_bound() for each in seen) <= _MOST_LINTED
+    is_small = sum(member.function.code.size_bound() for member in seen) <= _MOST_LINTED
     head += ["", *(_DEEP_BASELINE if is_small and baseline else _BASELINE_LATER)]
     head += [f"baseline = {_quoted(baseline)}", "deep = true"] if is_small and baseline else []
-    archs = sorted({each.function.arch for each in seen})
+    archs = sorted({member.function.arch for member in seen})
     # Naming archs turns a lost one into an error, which suits only what has them all today.
     if selection.archs or (
         len(targets) == 1 and not is_source and os.path.isfile(folder / targets[0])
@@ -173,7 +173,7 @@ def draft_config(
         )
     unchecked: dict[str, set[Arch]] = {}
     for result in report.bad:
-        if result.claim is Topic.UNCHECKED and result.arch:
+        if result.assertion is Topic.UNCHECKED and result.arch:
             unchecked.setdefault(os.path.relpath(result.target, folder), set()).add(result.arch)
     tables += (
         _table(
@@ -181,10 +181,10 @@ def draft_config(
             "This covers any such code that is added later, too; `sassprobe show` lists it.",
             targets=[target],
             rule=Topic.UNCHECKED.text,
-            on=[str(arch) for arch in sorted(own)],
+            on=[str(arch) for arch in sorted(lacking)],
             why="some of its code has no SASS that can be read",
         )
-        for target, own in unchecked.items()
+        for target, lacking in unchecked.items()
     )
     return "\n\n".join(["\n".join(head), *tables]) + "\n", report
 
@@ -192,7 +192,7 @@ def draft_config(
 def _globs_for(functions: Iterable[_Seen]) -> list[str]:
     """A template is named as a whole. Triton's variants are named apart: an autotuner tries some
     that are poor, and those say nothing of the rest."""
-    names = {(each.function.name, family_name(each.function.symbol)) for each in functions}
+    names = {(member.function.name, family_name(member.function.symbol)) for member in functions}
     return sorted({name if split_variant(name)[1] else family for name, family in names})
 
 
@@ -202,12 +202,12 @@ def _lint_tables(
     why = "lint finds faults that no rule names"
     yield _table("gate", "", targets=targets, kernels=kernels, rules=["lint"], why=why)
     rules = parse_rules(["lint"])
-    prefetch(each.function.code for own in families.values() for each in own)
+    prefetch(member.function.code for family in families.values() for member in family)
     faults: dict[str, list[_Seen]] = {rule.text: [] for rule in rules}
-    for each in (each for own in families.values() for each in own):
-        for linted, outcome in zip(rules, judge(rules, each.function), strict=True):
+    for member in (member for family in families.values() for member in family):
+        for linted, outcome in zip(rules, judge(rules, member.function), strict=True):
             if outcome.status in (FAIL, ERROR):
-                faults[linted.text].append(each)
+                faults[linted.text].append(member)
     for rule, functions in faults.items():
         if faulty := _globs_for(functions):
             yield _table(
@@ -222,10 +222,10 @@ def _lint_tables(
 def _ban_gates(
     targets: Sequence[str], kernels: Sequence[str], families: dict[str, list[_Seen]]
 ) -> Iterator[str]:
-    functions = [each for own in families.values() for each in own]
+    functions = [member for family in families.values() for member in family]
     most = min(_MOST_EXCEPTIONS, len(_globs_for(functions)) // 2)
     for ban, why in _BANS.items():
-        exceptions = _globs_for(each for each in functions if ban not in each.holds)
+        exceptions = _globs_for(member for member in functions if ban not in member.holds)
         excluded = KernelFilter(exceptions[:_MOST_EXCEPTIONS])
         covered = (s for s in functions if not excluded.matching_globs(s.function.symbol))
         if len(exceptions) <= most and any(covered):
@@ -246,34 +246,34 @@ def _ban_gates(
 
 
 def _merit_gates(targets: Sequence[str], families: dict[str, list[_Seen]]) -> Iterator[str]:
-    namesakes: dict[str, list[_Seen]] = {}
-    for own in families.values():
-        namesakes.setdefault(base_name(own[0].function.symbol), []).extend(own)
-    every_arch = {each.function.arch for own in families.values() for each in own}
+    by_base_name: dict[str, list[_Seen]] = {}
+    for family in families.values():
+        by_base_name.setdefault(base_name(family[0].function.symbol), []).extend(family)
+    every_arch = {member.function.arch for family in families.values() for member in family}
     gates = []
-    for name, own in families.items():
+    for name, family in families.items():
         glob = KernelFilter([name])
         members = [
             s
-            for s in namesakes[base_name(own[0].function.symbol)]
+            for s in by_base_name[base_name(family[0].function.symbol)]
             if glob.matches(s.function.symbol)
         ]
         spilling = [
             s for s in members if _NO_SPILLS not in s.holds and split_variant(s.function.name)[1]
         ]
         excluded = _globs_for(spilling) if len(spilling) < len(members) else []
-        members = [each for each in members if each.function.name not in excluded]
+        members = [member for member in members if member.function.name not in excluded]
         by_arch: dict[Arch, list[_Seen]] = {}
-        for each in members:
-            by_arch.setdefault(each.function.arch, []).append(each)
-        names = [{each.function.name for each in group} for group in by_arch.values()]
+        for member in members:
+            by_arch.setdefault(member.function.arch, []).append(member)
+        names = [{member.function.name for member in group} for group in by_arch.values()]
         if not members or by_arch.keys() != every_arch or any(n != names[0] for n in names):
             continue
         merits = [(n, why, _best(group, by_arch)) for n, (why, group) in enumerate(_MERITS)]
         merits = [merit for merit in merits if merit[2]]
         rules = [rule for _, _, found in merits for rule in found] + _register_limit(members)
         reasons = [why for _, why, _ in merits] or ["keep their occupancy"]
-        if rules and own[0].function.is_kernel:
+        if rules and family[0].function.is_kernel:
             why = f"these must {', '.join(reasons)}"
             rank = merits[0][0] if merits else len(_MERITS), -len(members), name
             comment = "The excluded variants spill today." if excluded else ""
@@ -292,11 +292,11 @@ def _merit_gates(targets: Sequence[str], families: dict[str, list[_Seen]]) -> It
 
 def _best(group: Sequence[str], by_arch: dict[Arch, list[_Seen]]) -> list[str]:
     chosen: dict[str, list[Arch]] = {}
-    for arch, own in sorted(by_arch.items()):
+    for arch, in_arch in sorted(by_arch.items()):
         # A plain number in a condition also covers that arch's other forms.
         covered = [s for a, others in by_arch.items() if a.number == arch.number for s in others]
-        members = own if arch.suffix else covered
-        if rule := next((r for r in group if all(r in each.holds for each in members)), None):
+        members = in_arch if arch.suffix else covered
+        if rule := next((r for r in group if all(r in member.holds for member in members)), None):
             chosen.setdefault(rule, []).append(arch)
     return [
         rule if len(archs) == len(by_arch) else f"{rule} on {', '.join(map(str, archs))}"
@@ -306,12 +306,14 @@ def _best(group: Sequence[str], by_arch: dict[Arch, list[_Seen]]) -> list[str]:
 
 def _register_limit(members: Sequence[_Seen]) -> list[str]:
     """The most registers that keep today's occupancy. A launch bound already sets such a limit."""
-    resources = [each.function.resources for each in members]
-    if any(own.registers is None or own.max_threads or own.required_block for own in resources):
+    resources = [member.function.resources for member in members]
+    if any(
+        usage.registers is None or usage.max_threads or usage.required_block for usage in resources
+    ):
         return []
-    if any(why_only_a_floor(each.function, "registers") for each in members):
+    if any(why_only_a_floor(member.function, "registers") for member in members):
         return []
-    registers = max(own.registers or 0 for own in resources)
+    registers = max(usage.registers or 0 for usage in resources)
     warps = resident_warps(80, registers)
     limit = max((n for n in range(registers, 256) if resident_warps(80, n) >= warps), default=255)
     return [f"limit registers <= {limit}"] if limit < 255 else []

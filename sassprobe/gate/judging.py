@@ -58,12 +58,19 @@ def judge_all(
     results = [
         [
             o.result(target, rule, function, origin)
-            for o, (rule, origin) in zip(own, rules, strict=True)
+            for o, (rule, origin) in zip(of_case, rules, strict=True)
         ]
-        for own, (target, function, rules) in zip(outcomes, cases, strict=True)
+        for of_case, (target, function, rules) in zip(outcomes, cases, strict=True)
     ]
-    prefetch(r.function.code for own in results for r in own if _lacks_lines(r) and r.function)
-    return [[_with_lines(r) if _lacks_lines(r) else r for r in own] for own in results]
+    prefetch(
+        r.function.code
+        for case_results in results
+        for r in case_results
+        if _lacks_lines(r) and r.function
+    )
+    return [
+        [_with_lines(r) if _lacks_lines(r) else r for r in case_results] for case_results in results
+    ]
 
 
 def _lacks_lines(result: Result) -> bool:

@@ -37,11 +37,11 @@ def no_directive(_directive: Directive) -> bool:
 
 
 def all_but_gpu_steps(directive: Directive) -> bool:
-    return not isinstance(directive.claim, GpuStep)
+    return not isinstance(directive.assertion, GpuStep)
 
 
 @dataclass(frozen=True, eq=False)
-class Duty:
+class GateRun:
     """A gate, and the files of each of its targets."""
 
     gate: Gate
@@ -56,7 +56,7 @@ class Duty:
 
 @dataclass(frozen=True)
 class Plan:
-    duties: Sequence[Duty]
+    gate_runs: Sequence[GateRun]
     refusals: Sequence[Result]  # of the targets that are not there
     narrowing: Selection  # what the user named, without the project's defaults
     config: Config
@@ -70,7 +70,11 @@ class Plan:
         """Those of the baseline, by their code."""
         files = (self.baseline or {}).values()
         entries = (
-            p for file in files for archs in file.values() for own in archs.values() for p in own
+            p
+            for file in files
+            for archs in file.values()
+            for profiles in archs.values()
+            for p in profiles
         )
         return {entry.code: entry for entry in entries if entry.is_deep}
 
@@ -79,19 +83,19 @@ class Plan:
         return self.records_deep or bool(self.deep_entries)
 
     @cached_property
-    def duties_of(self) -> dict[Request, list[Duty]]:
-        duties: dict[Request, list[Duty]] = {}
-        for duty in self.duties:
-            for request in duty.requests:
-                duties.setdefault(request, []).append(duty)
-        return duties
+    def gate_runs_of(self) -> dict[Request, list[GateRun]]:
+        gate_runs: dict[Request, list[GateRun]] = {}
+        for gate_run in self.gate_runs:
+            for request in gate_run.requests:
+                gate_runs.setdefault(request, []).append(gate_run)
+        return gate_runs
 
     @cached_property
     def is_whole_project(self) -> bool:
         narrowing = self.narrowing
         if narrowing.targets or narrowing.archs or narrowing.kernels:
             return False
-        origins = [d.gate.origin for d in self.duties if d.gate.rules or d.gate.origin.location]
+        origins = [d.gate.origin for d in self.gate_runs if d.gate.rules or d.gate.origin.location]
         return origins == [gate.origin for gate in self.config.gates] and not self.share
 
     def expects(self, path: str) -> bool:
@@ -107,9 +111,9 @@ class Plan:
 
     @cached_property
     def _gated(self) -> PlaceIndex[Place]:
-        origins = {duty.gate.origin for duty in self.duties}
+        origins = {gate_run.gate.origin for gate_run in self.gate_runs}
         gates = [gate for gate in self.config.gates if gate.origin in origins]
-        gates += (duty.gate for duty in self.duties)
+        gates += (gate_run.gate for gate_run in self.gate_runs)
         return PlaceIndex((t, t) for gate in gates for t in gate.targets if isinstance(t, Place))
 
 
@@ -174,13 +178,13 @@ def plan_gates(
         is_the_projects = gate.origin.asker is Asker.GATE or _is_the_build(gate, config)
         return bool(baseline or (config.baseline and is_the_projects))
 
-    duties, refusals = _duties(gates, selection, is_profiled, share)
+    gate_runs, refusals = _gate_runs(gates, selection, is_profiled, share)
     path, recorded = baseline or config.baseline, None
-    if path and any(duty.is_profiled for duty in duties):
+    if path and any(gate_run.is_profiled for gate_run in gate_runs):
         from sassprobe.compare.baseline_file import read_baseline
 
         recorded = read_baseline(path)
-    return Plan(duties, refusals, selection, config, recorded, share=share)
+    return Plan(gate_runs, refusals, selection, config, recorded, share=share)
 
 
 def plan_recording(
@@ -188,10 +192,10 @@ def plan_recording(
 ) -> Plan:
     gates = _some(choose_gates(selection, config, rules, takes_all=True), selection)
     if config.gates and not (selection.targets or rules):
-        gates = [each for each in gates if each.gate.origin.asker is Asker.GATE]
-    duties, refusals = _duties(gates, selection, lambda _gate: True, share=None)
+        gates = [narrowed for narrowed in gates if narrowed.gate.origin.asker is Asker.GATE]
+    gate_runs, refusals = _gate_runs(gates, selection, lambda _gate: True, share=None)
     return Plan(
-        duties,
+        gate_runs,
         refusals,
         selection,
         config,
@@ -211,18 +215,18 @@ def _some(gates: list[Narrowed], selection: Selection) -> list[Narrowed]:
     return gates
 
 
-def _duties(
+def _gate_runs(
     gates: Sequence[Narrowed],
     selection: Selection,
     is_profiled: Callable[[Gate], bool],
     share: ArchSet | None,
-) -> tuple[list[Duty], list[Result]]:
+) -> tuple[list[GateRun], list[Result]]:
     """Gates that read a file in the same way share one request for it."""
 
     def only_probes(gate: Gate) -> bool:
         return not gate.rules and not is_profiled(gate)
 
-    def way(file: TargetFile, gate: Gate) -> object:
+    def request_key(file: TargetFile, gate: Gate) -> object:
         return file.identity, gate.archs, gate.flags
 
     files_of = cache(expand)
@@ -237,7 +241,7 @@ def _duties(
             except SassprobeError as error:
                 refusals.append(Result.of_error(target.label, error))
         for file in (file for files in targets.values() for file in files):
-            readers.setdefault(way(file, gate), (file, {}))[1][gate] = None
+            readers.setdefault(request_key(file, gate), (file, {}))[1][gate] = None
 
     requests = {}
     for key, (file, sharing) in readers.items():
@@ -256,11 +260,11 @@ def _duties(
             share=share,
         )
 
-    duties = []
+    gate_runs = []
     for gate, is_partial in gates:
         targets_read = {
-            label: [(file, requests[way(file, gate)]) for file in files]
+            label: [(file, requests[request_key(file, gate)]) for file in files]
             for label, files in found[gate].items()
         }
-        duties.append(Duty(gate, targets_read, is_partial, is_profiled(gate)))
-    return duties, refusals
+        gate_runs.append(GateRun(gate, targets_read, is_partial, is_profiled(gate)))
+    return gate_runs, refusals

@@ -18,7 +18,7 @@ from sassprobe.targets.paths import Place, PlaceIndex
 
 @dataclass(frozen=True, eq=False)
 class Waiver:
-    claim: str  # in the one spelling of `Rule.claim`
+    assertion: str  # in the one spelling of `Rule.assertion`
     kernels: KernelFilter
     targets: tuple[Place, ...]
     conditions: Conditions
@@ -32,7 +32,7 @@ class Waiver:
         return not versions or (result.cuda is not None and result.cuda in versions)
 
 
-def waived_claim(text: str, extra_opcodes: Sequence[str]) -> tuple[str, Conditions]:
+def waived_assertion(text: str, extra_opcodes: Sequence[str]) -> tuple[str, Conditions]:
     """What a waiver's `rule` names: a rule, a kind of regression, or unchecked code."""
     first, *rest = text.lower().split()
     if first == Topic.UNCHECKED.text and not rest:
@@ -46,11 +46,11 @@ def waived_claim(text: str, extra_opcodes: Sequence[str]) -> tuple[str, Conditio
             )
         return Worse(kind).text, Conditions()
     rule = parse_rule(text, extra_opcodes)
-    return rule.claim, rule.conditions
+    return rule.assertion, rule.conditions
 
 
 class _Waivers:
-    """Those of one claim, filed by target and then by kernel."""
+    """The waivers of one assertion, indexed by target and then by kernel."""
 
     def __init__(self, waivers: Sequence[Waiver]) -> None:
         self._anywhere = KernelIndex((w.kernels, w) for w in waivers if not w.targets)
@@ -78,16 +78,16 @@ def apply_waivers(
 
     A partial run calls a waiver stale only if it saw the waived rule pass and never fail.
     """
-    by_claim: dict[str, list[Waiver]] = {}
+    by_assertion: dict[str, list[Waiver]] = {}
     for waiver in waivers:
-        by_claim.setdefault(waiver.claim, []).append(waiver)
-    indexed = {claim: _Waivers(same) for claim, same in by_claim.items()}
+        by_assertion.setdefault(waiver.assertion, []).append(waiver)
+    indexed = {assertion: _Waivers(same) for assertion, same in by_assertion.items()}
 
     used: set[Waiver] = set()
     passed: set[Waiver] = set()
     outcomes = list(results)
     for number, result in enumerate(results if waivers else ()):
-        candidates = indexed.get(result.rule.claim if result.rule else result.claim.text)
+        candidates = indexed.get(result.rule.assertion if result.rule else result.assertion.text)
         covering = candidates.covering(result) if candidates else []
         if result.check and "lint" in indexed:
             covering += indexed["lint"].covering(result)
@@ -114,4 +114,4 @@ def _stale(waiver: Waiver, is_whole_project: bool) -> str:
     advice = "; remove it" if is_whole_project else " in this run"
     if any("*" in target.glob and "**" not in target.glob for target in waiver.targets):
         advice += " (in `targets`, * stays within one folder and ** crosses them)"
-    return f"{place}: the waiver of `{waiver.claim}` is stale: it waives nothing{advice}"
+    return f"{place}: the waiver of `{waiver.assertion}` is stale: it waives nothing{advice}"

@@ -76,5 +76,7 @@ def worst_of(lane: Lane, ours: NDArray[Any], theirs: NDArray[Any], bounds: Bound
         with np.errstate(all="ignore"):
             scores = np.fmin.reduce([errors[kind] / bounds[kind] for kind in kinds], initial=np.inf)
     at = int(np.argmax(np.where(fails, scores, -1) if fails.any() else scores))
-    own = {kind: float(errors[kind][at]) for kind in kinds}
-    return Worst(bool(fails[at]), float(scores[at]), own, int(differing[at]), int(fails.sum()))
+    errors_there = {kind: float(errors[kind][at]) for kind in kinds}
+    return Worst(
+        bool(fails[at]), float(scores[at]), errors_there, int(differing[at]), int(fails.sum())
+    )

@@ -89,8 +89,10 @@ class _Comparison:
         """support.cu's `Lane` for each lane of the arguments, and the edge values."""
         rows: list[tuple[int, ...]] = []
         edges: list[int] = []
-        for start, argument, own in zip(self._starts, self._arguments, self._domains, strict=False):
-            for domain in own:
+        for start, argument, argument_domains in zip(
+            self._starts, self._arguments, self._domains, strict=False
+        ):
+            for domain in argument_domains:
                 ranks = domain.ranks is not None, domain.ranks.start if domain.ranks else 0
                 choice = *phase.modes[len(rows)], len(edges), len(domain.edges)
                 rows.append(
@@ -137,7 +139,7 @@ class _Comparison:
         raws = [_download(output, place * result.size, result.size) for output in self._outputs]
         lanes = zip(result.lanes, *map(result.columns, raws), strict=True)
         worsts = (worst_of(lane, ours, theirs, self._job.bounds) for lane, ours, theirs in lanes)
-        worst = max(worsts, key=lambda each: each.badness)
+        worst = max(worsts, key=lambda candidate: candidate.badness)
         return _Example(worst, phase, self.shown_input(place), list(map(result.show, raws)))
 
     def shown_input(self, place: int) -> list[str]:

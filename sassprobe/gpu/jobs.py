@@ -30,7 +30,7 @@ class Equals(NamedTuple):
     suspects: Suspects | None = None  # then only the trap is looked for
 
 
-class Duel(NamedTuple):
+class KernelComparison(NamedTuple):
     """Two kernels on the same problems. With a ratio they are timed, and else compared."""
 
     cubin: bytes
@@ -75,7 +75,7 @@ class Clock(NamedTuple):
     warps: tuple[int, ...]
 
 
-Job = Equals | Duel | Run | Time | Clock
+Job = Equals | KernelComparison | Run | Time | Clock
 
 
 @dataclass(frozen=True)

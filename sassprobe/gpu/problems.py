@@ -34,9 +34,11 @@ def problems_in(returned: Any, function: str) -> Iterator[Problem]:
     number = 0
     for number, given in enumerate([returned] if is_one else returned, 1):
         ours = _setting(given, _KEYS, function)
-        own = {key: given[key] for key in _LAUNCH_KEYS if key in given}
+        launch = {key: given[key] for key in _LAUNCH_KEYS if key in given}
         rival = given.get("rival", {})
-        rivals = _setting(own | rival if isinstance(rival, dict) else rival, _LAUNCH_KEYS, function)
+        rivals = _setting(
+            launch | rival if isinstance(rival, dict) else rival, _LAUNCH_KEYS, function
+        )
         name = str(given.get("name", "" if is_one else f"problem {number}"))
         yield Problem(name, ours, rivals, bool(given.get("cold")))
     if not number:

@@ -14,7 +14,7 @@ from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
 from sassprobe.errors import InputError, SassprobeError
-from sassprobe.gpu.jobs import Answer, Clock, Duel, Equals, Job, Run
+from sassprobe.gpu.jobs import Answer, Clock, Equals, Job, KernelComparison, Run
 from sassprobe.results import ERROR, FAIL, PASS
 from sassprobe.rules.steps import PythonFunction
 
@@ -81,21 +81,23 @@ def _blame(error: BaseException) -> str:
     """The innermost line of the user's own Python."""
     frames = traceback.extract_tb(error.__traceback__)
     package = str(Path(__file__).parent)
-    own = [f for f in frames if not f.filename.startswith(package) and "/numpy/" not in f.filename]
-    frame = (own or frames)[-1]
+    user_frames = [
+        f for f in frames if not f.filename.startswith(package) and "/numpy/" not in f.filename
+    ]
+    frame = (user_frames or frames)[-1]
     said = str(error).strip()
     return f"{Path(frame.filename).name}:{frame.lineno}: {said or frame.line}"
 
 
 def _perform(job: Job, module: GpuModule, report_progress: Callable[[], None]) -> Answer:
-    from sassprobe.gpu.duel import duel
     from sassprobe.gpu.equivalence import compare
+    from sassprobe.gpu.kernel_comparison import compare_kernels
     from sassprobe.gpu.launch import GpuKernel
     from sassprobe.gpu.loop_clocks import clock_loops
     from sassprobe.gpu.timing import time_loops
 
-    if isinstance(job, Duel):
-        return duel(module, job, _load(job.problem), report_progress)
+    if isinstance(job, KernelComparison):
+        return compare_kernels(module, job, _load(job.problem), report_progress)
     if isinstance(job, Equals):
         on_host = _load(job.reference) if isinstance(job.reference, PythonFunction) else None
         return compare(module, job, on_host, report_progress)

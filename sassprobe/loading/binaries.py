@@ -14,7 +14,7 @@ from sassprobe.binary.scan import Demand, Scanned, scan
 from sassprobe.build.shipped_ptx import assembled
 from sassprobe.errors import InputError, SassprobeError, ToolError
 from sassprobe.isa.arch import Arch
-from sassprobe.loading.requests import NO_RULES, Examiner, Loaded, Progress, Reading, Request
+from sassprobe.loading.requests import NO_RULES, Examiner, Loaded, LoadResult, Progress, Request
 from sassprobe.results import ERROR, SKIPPED, Result
 from sassprobe.targets.files import Found
 from sassprobe.targets.selection import Selection
@@ -35,13 +35,13 @@ def read_binaries(
     examine: Examiner,
     toolkit: Toolkit,
     progress: Progress,
-) -> list[Reading]:
+) -> list[LoadResult]:
     opened = [_open(request, selection.assembles_ptx, toolkit) for request in requests]
     owners = {
-        image: reading.request
-        for reading in opened
-        for image in reading.cubins
-        if reading.request.takes(image.arch)
+        image: load_result.request
+        for load_result in opened
+        for image in load_result.cubins
+        if load_result.request.takes(image.arch)
     }
     names: defaultdict[Image, set[str]] = defaultdict(set)
 
@@ -51,7 +51,7 @@ def read_binaries(
         names[image].add(symbol)
         return owners[image].examines(image.arch) and owners[image].kernels.matches(symbol)
 
-    with_ptx = {reading.request: reading.parts_with_ptx for reading in opened}
+    with_ptx = {load_result.request: load_result.parts_with_ptx for load_result in opened}
 
     def loaded_of(scanned: Scanned) -> list[Loaded]:
         request, functions = owners[scanned.image], scanned.functions
@@ -71,11 +71,15 @@ def read_binaries(
         done += len(wave)
         progress("reading", done, len(owners))
 
-    readings = []
-    for reading in opened:
-        request, problems, unread = reading.request, list(reading.problems), set(reading.unread)
+    load_results = []
+    for load_result in opened:
+        request, problems, unread = (
+            load_result.request,
+            list(load_result.problems),
+            set(load_result.unread),
+        )
         symbols: dict[Arch, set[str]] = {}
-        for image in filter(owners.__contains__, reading.cubins):
+        for image in filter(owners.__contains__, load_result.cubins):
             symbols.setdefault(image.arch, set()).update(names[image])
             error = failures.get(image)
             if isinstance(error, ToolError):
@@ -84,11 +88,11 @@ def read_binaries(
             elif error:
                 message = f"{image.part}: {error}" if image.part else error
                 problems.append(request.refusal(message, image.arch))
-        readings.append(replace(reading, problems=problems, symbols=symbols, unread=unread))
-    return readings
+        load_results.append(replace(load_result, problems=problems, symbols=symbols, unread=unread))
+    return load_results
 
 
-def _open(request: Request, assembles_ptx: bool, toolkit: Toolkit) -> Reading:
+def _open(request: Request, assembles_ptx: bool, toolkit: Toolkit) -> LoadResult:
     problems: list[Result] = []
     unread: set[str] = set()
     try:
@@ -115,10 +119,10 @@ def _open(request: Request, assembles_ptx: bool, toolkit: Toolkit) -> Reading:
                 problems.append(_without_sass(request, image))
                 unread.update(functions or ())
     except SassprobeError as error:
-        return Reading(request, [request.refusal(error)])
+        return LoadResult(request, [request.refusal(error)])
     held = {image.arch for image in cubins}
     with_ptx = {image.part for image in images if image.kind == "PTX" and image.arch.suffix != "a"}
-    return Reading(
+    return LoadResult(
         request,
         problems,
         held,

@@ -12,15 +12,15 @@ from sassprobe._files import read_text
 from sassprobe.errors import InputError
 from sassprobe.loading.requests import Examiner, Loaded
 
-OWN_FILES = "SASSPROBE_TIMING"  # names their folder
+TIMING_VARIABLE = "SASSPROBE_TIMING"  # names their folder
 
 
 def calibrated(examine: Examiner) -> Examiner:
-    folder = os.environ.get(OWN_FILES)
+    folder = os.environ.get(TIMING_VARIABLE)
     if not folder:
         return examine
     if not os.path.isdir(folder):
-        raise InputError(f"{OWN_FILES} names {folder}, which is not a folder; unset it")
+        raise InputError(f"{TIMING_VARIABLE} names {folder}, which is not a folder; unset it")
 
     from sassprobe import _toml
     from sassprobe.isa.timing import Timing, laid_over, shipped

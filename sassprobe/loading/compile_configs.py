@@ -1,4 +1,4 @@
-"""The ways in which a source is compiled: one for each arch, and for each entry of its build."""
+"""The compile configurations of a source: one for each arch and each entry of its build."""
 
 from __future__ import annotations
 
@@ -17,18 +17,18 @@ if TYPE_CHECKING:
     from sassprobe.build.compile_commands import Command, CompileCommands, Setup
 
 
-class Way(NamedTuple):
+class CompileConfig(NamedTuple):
     job: Job
     part: str = ""  # the object's name, where the build has several of one source
 
 
-def ways_of(
+def compile_configs(
     source: Source,
     archs: ArchSet | None,
     flags: Sequence[str],
     selection: Selection,
     toolkit: Toolkit,
-) -> list[Way]:
+) -> list[CompileConfig]:
     """`archs` and `flags` are the user's own."""
     flags, build = (*source.flags, *flags), selection.build
     if build and source.is_in_a_file and not source.is_ptx:
@@ -39,7 +39,7 @@ def ways_of(
             raise InputError(no_entry(build))
     text = None if source.is_in_a_file else source.text
     chosen = choose_archs(source, archs, toolkit.compiler)
-    return [Way(Job(toolkit.compiler, source.path, arch, flags, text)) for arch in chosen]
+    return [CompileConfig(Job(toolkit.compiler, source.path, arch, flags, text)) for arch in chosen]
 
 
 def setups_of(source: Source, selection: Selection, toolkit: Toolkit) -> dict[Command, Setup]:
@@ -63,7 +63,7 @@ def no_entry(build: CompileCommands) -> str:
 
 def _as_built(
     source: Source, asked: ArchSet | None, flags: Sequence[str], setups: dict[Command, Setup]
-) -> Iterator[Way]:
+) -> Iterator[CompileConfig]:
     """An arch that is asked for, and that the build lacks, is compiled with the build's flags."""
     built = [arch for setup in setups.values() for arch in setup.archs]
     lacking = tuple(s for s in (asked.ranges if asked else ()) if not any(map(s.covers, built)))
@@ -85,7 +85,7 @@ def _as_built(
             )
             jobs.setdefault(job, command.output or f"entry {number}")
     has_several = len(set(jobs.values())) > 1
-    return (Way(job, part if has_several else "") for job, part in jobs.items())
+    return (CompileConfig(job, part if has_several else "") for job, part in jobs.items())
 
 
 def not_by_nvcc(command: Command) -> str:

@@ -8,33 +8,35 @@ from sassprobe.binary.scan import Demand, scan
 from sassprobe.errors import did_you_mean
 from sassprobe.isa.arch import Arch, ArchRange, can_become
 from sassprobe.isa.opcodes import is_helper
-from sassprobe.loading.requests import Reading, Request
+from sassprobe.loading.requests import LoadResult, Request
 from sassprobe.results import ERROR, SKIPPED, Result, Topic
 from sassprobe.sass.names import KernelFilter, base_name, qualified_name, signature
 from sassprobe.targets.files import NO_DIRECTIVES, Found, Kind, TargetFile
 from sassprobe.toolkit.discover import Toolkit
 
 
-def missing_archs(label: str, files: Sequence[tuple[TargetFile, Reading]]) -> Iterator[Result]:
+def missing_archs(label: str, files: Sequence[tuple[TargetFile, LoadResult]]) -> Iterator[Result]:
     """These are the files of one target. In a folder, any one file may hold an arch."""
-    held = {arch for _, reading in files for arch in reading.held}
-    for file, reading in files:
-        for span in reading.lacking if file.kind is not Kind.SOURCE and reading.held else ():
+    held = {arch for _, load_result in files for arch in load_result.held}
+    for file, load_result in files:
+        for span in (
+            load_result.lacking if file.kind is not Kind.SOURCE and load_result.held else ()
+        ):
             is_elsewhere = file.found is Found.IN_FOLDER and any(map(span.covers, held))
-            archs = ", ".join(map(str, sorted(reading.held)))
-            message = f"it holds no SASS for {span}, only for {archs}{_ptx_hint(reading, span)}"
+            archs = ", ".join(map(str, sorted(load_result.held)))
+            message = f"it holds no SASS for {span}, only for {archs}{_ptx_hint(load_result, span)}"
             status = SKIPPED if is_elsewhere else ERROR
-            yield reading.request.unchecked(status, message, Arch(span.low, span.suffix))
-    if not held and not any(reading.problems for _, reading in files):
-        is_for_probes = any(reading.request.is_for_headers for _, reading in files)
+            yield load_result.request.unchecked(status, message, Arch(span.low, span.suffix))
+    if not held and not any(load_result.problems for _, load_result in files):
+        is_for_probes = any(load_result.request.is_for_headers for _, load_result in files)
         lack = NO_DIRECTIVES if is_for_probes else "device code"
         yield Result.of_error(label, f"nothing to check: it holds no {lack}")
 
 
-def _ptx_hint(reading: Reading, span: ArchRange) -> str:
-    if reading.was_assembling:
+def _ptx_hint(load_result: LoadResult, span: ArchRange) -> str:
+    if load_result.was_assembling:
         return "; nor is there PTX from which it could be made"
-    if any(can_become(ptx, Arch(span.high)) for ptx in reading.ptx):
+    if any(can_become(ptx, Arch(span.high)) for ptx in load_result.ptx):
         return "; --assemble-ptx checks what such a GPU would make of its PTX"
     return ""
 
@@ -50,64 +52,73 @@ def stale_variants(label: str, requests: Iterable[Request]) -> list[Result]:
     return [Result(label, Topic.UNCHECKED, ERROR, message=message) for message in messages]
 
 
-def cautions(targets: Mapping[str, Sequence[Reading]]) -> Iterator[str]:
-    for label, readings in targets.items():
-        read = [reading for reading in readings if not reading.is_refused]
+def cautions(targets: Mapping[str, Sequence[LoadResult]]) -> Iterator[str]:
+    for label, load_results in targets.items():
+        read = [load_result for load_result in load_results if not load_result.is_refused]
         yield from (f"{r.request.label}: {caution}" for r in read for caution in r.cautions)
-        stale = stale_variants(label, (reading.request for reading in read))
+        stale = stale_variants(label, (load_result.request for load_result in read))
         yield from (f"{label}: {result.message}" for result in stale)
 
 
-def unmatched_globs(label: str, kernels: KernelFilter, readings: Sequence[Reading]) -> list[Result]:
-    if not kernels or any(reading.is_refused for reading in readings):
+def unmatched_globs(
+    label: str, kernels: KernelFilter, load_results: Sequence[LoadResult]
+) -> list[Result]:
+    if not kernels or any(load_result.is_refused for load_result in load_results):
         return []
     symbols = {
-        symbol for r in readings for own in (*r.symbols.values(), r.unread) for symbol in own
+        symbol
+        for r in load_results
+        for group in (*r.symbols.values(), r.unread)
+        for symbol in group
     }
     matched = {glob for symbol in symbols for glob in kernels.matching_globs(symbol)}
     return [
-        no_match(label, glob, readings) for glob in kernels.globs if symbols and glob not in matched
+        no_match(label, glob, load_results)
+        for glob in kernels.globs
+        if symbols and glob not in matched
     ]
 
 
-def no_match(label: str, glob: str, readings: Sequence[Reading]) -> Result:
-    symbols = {symbol for r in readings for own in r.symbols.values() for symbol in own}
+def no_match(label: str, glob: str, load_results: Sequence[LoadResult]) -> Result:
+    symbols = {symbol for r in load_results for group in r.symbols.values() for symbol in group}
     hint = did_you_mean(glob.partition("<")[0].strip("*"), set(map(base_name, symbols)))
     if hint == "." and 0 < len(symbols) <= 8:
         hint = f"; it has {', '.join(sorted(map(qualified_name, symbols)))}."
-    archs = readings[0].request.archs
+    archs = load_results[0].request.archs
     among = f" for {archs}" if archs else ""
     message = f"no kernel matches {glob!r}{among}{hint} `sassprobe show` lists them"
     return Result.of_error(label, message)
 
 
 def kernels_lacking_archs(
-    reading: Reading, is_required: Callable[[str, Arch], bool], toolkit: Toolkit
+    load_result: LoadResult, is_required: Callable[[str, Arch], bool], toolkit: Toolkit
 ) -> Iterator[Result]:
     """The lack is an error for a kernel that a gate names, and a visible skip for any other."""
-    request = reading.request
+    request = load_result.request
     is_source = request.file.kind is Kind.SOURCE
-    if request.archs is None or reading.is_refused or (is_source and not request.named):
+    if request.archs is None or load_result.is_refused or (is_source and not request.named):
         return
-    spans = [span for span in request.archs.ranges if span not in reading.lacking]
-    elsewhere = _in_other_archs(reading, spans, toolkit)
-    everywhere = set().union(*reading.symbols.values(), *elsewhere.values())
+    spans = [span for span in request.archs.ranges if span not in load_result.lacking]
+    elsewhere = _in_other_archs(load_result, spans, toolkit)
+    everywhere = set().union(*load_result.symbols.values(), *elsewhere.values())
     # ptxas adds helpers of its own, which differ by arch.
     selected = {s for s in everywhere if request.kernels.matches(s) and not is_helper(s)}
     for span in spans:
-        present = set().union(*(own for arch, own in reading.symbols.items() if span.covers(arch)))
+        present = set().union(
+            *(group for arch, group in load_result.symbols.items() if span.covers(arch))
+        )
         lacking = {signature(symbol): symbol for symbol in sorted(selected - present)}
         for symbol in present if lacking else ():
             lacking.pop(signature(symbol), None)
         # A static kernel may have a namesake in a fatbin that does hold the arch.
-        holding = {image.part for image in reading.cubins if span.covers(image.arch)}
-        apart = {s for part, own in elsewhere.items() if part not in holding for s in own}
+        holding = {image.part for image in load_result.cubins if span.covers(image.arch)}
+        apart = {s for part, group in elsewhere.items() if part not in holding for s in group}
         lacking |= {signature(s): s for s in sorted(apart & selected)}
 
-        arch, others = min(filter(span.covers, reading.held)), []
+        arch, others = min(filter(span.covers, load_result.held)), []
         for symbol in lacking.values():
             if is_required(symbol, arch):
-                message = f"this kernel has no SASS for {span}{_ptx_hint(reading, span)}"
+                message = f"this kernel has no SASS for {span}{_ptx_hint(load_result, span)}"
                 yield request.unchecked(ERROR, message, arch, qualified_name(symbol))
             else:
                 others.append(symbol)
@@ -119,13 +130,13 @@ def kernels_lacking_archs(
 
 
 def _in_other_archs(
-    reading: Reading, spans: Sequence[ArchRange], toolkit: Toolkit
+    load_result: LoadResult, spans: Sequence[ArchRange], toolkit: Toolkit
 ) -> dict[str, set[str]]:
     """By fatbin. Named kernels are looked for everywhere; the rest, only where an arch lacks."""
-    request = reading.request
-    unread = [i for i in reading.cubins if spans and not any(s.covers(i.arch) for s in spans)]
+    request = load_result.request
+    unread = [i for i in load_result.cubins if spans and not any(s.covers(i.arch) for s in spans)]
     if not request.named:
-        read = {image.part for image in set(reading.cubins) - set(unread)}
+        read = {image.part for image in set(load_result.cubins) - set(unread)}
         unread = list({image.part: image for image in unread if image.part not in read}.values())
     found: dict[str, set[str]] = {}
     for wave in scan(unread, toolkit, Demand(), lambda _, symbol: request.kernels.matches(symbol)):

@@ -9,7 +9,7 @@ from sassprobe.binary.scan import Demand
 from sassprobe.errors import SassprobeError
 from sassprobe.isa.arch import Arch
 from sassprobe.loading.calibrations import calibrated
-from sassprobe.loading.requests import NO_RULES, Examiner, Loaded, Progress, Reading, Request
+from sassprobe.loading.requests import NO_RULES, Examiner, Loaded, LoadResult, Progress, Request
 from sassprobe.results import ERROR
 from sassprobe.targets.files import Kind
 from sassprobe.targets.selection import Selection
@@ -23,26 +23,26 @@ def load(
     examine: Examiner,
     toolkit: Toolkit,
     progress: Progress,
-) -> dict[Request, Reading]:
+) -> dict[Request, LoadResult]:
     def of_kind(kind: Kind) -> list[Request]:
         return [request for request in requests if request.file.kind is kind]
 
     examine = calibrated(examine)
-    readings: list[Reading] = []
+    load_results: list[LoadResult] = []
     if sources := of_kind(Kind.SOURCE):
         from sassprobe.loading.sources import read_sources
 
         with toolkit.cache.one_look():
-            readings += read_sources(sources, selection, demand, examine, toolkit, progress)
+            load_results += read_sources(sources, selection, demand, examine, toolkit, progress)
     if binaries := of_kind(Kind.BINARY):
         from sassprobe.loading.binaries import read_binaries
 
-        readings += read_binaries(binaries, selection, demand, examine, toolkit, progress)
-    readings += (_read_listing(request, examine) for request in of_kind(Kind.LISTING))
-    return {reading.request: reading for reading in readings}
+        load_results += read_binaries(binaries, selection, demand, examine, toolkit, progress)
+    load_results += (_read_listing(request, examine) for request in of_kind(Kind.LISTING))
+    return {load_result.request: load_result for load_result in load_results}
 
 
-def _read_listing(request: Request, examine: Examiner) -> Reading:
+def _read_listing(request: Request, examine: Examiner) -> LoadResult:
     from sassprobe.sass.listing import members_without_sass, parse_listing
 
     file = request.file
@@ -50,11 +50,11 @@ def _read_listing(request: Request, examine: Examiner) -> Reading:
         text = read_text(file.path) if file.data is None else decode(file.data)
         functions = parse_listing(text, request.label)
     except SassprobeError as error:
-        return Reading(request, [request.refusal(error)])
+        return LoadResult(request, [request.refusal(error)])
     if not functions:
-        return Reading(request, [request.refusal("nothing to check: the listing holds no SASS")])
+        return LoadResult(request, [request.refusal("nothing to check: the listing holds no SASS")])
     if request.only_probes:
-        return Reading(request, [request.refusal(NO_RULES)])
+        return LoadResult(request, [request.refusal(NO_RULES)])
 
     symbols: dict[Arch, set[str]] = {}
     for function in functions:
@@ -68,4 +68,4 @@ def _read_listing(request: Request, examine: Examiner) -> Reading:
         request.unchecked(ERROR, f"{member} holds only PTX or LTO, and no SASS")
         for member in members_without_sass(text)
     ]
-    return Reading(request, problems, {function.arch for function in functions}, symbols)
+    return LoadResult(request, problems, {function.arch for function in functions}, symbols)

@@ -79,7 +79,7 @@ def with_evidence(report: Report, chosen: Iterable[Result]) -> Report:
         illustrated[result] = replace(result, evidence=Evidence(remark, lines))
     results = [illustrated.get(result, result) for result in report.results]
     places = {f.source for result in results for f in result.findings if f.source}
-    return replace(report, results=results, lines={each: source_text(each) for each in places})
+    return replace(report, results=results, lines={place: source_text(place) for place in places})
 
 
 def _at_home(line: Quoted, code: JoinedCode) -> Quoted:

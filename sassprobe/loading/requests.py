@@ -62,7 +62,7 @@ class Request:
 
 
 @dataclass(frozen=True, eq=False)
-class Reading:
+class LoadResult:
     """What a file turned out to hold."""
 
     request: Request
@@ -80,11 +80,11 @@ class Reading:
     @cached_property
     def is_refused(self) -> bool:
         """Whether it has an error that no waiver can excuse, so that the run cannot pass."""
-        return any(problem.claim is Topic.INPUT for problem in self.problems)
+        return any(problem.assertion is Topic.INPUT for problem in self.problems)
 
     @cached_property
     def has_unread_code(self) -> bool:
-        return any(p.claim is Topic.UNCHECKED and p.status is ERROR for p in self.problems)
+        return any(p.assertion is Topic.UNCHECKED and p.status is ERROR for p in self.problems)
 
     @cached_property
     def lacking(self) -> list[ArchRange]:
@@ -102,10 +102,10 @@ class Loaded(NamedTuple):
 
     def launched(self, launch: Launch) -> Loaded:
         """What the user gives comes before what a directive says."""
-        own = self.function.launch
-        if launch == own or launch.over(own) == own:
+        declared = self.function.launch
+        if launch == declared or launch.over(declared) == declared:
             return self
-        return self._replace(function=replace(self.function, launch=launch.over(own)))
+        return self._replace(function=replace(self.function, launch=launch.over(declared)))
 
 
 # Takes functions in batches. They are quick to question only during that call.

@@ -1,4 +1,4 @@
-"""Reading sources: compiling each in each of its ways."""
+"""Reading sources: each is compiled in all of its configurations."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from sassprobe.binary.scan import Demand, scan
 from sassprobe.errors import SassprobeError
 from sassprobe.isa.arch import Arch
 from sassprobe.isa.opcodes import EVERYTHING
-from sassprobe.loading.requests import Examiner, Loaded, Progress, Reading, Request
+from sassprobe.loading.requests import Examiner, Loaded, LoadResult, Progress, Request
 from sassprobe.loading.tasks import Task, Tasks
 from sassprobe.probe.build import Build, build
 from sassprobe.probe.directives import Probe
@@ -30,7 +30,7 @@ def read_sources(
     examine: Examiner,
     toolkit: Toolkit,
     progress: Progress,
-) -> list[Reading]:
+) -> list[LoadResult]:
     tasks = Tasks(requests, selection, toolkit)
     problems = tasks.problems
 
@@ -52,7 +52,7 @@ def read_sources(
     outcomes = in_parallel(compile_one, tasks.all, toolkit.jobs)
     for done, (task, built) in enumerate(zip(tasks.all, outcomes, strict=True), 1):
         progress("compiling", done, len(tasks.all))
-        request, arch = task.request, task.way.job.arch
+        request, arch = task.request, task.config.job.arch
         held[request].add(arch)
         if isinstance(built, SassprobeError):
             problems[request].append(request.refusal(built, arch))
@@ -64,9 +64,9 @@ def read_sources(
     def wanted(image: Image, symbol: str) -> bool:
         request, built = owners[image]
         origin = built.origins[image].get(symbol)
-        own = tasks.sources[request].path
-        if origin and own != built.source.path:  # a header, compiled through another source
-            return bool(origin.probe and origin.probe.path == own)
+        source_path = tasks.sources[request].path
+        if origin and source_path != built.source.path:  # a header, compiled through another source
+            return bool(origin.probe and origin.probe.path == source_path)
         return origin is not None and bool(origin.probe or not request.only_probes)
 
     # Probes are small, and their directives may ask about anything.
@@ -86,31 +86,31 @@ def read_sources(
                 batch.append(Loaded(request, adopted, origin.probe, built, origin.is_asked_for))
         examine(batch)
 
-    readings = []
+    load_results = []
     for request in requests:
         symbols: dict[Arch, set[str]] = {}
         for built in builds[request]:
             symbols.setdefault(built.arch, set()).update(built.symbols)
-        held[request].update(task.way.job.arch for task in tasks.covering.get(request, ()))
-        reading = Reading(
+        held[request].update(task.config.job.arch for task in tasks.covering.get(request, ()))
+        load_result = LoadResult(
             request, problems[request], held[request], symbols, builds=builds[request]
         )
         if any(b.job.working_folder and "-G" in b.job.flags for b in builds[request]):
             caution = "its build has -G, whose code is far from a release build's"
-            reading = replace(reading, cautions=[caution])
+            load_result = replace(load_result, cautions=[caution])
         source = tasks.sources.get(request)
-        is_left_out = reading.lacking or not reading.held
+        is_left_out = load_result.lacking or not load_result.held
         if (
             source
             and source.archs
             and is_left_out
-            and not (reading.problems or request.is_for_headers)
+            and not (load_result.problems or request.is_for_headers)
         ):
-            others = ", ".join(map(str, reading.lacking)) or "its build's archs"
+            others = ", ".join(map(str, load_result.lacking)) or "its build's archs"
             skip = request.unchecked(SKIPPED, f"it is meant for {source.archs}, not for {others}")
-            reading = replace(reading, problems=[skip])
-        readings.append(reading)
-    return readings
+            load_result = replace(load_result, problems=[skip])
+        load_results.append(load_result)
+    return load_results
 
 
 def _is_named(globs: tuple[str, ...], function: Probe) -> bool:

@@ -69,14 +69,19 @@ def survey_batches(
         selected = (e for e in batch if e.is_asked_for and kernels.matches(e.function.symbol))
         seen.extend(look([loaded.launched(selection.launch) for loaded in selected]))
 
-    requests = [request for own in targets.values() for request in own]
-    readings = load(requests, selection, demand, examine, toolkit, progress)
-    problems += (problem for reading in readings.values() for problem in reading.problems)
-    for label, own in targets.items():
-        problems += coverage.missing_archs(label, [(r.file, readings[r]) for r in own])
+    requests = [request for of_target in targets.values() for request in of_target]
+    load_results = load(requests, selection, demand, examine, toolkit, progress)
+    problems += (
+        problem for load_result in load_results.values() for problem in load_result.problems
+    )
+    for label, of_target in targets.items():
+        problems += coverage.missing_archs(label, [(r.file, load_results[r]) for r in of_target])
     label = next(iter(targets), "")
-    problems += coverage.unmatched_globs(label, kernels, list(readings.values()))
+    problems += coverage.unmatched_globs(label, kernels, list(load_results.values()))
     if not seen and not any(problem.is_bad for problem in problems):
         problems.append(Result.of_error(label, "it holds no function for these archs"))
-    read = {label: [readings[request] for request in own] for label, own in targets.items()}
+    read = {
+        label: [load_results[request] for request in of_target]
+        for label, of_target in targets.items()
+    }
     return seen, Report(problems, list(coverage.cautions(read)), toolkit.versions())

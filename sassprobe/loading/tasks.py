@@ -11,7 +11,13 @@ from typing import TYPE_CHECKING, NamedTuple
 from sassprobe._files import display_path
 from sassprobe.build.headers import Headers
 from sassprobe.errors import LocatedError, SassprobeError
-from sassprobe.loading.compile_configs import Way, no_entry, not_by_nvcc, setups_of, ways_of
+from sassprobe.loading.compile_configs import (
+    CompileConfig,
+    compile_configs,
+    no_entry,
+    not_by_nvcc,
+    setups_of,
+)
 from sassprobe.loading.requests import Request
 from sassprobe.probe.directives import Source, parse_source, read_source
 from sassprobe.probe.sources import header_has_directives, is_header
@@ -28,7 +34,7 @@ if TYPE_CHECKING:
 class Task(NamedTuple):
     request: Request
     source: Source  # with the functions of its headers
-    way: Way
+    config: CompileConfig
     headers: Sequence[Source] = ()  # those with directives
 
 
@@ -87,8 +93,8 @@ class Tasks:
             except SassprobeError as error:
                 self._refuse(request, error)
 
-    def _ways(self, request: Request, source: Source) -> list[Way]:
-        return ways_of(source, request.archs, request.flags, self._selection, self._toolkit)
+    def _configs(self, request: Request, source: Source) -> list[CompileConfig]:
+        return compile_configs(source, request.archs, request.flags, self._selection, self._toolkit)
 
     def _of_sources(self, requests: Iterable[Request]) -> list[Task]:
         alone: list[Task] = []
@@ -101,32 +107,38 @@ class Tasks:
                 if not request.is_for_headers:
                     others = (not_by_nvcc(command) for command in commands if not command.is_nvcc)
                     self.problems[request] += (request.unchecked(ERROR, why) for why in others)
-                alone += (Task(request, source, way) for way in self._ways(request, source))
+                alone += (
+                    Task(request, source, config) for config in self._configs(request, source)
+                )
             except SassprobeError as error:
                 self._refuse(request, error)
 
         self._headers.prefetch(
-            way.job for _, source, way, _ in alone if may_have_own_headers(way.job, source.text)
+            config.job
+            for _, source, config, _ in alone
+            if may_have_own_headers(config.job, source.text)
         )
         tasks = []
-        for request, source, way, _ in alone:
+        for request, source, config, _ in alone:
             try:
-                headers = self._headers.included_by(way.job)
+                headers = self._headers.included_by(config.job)
             except SassprobeError as error:
-                self._refuse(request, error, way)
+                self._refuse(request, error, config)
                 continue
             if headers or not request.is_for_headers:
                 whole = source.including(headers, follows_own=not request.is_for_headers)
-                tasks.append(Task(request, whole, way, headers))
+                tasks.append(Task(request, whole, config, headers))
         return tasks
 
-    def _refuse(self, request: Request, error: SassprobeError, way: Way | None = None) -> None:
+    def _refuse(
+        self, request: Request, error: SassprobeError, config: CompileConfig | None = None
+    ) -> None:
         if isinstance(error, LocatedError):  # a directive is wrong, whatever the arch
             self.problems[request] = [request.refusal(error)]
         elif request.is_for_headers:
             self._doubts.setdefault(request, str(error))
         else:
-            self.problems[request].append(request.refusal(error, way and way.job.arch))
+            self.problems[request].append(request.refusal(error, config and config.job.arch))
 
     def _of_header(self, request: Request, of_sources: Sequence[Task]) -> list[Task]:
         """It is compiled alone only if it is written for that, or if nothing includes it."""
@@ -153,15 +165,19 @@ class Tasks:
                 continue
             try:
                 source = read_source(path, self._opcodes)
-                ways = self._ways(request, source)
-                self._headers.prefetch(way.job for way in ways)
-                including = [way for way in ways if header in self._headers.included_by(way.job)]
+                configs = self._configs(request, source)
+                self._headers.prefetch(config.job for config in configs)
+                including = [
+                    config for config in configs if header in self._headers.included_by(config.job)
+                ]
             except SassprobeError as error:
                 self._doubts.setdefault(request, f"{display_path(path)}: {error}")
                 continue
             whole = source.including([header], follows_own=False)
             for job, part in including:
-                tasks.append(Task(request, whole, Way(job, part or display_path(path)), [header]))
+                tasks.append(
+                    Task(request, whole, CompileConfig(job, part or display_path(path)), [header])
+                )
         if not tasks and not done:
             self.problems[request].append(_not_included(request, build))
         return tasks

@@ -56,8 +56,8 @@ class Bench:
 
     @property
     def exit_code(self) -> int:
-        timeable = [each for each in self.measurements if each.is_timeable]
-        is_whole = timeable and not any(each.refusals for each in timeable)
+        timeable = [measurement for measurement in self.measurements if measurement.is_timeable]
+        is_whole = timeable and not any(measurement.refusals for measurement in timeable)
         return 0 if is_whole and not self.report.bad else 2
 
 
@@ -80,12 +80,12 @@ def prepare(
         for loaded in functions
         if loaded.probe and loaded.build and not loaded.function.is_kernel
     }
-    orders = [(build, partial(_order_loops, each)) for each, build in builds.items()]
+    orders = [(build, partial(_order_loops, measurement)) for measurement, build in builds.items()]
     prepared = []
-    for each, outcome in zip(builds, generate(orders, toolkit, progress), strict=True):
+    for measurement, outcome in zip(builds, generate(orders, toolkit, progress), strict=True):
         if isinstance(outcome, SassprobeError):
             refusals = dict.fromkeys(_KINDS, str(outcome))
-            outcome = Prepared(replace(each, refusals=refusals, is_timeable=False), {}, None)
+            outcome = Prepared(replace(measurement, refusals=refusals, is_timeable=False), {}, None)
         prepared.append(outcome)
     return prepared
 
@@ -140,8 +140,10 @@ def bench(selection: Selection, toolkit: Toolkit, progress: Progress = no_progre
                 "put a `// sass:` rule above one, or name it with --kernel"
             )
         measurements = []
-        for each in prepared:
-            measurements.append(_measured(each, gpu))
+        for loops in prepared:
+            measurements.append(_measured(loops, gpu))
             progress("timing", len(measurements), len(prepared))
-    measurements.sort(key=lambda each: (each.target, each.subject.probe.first_line))
+    measurements.sort(
+        key=lambda measurement: (measurement.target, measurement.subject.probe.first_line)
+    )
     return Bench(device, measurements, report)

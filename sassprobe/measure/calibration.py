@@ -117,8 +117,8 @@ def lines_of(timing: Timing) -> Iterator[str]:
     yield f"measured_on = {json.dumps(timing.measured_on)}"
     yield "numbers = ["
     for source in dict.fromkeys(timing.sources.values()):
-        own = (name for name in timing.numbers if timing.sources[name] == source)
-        values = ", ".join(f"{name} = {timing.numbers[name]:g}" for name in own)
+        from_source = (name for name in timing.numbers if timing.sources[name] == source)
+        values = ", ".join(f"{name} = {timing.numbers[name]:g}" for name in from_source)
         yield f"  {{ values = {{ {values} }}, source = {json.dumps(source)} }},"
     yield from ("]", "", "[pipes]")
     yield from (f'{name} = "{pipe}"' for name, pipe in timing.pipes.items())

@@ -115,7 +115,9 @@ class Loops:
             else:
                 yield jobs.Loop(self._describe, loop.kernel, loop.calls, self._latency)
         if not self.extras:
-            refusal = next((each for each in refusals if isinstance(each, Untimeable)), refusals[0])
+            refusal = next(
+                (error for error in refusals if isinstance(error, Untimeable)), refusals[0]
+            )
             raise type(refusal)(f"no figure for {self._subject.function.name}: {refusal}")
 
     def best(self, timings: Mapping[str, jobs.Timing]) -> tuple[jobs.Timing, dict[str, float]]:

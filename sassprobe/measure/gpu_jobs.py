@@ -39,7 +39,7 @@ class Step:
     function: Function
     probe: Probe
     build: Build
-    claim: GpuStep
+    assertion: GpuStep
     origin: Origin
 
     @property
@@ -49,7 +49,7 @@ class Step:
     @property
     def cubin(self) -> bytes:
         symbol = self.function.symbol
-        return next(image for image, own in self.build.origins.items() if symbol in own).read()
+        return next(image for image, held in self.build.origins.items() if symbol in held).read()
 
     def runs_on(self, device: Device | str) -> bool:
         return isinstance(device, Device) and self.function.arch.runs_on(device.sm)
@@ -57,7 +57,7 @@ class Step:
     def result(self, status: Status, message: str, applies: bool = True) -> Result:
         return Result(
             self.target,
-            self.claim,
+            self.assertion,
             status,
             self.function,
             self.origin,
@@ -74,21 +74,23 @@ class Prepared(NamedTuple):
 
 def prepare_launches(step: Step) -> Prepared:
     """For a kernel, which runs from the very cubin that was checked."""
-    claim, symbol, cubin = step.claim, step.function.symbol, step.cubin
-    if claim.problem is None:
-        assert claim.python
-        return Prepared(jobs.Run(cubin, symbol, claim.python))
-    named = step.build.source.resolve(claim.name, step.probe)
-    wanted = KernelFilter([_qualified(claim.name, named)])
+    assertion, symbol, cubin = step.assertion, step.function.symbol, step.cubin
+    if assertion.problem is None:
+        assert assertion.python
+        return Prepared(jobs.Run(cubin, symbol, assertion.python))
+    named = step.build.source.resolve(assertion.name, step.probe)
+    wanted = KernelFilter([_qualified(assertion.name, named)])
     kernels = [other for other in Cubin(cubin).parameters() if wanted.matches(other)]
     if named:  # a glob would take in its namesakes in other namespaces
-        origins = (o for own in step.build.origins.values() for o in own.values())
-        own = {origin.symbol for origin in origins if origin.probe in named}
-        kernels = [other for other in kernels if other in own]
+        origins = (o for by_symbol in step.build.origins.values() for o in by_symbol.values())
+        named_symbols = {origin.symbol for origin in origins if origin.probe in named}
+        kernels = [other for other in kernels if other in named_symbols]
     rival = _counterpart(step, kernels, "kernel")
     names = tuple(step.probe.declaration.parameter_names)
     return Prepared(
-        jobs.Duel(cubin, (symbol, rival), names, claim.problem, claim.bounds, claim.ratio)
+        jobs.KernelComparison(
+            cubin, (symbol, rival), names, assertion.problem, assertion.bounds, assertion.ratio
+        )
     )
 
 
@@ -98,15 +100,15 @@ def _qualified(name: str, named: Sequence[Probe]) -> str:
 
 def _counterpart(step: Step, symbols: Sequence[str], kind: str) -> str:
     """Among the functions that its NAME may mean."""
-    name, own = step.claim.name, step.function.symbol
-    others = [symbol for symbol in symbols if symbol != own]
-    arguments = template_arguments(own) if "<" not in name else ""
+    name, subject_symbol = step.assertion.name, step.function.symbol
+    others = [symbol for symbol in symbols if symbol != subject_symbol]
+    arguments = template_arguments(subject_symbol) if "<" not in name else ""
     same = [other for other in others if template_arguments(other) in (arguments, "")]
     # A template with other parameters has no instance with the same arguments.
     is_alike = any(template_arguments(o).count(",") == arguments.count(",") for o in others)
     if arguments and (same or is_alike):
         others = same
-    others = [o for o in others if parameter_list(o) == parameter_list(own)] or others
+    others = [o for o in others if parameter_list(o) == parameter_list(subject_symbol)] or others
     if len(others) != 1:
         cure = "; instantiate it" if arguments and not others else ""
         raise InputError(
@@ -117,8 +119,8 @@ def _counterpart(step: Step, symbols: Sequence[str], kind: str) -> str:
 
 
 def rival_of(step: Step, compiled: Sequence[Loaded]) -> Subject:
-    named = step.build.source.resolve(step.claim.name, step.probe)
-    arguments = step.claim.name.replace(" ", "").partition("<")[2]
+    named = step.build.source.resolve(step.assertion.name, step.probe)
+    arguments = step.assertion.name.replace(" ", "").partition("<")[2]
     rivals = {
         other.function.symbol: Subject(other.function, other.probe)
         for other in compiled
@@ -129,21 +131,23 @@ def rival_of(step: Step, compiled: Sequence[Loaded]) -> Subject:
 
 
 def order_equals(step: Step, harness: Harness) -> Callable[[Generated], Prepared]:
-    subject, claim, ranges = step.subject, step.claim, _ranges_by_position(step)
+    subject, assertion, ranges = step.subject, step.assertion, _ranges_by_position(step)
     identifier = harness.add_function(subject)
     apply = harness.add_apply(identifier)
-    other = None if claim.python else _add_reference(step, harness, identifier)
-    reference = claim.python or harness.add_apply(other or "", same_size_as=identifier)
+    other = None if assertion.python else _add_reference(step, harness, identifier)
+    reference = assertion.python or harness.add_apply(other or "", same_size_as=identifier)
 
     def prepare(generated: Generated) -> Prepared:
         require_expected(subject, generated.kernels[apply])
-        names = subject.function.name, str(claim.python or claim.name)
+        names = subject.function.name, str(assertion.python or assertion.name)
         describe = describing_kernel(identifier)
-        job = jobs.Equals(generated.cubin, describe, apply, reference, names, claim.bounds, ranges)
-        ours, theirs = (
-            result_type(generated.kernels, each) for each in (identifier, other or identifier)
+        job = jobs.Equals(
+            generated.cubin, describe, apply, reference, names, assertion.bounds, ranges
         )
-        if list(claim.bounds) == ["ulp"] and _INTEGER.fullmatch(ours):
+        ours, theirs = (
+            result_type(generated.kernels, side) for side in (identifier, other or identifier)
+        )
+        if list(assertion.bounds) == ["ulp"] and _INTEGER.fullmatch(ours):
             raise InputError(f"`within N ulp` needs a floating-point result; for {ours}, use `abs`")
         caution = f"{names[0]} returns {ours} and {names[1]} {theirs}; both are read as {ours}"
         return Prepared(job, caution=caution if ours != theirs else "")
@@ -153,19 +157,19 @@ def order_equals(step: Step, harness: Harness) -> Callable[[Generated], Prepared
 
 def _ranges_by_position(step: Step) -> dict[int, Range]:
     names = step.probe.declaration.parameter_names
-    for name in step.claim.ranges:
+    for name in step.assertion.ranges:
         if name not in names:
             raise InputError(
                 f"it has no argument {name!r}{did_you_mean(name, names)} Its arguments are "
                 f"{', '.join(names) or 'not known'}"
             )
-    return {names.index(name): span for name, span in step.claim.ranges.items()}
+    return {names.index(name): span for name, span in step.assertion.ranges.items()}
 
 
 def _add_reference(step: Step, harness: Harness, identifier: str) -> str:
-    name = step.claim.name
+    name = step.assertion.name
     found = step.build.source.resolve(name, step.probe)
-    takes_ours = "<" not in name and any(each.declaration.is_template for each in found)
+    takes_ours = "<" not in name and any(candidate.declaration.is_template for candidate in found)
     arguments = template_arguments(step.function.symbol) if takes_ours else ""
     reference = harness.add_function(step.subject, _qualified(name, found), arguments)
     if reference == identifier or (step.probe in found and "<" not in name):
@@ -177,7 +181,7 @@ def order_faster(
     step: Step, rival: Subject, will_run: bool, harness: Harness
 ) -> Callable[[Generated], Prepared]:
     subject = step.subject
-    sides = [Loops(harness, each, latency=False) for each in (subject, rival)]
+    sides = [Loops(harness, timed, latency=False) for timed in (subject, rival)]
 
     def prepare(generated: Generated) -> Prepared:
         most = None if will_run else 1  # a rehearsal only has to show that there is one
@@ -191,12 +195,12 @@ def order_faster(
             f"{ratio:g} times the throughput of {rival.function.name}: "
             f"{1 / ours.cycles:.1f} against {1 / theirs.cycles:.1f} calls per clock per SM"
         ]
-        for each, extras in ((subject, our_extras), (rival, their_extras)):
+        for timed, extras in ((subject, our_extras), (rival, their_extras)):
             if held := describe_extras(extras):
-                name = each.function.name
+                name = timed.function.name
                 lines.append(f"  the loop of {name} also holds, for each call: {held}")
         data = {"ratio": ratio, "spread": round(max(ours.spread, theirs.spread), 4)}
-        status = PASS if ratio >= (step.claim.ratio or 0) else FAIL
+        status = PASS if ratio >= (step.assertion.ratio or 0) else FAIL
         return jobs.Answer(status, "\n".join(lines), data)
 
     return prepare

@@ -42,13 +42,17 @@ def run_steps(
     archs_of: dict[object, list[Step]] = {}
     for step in steps:
         job = step.build.job
-        key = step.claim, step.target, job.path, job.flags, step.function.name
+        key = step.assertion, step.target, job.path, job.flags, step.function.name
         archs_of.setdefault(key, []).append(step)
 
     with Gpu(toolkit) as gpu:
         device = "--gpu off" if mode is GpuMode.OFF else gpu.device
-        results = {step: _skip(step, own, device) for own in archs_of.values() for step in own}
-        chosen = [_choose(own, device) for own in archs_of.values()]
+        results = {
+            step: _skip(step, same_step, device)
+            for same_step in archs_of.values()
+            for step in same_step
+        }
+        chosen = [_choose(same_step, device) for same_step in archs_of.values()]
         due = []
         for step, prepared in _prepare(chosen, compiled, device, toolkit, progress).items():
             if isinstance(prepared, SassprobeError):
@@ -93,10 +97,10 @@ def _prepare(
     orders = {}
     for step in steps:
         try:
-            step.claim.require_fitting_kind("kernel" if step.function.is_kernel else "device")
+            step.assertion.require_fitting_kind("kernel" if step.function.is_kernel else "device")
             if step.function.is_kernel:
                 prepared[step] = prepare_launches(step)
-            elif step.claim.verb == "equals":
+            elif step.assertion.verb == "equals":
                 orders[step] = partial(order_equals, step)
             else:
                 rival = rival_of(step, compiled[step.build])
@@ -114,5 +118,5 @@ def _perform(gpu: Gpu, step: Step, prepared: Prepared) -> Result:
         return step.result(ERROR, str(error))
     if answer.status is PASS:
         answer = prepared.interpret(answer)
-    ratio = answer.data.get("ratio") if step.claim.verb == "faster" else None
+    ratio = answer.data.get("ratio") if step.assertion.verb == "faster" else None
     return replace(step.result(answer.status, answer.message), found=ratio, data=answer.data)

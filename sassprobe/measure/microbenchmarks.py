@@ -57,10 +57,10 @@ def _directed(entry: Mapping[str, Any]) -> Microbenchmark:
     chains = entry.get("chains", 8)
 
     def statement(number: int) -> str:
-        own = number % chains
-        other = chains + 1 - own % 2  # so that ptxas can keep the two in different banks
-        registers = own, other, 2 * chains + own
-        return _filled(entry["body"], number, registers, registers, own, 0)
+        chain = number % chains
+        other = chains + 1 - chain % 2  # so that ptxas can keep the two in different banks
+        registers = chain, other, 2 * chains + chain
+        return _filled(entry["body"], number, registers, registers, chain, 0)
 
     before, after, setup, finish = (
         _spelt_out(entry.get(part, "")) for part in ("before", "after", "setup", "finish")

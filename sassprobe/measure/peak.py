@@ -69,6 +69,6 @@ def peaks_of(device: Device, report: Report) -> Peaks:
             if model
             else Peak(unit, None, None, None, "this GPU is not in the table")
         )
-        own = sorted(measured.get(unit, ()), key=lambda each: -each.per_second)
-        rows += [Row(peak, each) for each in own] or [Row(peak)]
+        rates = sorted(measured.get(unit, ()), key=lambda rate: -rate.per_second)
+        rows += [Row(peak, rate) for rate in rates] or [Row(peak)]
     return Peaks(model, device, rows, report)

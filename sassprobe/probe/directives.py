@@ -35,7 +35,7 @@ LOOKALIKE = re.compile(
 
 @dataclass(frozen=True, eq=False)
 class Directive:
-    claim: Rule | GpuStep
+    assertion: Rule | GpuStep
     location: SourceLine
 
 
@@ -90,7 +90,9 @@ class Source:
 
     def steps(self) -> Iterator[tuple[Probe, GpuStep]]:
         for probe in self.functions:
-            yield from ((probe, d.claim) for d in probe.directives if isinstance(d.claim, GpuStep))
+            yield from (
+                (probe, d.assertion) for d in probe.directives if isinstance(d.assertion, GpuStep)
+            )
 
     def resolve(self, name: str, near: Probe) -> list[Probe]:
         """The functions that `name` means, looked up from the scope of `near`."""
@@ -201,13 +203,15 @@ def _apply(
             raise InputError(f"`{keyword}` belongs to the whole file; move it outside the #if")
         _apply_to_file(source, keyword, rest)
         return
-    claim: Rule | GpuStep | Launch
+    assertion: Rule | GpuStep | Launch
     if keyword in ("block", "warps"):
-        claim = Launch(Block.parse(rest)) if keyword == "block" else Launch(warps=parse_warps(rest))
+        assertion = (
+            Launch(Block.parse(rest)) if keyword == "block" else Launch(warps=parse_warps(rest))
+        )
     elif keyword in GPU_VERBS:
-        claim = _gpu_step(keyword, body, source.path.parent)
+        assertion = _gpu_step(keyword, body, source.path.parent)
     else:
-        claim = parse_rule(body, extra_opcodes)
+        assertion = parse_rule(body, extra_opcodes)
     declaration = next((d for d in outline.declarations if d.head_end > comment.offset), None)
     if declaration is None or declaration not in probes:
         what = (
@@ -221,19 +225,19 @@ def _apply(
             "this directive and its function are not under the same #if, and directives ignore "
             "the preprocessor; move it to the function and use an `on` condition"
         )
-    if isinstance(claim, GpuStep):
-        claim.require_fitting_kind(declaration.kind)
-        if source.is_ptx and claim.verb != "run" and not claim.problem:
+    if isinstance(assertion, GpuStep):
+        assertion.require_fitting_kind(declaration.kind)
+        if source.is_ptx and assertion.verb != "run" and not assertion.problem:
             raise InputError(f"`{keyword}` needs CUDA source; wrap the PTX in asm(), or use `run`")
     probe, line = probes[declaration], outline.line_at(comment.offset)
     probe.first_line = min(probe.first_line, line + 1)  # an #if may hold another head
-    if isinstance(claim, Launch):
-        if claim.over(probe.launch) != probe.launch.over(claim):
+    if isinstance(assertion, Launch):
+        if assertion.over(probe.launch) != probe.launch.over(assertion):
             raise InputError(f"this function already has another `{keyword}`; keep one")
-        probe.launch = probe.launch.over(claim)
+        probe.launch = probe.launch.over(assertion)
         return
-    claims = [claim] if isinstance(claim, GpuStep) else with_each_check([claim])
-    probe.directives += (Directive(each, SourceLine(str(source.path), line)) for each in claims)
+    assertions = [assertion] if isinstance(assertion, GpuStep) else with_each_check([assertion])
+    probe.directives += (Directive(each, SourceLine(str(source.path), line)) for each in assertions)
 
 
 def _apply_to_file(source: Source, keyword: str, rest: str) -> None:

@@ -55,7 +55,7 @@ class Subject:
     def expected(self) -> dict[Pattern, int]:
         """The patterns that its rules expect, and how often it has each."""
         function, counts = self.function, {}
-        for rule in (directive.claim for directive in self.probe.directives):
+        for rule in (directive.assertion for directive in self.probe.directives):
             if (
                 isinstance(rule, Rule)
                 and rule.pattern

@@ -64,8 +64,8 @@ def table(rows: Sequence[Sequence[str]], right: Iterable[int] = ()) -> list[str]
 
 def statement(result: Result, remark: str = "", root: Path | None = None) -> str:
     """`forbid F2I: found 2`. It may run to several lines."""
-    rule, text = result.rule, result.claim.text
-    if result.claim in (Topic.INPUT, Topic.UNCHECKED):
+    rule, text = result.rule, result.assertion.text
+    if result.assertion in (Topic.INPUT, Topic.UNCHECKED):
         return result.message
     if result.findings:
         finding = result.findings[0]
@@ -169,7 +169,7 @@ def severity(result: Result) -> tuple[float, ...]:
         return True, 1, *rank_of(result.check, result.findings[0])
     found = result.found or 0
     distance = result.rule.bound.distance(found) if result.rule else found
-    rank = KINDS.index(result.claim.kind) if isinstance(result.claim, Worse) else 1
+    rank = KINDS.index(result.assertion.kind) if isinstance(result.assertion, Worse) else 1
     return result.status is not ERROR, rank, -distance
 
 
@@ -200,7 +200,14 @@ def grouped(results: Iterable[Result]) -> list[Group]:
         name = result.function.symbol if result.function else result.kernel
         is_general = not name or (result.status is ERROR and result.details)
         about = family_name(name) if name and not is_general else result.message
-        key = result.target, result.status, result.claim.text, about, result.origin, result.toolkit
+        key = (
+            result.target,
+            result.status,
+            result.assertion.text,
+            about,
+            result.origin,
+            result.toolkit,
+        )
         groups.setdefault(key, Group([])).results.append(result)
     return list(groups.values())
 
@@ -214,12 +221,12 @@ def skips(report: Report) -> list[str]:
                 result
             )
     lines = list(filter(None, [not_analysed(report.results)]))
-    for (message, target), own in reasons.items():
-        verbs = ", ".join(sorted({result.claim.text.split()[0] for result in own}))
+    for (message, target), skipped in reasons.items():
+        verbs = ", ".join(sorted({result.assertion.text.split()[0] for result in skipped}))
         lines.append(
             f"{target}: {message}"
             if target
-            else f"{plural(len(own), 'check')} ({verbs}): {message}"
+            else f"{plural(len(skipped), 'check')} ({verbs}): {message}"
         )
     return lines
 
@@ -245,7 +252,9 @@ def first_breaks(report: Report) -> list[str]:
     histories: dict[tuple[str, str, str], dict[str, bool]] = {}
     for result in report.results:
         if result.toolkit and result.status in (PASS, FAIL):
-            history = histories.setdefault((result.target, subject(result), result.claim.text), {})
+            history = histories.setdefault(
+                (result.target, subject(result), result.assertion.text), {}
+            )
             history[result.toolkit] = history.get(result.toolkit, True) and result.status == PASS
     lines = []
     for (target, about, rule), history in histories.items():

@@ -76,7 +76,7 @@ class Rule:
     is_named: bool = True  # false for a check that a bare `lint` stands for
 
     @cached_property
-    def claim(self) -> str:
+    def assertion(self) -> str:
         """One spelling for all that mean the same, without the conditions. Baselines store it."""
         if self.verb == "lint":
             return f"lint {self.check}".rstrip()
@@ -91,7 +91,7 @@ class Rule:
 
     @property
     def canonical(self) -> str:
-        return f"{self.claim} {self.conditions}".rstrip()
+        return f"{self.assertion} {self.conditions}".rstrip()
 
     @cached_property
     def is_ban(self) -> bool:

@@ -1,4 +1,4 @@
-"""The claims that need a GPU, and the parser of their text."""
+"""The assertions that need a GPU, and the parser of their text."""
 
 from __future__ import annotations
 
@@ -80,8 +80,8 @@ class GpuStep:
 def parse_step(verb: str, body: str, folder: Path) -> GpuStep:
     text = " ".join(body.split())
     unreadable = InputError(f"cannot read {text!r}; the form is `{_USAGE[verb]}`")
-    claim, conditions = split_conditions(text)
-    head, clauses = _split_clauses(claim[len(verb) :].strip(), _CLAUSES[verb])
+    assertion, conditions = split_conditions(text)
+    head, clauses = _split_clauses(assertion[len(verb) :].strip(), _CLAUSES[verb])
     match = next(filter(None, (re.fullmatch(form, head, re.I) for form in _HEADS[verb])), None)
     problem = re.fullmatch(_PYTHON, clauses["with"]) if "with" in clauses else None
     if not match or ("with" in clauses and not problem):

@@ -26,7 +26,7 @@ _looking = threading.Lock()  # or each thread would read the same headers at the
 class Inputs(NamedTuple):
     hashes: dict[str, str]
     folders: list[str]
-    namesakes: list[str]
+    same_named: list[str]
 
 
 def content_hash(path: str) -> str:
@@ -49,7 +49,7 @@ def _entries(folder: str, _state: tuple[int, int]) -> frozenset[str]:
     return frozenset(os.listdir(folder))
 
 
-def _namesakes(folder: str, names: Set[str], depth: int = 0) -> list[str]:
+def _same_named(folder: str, names: Set[str], depth: int = 0) -> list[str]:
     try:
         stat, now = os.stat(folder), time.time_ns()
         changed = stat.st_ctime_ns if now - stat.st_ctime_ns > _SETTLED_NS else now
@@ -60,13 +60,13 @@ def _namesakes(folder: str, names: Set[str], depth: int = 0) -> list[str]:
     for name in found:
         paths.append(f"{folder}/{name}")
         if depth < _DEEPEST and not name.endswith((".h", ".hpp")):
-            paths += _namesakes(paths[-1], names, depth + 1)
+            paths += _same_named(paths[-1], names, depth + 1)
     return paths
 
 
 def _survey(files: Iterable[str], folders: Iterable[str]) -> list[str]:
     names = set("/".join(files).split("/"))
-    return [path for folder in folders for path in _namesakes(folder, names)]
+    return [path for folder in folders for path in _same_named(folder, names)]
 
 
 def record(
@@ -91,12 +91,12 @@ def record(
 
 def still_stands(stored: Sequence[Any], standing: set[Hashable]) -> bool:
     """`standing` gathers those that do, which spares their files another look."""
-    hashes, folders, namesakes = Inputs(*stored)
-    whole = tuple(hashes), tuple(hashes.values()), tuple(folders), tuple(namesakes)
+    hashes, folders, same_named = Inputs(*stored)
+    whole = tuple(hashes), tuple(hashes.values()), tuple(folders), tuple(same_named)
     with _looking:
         if whole in standing:
             return True
         is_unchanged = all(content_hash(path) == value for path, value in hashes.items())
-        if is_unchanged and _survey(hashes, folders) == namesakes:
+        if is_unchanged and _survey(hashes, folders) == same_named:
             standing.add(whole)
         return whole in standing

@@ -132,7 +132,7 @@ def test_every_function_of_values_has_a_reference(sources):
         and not re.search(r"[*&]|^\s*$", probe.declaration.parameters)
         and " void "
         not in source.text[probe.declaration.specifiers_at : probe.declaration.head_end]
-        and not any(isinstance(directive.claim, GpuStep) for directive in probe.directives)
+        and not any(isinstance(directive.assertion, GpuStep) for directive in probe.directives)
         and probe.name not in references
     ]
     assert sorted(without) == []

@@ -48,7 +48,7 @@ def test_a_bad_rule_says_what_is_wrong(text, complaint):
 
 
 def test_a_new_opcode_can_be_declared():
-    assert parse_rule("expect ZZMMA.F4", ["zzmma"]).claim == "expect ZZMMA.F4"
+    assert parse_rule("expect ZZMMA.F4", ["zzmma"]).assertion == "expect ZZMMA.F4"
 
 
 def test_case_and_spacing_do_not_matter():
@@ -82,12 +82,12 @@ CONDITIONS = st.sampled_from(
 
 
 @given(CLAIMS, CONDITIONS)
-def test_rules_round_trip(claim, conditions):
-    rule = parse_rule(f"{claim} {conditions}")
+def test_rules_round_trip(assertion, conditions):
+    rule = parse_rule(f"{assertion} {conditions}")
     again = parse_rule(rule.canonical)
     assert again.canonical == rule.canonical
-    assert (again.bound, again.conditions, again.claim) == (
+    assert (again.bound, again.conditions, again.assertion) == (
         rule.bound,
         rule.conditions,
-        rule.claim,
+        rule.assertion,
     )

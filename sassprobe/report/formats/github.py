@@ -61,7 +61,7 @@ def _annotation(level: str, entry: Group | str, repository: Repository) -> str:
         return f"::{level} title=sassprobe::{_data(entry)}"
     file, line = repository.place(entry.worst)
     where = f"file={_property(file)}" + (f",line={line}" if line else "")
-    title = _property(f"sassprobe: {entry.worst.claim.text}")
+    title = _property(f"sassprobe: {entry.worst.assertion.text}")
     return f"::{level} {where},title={title}::{_data(_message(entry, repository))}"
 
 

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from sassprobe.commands.cycles import Figures, Forecast
+from sassprobe.commands.cycles import Figures, FunctionPrediction
 from sassprobe.commands.show import Listing
 from sassprobe.gpu.theory import UNITS
 from sassprobe.isa.timing import Timing
@@ -57,23 +57,23 @@ def _cure(finding: Finding) -> str:
 
 def render(report: Report, listings: Mapping[Function, Listing]) -> Iterator[str]:
     cells, strings = _cells(report), _Strings()
-    columns = sorted({(own[0].arch, own[0].toolkit) for own in cells.values()})
+    columns = sorted({(cell[0].arch, cell[0].toolkit) for cell in cells.values()})
     rows: dict[tuple[str, str, str], dict[str, Any]] = {}
-    for function, own in cells.items():
-        first = own[0]
+    for function, cell in cells.items():
+        first = cell[0]
         row = rows.setdefault(
             (first.target, function.part, signature(function.symbol)),
             {"name": function.name, "target": strings[first.target], "cells": {}},
         )
         row["cells"][columns.index((first.arch, first.toolkit))] = {
-            "status": min(_WORST_FIRST.index(result.status) for result in own),
+            "status": min(_WORST_FIRST.index(result.status) for result in cell),
             "results": [
                 [
                     _WORST_FIRST.index(r.status),
                     strings[statement(r) + "".join(map(_cure, r.findings[:1]))],
                     strings[r.why if r.status != PASS else ""],
                 ]
-                for r in own
+                for r in cell
                 if r.findings or not (r.rule and not r.rule.is_named and r.status is PASS)
             ],
             **(_listing(listings[function], strings) if function in listings else {}),
@@ -105,8 +105,8 @@ def listed_functions(report: Report) -> dict[Function, list[Result]]:
     cells = _cells(report)
 
     def rank(function: Function) -> tuple[int, Any]:
-        own = cells[function]
-        return min(_WORST_FIRST.index(result.status) for result in own), min(map(severity, own))
+        cell = cells[function]
+        return min(_WORST_FIRST.index(result.status) for result in cell), min(map(severity, cell))
 
     chosen: list[Function] = []
     cubins: set[object] = set()
@@ -170,16 +170,16 @@ def render_bench(bench: Bench) -> Iterator[str]:
     )
 
 
-def render_cycles(forecasts: Sequence[Forecast]) -> Iterator[str]:
+def render_cycles(predictions: Sequence[FunctionPrediction]) -> Iterator[str]:
     charts = []
-    for forecast in forecasts:
-        heading, timing = cycles_report.function_title(forecast), forecast.function.timing
-        if forecast.error:
-            charts.append({"title": f"{heading}: not predicted: {forecast.error}", "bars": []})
-        for loop in forecast.loops:
+    for predicted in predictions:
+        heading, timing = cycles_report.function_title(predicted), predicted.function.timing
+        if predicted.error:
+            charts.append({"title": f"{heading}: not predicted: {predicted.error}", "bars": []})
+        for loop in predicted.loops:
             chart = _loop_chart(loop.figures, timing) if loop.figures else {"bars": []}
             charts.append({"title": f"{heading}, {cycles_report.loop_title(loop)}", **chart})
-    notes = list(cycles_report.closing_notes(forecasts))
+    notes = list(cycles_report.closing_notes(predictions))
     return _page({"title": "sassprobe cycles", "summary": "", "notes": notes, "charts": charts})
 
 

@@ -71,7 +71,7 @@ def result_object(result: Result) -> dict[str, Any]:
         "target": result.target,
         "kernel": kernel or None,
         "arch": str(arch) if arch else None,
-        "rule": result.claim.text,
+        "rule": result.assertion.text,
         "status": result.status.value,
         "found": result.found,
         **{key: value for key, value in optional.items() if value},

@@ -82,7 +82,9 @@ def _document(report: Report, kept: Container[Result], as_one: bool = False) -> 
     """What is not kept is counted: by target and rule, or else `as_one`."""
     suites: dict[str, _Suite] = {}
     for result in report.results:
-        target, rule = ("sassprobe", "all rules") if as_one else (result.target, result.claim.text)
+        target, rule = (
+            ("sassprobe", "all rules") if as_one else (result.target, result.assertion.text)
+        )
         suite = suites.get(target) or suites.setdefault(target, _Suite())
         if result in kept:
             suite.kept.append(result)
@@ -125,7 +127,7 @@ def _counted_case(target: str, rule: str, status: Status, count: int) -> str:
 def _case(result: Result, names: Counter[tuple[str, str]]) -> str:
     group = result.kernel or result.target
     where = " ".join(filter(None, (str(result.arch or ""), result.toolkit)))
-    name = f"{result.claim.text} [{where}]" if where else result.claim.text
+    name = f"{result.assertion.text} [{where}]" if where else result.assertion.text
     names[group, name] += 1  # consumers merge cases of one name, which could hide a failure
     name += f" #{names[group, name]}" if names[group, name] > 1 else ""
     opening = f"  <testcase {_attributes(classname=group, name=name, time=0)}"

@@ -16,7 +16,7 @@ from sassprobe._files import encode
 from sassprobe.catalogue.cures import cures
 from sassprobe.lint.review import reason_for
 from sassprobe.report.common import Repository, clipped, in_full, plural, severity, skips
-from sassprobe.results import ERROR, PASS, WAIVED, Claim, Report, Result, Topic, Worse
+from sassprobe.results import ERROR, PASS, WAIVED, Assertion, Report, Result, Topic, Worse
 from sassprobe.rules.lint_names import CHECKS
 
 _SCHEMA = "https://json.schemastore.org/sarif-2.1.0.json"
@@ -48,8 +48,8 @@ def _digest(text: str) -> str:
     return hashlib.sha256(encode(text)).hexdigest()[:32]
 
 
-def _id(claim: Claim) -> str:
-    text = claim.text
+def _id(assertion: Assertion) -> str:
+    text = assertion.text
     return text if len(text) <= _LONGEST_ID else f"{clipped(text, 200)} {_digest(text)}"
 
 
@@ -65,9 +65,9 @@ def _result(result: Result, rule_index: int, repository: Repository) -> dict[str
     if result.kernel:
         location["logicalLocations"] = [{"fullyQualifiedName": result.kernel, "kind": "function"}]
     target = repository.path(result.target)
-    identity = f"{target}\0{result.kernel}\0{result.arch}\0{result.claim.text}"
+    identity = f"{target}\0{result.kernel}\0{result.arch}\0{result.assertion.text}"
     return {
-        "ruleId": _id(result.claim),
+        "ruleId": _id(result.assertion),
         "ruleIndex": rule_index,
         "level": "note" if result.status is PASS else "error",
         "message": _message(in_full(result, repository.root)),
@@ -76,24 +76,24 @@ def _result(result: Result, rule_index: int, repository: Repository) -> dict[str
     }
 
 
-def _meaning(claim: Claim) -> tuple[str, str]:
+def _meaning(assertion: Assertion) -> tuple[str, str]:
     """What it asks for, and what to do about a failure."""
-    if isinstance(claim, Topic):
-        return _TOPICS[claim], "The alert says what could not be checked, and why."
-    if isinstance(claim, Worse):
+    if isinstance(assertion, Topic):
+        return _TOPICS[assertion], "The alert says what could not be checked, and why."
+    if isinstance(assertion, Worse):
         return (
-            f"No function may be worse than in the baseline in this respect: {claim.kind}.",
+            f"No function may be worse than in the baseline in this respect: {assertion.kind}.",
             "`sassprobe diff OLD NEW` shows the change. If it is meant, write the baseline again.",
         )
     return (
-        f"This must hold for the compiled code: {claim.text}",
+        f"This must hold for the compiled code: {assertion.text}",
         "`sassprobe show TARGET --kernel NAME` prints the SASS. If the failure is meant, change "
         "the rule or add a waiver to the configuration.",
     )
 
 
-def _rule(claim: Claim) -> dict[str, Any]:
-    check = claim.text.removeprefix("lint ")
+def _rule(assertion: Assertion) -> dict[str, Any]:
+    check = assertion.text.removeprefix("lint ")
     if check in CHECKS:
         full = reason_for(check)
         short = full.partition("\n")[0]
@@ -102,10 +102,10 @@ def _rule(claim: Claim) -> dict[str, Any]:
         marked = "\n\n".join([full, *(f"{about}\n```cpp\n{code}\n```" for about, code in examples)])
         advice = {"text": _escaped(plain), "markdown": _escaped(marked)}
     else:
-        short, (full, remedy) = claim.text, _meaning(claim)
+        short, (full, remedy) = assertion.text, _meaning(assertion)
         advice = _message(f"{full}\n\n{remedy}")
     return {
-        "id": _id(claim),
+        "id": _id(assertion),
         "shortDescription": _message(short, _LONGEST_DESCRIPTION),
         "fullDescription": _message(full, _LONGEST_DESCRIPTION),
         "help": advice,
@@ -142,12 +142,12 @@ def _notes(report: Report, left_out: int, unplaced: int) -> Iterator[tuple[str, 
 
 
 def _document(report: Report, kept: Sequence[Result], left_out: int, repository: Repository) -> str:
-    claims = {result.claim.text: result.claim for result in kept}
-    indices = {text: index for index, text in enumerate(claims)}
+    assertions = {result.assertion.text: result.assertion for result in kept}
+    indices = {text: index for index, text in enumerate(assertions)}
     driver = {
         "name": "sassprobe",
         "version": __version__,
-        "rules": list(map(_rule, claims.values())),
+        "rules": list(map(_rule, assertions.values())),
     }
     notes = _notes(report, left_out, repository.unplaced)
     invocation = {
@@ -158,7 +158,7 @@ def _document(report: Report, kept: Sequence[Result], left_out: int, repository:
     run = {
         "tool": {"driver": driver},
         "invocations": [invocation],
-        "results": [_result(result, indices[result.claim.text], repository) for result in kept],
+        "results": [_result(result, indices[result.assertion.text], repository) for result in kept],
         "properties": {"tools": report.tools},
     }
     return json.dumps({"$schema": _SCHEMA, "version": "2.1.0", "runs": [run]})

@@ -90,8 +90,8 @@ def _probe_passes(report: Report, verbose: bool) -> Iterator[str]:
     probes: dict[tuple[str, str], dict[str, list[Result]]] = {}
     for result in report.results:
         if result.status is PASS and result.origin.asker is Asker.DIRECTIVE:
-            claims = probes.setdefault((result.target, result.kernel or ""), {})
-            claims.setdefault(_as_asked(result), []).append(result)
+            assertions = probes.setdefault((result.target, result.kernel or ""), {})
+            assertions.setdefault(_as_asked(result), []).append(result)
     if not probes:
         return
     is_brief = len(probes) > _MOST_LINES and not verbose
@@ -100,12 +100,14 @@ def _probe_passes(report: Report, verbose: bool) -> Iterator[str]:
     passing = Counter(target for target, _ in probes.keys() - failing)
 
     previous = None
-    for (target, kernel), claims in sorted(probes.items(), key=lambda item: _first_line(item[1])):
-        steps = [(r.claim, r) for same in claims.values() for r in same if not r.rule]
+    for (target, kernel), assertions in sorted(
+        probes.items(), key=lambda item: _first_line(item[1])
+    ):
+        steps = [(r.assertion, r) for same in assertions.values() for r in same if not r.rule]
         if not is_brief:
             rest = "  (apart from what fails below)" if (target, kernel) in failing else ""
             yield printable(f"PASS {target}  {shorten(kernel)}{rest}")
-            rules = [(printable(text), _archs(rs)) for text, rs in claims.items() if rs[0].rule]
+            rules = [(printable(text), _archs(rs)) for text, rs in assertions.items() if rs[0].rule]
             yield from (f"  {line}" for line in table(rules))
             yield from (line for _, result in steps for line in _indented(statement(result)))
             continue
@@ -124,7 +126,7 @@ def _passes(report: Report) -> Iterator[str]:
     faulty = {result.function for result in report.bad if result.check}
     for result in report.results:
         if result.status is PASS and result.origin.asker is not Asker.DIRECTIVE:
-            what = "nothing got worse" if result.claim is Topic.BASELINE else _as_asked(result)
+            what = "nothing got worse" if result.assertion is Topic.BASELINE else _as_asked(result)
             if what != "lint" or result.function not in faulty:
                 passes.setdefault((result.target, what), []).append(result)
     for (target, what), results in passes.items():
@@ -133,15 +135,17 @@ def _passes(report: Report) -> Iterator[str]:
 
 
 def _as_asked(result: Result) -> str:
-    return "lint" if result.rule and not result.rule.is_named else result.claim.text
+    return "lint" if result.rule and not result.rule.is_named else result.assertion.text
 
 
-def _first_line(claims: Mapping[str, Sequence[Result]]) -> tuple[str, int]:
-    return min(r.origin.location or ("", 0) for results in claims.values() for r in results)
+def _first_line(assertions: Mapping[str, Sequence[Result]]) -> tuple[str, int]:
+    return min(r.origin.location or ("", 0) for results in assertions.values() for r in results)
 
 
 def _waived(report: Report) -> Iterator[str]:
-    counts = Counter((r.target, r.claim.text, r.why) for r in report.results if r.status is WAIVED)
+    counts = Counter(
+        (r.target, r.assertion.text, r.why) for r in report.results if r.status is WAIVED
+    )
     for (target, rule, why), count in counts.items():
         yield printable(f"WAIVED {target}  {rule}  ({count:,}): {why}")
 
@@ -160,7 +164,9 @@ def failures(bad: Sequence[Result], verbose: bool = False) -> Iterator[str]:
     if hidden := len(bad) - sum(len(group.results) for group in shown):
         rest = plural(len(groups) - len(shown), "group")
         yield f"... and {hidden:,} more in {rest}; --format json lists all."
-        totals = Counter(printable(result.claim.text) for result in bad).most_common(_MOST_LINES)
+        totals = Counter(printable(result.assertion.text) for result in bad).most_common(
+            _MOST_LINES
+        )
         rows = [(f"{count:,}", rule) for rule, count in totals]
         yield from (f"  {line}" for line in table(rows, right=[0]))
         if any(result.rule for result in bad):
@@ -181,7 +187,9 @@ def _blocks(bad: Sequence[Result], merges_archs: bool) -> list[list[Result]]:
     for alike, results in functions.items():
         first = results[0]
         if merges_archs and first.function:
-            said = tuple((result.claim.text, result.found, result.message) for result in results)
+            said = tuple(
+                (result.assertion.text, result.found, result.message) for result in results
+            )
             alike = first.target, first.function.part, first.function.symbol, first.toolkit, said
         blocks.setdefault(alike, []).extend(results)
     return list(blocks.values())
@@ -192,8 +200,8 @@ def _most_telling(groups: Sequence[Group]) -> list[Group]:
     turns: Counter[str] = Counter()
     ranked = []
     for position, group in enumerate(groups):
-        turns[group.worst.claim.text] += 1
-        ranked.append((turns[group.worst.claim.text], position))
+        turns[group.worst.assertion.text] += 1
+        ranked.append((turns[group.worst.assertion.text], position))
     return [groups[position] for position in sorted(p for _, p in sorted(ranked)[:_MOST_GROUPS])]
 
 

@@ -12,22 +12,24 @@ from sassprobe.report.common import printable, table
 from sassprobe.sass.names import shorten
 
 
-def measurement_object(each: Measurement) -> dict[str, Any]:
-    latency, throughput = each.figures.get("latency"), each.figures.get("throughput")
-    timings = [figure.timing for figure in each.figures.values()]
+def measurement_object(measurement: Measurement) -> dict[str, Any]:
+    latency, throughput = measurement.figures.get("latency"), measurement.figures.get("throughput")
+    timings = [figure.timing for figure in measurement.figures.values()]
     return {
-        "target": each.target,
-        "kernel": each.subject.function.name,
-        "arch": str(each.subject.function.arch),
-        "instructions": dict(each.subject.work()),
+        "target": measurement.target,
+        "kernel": measurement.subject.function.name,
+        "arch": str(measurement.subject.function.arch),
+        "instructions": dict(measurement.subject.work()),
         "latency_cycles": round(latency.timing.cycles, 2) if latency else None,
         "calls_per_clock_per_sm": round(1 / throughput.timing.cycles, 2) if throughput else None,
         "spread": round(max(timing.spread for timing in timings), 4) if timings else None,
         "clock_mhz": round(min(timing.clock_mhz for timing in timings)) if timings else None,
-        "also_in_loop": {kind: figure.extras for kind, figure in sorted(each.figures.items())},
+        "also_in_loop": {
+            kind: figure.extras for kind, figure in sorted(measurement.figures.items())
+        },
         "bound_by": (throughput and throughput.bound) or None,
-        "refused": each.refusals,
-        "skipped": not each.is_timeable,
+        "refused": measurement.refusals,
+        "skipped": not measurement.is_timeable,
     }
 
 
@@ -56,9 +58,12 @@ def render(bench: Bench) -> Iterator[str]:
         ]
     ]
     refusals = []
-    for each in bench.measurements:
-        entry, name = measurement_object(each), printable(shorten(each.subject.function.name, 40))
-        work = each.subject.work().most_common()
+    for measurement in bench.measurements:
+        entry, name = (
+            measurement_object(measurement),
+            printable(shorten(measurement.subject.function.name, 40)),
+        )
+        work = measurement.subject.work().most_common()
         sass = " ".join(opcode if n == 1 else f"{n}x{opcode}" for opcode, n in work[:3])
         if len(work) > 3:
             sass += " ..."
@@ -76,10 +81,14 @@ def render(bench: Bench) -> Iterator[str]:
         is_same = len(also) == 2 and len(set(extras.values())) == 1
         held = extras["latency"] if is_same else "; ".join(also)
         rows.append([name, sass, *figures, (entry["bound_by"] or "").partition(" (")[0], held])
-        for reason in dict.fromkeys(each.refusals.values()):
-            kinds = " and ".join(kind for kind, own in each.refusals.items() if own == reason)
+        for reason in dict.fromkeys(measurement.refusals.values()):
+            kinds = " and ".join(
+                kind for kind, refusal in measurement.refusals.items() if refusal == reason
+            )
             refusals.append(
-                printable(f"{'REFUSED' if each.is_timeable else 'SKIP'} {name}, {kinds}: {reason}")
+                printable(
+                    f"{'REFUSED' if measurement.is_timeable else 'SKIP'} {name}, {kinds}: {reason}"
+                )
             )
     yield from table(rows, right=(2, 3, 4, 5))
     yield from ["", *refusals] if refusals else ()

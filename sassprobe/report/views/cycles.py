@@ -8,7 +8,7 @@ from typing import Any
 
 from sassprobe._files import display_path
 from sassprobe.analysis.cycles.path import Path
-from sassprobe.commands.cycles import CostlyLine, Figures, Forecast, LoopForecast
+from sassprobe.commands.cycles import CostlyLine, Figures, FunctionPrediction, LoopPrediction
 from sassprobe.isa.timing import Timing
 from sassprobe.report.common import identity_of, plural, printable, table
 from sassprobe.sass.instruction import SourceLine
@@ -29,13 +29,13 @@ def short_place(line: CostlyLine) -> str:
     return f"{os.path.basename(line.source.file)}:{line.source.line}"
 
 
-def function_title(forecast: Forecast) -> str:
-    function = forecast.function
-    assumed = " (assumed)" if forecast.block_is_assumed else ""
-    return f"{shorten(function.name, 90)}  {function.arch}  blocks of {forecast.block}{assumed}"
+def function_title(predicted: FunctionPrediction) -> str:
+    function = predicted.function
+    assumed = " (assumed)" if predicted.block_is_assumed else ""
+    return f"{shorten(function.name, 90)}  {function.arch}  blocks of {predicted.block}{assumed}"
 
 
-def loop_title(loop: LoopForecast) -> str:
+def loop_title(loop: LoopPrediction) -> str:
     where = ", ".join(filter(None, (f"{loop.address:#06x}", place_of(loop.source))))
     title = f"loop {loop.name}{' (main loop)' if loop.is_main else ''} at {where}"
     if loop.figures is None:
@@ -124,24 +124,24 @@ def _loop_lines(figures: Figures, timing: Timing) -> Iterator[str]:
     yield from assumptions(figures, timing)
 
 
-def render(forecasts: Sequence[Forecast]) -> Iterator[str]:
-    for forecast in forecasts:
-        if forecast.loops or forecast.error:
-            yield printable(function_title(forecast))
-        if forecast.error:
-            yield printable(f"  not predicted: {forecast.error}")
-        for loop in forecast.loops:
+def render(predictions: Sequence[FunctionPrediction]) -> Iterator[str]:
+    for predicted in predictions:
+        if predicted.loops or predicted.error:
+            yield printable(function_title(predicted))
+        if predicted.error:
+            yield printable(f"  not predicted: {predicted.error}")
+        for loop in predicted.loops:
             yield printable(f"  {loop_title(loop)}")
-            lines = _loop_lines(loop.figures, forecast.function.timing) if loop.figures else ()
+            lines = _loop_lines(loop.figures, predicted.function.timing) if loop.figures else ()
             yield from (printable(f"    {line}") for line in lines)
             yield ""
-    yield from closing_notes(forecasts)
+    yield from closing_notes(predictions)
 
 
-def closing_notes(forecasts: Sequence[Forecast]) -> Iterator[str]:
-    if straight := sum(not (forecast.loops or forecast.error) for forecast in forecasts):
+def closing_notes(predictions: Sequence[FunctionPrediction]) -> Iterator[str]:
+    if straight := sum(not (predicted.loops or predicted.error) for predicted in predictions):
         yield f"{plural(straight, 'function')} with no loop to predict."
-    archs = {f.function.arch for f in forecasts if f.loops and not f.function.timing.measured_on}
+    archs = {f.function.arch for f in predictions if f.loops and not f.function.timing.measured_on}
     if rough := list(map(str, sorted(archs))):
         yield (
             f"Uncalibrated: {', '.join(rough)}. The rates are NVIDIA's published ones, and the "
@@ -179,8 +179,8 @@ def _figures_object(figures: Figures, timing: Timing) -> dict[str, Any]:
     }
 
 
-def function_object(forecast: Forecast) -> dict[str, Any]:
-    function = forecast.function
+def function_object(predicted: FunctionPrediction) -> dict[str, Any]:
+    function = predicted.function
     loops = [
         {
             "name": loop.name,
@@ -193,14 +193,14 @@ def function_object(forecast: Forecast) -> dict[str, Any]:
                 else {"cycles": None, "error": loop.error}
             ),
         }
-        for loop in forecast.loops
+        for loop in predicted.loops
     ]
     return {
-        "target": forecast.target,
+        "target": predicted.target,
         **identity_of(function),
         "arch": str(function.arch),
-        "block": forecast.block,
-        "block_is_assumed": forecast.block_is_assumed,
+        "block": predicted.block,
+        "block_is_assumed": predicted.block_is_assumed,
         "loops": loops,
-        **({"error": forecast.error} if forecast.error else {}),
+        **({"error": predicted.error} if predicted.error else {}),
     }

@@ -101,14 +101,17 @@ def near_pattern(pattern: Pattern, archs: ArchSet | None, index: Index) -> Itera
             where = f"it starts at {holding[0]}; {where}"
         yield where
         for hit in elsewhere[:1]:
-            for each in hit.recipe.compilations:
-                if own := [name for name in each.archs if serves(Arch.parse(name), archs)]:
+            for compilation in hit.recipe.compilations:
+                if served := [
+                    name for name in compilation.archs if serves(Arch.parse(name), archs)
+                ]:
                     work = {
                         name: count
-                        for name, count in each.mnemonics.items()
+                        for name, count in compilation.mnemonics.items()
                         if not name.startswith("RET")
                     }
-                    yield f"on {' '.join(own)} the recipe {hit.recipe.name} gives {_counted(work)}"
+                    where = " ".join(served)
+                    yield f"on {where} the recipe {hit.recipe.name} gives {_counted(work)}"
         for opcode in sorted(pattern.opcodes.globs):
             if other := renamed(opcode, archs.ranges[0].low):
                 yield f"there {opcode} is called {other}"

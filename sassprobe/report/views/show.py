@@ -83,12 +83,14 @@ def render_table(overviews: Sequence[Overview]) -> Iterator[str]:
     targets: dict[str, list[Overview]] = {}
     for overview in overviews:
         targets.setdefault(overview.target, []).append(overview)
-    for target, own in targets.items():
-        versions = ", ".join(map(str, sorted({o.function.cuda for o in own if o.function.cuda})))
+    for target, in_target in targets.items():
+        versions = ", ".join(
+            map(str, sorted({o.function.cuda for o in in_target if o.function.cuda}))
+        )
         cuda = f"  CUDA {versions}" if versions else ""
-        yield printable(f"{target}  {plural(len(own), 'function')}{cuda}")
+        yield printable(f"{target}  {plural(len(in_target), 'function')}{cuda}")
         rows = [["kernel", "arch", *RESOURCES, "mix"]]
-        for overview in own:
+        for overview in in_target:
             name, arch = printable(shorten(overview.function.name, 72)), str(overview.function.arch)
             rows.append([name, arch, *_figures(overview).values(), _mix_text(overview)])
         yield from (f"  {line}" for line in table(rows, right=range(2, 2 + len(RESOURCES))))

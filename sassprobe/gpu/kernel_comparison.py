@@ -10,7 +10,7 @@ import numpy as np
 
 from sassprobe.errors import InputError
 from sassprobe.gpu.buffers import Buffer
-from sassprobe.gpu.jobs import Answer, Duel
+from sassprobe.gpu.jobs import Answer, KernelComparison
 from sassprobe.gpu.launch import GpuKernel, GpuModule, Launch
 from sassprobe.gpu.problems import Difference, Problem, Setting, differences, problems_in
 from sassprobe.results import FAIL, PASS
@@ -20,8 +20,11 @@ _PAST_L2 = 8  # times its size, so that no buffer is still cached when its turn 
 _MOST_COPIES = 200
 
 
-def duel(
-    module: GpuModule, job: Duel, make: Callable[..., Any], report_progress: Callable[[], None]
+def compare_kernels(
+    module: GpuModule,
+    job: KernelComparison,
+    make: Callable[..., Any],
+    report_progress: Callable[[], None],
 ) -> Answer:
     kernels = [GpuKernel(module, symbol) for symbol in job.kernels]
     parameters = inspect.signature(make).parameters.values()
@@ -52,7 +55,9 @@ def _arrays_after(kernel: GpuKernel, setting: Setting) -> dict[int, Any]:
     return {id(given): value.read() for given, value in pairs if isinstance(given, np.ndarray)}
 
 
-def _compare(job: Duel, kernels: list[GpuKernel], problems: Iterable[Problem]) -> Answer:
+def _compare(
+    job: KernelComparison, kernels: list[GpuKernel], problems: Iterable[Problem]
+) -> Answer:
     found: list[tuple[Difference, str, str]] = []  # with its argument and its problem
     count, has_written = 0, False
     for count, problem in enumerate(problems, 1):  # noqa: B007 (it is read below)
@@ -69,18 +74,22 @@ def _compare(job: Duel, kernels: list[GpuKernel], problems: Iterable[Problem]) -
             has_written = has_written or a.tobytes() != given.tobytes()
             name = job.arguments[position] if position < len(job.arguments) else ""
             argument = f"argument {position + 1}, {name}"
-            found += ((each, argument, problem.name) for each in differences(a, b, job.bounds))
-        if any(each.worst.fails for each, _, _ in found):
+            found += (
+                (difference, argument, problem.name) for difference in differences(a, b, job.bounds)
+            )
+        if any(difference.worst.fails for difference, _, _ in found):
             break
-    if not has_written and not any(each.worst.fails for each, _, _ in found):
+    if not has_written and not any(difference.worst.fails for difference, _, _ in found):
         raise InputError(
             f"neither kernel changed an array that {job.problem} gives them both, so nothing "
             "was checked"
         )
-    return _verdict(job, count, *max(found, key=lambda each: each[0].worst.badness))
+    return _verdict(job, count, *max(found, key=lambda entry: entry[0].worst.badness))
 
 
-def _verdict(job: Duel, count: int, difference: Difference, argument: str, problem: str) -> Answer:
+def _verdict(
+    job: KernelComparison, count: int, difference: Difference, argument: str, problem: str
+) -> Answer:
     worst, where = difference.worst, f"{argument}{difference.element}"
     within = f" in {problem}" if problem else ""
     data: dict[str, Any] = {"problems": count}
@@ -109,7 +118,7 @@ def launches_of(kernel: GpuKernel, setting: Setting, is_cold: bool) -> list[Laun
     return [kernel.bind(*_uploaded(setting), **setting.geometry) for _ in range(copies)]
 
 
-def _race(job: Duel, kernels: list[GpuKernel], problems: Iterable[Problem]) -> Answer:
+def _race(job: KernelComparison, kernels: list[GpuKernel], problems: Iterable[Problem]) -> Answer:
     """The ratio must hold for each problem."""
     lines, races = [], []
     for problem in problems:
