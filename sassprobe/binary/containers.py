@@ -10,7 +10,8 @@ from typing import IO, cast
 
 from sassprobe._limits import CUBIN_BYTES, NESTING, UNPACKED_BYTES
 from sassprobe.binary import fatbin
-from sassprobe.binary.cubin import Cubin, is_cubin
+from sassprobe.binary.cubin import Cubin
+from sassprobe.binary.elf import is_cubin
 from sassprobe.binary.region import Region, RegionFile, Spool
 from sassprobe.errors import InputError, SassprobeError
 from sassprobe.isa.arch import Arch

@@ -10,7 +10,8 @@ from array import array
 from bisect import bisect_left
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import lru_cache, partial
 from itertools import accumulate
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -188,7 +189,8 @@ class _Wave:
         if cubin.arch.number != image.arch.number:
             raise InputError(f"it is damaged: code for {cubin.arch} is filed under {image.arch}")
         entries = cubin.functions(lambda symbol: self._wanted(image, symbol))
-        work.wanted, work.unit = len(entries), cubin.unit()
+        work.wanted = len(entries)
+        work.unit = replace(cubin.unit(), read_tables=partial(_reopened, image))
         entries += cubin.callees_of(entries)
         work.cubin, work.cuda = OpenCubin(image, cubin.arch, entries, self._toolkit), cubin.cuda
         if self._demand.digests:
@@ -316,6 +318,11 @@ class _Wave:
         ]
         work.unit.functions.update((function.symbol, function) for function in functions)
         return functions[: work.wanted]
+
+
+@lru_cache(maxsize=2)  # `diff` goes back and forth between two
+def _reopened(image: Image) -> Cubin:
+    return Cubin(image.read(), image.arch.suffix)
 
 
 def _attach(work: _Work, found: Candidates) -> None:

@@ -9,7 +9,7 @@ from dataclasses import replace
 
 from sassprobe._files import decode
 from sassprobe.binary.containers import UNKNOWN, Image, images_in
-from sassprobe.binary.cubin import is_cubin
+from sassprobe.binary.elf import is_cubin
 from sassprobe.binary.scan import Demand, Scanned, scan
 from sassprobe.build.shipped_ptx import assembled
 from sassprobe.errors import InputError, SassprobeError, ToolError

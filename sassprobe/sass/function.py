@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple, Protocol
@@ -12,6 +12,8 @@ from typing import TYPE_CHECKING, NamedTuple, Protocol
 from sassprobe.isa.arch import Arch, Version
 from sassprobe.isa.opcodes import DIRECT_JUMPS, OpcodeSet
 from sassprobe.sass import names
+from sassprobe.sass.attributes import Attributes
+from sassprobe.sass.data import ModuleData
 from sassprobe.sass.instruction import Instruction, Mnemonic, SourceLine
 from sassprobe.sass.launch import Block, Launch
 from sassprobe.sass.operation import Operation
@@ -139,6 +141,15 @@ class Resources(NamedTuple):
     has_frame: bool = False
 
 
+class Tables(Protocol):
+    """What a cubin holds besides its code."""
+
+    @property
+    def module_data(self) -> ModuleData: ...
+
+    def attributes(self, symbol: str) -> Attributes: ...
+
+
 @dataclass(frozen=True, eq=False)
 class Unit:
     """What the functions of one cubin have in common."""
@@ -148,6 +159,7 @@ class Unit:
     is_relocatable: bool = False
     is_debug: bool = False
     has_lines: bool = False
+    read_tables: Callable[[], Tables] | None = None  # a listing has none
     # These two are read only where digests are asked for.
     names_digest: str = ""  # of all its functions, to know the cubin again in another build
     addresses: Mapping[int, str] = field(default_factory=dict)  # the symbols in constant bank 4
@@ -179,6 +191,17 @@ class Function:
         from sassprobe.isa.timing import shipped
 
         return self.calibration or shipped(self.arch.number)
+
+    @property
+    def attributes(self) -> Attributes | None:
+        """None for a function that came from a listing, as is `module_data`."""
+        read = self.unit.read_tables
+        return read().attributes(self.symbol) if read else None
+
+    @property
+    def module_data(self) -> ModuleData | None:
+        read = self.unit.read_tables
+        return read().module_data if read else None
 
     @property
     def name(self) -> str:

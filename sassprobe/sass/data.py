@@ -1,0 +1,60 @@
+"""The data of a cubin: its constant banks, its global variables and their relocations."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+GLOBAL_INITIALISED, GLOBAL_ZEROED = ".nv.global.init", ".nv.global"
+PARAMETER_BANK = 0  # the driver's own constants, and then the kernel's parameters
+LITERAL_BANK = 2  # a function's jump tables, and the numbers that fit no instruction
+USER_BANK = 3  # the `__constant__` variables
+ADDRESS_BANK = 4  # the addresses of global variables and system calls
+
+# Types of relocation.
+ADDRESS_64 = 0x02  # the symbol's address in its own space
+GENERIC_ADDRESS_64 = 0x04
+LOW_32, HIGH_32 = 0x38, 0x39  # an immediate that is half of an address
+
+
+class Symbol(NamedTuple):
+    name: str
+    section: str | None  # None if another file or the driver defines it
+    offset: int  # in that section; for a shared variable before linking, its alignment
+    size: int
+    is_function: bool = False
+
+
+class Relocation(NamedTuple):
+    """A place that the linker or the driver fills in with a symbol's address."""
+
+    offset: int
+    type: int
+    symbol: Symbol
+    addend: int
+
+
+class Section(NamedTuple):
+    name: str
+    size: int
+    contents: bytes  # empty where the file stores none, and then it starts as zeros
+    variables: tuple[Symbol, ...]  # in order of offset
+    relocations: tuple[Relocation, ...]  # in order of offset
+
+    def read(self, offset: int, size: int) -> bytes:
+        """The initial bytes, before relocation."""
+        return self.contents[offset : offset + size].ljust(size, b"\0")
+
+
+class ModuleData(NamedTuple):
+    sections: Mapping[str, Section]  # the constant banks and the global sections, by name
+    code_relocations: Mapping[str, tuple[Relocation, ...]]  # by function, for those that have any
+
+    def bank(self, number: int, function: str) -> Section | None:
+        """The constant bank that this function sees: its private one, or else the module's."""
+        name = f".nv.constant{number}"
+        return self.sections.get(f"{name}.{function}") or self.sections.get(name)
+
+    @property
+    def variables(self) -> dict[str, Symbol]:
+        return {v.name: v for section in self.sections.values() for v in section.variables}
