@@ -14,6 +14,8 @@ from sassprobe.analysis.summaries import summarise_loops
 from sassprobe.binary.scan import Demand
 from sassprobe.build.compile_commands import CompileCommands
 from sassprobe.commands.show import listing_of
+from sassprobe.compare.diff import diff as compare
+from sassprobe.compare.diff import fetch_rows
 from sassprobe.errors import CheckFailed, InputError, SassprobeError, SassprobeWarning
 from sassprobe.gate.check import check
 from sassprobe.gate.config import Config, find_config
@@ -21,6 +23,8 @@ from sassprobe.gate.plan import every_directive, no_directive, plan_check
 from sassprobe.loading.quoting import with_evidence
 from sassprobe.loading.survey import survey
 from sassprobe.report.formats import text
+from sassprobe.report.views.diff import groups_of, render
+from sassprobe.report.views.show import instruction_lines
 from sassprobe.results import ERROR, Report, Result
 from sassprobe.rules.evaluate import count_in_scopes
 from sassprobe.rules.grammar import parse_counted
@@ -135,8 +139,6 @@ class Function:
     @property
     def listing(self) -> str:
         """As `sassprobe show` prints it, beside its source."""
-        from sassprobe.report.views.show import instruction_lines
-
         return "\n".join(instruction_lines(listing_of(self._function)))
 
     def count(self, pattern: str) -> int:
@@ -213,16 +215,11 @@ class Diff:
     """What `diff` found. Its text is the report."""
 
     def __init__(self, old: Module, new: Module) -> None:
-        from sassprobe.compare.diff import diff as compare
-
         sides = [(module._chosen(), module._toolkit) for module in (old, new)]
         self._found = compare(sides, find_config(Path.cwd()).tolerance)
         _raise_for(self._found.report)
 
     def __str__(self) -> str:
-        from sassprobe.compare.diff import fetch_rows
-        from sassprobe.report.views.diff import groups_of, render
-
         fetch_rows([group[0] for group in groups_of(self._found, verbose=False)])
         return "\n".join(render(self._found))
 

@@ -1,6 +1,7 @@
 """The errors that a user can cause. Each message names the cause and, if there is one, the cure."""
 
 from collections.abc import Iterable
+from difflib import get_close_matches
 
 
 class SassprobeError(Exception):
@@ -33,7 +34,5 @@ class SassprobeWarning(UserWarning):
 
 def did_you_mean(word: str, choices: Iterable[str]) -> str:
     """The end of a sentence about an unknown word: a suggestion, or just the full stop."""
-    from difflib import get_close_matches
-
     close = get_close_matches(word, sorted(choices), n=3, cutoff=0.6)
     return f"; did you mean {' or '.join(close)}?" if close else "."

@@ -42,7 +42,8 @@ def project(data, tmp_path):
 
 @pytest.mark.parametrize("name", FLAGS)
 def test_flags(name):
-    options = {flag: each for each in commands.commands[name].params for flag in each.opts}
+    command = commands.get_command(None, name)
+    options = {flag: option for option in command.params for flag in option.opts}
     assert not missing(FLAGS[name], options)
     if name in FORMATS:
         assert not missing(FORMATS[name], options["--format"].type.choices)

@@ -1,9 +1,11 @@
-"""A run imports only the parts that it uses, since importing takes much of a small one's time."""
+"""A small check loads no heavy library and no other command: importing is half of its time."""
 
 import subprocess
 import sys
 
 import pytest
+
+from sassprobe.cli.group import COMMANDS
 
 PROGRAM = """
 import sys
@@ -12,31 +14,30 @@ status = run(sys.argv[1:])
 print(*sys.modules, file=sys.stderr)
 sys.exit(status)
 """
-LINT = {"lint.review", "lint.inspection"}
-BASELINES = {"compare.baseline", "compare.profile", "compare.observed"}
-GPU_STEPS = {"measure.gpu_steps", "gpu.jobs"}
-LISTINGS = {"sass.listing", "loading.quoting"}
-SOURCES = {"loading.sources"}
-BINARIES = {"loading.binaries"}
-BUILDS = {"build.compile_commands"}
-OPTIONAL = LINT | BASELINES | GPU_STEPS | LISTINGS | SOURCES | BINARIES | BUILDS
+LIBRARIES = {"numpy", "llvmlite", "pycuda", "elftools", "multiprocessing"}
+SUBSYSTEMS = {"compare.profile", "measure.gpu_steps", "report.formats.html"}
+OTHER_COMMANDS = {f"cli.{name}" for name in COMMANDS if name != "check"}
+LATE = LIBRARIES | SUBSYSTEMS | OTHER_COMMANDS
 
 
-def optional_parts_of(*arguments, status=0):
+def late_modules_of(*arguments, status=0):
     command = [sys.executable, "-c", PROGRAM, *map(str, arguments)]
     done = subprocess.run(command, capture_output=True, text=True)
     assert done.returncode == status, done.stdout
-    return OPTIONAL & {name.removeprefix("sassprobe.") for name in done.stderr.split()}
+    return LATE & {name.removeprefix("sassprobe.") for name in done.stderr.split()}
 
 
-@pytest.mark.parametrize(
-    ("rule", "status", "parts"),
-    [("expect EXIT", 0, BINARIES), ("forbid EXIT", 1, BINARIES | LISTINGS)],
-)
-def test_a_binary(cubin, rule, status, parts):
-    assert optional_parts_of("check", cubin("kernels.cu"), "--rule", rule, status=status) == parts
+@pytest.mark.parametrize(("rule", "status"), [("expect EXIT", 0), ("forbid EXIT", 1)])
+def test_a_binary(cubin, rule, status):
+    arguments = "check", cubin("kernels.cu"), "--rule", rule
+    assert late_modules_of(*arguments, status=status) <= {"numpy"}  # which sifts the words
 
 
 def test_a_probe(write):
     probe = write("a.cu", "// sass: expect F2I\n__device__ int f(float x) { return x; }\n")
-    assert optional_parts_of("check", probe, "--arch", "sm_90") == SOURCES
+    assert not late_modules_of("check", probe, "--arch", "sm_90")
+
+
+def test_the_page_loads_when_it_is_asked_for(cubin):
+    arguments = "check", cubin("kernels.cu"), "--rule", "expect EXIT", "--format", "html"
+    assert "report.formats.html" in late_modules_of(*arguments)

@@ -1,19 +1,21 @@
-"""`doctor`."""
+"""The `doctor` command."""
 
 from __future__ import annotations
 
+import shutil
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, Any
+from pathlib import Path
+from typing import Any
 
 import click
 
 from sassprobe import __version__
-from sassprobe.cli import options
+from sassprobe.cli import arguments, options
 from sassprobe.cli.output import emit
 from sassprobe.errors import SassprobeError, ToolError
-
-if TYPE_CHECKING:
-    from sassprobe.toolkit.discover import Toolkit
+from sassprobe.gate.config import find_config
+from sassprobe.gpu.client import Gpu
+from sassprobe.toolkit.discover import GET_DISASSEMBLER, Toolkit
 
 
 def _compiler(toolkit: Toolkit) -> Iterator[str]:
@@ -24,8 +26,6 @@ def _compiler(toolkit: Toolkit) -> Iterator[str]:
 
 
 def _host_compiler(_toolkit: Toolkit) -> Iterator[str]:
-    import shutil
-
     found = shutil.which("g++")
     if not found:
         raise ToolError(
@@ -35,8 +35,6 @@ def _host_compiler(_toolkit: Toolkit) -> Iterator[str]:
 
 
 def _disassemblers(toolkit: Toolkit) -> Iterator[str]:
-    from sassprobe.toolkit.discover import GET_DISASSEMBLER
-
     if not toolkit.disassemblers:
         raise ToolError(f"nvdisasm was not found; {GET_DISASSEMBLER}")
     for tool in toolkit.disassemblers:
@@ -46,8 +44,6 @@ def _disassemblers(toolkit: Toolkit) -> Iterator[str]:
 
 
 def _gpu(toolkit: Toolkit) -> Iterator[str]:
-    from sassprobe.gpu.client import Gpu
-
     with Gpu(toolkit) as gpu:
         if isinstance(gpu.device, str):
             raise ToolError(gpu.device.removeprefix("no GPU: "))
@@ -55,10 +51,6 @@ def _gpu(toolkit: Toolkit) -> Iterator[str]:
 
 
 def _config(_toolkit: Toolkit) -> Iterator[str]:
-    from pathlib import Path
-
-    from sassprobe.gate.config import find_config
-
     config = find_config(Path.cwd())
     yield (
         f"{config.path}, {len(config.gates)} gate(s)"
@@ -93,7 +85,7 @@ def doctor(**given: Any) -> int:
 
     It exits with 2 only if nothing at all could be checked.
     """
-    toolkit = options.toolkit(given)
+    toolkit = arguments.toolkit(given)
     report = [f"{'sassprobe':11}{__version__}"]
     for name, describe, needed_for in _CHECKS:
         try:

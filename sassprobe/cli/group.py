@@ -4,29 +4,42 @@ from __future__ import annotations
 
 import os
 from collections.abc import Sequence
+from importlib import import_module
 
 import click
 
 from sassprobe import __version__
-from sassprobe.cli import catalogue, cycles, doctor, gate, lint, look, measure
 from sassprobe.errors import SassprobeError
 
+COMMANDS = (
+    *("baseline", "bench", "calibrate", "check", "cycles", "diff", "doctor"),
+    *("explain", "find", "init", "lint", "peak", "show"),
+)
 
-@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+
+class _LazyGroup(click.Group):
+    """Imports a command's module, `cli/NAME.py`, only when that command is needed."""
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        # Click suggests near misses from `self.commands`, so a misspelt name loads them all.
+        for name in [cmd_name] if cmd_name in COMMANDS else COMMANDS:
+            self.add_command(getattr(import_module(f"sassprobe.cli.{name}"), name))
+        return super().get_command(ctx, cmd_name)
+
+
+@click.group(
+    cls=_LazyGroup,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
 @click.version_option(__version__, prog_name="sassprobe")
 def sassprobe() -> None:
     """Test the SASS that your CUDA really compiles to.
 
     Exit status: 0 if something was checked and held, 1 if a rule failed, 2 if it could not check.
     """
-
-
-for command in (
-    *(lint.lint, gate.check, gate.baseline, gate.init, look.show, look.diff),
-    *(cycles.cycles, cycles.calibrate),
-    *(catalogue.explain, catalogue.find, measure.bench, measure.peak, doctor.doctor),
-):
-    sassprobe.add_command(command)
 
 
 def _refuse(message: str, status: int = 2) -> int:

@@ -1,4 +1,4 @@
-"""`lint`."""
+"""The `lint` command."""
 
 from __future__ import annotations
 
@@ -8,8 +8,13 @@ from typing import Any
 
 import click
 
-from sassprobe.cli import options
+from sassprobe.cli import arguments, options
 from sassprobe.cli.output import emit
+from sassprobe.cli.reporting import run_and_report
+from sassprobe.gate.plan import Plan, no_directive, plan_check
+from sassprobe.measure.mode import GpuMode
+from sassprobe.report.views import lint as view
+from sassprobe.rules.lint_names import known_check
 
 
 @click.command(cls=options.CompilingCommand)
@@ -27,25 +32,18 @@ def lint(
 
     A TARGET is a source, a binary, a wheel, a listing, or a folder such as a Triton cache.
     """
-    from sassprobe.cli.reporting import run_and_report
-    from sassprobe.gate.plan import Plan, no_directive, plan_check
-    from sassprobe.measure.mode import GpuMode
-
     if explain:
         return _explain(targets, output)
 
     def plan() -> Plan:
-        selection = options.selection(targets, given)
-        planned = plan_check(selection, options.config(given), ["lint"], given["baseline"])
+        selection = arguments.selection(targets, given)
+        planned = plan_check(selection, arguments.config(given), ["lint"], given["baseline"])
         return replace(planned, follows=no_directive)
 
     return run_and_report(plan, GpuMode.OFF, targets, form, output, given)
 
 
 def _explain(names: tuple[str, ...], output: Path | None) -> int:
-    from sassprobe.report.views import lint as view
-    from sassprobe.rules.lint_names import known_check
-
     pages = [view.explanation(name) for name in map(known_check, names)] or [view.catalogue()]
     emit([line for page in pages for line in page], output)
     return 0

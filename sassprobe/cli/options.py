@@ -3,19 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
 import click
 
 from sassprobe.isa.arch import ArchSet
-from sassprobe.sass.launch import Block, Launch
-
-if TYPE_CHECKING:
-    from sassprobe.gate.config import Config
-    from sassprobe.targets.selection import Selection
-    from sassprobe.toolkit.discover import Toolkit
 
 _Command = TypeVar("_Command", bound=Callable[..., Any])
 PATH = click.Path(path_type=Path)
@@ -102,47 +95,5 @@ def output(*formats: str) -> Callable[[_Command], _Command]:
     )
 
 
-def selection(targets: tuple[str, ...], options: dict[str, Any]) -> Selection:
-    """What the user typed, without the project's defaults."""
-    from sassprobe.targets.selection import Selection
-
-    flags = click.get_current_context().meta["nvcc_flags"]
-    parsed = Selection.parse(targets, options["arch"], options["kernel"], flags, options["exact"])
-    block, warps = options.get("block"), options.get("warps")
-    build = None
-    if options["build"]:
-        from sassprobe.build.compile_commands import CompileCommands
-
-        build = CompileCommands(options["build"])
-    return replace(
-        parsed,
-        launch=Launch(None if block is None else Block.parse(block), warps),
-        build=build,
-        assembles_ptx=options["assemble_ptx"],
-    )
-
-
-def config(options: dict[str, Any]) -> Config:
-    from sassprobe.gate.config import find_config, read_config
-
-    return read_config(options["config"]) if options["config"] else find_config(Path.cwd())
-
-
-def project_selection(targets: tuple[str, ...], options: dict[str, Any]) -> Selection:
-    return config(options).with_defaults(selection(targets, options))
-
-
 def arch_set(options: dict[str, Any]) -> ArchSet | None:
     return ArchSet.parse(",".join(options["arch"])) if options["arch"] else None
-
-
-def toolkits(options: dict[str, Any]) -> list[Toolkit]:
-    from sassprobe.toolkit.discover import Toolkit
-
-    return [Toolkit(cuda, options["jobs"]) for cuda in options["cuda"] or [None]]
-
-
-def toolkit(options: dict[str, Any]) -> Toolkit:
-    if len(options["cuda"]) > 1:
-        raise click.UsageError("this command takes one --cuda; `check` and `diff` compare several")
-    return toolkits(options)[0]

@@ -6,12 +6,9 @@ import os
 import sys
 from collections.abc import Iterable
 from pathlib import Path
-from typing import TYPE_CHECKING, TextIO
+from typing import TextIO
 
 from sassprobe._files import write_text
-
-if TYPE_CHECKING:
-    from sassprobe.results import Report
 
 _BAR = 30
 _COLOURS = {"PASS": 32, "FAIL": 31, "ERROR": 31, "WORSE": 31, "REMOVED": 31, "REFUSED": 31}
@@ -45,17 +42,3 @@ def emit(lines: Iterable[str], path: Path | None = None, stream: TextIO | None =
     except BrokenPipeError:
         # The reader has seen enough. The verdict stands, and Python must not flush again at exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
-
-
-def emit_problems(report: Report) -> int:
-    """For a command that is not a check: what it could not read. Returns the exit status."""
-    from sassprobe.report.common import printable, skips
-    from sassprobe.report.formats.text import failures
-
-    bad = report.bad
-    remarks = [
-        *(f"SKIP {line}" for line in skips(report)),
-        *(f"warning: {warning}" for warning in report.warnings),
-    ]
-    emit([*map(printable, remarks), *failures(bad)], stream=sys.stderr)
-    return 2 if bad else 0

@@ -9,20 +9,20 @@ from pathlib import Path
 from typing import Any
 
 from sassprobe._files import repository_root
-from sassprobe.cli import options
+from sassprobe.cli import arguments
 from sassprobe.cli.output import emit, progress
+from sassprobe.commands.locations import lines_at_fault
 from sassprobe.errors import SassprobeError
 from sassprobe.gate.check import check, with_idle_rules_named
 from sassprobe.gate.plan import Plan
+from sassprobe.loading.quoting import with_evidence
 from sassprobe.measure.mode import GpuMode
 from sassprobe.report.common import Repository
-from sassprobe.report.formats import text
+from sassprobe.report.formats import github, sarif, text
 from sassprobe.results import ERROR, Report, Result
 
 
 def _repository(shown: Iterable[Result]) -> Repository:
-    from sassprobe.commands.locations import lines_at_fault
-
     root = repository_root()
     return Repository(root, *lines_at_fault(shown, root))
 
@@ -31,19 +31,13 @@ def _lines(report: Report, form: str, verbose: bool) -> Iterable[str]:
     if form == "text" and not any(r.is_bad or r.findings for r in report.results):
         return text.render(report, verbose)
     if form == "text":
-        from sassprobe.loading.quoting import with_evidence
-
         return text.render(with_evidence(report, text.printed_in_full(report, verbose)), verbose)
     if form == "github":
-        from sassprobe.report.formats import github
-
         return github.render(report, _repository(github.annotated(report)))
     if form == "sarif":
-        from sassprobe.report.formats import sarif
-
         alerts = sarif.alerts_of(report)
         return sarif.render(report, alerts, _repository(alerts[: sarif.MOST_RESULTS]))
-    if form == "html":
+    if form == "html":  # it brings in the views of `show`, `cycles`, `bench` and `peak`
         from sassprobe.commands.show import listings_of
         from sassprobe.report.formats import html
 
@@ -71,7 +65,7 @@ def run_and_report(
     """Returns the exit status. A report that a program will read also holds a refusal."""
     try:
         plan = make_plan()
-        report = check(plan, options.toolkits(given), gpu, progress)
+        report = check(plan, arguments.toolkits(given), gpu, progress)
         if not plan.narrowing.archs:
             report = with_idle_rules_named(report)
     except SassprobeError as error:

@@ -1,4 +1,7 @@
-"""The check: a plan in, a report out."""
+"""The check: a plan in, a report out.
+
+Baselines and GPU steps load only in the runs that have them, to keep a small check quick.
+"""
 
 from __future__ import annotations
 
@@ -19,7 +22,9 @@ from sassprobe.loading.coverage import cautions
 from sassprobe.loading.loader import load
 from sassprobe.loading.requests import Loaded, Progress, Request, no_progress
 from sassprobe.measure.mode import GpuMode
-from sassprobe.results import ERROR, FAIL, PASS, SKIPPED, Asker, Origin, Report, Result, Topic
+from sassprobe.measure.step import Step
+from sassprobe.probe.build import Build
+from sassprobe.results import ERROR, PASS, SKIPPED, Asker, Origin, Report, Result, Topic
 from sassprobe.rules.claims import Rule
 from sassprobe.rules.steps import GpuStep
 from sassprobe.sass.launch import Launch
@@ -28,8 +33,7 @@ from sassprobe.toolkit.discover import Toolkit
 
 if TYPE_CHECKING:
     from sassprobe.compare.observed import Observed
-    from sassprobe.measure.gpu_jobs import Step
-    from sassprobe.probe.build import Build
+    from sassprobe.gate.profiler import Profiler
 
 
 class Run(NamedTuple):
@@ -62,18 +66,16 @@ class _Examiner:
             request: KernelIndex((gate_run.gate.kernels, gate_run.gate) for gate_run in gate_runs)
             for request, gate_runs in plan.gate_runs_of.items()
         }
-        self.profiled = {
-            r for gate_run in plan.gate_runs if gate_run.is_profiled for r in gate_run.requests
-        }
         self.demand = rule_demand(
             [rule for gate_run in plan.gate_runs for rule in gate_run.gate.rules]
         )
-        if self.profiled:
-            from sassprobe.compare.profiling import demand_for
+        self.profiler: Profiler | None = None
+        if any(gate_run.is_profiled for gate_run in plan.gate_runs):
+            from sassprobe.gate.profiler import Profiler
 
-            self.demand |= demand_for(plan.is_deep)
+            self.profiler = Profiler(plan, jobs, progress)
+            self.demand |= self.profiler.demand
         self.results: list[Result] = []
-        self.observations: list[Observed] = []
         self.steps: list[Step] = []
         self.compiled: defaultdict[Build, list[Loaded]] = defaultdict(list)
 
@@ -93,8 +95,8 @@ class _Examiner:
             self.results += results
             if loaded.probe:
                 self._note_gpu_steps(loaded)
-        if self.profiled:
-            self._observe(results_of)
+        if self.profiler:
+            self.results += self.profiler.observe(results_of, self._with_gates_launch)
 
     def _directives(self, loaded: Loaded) -> list[tuple[Rule | GpuStep, Origin]]:
         """A gate's `kernels` and `exclude` choose where its own rules apply, and no more."""
@@ -108,6 +110,10 @@ class _Examiner:
         gates = self._gates[loaded.request].lookup(symbol)
         return tuple(gate for gate in gates if not gate.exclude.matching_globs(symbol))
 
+    def _with_gates_launch(self, loaded: Loaded) -> Loaded:
+        launches = (gate.launch for gate in self._gates_of(loaded))
+        return loaded.launched(reduce(Launch.over, launches, loaded.function.launch))
+
     def _cases(self, loaded: Loaded) -> Iterator[Case]:
         """One for each launch that its rules are for."""
         function, directives = loaded.function, self._directives(loaded)
@@ -120,39 +126,11 @@ class _Examiner:
         request, function, probe, built, *_ = loaded
         for assertion, origin in self._directives(loaded):
             if isinstance(assertion, GpuStep) and probe and built:
-                from sassprobe.measure.gpu_jobs import Step
-
                 step = Step(request.label, function, probe, built, assertion, origin)
                 if unmet := assertion.conditions.unmet(function.arch, function.cuda):
                     self.results.append(step.result(SKIPPED, unmet, applies=False))
                 else:
                     self.steps.append(step)
-
-    def _observe(self, results_of: Mapping[Loaded, Sequence[Result]]) -> None:
-        from sassprobe.compare.observed import Observed
-        from sassprobe.compare.profiling import profiles_of
-
-        chosen = [
-            loaded
-            for loaded, results in results_of.items()
-            if loaded.request in self.profiled
-            and (results or loaded.request.kernels.matches(loaded.function.symbol))
-        ]
-        launched = [self._as_its_gates_launch(loaded) for loaded in chosen]
-        known = self._plan.deep_entries if self._plan.is_deep else None
-        profiles = profiles_of(launched, known, self._jobs, self._progress)
-        for loaded, profile in zip(chosen, profiles, strict=True):
-            if isinstance(profile, str):
-                self.results.append(loaded.request.refusal(profile, loaded.function.arch))
-            else:
-                failures = [result for result in results_of[loaded] if result.status is FAIL]
-                self.observations.append(
-                    Observed(loaded.request, loaded.function, profile, failures)
-                )
-
-    def _as_its_gates_launch(self, loaded: Loaded) -> Loaded:
-        launches = (gate.launch for gate in self._gates_of(loaded))
-        return loaded.launched(reduce(Launch.over, launches, loaded.function.launch))
 
 
 def run(plan: Plan, toolkit: Toolkit, gpu: GpuMode, progress: Progress = no_progress) -> Run:
@@ -171,20 +149,8 @@ def run(plan: Plan, toolkit: Toolkit, gpu: GpuMode, progress: Progress = no_prog
     )
     results = [*plan.refusals, *problems, *examiner.results, *measured.results]
     results += account(plan, load_results, results, toolkit)
-    if plan.baseline is not None:
-        from sassprobe.compare.baseline import compare
-
-        profiled = [load_results[request] for request in requests if request in examiner.profiled]
-        narrowing = replace(plan.narrowing, archs=plan.share or plan.narrowing.archs)
-        changes, revised = compare(
-            plan.baseline,
-            examiner.observations,
-            profiled,
-            narrowing,
-            plan.config.tolerance,
-            plan.expects,
-        )
-        results = [*(revised.get(result, result) for result in results), *changes]
+    if examiner.profiler:
+        results = examiner.profiler.with_regressions(results, load_results)
     tools = {**toolkit.versions(), **measured.tools}
     read = {
         label: [load_results[request] for _, request in files]
@@ -193,7 +159,8 @@ def run(plan: Plan, toolkit: Toolkit, gpu: GpuMode, progress: Progress = no_prog
     }
     said = {f"{result.target}: {result.message}" for result in results if result.status is ERROR}
     warnings = [warning for warning in cautions(read) if warning not in said]
-    return Run(Report(results, warnings, tools), examiner.observations)
+    observations = examiner.profiler.observations if examiner.profiler else []
+    return Run(Report(results, warnings, tools), observations)
 
 
 def conclude(report: Report, plan: Plan) -> Report:

@@ -8,10 +8,11 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
 from sassprobe import _toml
 from sassprobe._files import display_path, read_text
+from sassprobe.build.compile_commands import CompileCommands
 from sassprobe.compare.kinds import SHARES, Tolerance
 from sassprobe.errors import InputError, did_you_mean
 from sassprobe.gate.waivers import Waiver, waived_assertion
@@ -26,9 +27,6 @@ from sassprobe.targets.files import Target
 from sassprobe.targets.paths import Place
 from sassprobe.targets.selection import Selection
 from sassprobe.toolkit.flags import resolve_flags
-
-if TYPE_CHECKING:
-    from sassprobe.build.compile_commands import CompileCommands
 
 CONFIG_NAME = "sassprobe.toml"
 _PYPROJECT = "pyproject.toml"
@@ -202,8 +200,6 @@ def read_config(path: Path) -> Config:
 
 
 def _compile_commands(folder: Path) -> CompileCommands:
-    from sassprobe.build.compile_commands import CompileCommands
-
     return CompileCommands(folder)
 
 

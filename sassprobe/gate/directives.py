@@ -5,19 +5,16 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from sassprobe._files import display_path
 from sassprobe.gate.plan import Plan
 from sassprobe.isa.arch import Arch
 from sassprobe.loading.requests import LoadResult
+from sassprobe.probe.build import Build
 from sassprobe.probe.directives import Directive, Probe
 from sassprobe.probe.sources import is_header
 from sassprobe.results import ERROR, SKIPPED, Absent, Asker, Assertion, Origin, Result, Topic
 from sassprobe.sass.names import signature
-
-if TYPE_CHECKING:
-    from sassprobe.probe.build import Build
 
 Answered = Mapping[tuple[Assertion, str], set[Arch | None]]  # by assertion and target
 

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from sassprobe.analysis.body import Body
 from sassprobe.binary.code import prefetch
 from sassprobe.binary.scan import Demand
 from sassprobe.errors import SassprobeError
 from sassprobe.isa.opcodes import union
+from sassprobe.lint.findings import Finding
 from sassprobe.loading.parallel import shared_out
 from sassprobe.loading.requests import Progress, no_progress
 from sassprobe.results import FAIL, Origin, Result
@@ -19,9 +20,6 @@ from sassprobe.rules.evaluate import body_for, opcodes_read
 from sassprobe.sass.function import Function
 from sassprobe.sass.instruction import INSTRUCTION_BYTES, Instruction
 from sassprobe.verdicts import Outcome, judge
-
-if TYPE_CHECKING:
-    from sassprobe.lint.findings import Finding
 
 
 class Case(NamedTuple):

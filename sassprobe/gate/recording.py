@@ -18,6 +18,8 @@ from sassprobe.results import FAIL, Report
 from sassprobe.targets.paths import Place, PlaceIndex
 from sassprobe.toolkit.discover import Toolkit
 
+BASELINE_NAME = "sassprobe-baseline.json"
+
 
 class Recorded(NamedTuple):
     problems: Report

@@ -6,6 +6,7 @@ So the worker is replaced after either, and only the one job fails.
 
 from __future__ import annotations
 
+import ctypes
 import os
 import re
 import sys
@@ -13,8 +14,10 @@ import tempfile
 from dataclasses import replace
 from functools import cached_property
 from importlib.util import find_spec
+from multiprocessing import Pipe
+from multiprocessing.connection import Connection
 from pathlib import Path
-from typing import IO, TYPE_CHECKING, Any
+from typing import IO, Any
 
 from sassprobe._limits import GPU_SECONDS
 from sassprobe.gpu.device import SUPPORT_SOURCE, Device
@@ -24,9 +27,6 @@ from sassprobe.results import ERROR, FAIL
 from sassprobe.toolkit.compile import compile_source
 from sassprobe.toolkit.discover import Toolkit
 from sassprobe.toolkit.process import Child
-
-if TYPE_CHECKING:
-    from multiprocessing.connection import Connection
 
 GET_PYCUDA = "run `make pycuda` in sassprobe's checkout, or pip install pycuda with a CUDA toolkit"
 _START_SECONDS = 120
@@ -45,8 +45,6 @@ def without_echoes(output: str) -> str:
 
 
 def has_driver() -> bool:
-    import ctypes
-
     try:
         ctypes.CDLL("libcuda.so.1")
     except OSError:
@@ -75,8 +73,6 @@ class Gpu:
         return self._start()
 
     def _start(self) -> Device | str:
-        from multiprocessing import Pipe
-
         ours, theirs = Pipe()
         output = tempfile.TemporaryFile()  # noqa: SIM115
         root = Path(__file__).parents[2]

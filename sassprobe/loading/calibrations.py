@@ -8,8 +8,10 @@ from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
+from sassprobe import _toml
 from sassprobe._files import read_text
 from sassprobe.errors import InputError
+from sassprobe.isa.timing import Timing, laid_over, shipped
 from sassprobe.loading.requests import Examiner, Loaded
 
 TIMING_VARIABLE = "SASSPROBE_TIMING"  # names their folder
@@ -21,9 +23,6 @@ def calibrated(examine: Examiner) -> Examiner:
         return examine
     if not os.path.isdir(folder):
         raise InputError(f"{TIMING_VARIABLE} names {folder}, which is not a folder; unset it")
-
-    from sassprobe import _toml
-    from sassprobe.isa.timing import Timing, laid_over, shipped
 
     @cache
     def timing_for(sm: int) -> Timing | None:

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
+from sassprobe.build.compile_commands import Command, CompileCommands, Setup
 from sassprobe.errors import InputError
 from sassprobe.isa.arch import Arch, ArchSet
 from sassprobe.probe.build import choose_archs
@@ -12,9 +13,6 @@ from sassprobe.probe.directives import Source
 from sassprobe.targets.selection import Selection
 from sassprobe.toolkit.discover import Toolkit
 from sassprobe.toolkit.nvcc import Job
-
-if TYPE_CHECKING:
-    from sassprobe.build.compile_commands import Command, CompileCommands, Setup
 
 
 class CompileConfig(NamedTuple):

@@ -12,6 +12,7 @@ from sassprobe.loading.requests import LoadResult, Request
 from sassprobe.results import ERROR, SKIPPED, Result, Topic
 from sassprobe.sass.names import KernelFilter, base_name, qualified_name, signature
 from sassprobe.targets.files import NO_DIRECTIVES, Found, Kind, TargetFile
+from sassprobe.targets.triton_cache import stale_kernels
 from sassprobe.toolkit.discover import Toolkit
 
 
@@ -46,8 +47,6 @@ def stale_variants(label: str, requests: Iterable[Request]) -> list[Result]:
     files = {request.file for request in requests}
     if not (entries := [(file.path, file.variant) for file in files if file.variant]):
         return []
-    from sassprobe.targets.triton_cache import stale_kernels
-
     messages = sorted(stale_kernels(entries))
     return [Result(label, Topic.UNCHECKED, ERROR, message=message) for message in messages]
 

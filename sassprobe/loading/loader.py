@@ -8,9 +8,12 @@ from sassprobe._files import decode, read_text
 from sassprobe.binary.scan import Demand
 from sassprobe.errors import SassprobeError
 from sassprobe.isa.arch import Arch
+from sassprobe.loading.binaries import read_binaries
 from sassprobe.loading.calibrations import calibrated
 from sassprobe.loading.requests import NO_RULES, Examiner, Loaded, LoadResult, Progress, Request
+from sassprobe.loading.sources import read_sources
 from sassprobe.results import ERROR
+from sassprobe.sass.listing import members_without_sass, parse_listing
 from sassprobe.targets.files import Kind
 from sassprobe.targets.selection import Selection
 from sassprobe.toolkit.discover import Toolkit
@@ -30,21 +33,15 @@ def load(
     examine = calibrated(examine)
     load_results: list[LoadResult] = []
     if sources := of_kind(Kind.SOURCE):
-        from sassprobe.loading.sources import read_sources
-
         with toolkit.cache.one_look():
             load_results += read_sources(sources, selection, demand, examine, toolkit, progress)
     if binaries := of_kind(Kind.BINARY):
-        from sassprobe.loading.binaries import read_binaries
-
         load_results += read_binaries(binaries, selection, demand, examine, toolkit, progress)
     load_results += (_read_listing(request, examine) for request in of_kind(Kind.LISTING))
     return {load_result.request: load_result for load_result in load_results}
 
 
 def _read_listing(request: Request, examine: Examiner) -> LoadResult:
-    from sassprobe.sass.listing import members_without_sass, parse_listing
-
     file = request.file
     try:
         text = read_text(file.path) if file.data is None else decode(file.data)

@@ -5,20 +5,18 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence, Set
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from sassprobe.binary.containers import Image
 from sassprobe.errors import SassprobeError
 from sassprobe.isa.arch import Arch, ArchRange, ArchSet
+from sassprobe.probe.build import Build
+from sassprobe.probe.directives import Probe
 from sassprobe.results import ERROR, Absent, Result, Status, Topic
 from sassprobe.sass.function import Function
 from sassprobe.sass.launch import Launch
 from sassprobe.sass.names import KernelFilter
 from sassprobe.targets.files import Found, TargetFile
-
-if TYPE_CHECKING:
-    from sassprobe.probe.build import Build
-    from sassprobe.probe.directives import Probe
 
 NO_RULES = "nothing to check: no rule is for it; give --rule or --baseline, or run `sassprobe init`"
 Progress = Callable[[str, int, int], None]  # what is being done, how much is, and of how much

@@ -6,9 +6,10 @@ import os
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from sassprobe._files import display_path
+from sassprobe.build.compile_commands import CompileCommands
 from sassprobe.build.headers import Headers
 from sassprobe.errors import LocatedError, SassprobeError
 from sassprobe.loading.compile_configs import (
@@ -26,9 +27,6 @@ from sassprobe.targets.files import Found
 from sassprobe.targets.selection import Selection
 from sassprobe.toolkit.compile import may_have_own_headers
 from sassprobe.toolkit.discover import Toolkit
-
-if TYPE_CHECKING:
-    from sassprobe.build.compile_commands import CompileCommands
 
 
 class Task(NamedTuple):

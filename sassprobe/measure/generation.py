@@ -7,6 +7,7 @@ from dataclasses import replace
 from typing import NamedTuple, TypeVar
 
 from sassprobe.analysis.body import Body
+from sassprobe.analysis.cycles.prediction import LoopModel
 from sassprobe.binary.containers import Image
 from sassprobe.binary.scan import Demand, scan
 from sassprobe.errors import InputError, SassprobeError
@@ -129,8 +130,6 @@ class Loops:
 
     def bound(self, timings: Mapping[str, jobs.Timing]) -> str:
         """What the cycle model says bounds the fastest, if it comes near the measured time."""
-        from sassprobe.analysis.cycles.prediction import LoopModel
-
         kernel = self._fastest(timings)
         launch = Launch(Block(jobs.TIMED_THREADS), jobs.TIMED_THREADS // WARP)
         body = Body(replace(self._kernels[kernel], launch=launch))

@@ -4,17 +4,15 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from itertools import islice
 from typing import NamedTuple
 
 from sassprobe.binary.cubin import Cubin
 from sassprobe.errors import InputError, did_you_mean
 from sassprobe.gpu import jobs
-from sassprobe.gpu.device import Device
 from sassprobe.loading.requests import Loaded
 from sassprobe.measure.generation import Generated, Loops, describe_extras
-from sassprobe.probe.build import Build
+from sassprobe.measure.step import Step
 from sassprobe.probe.directives import Probe
 from sassprobe.probe.harness import (
     Harness,
@@ -23,47 +21,11 @@ from sassprobe.probe.harness import (
     require_expected,
     result_type,
 )
-from sassprobe.results import FAIL, PASS, Origin, Result, Status
-from sassprobe.rules.steps import GpuStep, Range
-from sassprobe.sass.function import Function
+from sassprobe.results import FAIL, PASS
+from sassprobe.rules.steps import Range
 from sassprobe.sass.names import KernelFilter, parameter_list, template_arguments
 
 _INTEGER = re.compile(r"(?:(?:unsigned|signed|char|short|int|long|bool) ?)+")
-
-
-@dataclass(frozen=True, eq=False)
-class Step:
-    """One GPU directive, on one compiled function."""
-
-    target: str
-    function: Function
-    probe: Probe
-    build: Build
-    assertion: GpuStep
-    origin: Origin
-
-    @property
-    def subject(self) -> Subject:
-        return Subject(self.function, self.probe)
-
-    @property
-    def cubin(self) -> bytes:
-        symbol = self.function.symbol
-        return next(image for image, held in self.build.origins.items() if symbol in held).read()
-
-    def runs_on(self, device: Device | str) -> bool:
-        return isinstance(device, Device) and self.function.arch.runs_on(device.sm)
-
-    def result(self, status: Status, message: str, applies: bool = True) -> Result:
-        return Result(
-            self.target,
-            self.assertion,
-            status,
-            self.function,
-            self.origin,
-            message=message,
-            applies=applies,
-        )
 
 
 class Prepared(NamedTuple):

@@ -17,13 +17,13 @@ from sassprobe.loading.requests import Loaded, Progress
 from sassprobe.measure.generation import generate
 from sassprobe.measure.gpu_jobs import (
     Prepared,
-    Step,
     order_equals,
     order_faster,
     prepare_launches,
     rival_of,
 )
 from sassprobe.measure.mode import GpuMode
+from sassprobe.measure.step import Step
 from sassprobe.probe.build import Build
 from sassprobe.results import ERROR, PASS, SKIPPED, Details, Report, Result
 from sassprobe.toolkit.discover import Toolkit

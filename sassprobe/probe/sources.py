@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from difflib import get_close_matches
 from pathlib import Path
 
 from sassprobe._files import read_text
@@ -47,8 +48,6 @@ def header_has_directives(path: Path) -> bool:
 
 
 def _has_keywords(text: str) -> bool:
-    from difflib import get_close_matches
-
     # Other people's headers have comments such as "SASS: this becomes one LDG".
     for comment in _COMMENT.findall(text):
         match = _PREFIXED_WORD.match(comment)

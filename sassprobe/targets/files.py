@@ -10,11 +10,12 @@ from dataclasses import dataclass
 from enum import Enum, auto
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from sassprobe._files import decode, display_path
 from sassprobe.binary.containers import is_binary, must_be_binary
 from sassprobe.binary.region import Region
+from sassprobe.build.compile_commands import CompileCommands
 from sassprobe.errors import InputError, did_you_mean
 from sassprobe.probe.sources import (
     CUDA_SUFFIXES,
@@ -23,11 +24,8 @@ from sassprobe.probe.sources import (
     mentions_directives,
 )
 from sassprobe.targets.paths import Place
+from sassprobe.targets.triton_cache import Variant, variant_beside
 from sassprobe.toolkit.flags import include_folders
-
-if TYPE_CHECKING:
-    from sassprobe.build.compile_commands import CompileCommands
-    from sassprobe.targets.triton_cache import Variant
 
 _LISTING_SUFFIXES = (".sass", ".txt", ".lst", ".asm", ".s", ".dump")
 _HISTORIES = (".git", ".hg", ".svn")  # other hidden folders hold builds, such as libtool's .libs
@@ -72,8 +70,6 @@ class TargetFile:
     def variant(self) -> Variant | None:
         if self.given_variant or self.data or self.path.suffix != ".cubin":
             return self.given_variant
-        from sassprobe.targets.triton_cache import variant_beside
-
         return variant_beside(self.path)
 
     @classmethod

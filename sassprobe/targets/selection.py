@@ -6,8 +6,8 @@ import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING
 
+from sassprobe.build.compile_commands import CompileCommands
 from sassprobe.errors import InputError
 from sassprobe.isa.arch import Arch, ArchSet
 from sassprobe.sass.launch import Launch
@@ -15,9 +15,6 @@ from sassprobe.sass.names import KernelFilter
 from sassprobe.targets.files import Files, Target, TargetFile
 from sassprobe.targets.paths import Place
 from sassprobe.toolkit.flags import resolve_flags
-
-if TYPE_CHECKING:
-    from sassprobe.build.compile_commands import CompileCommands
 
 
 @dataclass(frozen=True)

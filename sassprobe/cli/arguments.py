@@ -1,0 +1,49 @@
+"""From a command's options to its selection, configuration and toolkit."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import click
+
+from sassprobe.build.compile_commands import CompileCommands
+from sassprobe.gate.config import Config, find_config, read_config
+from sassprobe.sass.launch import Block, Launch
+from sassprobe.targets.selection import Selection
+from sassprobe.toolkit.discover import Toolkit
+
+
+def selection(targets: tuple[str, ...], options: dict[str, Any]) -> Selection:
+    """What the user typed, without the project's defaults."""
+    flags = click.get_current_context().meta["nvcc_flags"]
+    parsed = Selection.parse(targets, options["arch"], options["kernel"], flags, options["exact"])
+    block, warps = options.get("block"), options.get("warps")
+    build = None
+    if options["build"]:
+        build = CompileCommands(options["build"])
+    return replace(
+        parsed,
+        launch=Launch(None if block is None else Block.parse(block), warps),
+        build=build,
+        assembles_ptx=options["assemble_ptx"],
+    )
+
+
+def config(options: dict[str, Any]) -> Config:
+    return read_config(options["config"]) if options["config"] else find_config(Path.cwd())
+
+
+def project_selection(targets: tuple[str, ...], options: dict[str, Any]) -> Selection:
+    return config(options).with_defaults(selection(targets, options))
+
+
+def toolkits(options: dict[str, Any]) -> list[Toolkit]:
+    return [Toolkit(cuda, options["jobs"]) for cuda in options["cuda"] or [None]]
+
+
+def toolkit(options: dict[str, Any]) -> Toolkit:
+    if len(options["cuda"]) > 1:
+        raise click.UsageError("this command takes one --cuda; `check` and `diff` compare several")
+    return toolkits(options)[0]

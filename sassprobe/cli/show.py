@@ -1,0 +1,53 @@
+"""The `show` command."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import click
+
+from sassprobe.cli import arguments, options
+from sassprobe.cli.output import emit, progress
+from sassprobe.cli.problems import emit_problems
+from sassprobe.commands.show import overviews
+from sassprobe.report.formats import json
+from sassprobe.report.views.show import function_object, render_listing, render_loops, render_table
+
+_MOST_LISTINGS = 16
+
+
+@click.command(cls=options.CompilingCommand)
+@click.argument("targets", nargs=-1, required=True, metavar="TARGET...")
+@options.selecting
+@options.launch
+@click.option(
+    "--annotate", is_flag=True, help="Add the control bits, and each access's conflicts or sectors."
+)
+@options.output("text", "json")
+def show(targets: tuple[str, ...], form: str, output: Path | None, **given: Any) -> int:
+    """List kernels with their resources; with --kernel, the listing beside its source."""
+    selection = arguments.project_selection(targets, given)
+    wants_listings = bool(selection.kernels or given["annotate"])
+    found, report = overviews(
+        selection, _MOST_LISTINGS, given["annotate"], arguments.toolkit(given), progress
+    )
+
+    def lines() -> Iterator[str]:
+        if form == "json":
+            functions = [function_object(overview, wants_listings) for overview in found]
+            yield from json.document(tools=report.tools, functions=functions)
+        elif wants_listings and all(overview.listing for overview in found):
+            yield from (line for overview in found for line in render_listing(overview))
+        else:
+            yield from render_table(found)
+            yield from (line for overview in found for line in render_loops(overview))
+            if wants_listings:
+                yield (
+                    f"For listings, narrow --kernel and --arch to {_MOST_LISTINGS} functions or "
+                    "fewer."
+                )
+
+    emit(lines(), output)
+    return emit_problems(report)
