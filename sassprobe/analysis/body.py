@@ -7,9 +7,9 @@ from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Protocol
 
-from sassprobe.analysis.dataflow import Dataflow, Site
+from sassprobe.analysis.ssa import Dataflow, Site
 from sassprobe.analysis.dominators import Dominators
-from sassprobe.analysis.graph import Graph
+from sassprobe.analysis.cfg import Graph
 from sassprobe.analysis.loops import Forest, Loop
 from sassprobe.analysis.regions import Region
 from sassprobe.errors import InputError

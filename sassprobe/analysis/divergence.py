@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from functools import cached_property
 
-from sassprobe.analysis.dataflow import Site
+from sassprobe.analysis.ssa import Site
 from sassprobe.analysis.lanes.paths import Parting
 from sassprobe.analysis.lanes.solver import Lanes
 

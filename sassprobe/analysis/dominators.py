@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from functools import cached_property
 
-from sassprobe.analysis.graph import ENTRY, Graph
+from sassprobe.analysis.cfg import ENTRY, Graph
 
 
 class Dominators:

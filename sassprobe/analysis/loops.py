@@ -11,7 +11,7 @@ from collections.abc import Iterator, Sequence, Set
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from sassprobe.analysis.graph import Graph
+from sassprobe.analysis.cfg import Graph
 from sassprobe.analysis.regions import Region
 
 

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 
-from sassprobe.analysis.graph import ENTRY, Graph, beyond, reach
+from sassprobe.analysis.cfg import ENTRY, Graph, beyond, reach
 from sassprobe.sass.instruction import Instruction
 
 

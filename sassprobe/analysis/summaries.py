@@ -106,14 +106,14 @@ def costs_of(instruction: Instruction, body: Body) -> list[Cost]:
 
 def cost_of(name: str, instruction: Instruction, body: Body) -> Cost | None:
     """The worst over the calls of its subroutine. None if no thread runs it."""
-    from sassprobe.analysis import accesses  # NumPy is slow to import
+    from sassprobe.analysis import access_costs  # NumPy is slow to import
 
-    measure = accesses.conflicts if name == "conflicts" else accesses.sectors
+    measure = access_costs.conflicts if name == "conflicts" else access_costs.sectors
     figures = []
     try:
         for site in body.sites(instruction):
-            figure = accesses.measured(measure, body.lanes, site)
-            if isinstance(figure, accesses.Figure):
+            figure = access_costs.measured(measure, body.lanes, site)
+            if isinstance(figure, access_costs.Figure):
                 figures.append(figure)
             elif figure is not None:
                 return Cost(name, unknown=f"the address {figure}")

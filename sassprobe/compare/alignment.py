@@ -9,7 +9,7 @@ from itertools import zip_longest
 from typing import NamedTuple
 
 from sassprobe.analysis.body import Body
-from sassprobe.analysis.dataflow import MERGE
+from sassprobe.analysis.ssa import MERGE
 from sassprobe.compare.forms import Freedom, forms_of, freedom_of
 from sassprobe.errors import InputError
 from sassprobe.sass.instruction import INSTRUCTION_BYTES

@@ -11,7 +11,7 @@ from statistics import median_high, median_low
 
 from sassprobe.analysis.body import Body
 from sassprobe.analysis.cycles.prediction import LoopModel
-from sassprobe.analysis.dataflow import MERGE
+from sassprobe.analysis.ssa import MERGE
 from sassprobe.analysis.loops import Loop
 from sassprobe.analysis.roles import tensor_work
 from sassprobe.compare.kinds import Regression, Tolerance

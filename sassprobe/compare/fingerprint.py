@@ -12,8 +12,8 @@ import re
 from collections.abc import Iterator
 
 from sassprobe.analysis.body import Body
-from sassprobe.analysis.dataflow import MERGE, Definition, Guard, Site, opposite
-from sassprobe.analysis.graph import ENTRY
+from sassprobe.analysis.ssa import MERGE, Definition, Guard, Site, opposite
+from sassprobe.analysis.cfg import ENTRY
 from sassprobe.compare.forms import Freedom, forms_of, freedom_of
 from sassprobe.errors import InputError
 from sassprobe.isa.opcodes import group

@@ -6,8 +6,8 @@ from bisect import bisect_right
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from typing import TypeVar
 
-from sassprobe.analysis.dataflow import Site
-from sassprobe.analysis.graph import ENTRY
+from sassprobe.analysis.ssa import Site
+from sassprobe.analysis.cfg import ENTRY
 from sassprobe.lint.inspection import Inspection
 
 START: Site = (ENTRY, -1)

@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sassprobe.analysis.accesses import shared_access
-from sassprobe.analysis.dataflow import Site
+from sassprobe.analysis.access_costs import shared_access
+from sassprobe.analysis.ssa import Site
 from sassprobe.analysis.lanes.solver import Lanes
 from sassprobe.analysis.lanes.values import Value
 from sassprobe.isa.banks import SharedAccess

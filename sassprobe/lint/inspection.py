@@ -8,7 +8,7 @@ from functools import cached_property
 from itertools import chain
 
 from sassprobe.analysis.body import Body
-from sassprobe.analysis.dataflow import MERGE, Definition, Site, is_copy
+from sassprobe.analysis.ssa import MERGE, Definition, Site, is_copy
 from sassprobe.analysis.loops import Loop
 from sassprobe.analysis.roles import Role
 from sassprobe.errors import InputError

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sassprobe.analysis.accesses import wavefronts_of
+from sassprobe.analysis.access_costs import wavefronts_of
 from sassprobe.analysis.lanes.values import BITS, Cases, Value
 from sassprobe.isa.banks import BANK_BYTES, ROW_BYTES, SharedAccess
 

@@ -8,7 +8,7 @@ from sassprobe.analysis.cycles.prediction import residents_of
 from sassprobe.analysis.cycles.simulation import loads_of
 from sassprobe.analysis.cycles.steps import step_of
 from sassprobe.analysis.cycles.trace import Executed, executed_at, least_sectors
-from sassprobe.analysis.dataflow import Site
+from sassprobe.analysis.ssa import Site
 from sassprobe.analysis.loops import Loop
 from sassprobe.errors import InputError
 from sassprobe.isa.occupancy import WARP

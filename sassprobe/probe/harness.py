@@ -15,8 +15,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from sassprobe.analysis.body import Body
-from sassprobe.analysis.dataflow import MERGE
-from sassprobe.analysis.graph import Graph
+from sassprobe.analysis.ssa import MERGE
+from sassprobe.analysis.cfg import Graph
 from sassprobe.analysis.regions import reachable
 from sassprobe.errors import InputError
 from sassprobe.isa.opcodes import BRANCHES, CALLS, EVERYTHING, FLOW, group

@@ -6,7 +6,7 @@ from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 from sassprobe.analysis.body import Body
-from sassprobe.analysis.dataflow import Site
+from sassprobe.analysis.ssa import Site
 from sassprobe.errors import InputError
 from sassprobe.isa.opcodes import LOCAL, SYSTEM_CALLS, group
 from sassprobe.sass.function import Function

@@ -3,7 +3,7 @@
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from sassprobe.analysis.dataflow import MERGE
+from sassprobe.analysis.ssa import MERGE
 
 REGISTERS = st.integers(2, 4)
 

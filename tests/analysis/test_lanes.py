@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 import sassprobe
-from sassprobe.analysis import accesses
+from sassprobe.analysis import access_costs
 from sassprobe.analysis.body import Body
 from sassprobe.isa import banks
 from sassprobe.isa.opcodes import OpcodeSet
@@ -43,7 +43,7 @@ def test_against_the_counters(kernels, name):
     body, site = only_access(kernels[name], counted["opcode"])
     lanes = body.lanes_of(Block(*counted["block"]))
     if "wavefronts" in counted:
-        cases = accesses.wavefronts(lanes, site)
+        cases = access_costs.wavefronts(lanes, site)
         needed = [[warp.needed for warp in case] for case in cases]
         assert len(set(map(sum, needed))) == 1
         assert holds(counted.get("hardware_wavefronts", counted["wavefronts"]), needed, counted)
@@ -51,7 +51,7 @@ def test_against_the_counters(kernels, name):
             assert holds(counted["ideal"], [[w.ideal for w in case] for case in cases], counted)
     # For cp.async.cg, the counter has the sectors moved, which depend on the shared side too.
     if "sectors" in counted and "128cg" not in name:
-        sectors = accesses.sectors_by_warp(lanes, site)
+        sectors = access_costs.sectors_by_warp(lanes, site)
         assert len(set(map(sum, sectors))) == 1 or "loop" in name
         assert holds(counted["sectors"], sectors, counted)
 
@@ -62,7 +62,7 @@ def test_against_the_counters_for_irregular_addresses(kernels):
     for row in ROWS:
         name = next(name for name in COUNTERS if name.startswith(f"{row['access']}_"))
         body, site = only_access(kernels[name], COUNTERS[name]["opcode"])
-        access = accesses.shared_access(body.operations[site[1]])
+        access = access_costs.shared_access(body.operations[site[1]])
         index, source = (
             {lane: n * access.size for lane, n in enumerate(row.get(key, ())) if n is not None}
             for key in ("index", "source")

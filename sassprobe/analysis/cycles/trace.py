@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from sassprobe.analysis.body import Body
 from sassprobe.analysis.cycles.path import Path, is_jump, path_through
-from sassprobe.analysis.dataflow import Site
+from sassprobe.analysis.ssa import Site
 from sassprobe.analysis.loops import Loop
 from sassprobe.errors import InputError
 from sassprobe.isa import banks
@@ -47,16 +47,16 @@ def _warps_in(threads: int) -> int:
 
 
 def _least_wavefronts(operation: Operation) -> int:
-    from sassprobe.analysis.accesses import shared_access  # NumPy is slow to import
+    from sassprobe.analysis.access_costs import shared_access  # NumPy is slow to import
 
     access = shared_access(operation)
     return -(-access.size * access.lanes // banks.ROW_BYTES)
 
 
 def _wavefronts(body: Body, site: Site, warps: int) -> tuple[float, float] | None:
-    from sassprobe.analysis import accesses
+    from sassprobe.analysis import access_costs
 
-    cases = accesses.wavefronts(body.lanes, site)
+    cases = access_costs.wavefronts(body.lanes, site)
     if not isinstance(cases, list):
         return None
     needed = fmean(sum(cost.needed for cost in case) for case in cases)
@@ -64,19 +64,19 @@ def _wavefronts(body: Body, site: Site, warps: int) -> tuple[float, float] | Non
 
 
 def _sectors(body: Body, site: Site, warps: int) -> float | None:
-    from sassprobe.analysis import accesses
+    from sassprobe.analysis import access_costs
 
-    cases = accesses.sectors_by_warp(body.lanes, site)
+    cases = access_costs.sectors_by_warp(body.lanes, site)
     # Where it rests on a pitch that only the run knows, that is taken as aligned.
     return min(map(sum, cases)) / warps if isinstance(cases, list) else None
 
 
 def _rows(body: Body, site: Site) -> int:
     """How many a warp touches, if its address is lost in a product with a run-time pitch."""
-    from sassprobe.analysis import accesses
+    from sassprobe.analysis import access_costs
     from sassprobe.analysis.lanes.merging import Lost
 
-    address = accesses.global_address(body.lanes, site)
+    address = access_costs.global_address(body.lanes, site)
     multiples = address.multiples if isinstance(address, Lost) else None
     return 0 if multiples is None else len(set(multiples[0, :WARP].tolist()))
 

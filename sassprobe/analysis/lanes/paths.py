@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from sassprobe.analysis.dominators import Dominators
-from sassprobe.analysis.graph import ENTRY, Graph, reach
+from sassprobe.analysis.cfg import ENTRY, Graph, reach
 from sassprobe.analysis.loops import Forest, Loop
 
 

@@ -10,9 +10,9 @@ from collections.abc import Callable
 from functools import partial, reduce
 from typing import TYPE_CHECKING, TypeVar
 
-from sassprobe.analysis.dataflow import MERGE, Dataflow, Definition, Guard, Site, opposite
+from sassprobe.analysis.ssa import MERGE, Dataflow, Definition, Guard, Site, opposite
 from sassprobe.analysis.dominators import Dominators
-from sassprobe.analysis.graph import ENTRY
+from sassprobe.analysis.cfg import ENTRY
 from sassprobe.analysis.lanes import merging, semantics, values
 from sassprobe.analysis.lanes.merging import Held, Lost
 from sassprobe.analysis.lanes.paths import Paths
@@ -26,7 +26,7 @@ from sassprobe.sass.operands import STACK_POINTER, Kind, Operand, is_predicate, 
 from sassprobe.sass.operation import Operation
 
 if TYPE_CHECKING:
-    from sassprobe.analysis.accesses import Figure
+    from sassprobe.analysis.access_costs import Figure
 
 _Answer = TypeVar("_Answer")
 _ACTIVE, _TAKEN = -2, -3  # in a definition's place: a node's threads, and its jump's condition

@@ -5,7 +5,7 @@ What happens on one trip does happen, so it proves a fault that the loop as a wh
 
 from __future__ import annotations
 
-from sassprobe.analysis.dataflow import Definition
+from sassprobe.analysis.ssa import Definition
 from sassprobe.analysis.lanes import merging
 from sassprobe.analysis.lanes.merging import Held, Lost
 from sassprobe.analysis.lanes.solver import Lanes

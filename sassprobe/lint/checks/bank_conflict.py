@@ -8,8 +8,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from sassprobe.analysis import accesses
-from sassprobe.analysis.dataflow import Site
+from sassprobe.analysis import access_costs
+from sassprobe.analysis.ssa import Site
 from sassprobe.analysis.lanes.merging import Lost
 from sassprobe.analysis.lanes.solver import Lanes
 from sassprobe.analysis.lanes.values import Value
@@ -28,10 +28,10 @@ def _ways(lanes: Lanes, site: Site) -> int | Lost:
 
 
 def _ways_of(lanes: Lanes, site: Site, running: int | None) -> int | Lost:
-    cases = accesses.wavefronts(lanes, site, running)
+    cases = access_costs.wavefronts(lanes, site, running)
     if isinstance(cases, Lost):
         return cases
-    figure = accesses.figure(cases, lambda warp: warp.ways if warp.needed > warp.ideal else 1)
+    figure = access_costs.figure(cases, lambda warp: warp.ways if warp.needed > warp.ideal else 1)
     return int(figure.low) if figure else 1
 
 
@@ -75,7 +75,7 @@ def _layout(code: Inspection, worst: Site, sites: list[Site]) -> str:
     known = {site: each for site, each in addresses.items() if isinstance(each, Value)}
     low, high = known[worst].cases.min(), known[worst].cases.max()
     patterns = {
-        site: Pattern(accesses.shared_access(code[site]), address, lanes.running(site))
+        site: Pattern(access_costs.shared_access(code[site]), address, lanes.running(site))
         for site, address in known.items()
         if address.cases.min() <= high and address.cases.max() >= low
     }

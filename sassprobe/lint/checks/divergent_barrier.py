@@ -8,8 +8,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
-from sassprobe.analysis.dataflow import Site
-from sassprobe.analysis.graph import reach
+from sassprobe.analysis.ssa import Site
+from sassprobe.analysis.cfg import reach
 from sassprobe.analysis.lanes.threads import Spread, Truth
 from sassprobe.lint.findings import Finding, Unknown
 from sassprobe.lint.inspection import Inspection, at

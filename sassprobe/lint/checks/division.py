@@ -9,7 +9,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
-from sassprobe.analysis.dataflow import Site, is_copy
+from sassprobe.analysis.ssa import Site, is_copy
 from sassprobe.lint.findings import Finding
 from sassprobe.lint.inspection import Inspection
 

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from sassprobe.analysis.dataflow import MERGE, Site
+from sassprobe.analysis.ssa import MERGE, Site
 from sassprobe.lint.findings import Finding
 from sassprobe.lint.inspection import Inspection
 from sassprobe.sass.operands import Kind, Operand

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from sassprobe.analysis.dataflow import Site
+from sassprobe.analysis.ssa import Site
 from sassprobe.analysis.lanes.threads import WHOLE_WARP
 from sassprobe.isa.occupancy import WARP
 from sassprobe.lint.events import START, Events

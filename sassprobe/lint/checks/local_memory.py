@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from sassprobe.analysis.dataflow import Site
+from sassprobe.analysis.ssa import Site
 from sassprobe.isa.opcodes import LOCAL
 from sassprobe.lint.findings import Finding, Unknown
 from sassprobe.lint.inspection import Inspection

@@ -9,8 +9,8 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
-from sassprobe.analysis import accesses
-from sassprobe.analysis.dataflow import Site
+from sassprobe.analysis import access_costs
+from sassprobe.analysis.ssa import Site
 from sassprobe.analysis.lanes import values
 from sassprobe.analysis.lanes.threads import Spread
 from sassprobe.lint.findings import Finding, Unknown
@@ -42,7 +42,7 @@ def _runs(code: Inspection, by_offset: dict[int, Site]) -> Iterator[Finding | Un
             continue
         first, lanes = by_offset[offset], code.body.lanes
         if operation.opcode.endswith("G"):
-            address = accesses.global_address(lanes, first)
+            address = access_costs.global_address(lanes, first)
         else:
             address = lanes.address(first, code[first].addresses[0])
         if not isinstance(address, values.Value):

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from sassprobe.analysis.dataflow import Site
+from sassprobe.analysis.ssa import Site
 from sassprobe.analysis.lanes.threads import Spread
 from sassprobe.analysis.roles import Role
 from sassprobe.lint.findings import Finding

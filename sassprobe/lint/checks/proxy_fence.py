@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from sassprobe.analysis.dataflow import Site
+from sassprobe.analysis.ssa import Site
 from sassprobe.analysis.lanes.values import Value
 from sassprobe.isa.occupancy import WARP
 from sassprobe.lint.events import Events

@@ -8,8 +8,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from sassprobe.analysis.dataflow import Site, opposite
-from sassprobe.analysis.graph import reach
+from sassprobe.analysis.ssa import Site, opposite
+from sassprobe.analysis.cfg import reach
 from sassprobe.analysis.loops import Loop
 from sassprobe.isa.occupancy import WARP
 from sassprobe.lint.events import Events

@@ -10,8 +10,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from sassprobe.analysis import accesses
-from sassprobe.analysis.dataflow import Site
+from sassprobe.analysis import access_costs
+from sassprobe.analysis.ssa import Site
 from sassprobe.analysis.lanes import values
 from sassprobe.analysis.lanes.merging import Lost
 from sassprobe.analysis.lanes.solver import Lanes
@@ -41,7 +41,7 @@ def find(code: Inspection) -> Iterator[Finding | Unknown]:
         name, size = code[site].mnemonic, access_bytes(code[site].mnemonic)
         offsets = set(map(code.offset, sites))
         has_neighbours = any(offset + size in offsets for offset in offsets)
-        address = lost.get(code.base(site)) or accesses.global_address(lanes, site)
+        address = lost.get(code.base(site)) or access_costs.global_address(lanes, site)
         if isinstance(address, Lost):
             lost[code.base(site)] = address
             is_run = any(offsets.issuperset(range(o, o + _SHORTEST_ROW, size)) for o in offsets)
@@ -70,8 +70,8 @@ def find(code: Inspection) -> Iterator[Finding | Unknown]:
 
 
 def _fewest_sectors(lanes: Lanes, site: Site) -> int:
-    figure = accesses.sectors(lanes, site)
-    return int(figure.low) if isinstance(figure, accesses.Figure) else 0
+    figure = access_costs.sectors(lanes, site)
+    return int(figure.low) if isinstance(figure, access_costs.Figure) else 0
 
 
 def _takes_a_row_each(code: Inspection, site: Site, lost: Lost, has_neighbours: bool) -> bool:

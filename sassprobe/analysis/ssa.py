@@ -12,7 +12,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from sassprobe.analysis.dominators import Dominators
-from sassprobe.analysis.graph import ENTRY, Graph
+from sassprobe.analysis.cfg import ENTRY, Graph
 from sassprobe.errors import InputError
 from sassprobe.sass.instruction import INSTRUCTION_BYTES
 from sassprobe.sass.operands import Operand

@@ -8,7 +8,7 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from sassprobe.analysis.dataflow import Site
+from sassprobe.analysis.ssa import Site
 from sassprobe.analysis.lanes import values
 from sassprobe.analysis.lanes.merging import Lost
 from sassprobe.analysis.lanes.solver import Lanes
