@@ -10,8 +10,8 @@ from sassprobe.errors import SassprobeError
 from sassprobe.isa.opcodes import union
 from sassprobe.results import ERROR, FAIL, PASS, SKIPPED, Details, Origin, Result, Status
 from sassprobe.rules.claims import Rule
-from sassprobe.rules.evaluate import body_for, evaluate
-from sassprobe.rules.lint_names import CHECKS, Gravity
+from sassprobe.rules.evaluate import evaluate
+from sassprobe.rules.lint_names import CHECKS, READ_BY_LANE, Gravity
 from sassprobe.sass.function import Function
 
 if TYPE_CHECKING:
@@ -58,13 +58,13 @@ def _linted(rule: Rule, code: Inspection) -> Outcome:
             return Outcome(SKIPPED, message=unmet, applies=False)
         if rule.check == "compiler-remark" and function.notes is None:
             return _NOT_COMPILED
-        body.assumed_a_block = False
         seen = review(rule.check, code)
     except SassprobeError as error:
         return Outcome(ERROR, message=str(error))
-    if seen is CLEAN and not body.assumed_a_block:
+    assumed = body.assumed_block if code.has(*READ_BY_LANE.get(rule.check, ())) else None
+    if seen is CLEAN and not assumed:
         return _NOTHING_FOUND
-    details = Details(assumed_block=body.block if body.assumed_a_block else None, review=seen)
+    details = Details(assumed_block=assumed, review=seen)
     if not seen.findings and seen.unknown:
         return Outcome(SKIPPED, message=seen.reason, details=details)
     is_only_a_hint = CHECKS[rule.check] is Gravity.HINT and not rule.is_named
@@ -78,8 +78,6 @@ def _outcome(rule: Rule, rules: Sequence[Rule], body: Body) -> Outcome:
     try:
         if unmet := rule.conditions.unmet(function.arch, function.cuda):
             return Outcome(SKIPPED, message=unmet, applies=False)
-        seen = body_for(rule, body)
-        seen.assumed_a_block = False
         verdict = evaluate(rule, body)
         if verdict.caution:  # a sibling that another rule names has not been overlooked
             named = union(pattern.opcodes for each in rules for pattern in each.patterns)
@@ -87,7 +85,7 @@ def _outcome(rule: Rule, rules: Sequence[Rule], body: Body) -> Outcome:
     except SassprobeError as error:
         return Outcome(ERROR, message=str(error))
 
-    assumed = seen.block if seen.assumed_a_block else None
+    assumed = verdict.assumed_block
     details = None
     if verdict.loop or verdict.doubts or assumed:
         details = Details(verdict.loop, None, assumed, verdict.doubts, cycles=verdict.cycles)

@@ -8,11 +8,11 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from sassprobe.analysis.ssa import Site
 from sassprobe.analysis.lanes import values
-from sassprobe.analysis.lanes.merging import Lost
+from sassprobe.analysis.lanes.domain import Cause, Unknown
 from sassprobe.analysis.lanes.solver import Lanes
 from sassprobe.analysis.lanes.values import Cases, Untraceable, Value
+from sassprobe.analysis.ssa import Site
 from sassprobe.isa import banks
 from sassprobe.isa.banks import SharedAccess, Wavefronts
 from sassprobe.isa.occupancy import WARP
@@ -51,8 +51,8 @@ def _cases(address: Value, size: int, alignment: int) -> Cases:
     return values.refined(address, alignment).cases
 
 
-def global_address(lanes: Lanes, site: Site) -> Value | Lost:
-    address = lanes.address(site, lanes.flow.operations[site[1]].addresses[-1])
+def global_address(lanes: Lanes, site: Site) -> Value | Unknown:
+    address = lanes.address(site, lanes.ssa.operations[site.number].addresses[-1])
     if isinstance(address, Value) and address.beside_parameter is not None:
         return address._replace(alignment=min(_POINTER_ALIGNMENT, address.beside_parameter))
     return address
@@ -99,10 +99,10 @@ def wavefronts_of(
 
 def wavefronts(
     lanes: Lanes, site: Site, running: int | None = None
-) -> list[list[Wavefronts]] | Lost:
-    operation = lanes.flow.operations[site[1]]
+) -> list[list[Wavefronts]] | Unknown:
+    operation = lanes.ssa.operations[site.number]
     address = lanes.address(site, operation.addresses[0])
-    if isinstance(address, Lost):
+    if isinstance(address, Unknown):
         return address if running or lanes.running(site) else [[]]
     source = global_address(lanes, site) if operation.opcode == "LDGSTS" else None
     running = lanes.running(site) if running is None else running
@@ -112,17 +112,19 @@ def wavefronts(
             shared_access(operation), address, running, lanes.threads.count, known_source
         )
     except Untraceable as error:
-        return Lost(site[1], error.reason)
+        return Unknown(Cause(site.number, error.reason))
 
 
-def sectors_by_warp(lanes: Lanes, site: Site, running: int | None = None) -> list[list[int]] | Lost:
+def sectors_by_warp(
+    lanes: Lanes, site: Site, running: int | None = None
+) -> list[list[int]] | Unknown:
     address = global_address(lanes, site)
-    if isinstance(address, Lost):
+    if isinstance(address, Unknown):
         return address if running or lanes.running(site) else [[]]
     try:
-        cases = _cases(address, access_bytes(lanes.flow.operations[site[1]].mnemonic), _SECTOR)
+        cases = _cases(address, access_bytes(lanes.ssa.operations[site.number].mnemonic), _SECTOR)
     except Untraceable as error:
-        return Lost(site[1], error.reason)
+        return Unknown(Cause(site.number, error.reason))
     running = lanes.running(site) if running is None else running
     return [
         [_sectors(*warp) for warp in case] for case in _warps(cases, running, lanes.threads.count)
@@ -135,35 +137,35 @@ def figure(cases: list[list[_Cost]], measure: Callable[[_Cost], float]) -> Figur
     return Figure(min(worst), max(worst)) if worst else None
 
 
-def conflicts(lanes: Lanes, site: Site) -> Figure | Lost | None:
+def conflicts(lanes: Lanes, site: Site) -> Figure | Unknown | None:
     found = wavefronts(lanes, site)
-    if isinstance(found, Lost):
+    if isinstance(found, Unknown):
         return found
     return figure(found, lambda cost: cost.needed / cost.ideal if cost.ideal else 1)
 
 
-def sectors(lanes: Lanes, site: Site) -> Figure | Lost | None:
+def sectors(lanes: Lanes, site: Site) -> Figure | Unknown | None:
     found = sectors_by_warp(lanes, site)
-    return found if isinstance(found, Lost) else figure(found, float)
+    return found if isinstance(found, Unknown) else figure(found, float)
 
 
 def measured(
-    measure: Callable[[Lanes, Site], Figure | Lost | None], lanes: Lanes, site: Site
-) -> Figure | Lost | None:
+    measure: Callable[[Lanes, Site], Figure | Unknown | None], lanes: Lanes, site: Site
+) -> Figure | Unknown | None:
     """Once for all the accesses that differ only by offsets that cannot matter."""
-    flow = lanes.flow
-    operation = flow.operations[site[1]]
+    ssa = lanes.ssa
+    operation = ssa.operations[site.number]
     is_by_banks = measure is conflicts and operation.opcode != "LDGSTS"
     step = banks.BANK_BYTES if is_by_banks else banks.ROW_BYTES
     addresses = tuple(
         (
             int(address.value) % step,
             *(term.text for term in address.terms),
-            *(flow.before(*site, t.register) for t in address.terms if t.register is not None),
+            *(ssa.before(site, t.register) for t in address.terms if t.register is not None),
         )
         for address in operation.addresses
     )
-    key = measure, operation.mnemonic, site[0], flow.guard(*site), addresses
+    key = measure, operation.mnemonic, site.node, ssa.guard(site), addresses
     if key not in lanes.figures:
         lanes.figures[key] = measure(lanes, site)
     return lanes.figures[key]

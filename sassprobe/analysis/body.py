@@ -7,15 +7,18 @@ from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Protocol
 
-from sassprobe.analysis.ssa import Dataflow, Site
-from sassprobe.analysis.dominators import Dominators
+from sassprobe.analysis.accesses import Accesses
 from sassprobe.analysis.cfg import Graph
+from sassprobe.analysis.dominators import Dominators
 from sassprobe.analysis.loops import Forest, Loop
 from sassprobe.analysis.regions import Region
+from sassprobe.analysis.roles import LoopRoles
+from sassprobe.analysis.ssa import Site, Ssa
 from sassprobe.errors import InputError
 from sassprobe.isa.control import Control
 from sassprobe.isa.occupancy import USUAL_BLOCK, WARP
 from sassprobe.isa.opcodes import FLOW, OpcodeSet
+from sassprobe.sass.calls import JoinedCode, reached_from
 from sassprobe.sass.function import Code, Function
 from sassprobe.sass.instruction import INSTRUCTION_BYTES, Instruction
 from sassprobe.sass.launch import MOST_THREADS, Block, Launch
@@ -25,7 +28,8 @@ if TYPE_CHECKING:
     from sassprobe.analysis.divergence import Divergence
     from sassprobe.analysis.lanes.solver import Lanes
     from sassprobe.analysis.lanes.trips import FirstTrip
-    from sassprobe.analysis.roles import LoopRoles
+
+OLDEST_ARCH = 70
 
 
 class Finder(Protocol):
@@ -35,15 +39,12 @@ class Finder(Protocol):
 class Body:
     def __init__(self, function: Function, code: Code | None = None) -> None:
         self.function, self.code = function, code or function.code
-        self.assumed_a_block = False  # set whenever lanes are asked for and no block is known
         self._makes_calls = bool(function.callees) or function.calls_pointers
         self._matching: dict[Finder, set[int]] = {}
 
     @cached_property
     def _calls(self) -> tuple[Body | None, list[str]]:
         """It never holds this body itself, which would then outlive its last use."""
-        from sassprobe.sass.calls import JoinedCode, reached_from
-
         functions, unseen = reached_from(self.function)
         return Body(self.function, JoinedCode(functions)) if functions[1:] else None, unseen
 
@@ -62,10 +63,14 @@ class Body:
             self._matching[finder] = {instruction.address for instruction in finder.find(self)}
         return self._matching[finder]
 
+    def _require_supported_arch(self) -> None:
+        if self.function.arch.number < OLDEST_ARCH:
+            raise InputError(
+                f"loops, scopes, data flow and lanes are worked out only from sm_{OLDEST_ARCH} on"
+            )
+
     def graph_with(self, marks: Iterable[Instruction]) -> Graph:
-        if self.function.arch.number < 70:  # there, words are half as long and lie in bundles
-            end = self.code.listing()[-1].address + 8
-            return Graph(self.code.select(FLOW), end, marks, word=8)
+        self._require_supported_arch()
         return Graph(self.code.select(FLOW), self.code.size() * INSTRUCTION_BYTES, marks)
 
     @cached_property
@@ -86,26 +91,28 @@ class Body:
 
     @cached_property
     def loops(self) -> LoopRoles:
-        from sassprobe.analysis.roles import LoopRoles
-
         return LoopRoles(self.forest, self.code, lambda: self.operations)
 
     @cached_property
     def operations(self) -> Sequence[Operation]:
-        if self.function.arch.number < 70:
-            raise InputError("loops, data flow and lanes are worked out only from sm_70 on")
+        self._require_supported_arch()
         return self.code.operations()
 
     @cached_property
-    def flow(self) -> Dataflow:
-        return Dataflow(self.graph, self.dominators, self.operations)
+    def ssa(self) -> Ssa:
+        return Ssa(self.graph, self.dominators, self.operations)
+
+    @cached_property
+    def accesses(self) -> Accesses:
+        return Accesses(self.ssa)
 
     def sites(self, instruction: Instruction) -> list[Site]:
         """One for each call of the subroutine that it is in, and none if nothing reaches it."""
         return self.sites_at(instruction.address)
 
     def sites_at(self, address: int) -> list[Site]:
-        return [(node, address // INSTRUCTION_BYTES) for node in self.graph.nodes_at(address)]
+        self.graph.require_every_call(address)
+        return [Site(node, address // INSTRUCTION_BYTES) for node in self.graph.nodes_at(address)]
 
     @cached_property
     def controls(self) -> Sequence[int] | None:
@@ -144,12 +151,12 @@ class Body:
         return Block(WARP, rows) if self._axes > 1 else Block(threads)
 
     @property
-    def lanes(self) -> Lanes:
-        self.assumed_a_block = self.given_block is None
-        return self._lanes
+    def assumed_block(self) -> Block | None:
+        """The block that lanes are worked out for, if that is only a guess."""
+        return None if self.given_block else self.block
 
     @cached_property
-    def _lanes(self) -> Lanes:
+    def lanes(self) -> Lanes:
         return self.lanes_of(self.block)
 
     @cached_property
@@ -172,34 +179,29 @@ class Body:
             replace(self.function, launch=Launch(block).over(self.function.launch)), self.code
         )
         body.graph, body.dominators, body.forest = self.graph, self.dominators, self.forest
-        body.flow = self.flow
+        body.ssa, body.accesses = self.ssa, self.accesses
         return body
 
     @cached_property
     def first_trip(self) -> FirstTrip:
         from sassprobe.analysis.lanes.trips import FirstTrip
 
-        return FirstTrip(self.flow, self.dominators, self.forest, self.block, self.function)
+        return FirstTrip(self.ssa, self.dominators, self.forest, self.block, self.function)
 
     def second_trip(self, loop: Loop) -> Lanes:
         from sassprobe.analysis.lanes.trips import SecondTrip
 
-        lanes = SecondTrip(self.flow, self.dominators, self.forest, self.block, self.function)
+        lanes = SecondTrip(self.ssa, self.dominators, self.forest, self.block, self.function)
         lanes.first, lanes.loop = self.first_trip, loop
         return lanes
 
     def lanes_of(self, block: Block) -> Lanes:
         from sassprobe.analysis.lanes.solver import Lanes  # NumPy is slow to import
 
-        return Lanes(self.flow, self.dominators, self.forest, block, self.function)
-
-    @property
-    def divergence(self) -> Divergence:
-        self.assumed_a_block = self.given_block is None
-        return self._divergence
+        return Lanes(self.ssa, self.dominators, self.forest, block, self.function)
 
     @cached_property
-    def _divergence(self) -> Divergence:
+    def divergence(self) -> Divergence:
         from sassprobe.analysis.divergence import Divergence
 
-        return Divergence(self._lanes)
+        return Divergence(self.lanes)

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from functools import cached_property
 
-from sassprobe.analysis.ssa import Site
-from sassprobe.analysis.lanes.paths import Parting
+from sassprobe.analysis.lanes.paths import DivergentRegion
 from sassprobe.analysis.lanes.solver import Lanes
+from sassprobe.analysis.ssa import Site
 
 
 class Divergence:
@@ -16,10 +16,10 @@ class Divergence:
         self._lanes = lanes
 
     @cached_property
-    def partings(self) -> dict[int, Parting]:
+    def regions(self) -> dict[int, DivergentRegion]:
         paths = self._lanes.paths
         branches = (node for node in sorted(paths.usual) if len(paths.successors[node]) > 1)
-        return {branch: paths.parting(branch) for branch in branches}
+        return {branch: paths.divergent_region(branch) for branch in branches}
 
     def splits(self, branch: int) -> bool:
         lanes = self._lanes
@@ -27,18 +27,18 @@ class Divergence:
 
     def branches_around(self, node: int) -> list[int]:
         """Those at which threads may part, and not have met again by this node."""
-        around = (branch for branch, parting in self.partings.items() if node in parting.apart)
+        around = (branch for branch, region in self.regions.items() if node in region.nodes)
         return list(filter(self.splits, around))
 
     def guard_splits(self, site: Site) -> bool:
         lanes = self._lanes
-        guard = lanes.flow.operations[site[1]].guard
+        guard = lanes.ssa.operations[site.number].guard
         return bool(guard) and lanes.threads.splits(
-            lanes.truth(site, guard), lanes.entering(site[0])
+            lanes.predicate(site, guard), lanes.entering(site.node)
         )
 
     def is_divergent(self, site: Site) -> bool:
-        lanes, node = self._lanes, site[0]
+        lanes, node = self._lanes, site.node
         if node not in lanes.paths.usual:
             return True  # a detour for a diverged warp
         is_apart = self.guard_splits(site) or bool(self.branches_around(node))

@@ -48,8 +48,8 @@ class Dominators:
                     runner = self.parent[runner]
         return frontiers
 
-    def meeting_points(self, nodes: Iterable[int]) -> set[int]:
-        """Their frontiers, the frontiers of those, and so on."""
+    def iterated_frontier(self, nodes: Iterable[int]) -> set[int]:
+        """Their dominance frontiers, the frontiers of those, and so on."""
         found: set[int] = set()
         pending, frontiers = list(nodes), self.frontiers
         while pending:

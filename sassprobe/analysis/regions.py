@@ -17,21 +17,30 @@ class Region:
 
     def __init__(self, graph: Graph, nodes: Iterable[int]) -> None:
         self._graph = graph
-        self._blocks = {graph.blocks[node]: node for node in nodes if node != ENTRY}
+        self._blocks: set[int] = set()
+        for node in nodes:
+            if node != ENTRY:
+                self._blocks.add(graph.blocks[node])
+            if node in graph.summaries:
+                self._blocks |= graph.summaries[node].blocks
 
     def __contains__(self, address: object) -> bool:
         return isinstance(address, int) and self._graph.block_at(address) in self._blocks
 
     def __len__(self) -> int:
-        return sum(len(self._graph.addresses(node)) for node in self._blocks.values())
+        return sum(len(self._graph.addresses_of_block(block)) for block in self._blocks)
 
     def addresses(self) -> list[int]:
-        nodes = (self._blocks[block] for block in sorted(self._blocks))
-        return [address for node in nodes for address in self._graph.addresses(node)]
+        blocks = map(self._graph.addresses_of_block, sorted(self._blocks))
+        return [address for block in blocks for address in block]
 
 
 def _nodes(graph: Graph, marks: Iterable[Instruction]) -> set[int]:
-    return {node for mark in marks for node in graph.nodes_at(mark.address)}
+    nodes: set[int] = set()
+    for mark in marks:
+        graph.require_every_call(mark.address)
+        nodes.update(graph.nodes_at(mark.address))
+    return nodes
 
 
 def _certain(graph: Graph, marks: Iterable[Instruction]) -> set[int]:

@@ -119,7 +119,11 @@ class LoopRoles:
         if not self._forest.loops:
             return []
         graph, innermost = self._forest.loops[0].graph, self._forest.innermost
-        nodes = {node for address in addresses for node in graph.nodes_at(address)}
+        nodes: set[int] = set()
+        for address in addresses:
+            nodes.update(graph.nodes_at(address))
+            block = graph.block_at(address)
+            nodes.update(n for n, summary in graph.summaries.items() if block in summary.blocks)
         found = {self._around(innermost[node]) for node in nodes if node in innermost}
         loops = {loop for loop in found if loop}
         loops -= {outer for loop in loops if loop.parent for outer in loop.parent.outwards()}

@@ -1,7 +1,7 @@
-"""Which instruction's result each one reads, across blocks and back edges.
+"""Static single assignment: which definition of a register each instruction reads.
 
-A register's value at a place has one definition: an instruction, a merge of paths, or the
-function's entry. Only the registers that are asked about are worked out.
+A register has one definition at each place: an instruction's result, a phi where paths meet, or
+its value at the function's entry. Only the registers that are asked about are worked out.
 """
 
 from __future__ import annotations
@@ -10,18 +10,67 @@ import heapq
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
 
-from sassprobe.analysis.dominators import Dominators
 from sassprobe.analysis.cfg import ENTRY, Graph
+from sassprobe.analysis.dominators import Dominators
 from sassprobe.errors import InputError
 from sassprobe.sass.instruction import INSTRUCTION_BYTES
 from sassprobe.sass.operands import Operand
 from sassprobe.sass.operation import Operation
 
-Site = tuple[int, int]  # a node, and the number of an instruction in it
-Definition = tuple[int, int, int]  # a site and a register; for a merge, the number is MERGE
-MERGE = -1  # at the entry node, this is the value that the function was called with
-Guard = tuple[Definition, str] | None  # a predicate's value, and its sign
+
+class Site(NamedTuple):
+    """An instruction, in one call of its subroutine."""
+
+    node: int
+    number: int
+
+    @property
+    def address(self) -> int:
+        return self.number * INSTRUCTION_BYTES
+
+
+class Written(NamedTuple):
+    """What a register holds after an instruction that writes it, perhaps under a guard."""
+
+    site: Site
+    register: int
+
+    @property
+    def node(self) -> int:
+        return self.site.node
+
+
+@dataclass(frozen=True, slots=True)  # as a tuple, it could equal a site
+class Phi:
+    """What a register holds where paths with different definitions of it meet."""
+
+    node: int
+    register: int
+
+
+class Entry(NamedTuple):
+    """What a register holds when the function starts."""
+
+    register: int
+
+    @property
+    def node(self) -> int:
+        return ENTRY
+
+
+Definition = Written | Phi | Entry
+
+
+class Guard(NamedTuple):
+    predicate: Definition
+    is_negated: bool
+
+
+def opposite(guard: Guard | None) -> Guard | None:
+    return None if guard is None else Guard(guard.predicate, not guard.is_negated)
 
 
 class UnknownEffects(InputError):
@@ -32,57 +81,70 @@ class UnknownEffects(InputError):
         )
 
 
-class Dataflow:
+class Ssa:
     def __init__(self, graph: Graph, dominators: Dominators, operations: Sequence[Operation]):
         self.graph, self.operations = graph, operations
         self._dominators = dominators
         self._writers: defaultdict[int, list[int]] = defaultdict(list)
-        unknown = []
+        self._unknown: list[int] = []  # each may write any register
         for number, operation in enumerate(operations):
             if operation.writes is None:
-                unknown.append(number)
+                self._unknown.append(number)
             else:
                 for register in operation.writes:
                     self._writers[register].append(number)
-        self._unknown = unknown  # each may write any register
-        self._merges: dict[int, set[int]] = {}
-        self._at_entry: dict[tuple[int, int], Definition] = {}
+        self.summarised_calls = {graph.spans[node][-1] for node in graph.summaries}
+        self._add_clobbers()
+        self._phis: dict[int, set[int]] = {}
+        self._at_start: dict[tuple[int, int], Definition] = {}
+
+    def _add_clobbers(self) -> None:
+        """A call that has a summary writes every register that its callees do."""
+        graph = self.graph
+        calls = {graph.spans[node][-1]: summary for node, summary in graph.summaries.items()}
+        for call, summary in calls.items():
+            written = [self.operations[n].writes for n in graph.numbers_in(summary.blocks)]
+            if None in written:
+                self._unknown.append(call)
+            for register in {register for writes in written for register in writes or ()}:
+                self._writers[register].append(call)
+        for writers in self._writers.values() if calls else ():
+            writers.sort()
 
     def sites(self, number: int) -> list[Site]:
-        return [(node, number) for node in self.graph.nodes_at(number * INSTRUCTION_BYTES)]
+        return [Site(node, number) for node in self.graph.nodes_at(number * INSTRUCTION_BYTES)]
 
     def _writers_of(self, register: int) -> list[int]:
-        return (
-            sorted(self._writers[register] + self._unknown)
-            if self._unknown
-            else self._writers[register]
-        )
+        if self._unknown:
+            return sorted(self._writers[register] + self._unknown)
+        return self._writers[register]
 
-    def before(self, node: int, number: int, register: int) -> Definition:
+    def before(self, site: Site, register: int) -> Definition:
         """The definition of a register just before an instruction."""
+        node, number = site
         writers = self._writers_of(register)
         position = bisect_left(writers, number)
         if position and writers[position - 1] >= self.graph.spans[node].start:
-            return node, writers[position - 1], register
+            return Written(Site(node, writers[position - 1]), register)
         return self._entering(node, register)
 
     def leaving(self, node: int, register: int) -> Definition:
-        return self.before(node, self.graph.spans[node].stop, register)
+        return self.before(Site(node, self.graph.spans[node].stop), register)
 
     def _entering(self, node: int, register: int) -> Definition:
-        known, spans, parent = self._at_entry, self.graph.spans, self._dominators.parent
+        known, spans, parent = self._at_start, self.graph.spans, self._dominators.parent
         if found := known.get((node, register)):
             return found
-        writers, merges, passed = self._writers_of(register), self._merges_of(register), []
+        writers, phis, passed = self._writers_of(register), self._phis_of(register), []
         while True:
             passed.append(node)
-            if node == ENTRY or node in merges:
-                found = node, MERGE, register
+            if node == ENTRY or node in phis:
+                found = Entry(register) if node == ENTRY else Phi(node, register)
                 break
             node = parent[node]
             position = bisect_left(writers, spans[node].stop)
             if position and writers[position - 1] >= spans[node].start:
-                found = node, writers[position - 1], register
+                found = Written(Site(node, writers[position - 1]), register)
                 break
             if found := known.get((node, register)):
                 break
@@ -90,8 +152,8 @@ class Dataflow:
             known[node, register] = found
         return found
 
-    def _merges_of(self, register: int) -> set[int]:
-        if register not in self._merges:
+    def _phis_of(self, register: int) -> set[int]:
+        if register not in self._phis:
             graph, writers = self.graph, self._writers_of(register)
             nodes: list[int] = []
             position = 0
@@ -100,72 +162,77 @@ class Dataflow:
                 nodes += copies
                 last = graph.spans[copies[0]][-1] if copies else writers[position]
                 position = bisect_right(writers, last, position)
-            self._merges[register] = self._dominators.meeting_points(nodes)
-        return self._merges[register]
+            self._phis[register] = self._dominators.iterated_frontier(nodes)
+        return self._phis[register]
 
-    def guard(self, node: int, number: int) -> Guard:
-        return self.condition(node, number, self.operations[number].guard)
+    def guard(self, site: Site) -> Guard | None:
+        return self.condition(site, self.operations[site.number].guard)
 
-    def condition(self, node: int, number: int, predicate: Operand | None) -> Guard:
+    def condition(self, site: Site, predicate: Operand | None) -> Guard | None:
         if predicate is None or predicate.register is None:
             return None
-        return self.before(node, number, predicate.register), predicate.sign
+        return Guard(self.before(site, predicate.register), bool(predicate.sign))
 
     def operation(self, number: int) -> Operation:
         """Raises if its effects are not known."""
         operation = self.operations[number]
         if operation.writes is None:
             raise UnknownEffects(operation, number)
+        if number in self.summarised_calls:
+            raise InputError(
+                "the data flow cannot be followed through the call at "
+                f"{number * INSTRUCTION_BYTES:#06x}, since subroutines nest too deeply"
+            )
         return operation
 
-    def definitions(self, node: int, number: int, register: int) -> list[Definition]:
-        """The instructions whose value of a register this one may read, and perhaps the entry."""
+    def definitions(self, site: Site, register: int) -> list[Written | Entry]:
+        """The results that an instruction may read from a register, and perhaps the entry's."""
         # A search carries the guard under which the value is still wanted.
-        start = self.before(node, number, register), self.guard(node, number)
-        found: dict[Definition, None] = {}
+        start = self.before(site, register), self.guard(site)
+        found: dict[Written | Entry, None] = {}
         seen, pending = {start}, [start]
         while pending:
             definition, wanted = pending.pop()
-            node, number, _ = definition
-            earlier: list[tuple[Definition, Guard]] = []
-            if number == MERGE and node != ENTRY:
-                predecessors = self.graph.predecessors[node]
-                earlier = [(self.leaving(each, register), None) for each in predecessors]
-            elif number == MERGE or self.operation(number).guard is None:
+            earlier: list[tuple[Definition, Guard | None]] = []
+            if isinstance(definition, Phi):
+                predecessors = self.graph.predecessors[definition.node]
+                earlier = [(self.leaving(node, register), None) for node in predecessors]
+            elif isinstance(definition, Entry) or not self.operation(definition.site.number).guard:
                 found[definition] = None
             else:
-                guard = self.guard(node, number)
+                guard = self.guard(definition.site)
                 if guard is None or wanted != opposite(guard):
                     found[definition] = None
                 if guard != wanted:
-                    earlier = [(self.before(node, number, register), wanted or opposite(guard))]
-            pending += (each for each in earlier if each not in seen)
+                    earlier = [(self.before(definition.site, register), wanted or opposite(guard))]
+            pending += (search for search in earlier if search not in seen)
             seen.update(earlier)
         return list(found)
 
     def producers(self, site: Site, registers: Sequence[int] | None = None) -> list[Site]:
         """The instructions whose results it reads, or those of some of its registers."""
-        wanted = self.operation(site[1]).reads or () if registers is None else registers
-        found = (each for register in wanted for each in self.definitions(*site, register))
-        return list(dict.fromkeys((node, number) for node, number, _ in found if number != MERGE))
+        wanted = self.operation(site.number).reads or () if registers is None else registers
+        found = (definition for r in wanted for definition in self.definitions(site, r))
+        return list(dict.fromkeys(d.site for d in found if isinstance(d, Written)))
 
     def uses(self, site: Site) -> dict[Site, int]:
-        """Those that read its result, each with the fewest instructions that can lie between."""
+        """The readers of its result, each with the fewest instructions that can lie between."""
         found: dict[Site, int] = {}
-        for register in self.operation(site[1]).writes or ():
-            for use, distance in self._uses_of(site, register):
+        for register in self.operation(site.number).writes or ():
+            for use, distance in self._uses_of(Written(site, register)):
                 found[use] = min(distance, found.get(use, distance))
         return found
 
     def users(self, site: Site) -> Iterator[Site]:
         """The same, found one at a time and perhaps twice. The nearest come first."""
-        for register in self.operation(site[1]).writes or ():
-            yield from (use for use, _ in self._uses_of(site, register))
+        for register in self.operation(site.number).writes or ():
+            yield from (use for use, _ in self._uses_of(Written(site, register)))
 
-    def _uses_of(self, site: Site, register: int) -> Iterator[tuple[Site, int]]:
+    def _uses_of(self, result: Written) -> Iterator[tuple[Site, int]]:
+        site, register = result
         spans, entered = self.graph.spans, set()
-        pending = [(0, site[0], site[1] + 1)]
-        is_certain = not self.operations[site[1]].guard  # until a guard comes into it
+        pending = [(0, site.node, site.number + 1)]
+        is_certain = not self.operations[site.number].guard  # until a guard comes into it
         while pending:
             distance, node, first = heapq.heappop(pending)
             if first == spans[node].start:
@@ -174,9 +241,10 @@ class Dataflow:
                 entered.add(node)
             for number in range(first, spans[node].stop):
                 operation = self.operation(number)
-                if register in (operation.reads or ()) and not operation.never_runs:  # noqa: SIM102
-                    if is_certain or (*site, register) in self.definitions(node, number, register):
-                        yield (node, number), distance + number - first
+                if register in (operation.reads or ()) and not operation.never_runs:
+                    reader = Site(node, number)
+                    if is_certain or result in self.definitions(reader, register):
+                        yield reader, distance + number - first
                 if register in (operation.writes or ()):
                     if not operation.guard:
                         break
@@ -195,25 +263,22 @@ class Dataflow:
                 if other not in seen:
                     seen.add(other)
                     yield other
-                    if is_copy(self.operations[other[1]]):
+                    if is_copy(self.operations[other.number]):
                         pending.append(other)
 
     def longest_chain(self, order: Sequence[Site]) -> list[Site]:
         """Of register dependencies among these sites. No back edge counts, so loops run once."""
-        best: dict[Site, tuple[int, Site | None]] = {}
+        lengths: dict[Site, int] = {}
+        previous: dict[Site, Site | None] = {}
         for site in order:
-            links = ((best[each][0], each) for each in self.producers(site) if each in best)
-            length, previous = max(links, default=(0, None))
-            best[site] = length + 1, previous
-        chain, last = [], max(best, key=lambda site: best[site][0], default=None)
+            links = ((lengths[p], p) for p in self.producers(site) if p in lengths)
+            length, previous[site] = max(links, default=(0, None))
+            lengths[site] = length + 1
+        chain, last = [], max(lengths, key=lengths.__getitem__, default=None)
         while last:
             chain.append(last)
-            last = best[last][1]
+            last = previous[last]
         return chain[::-1]
-
-
-def opposite(guard: Guard) -> Guard:
-    return None if guard is None else (guard[0], "" if guard[1] else "!")
 
 
 def is_copy(operation: Operation) -> bool:

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from sassprobe.analysis.body import Body
+from sassprobe.analysis.body import OLDEST_ARCH, Body
 from sassprobe.analysis.loops import Loop
 from sassprobe.analysis.roles import Role
 from sassprobe.errors import InputError
@@ -44,16 +44,17 @@ def named_loops(body: Body) -> Iterator[tuple[str, Loop]]:
 
 
 def summarise_loops(body: Body) -> list[LoopSummary]:
+    if body.function.arch.number < OLDEST_ARCH:
+        return []
     listing = {instruction.address: instruction for instruction in body.code.listing()}
-    has_roles = body.function.arch.number >= 70
-    main = body.loops.main if has_roles else None
+    main = body.loops.main
 
     def summary(name: str, loop: Loop) -> LoopSummary:
         addresses = frozenset(filter(listing.__contains__, loop.region.addresses()))
         return LoopSummary(
             name,
             name.rpartition(".")[0] or None,
-            body.loops.of(loop) if has_roles else Role.WORK,
+            body.loops.of(loop),
             main is not None
             and (loop.address, len(loop.region)) == (main.address, len(main.region)),
             loop.address,

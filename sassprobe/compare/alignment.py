@@ -9,7 +9,7 @@ from itertools import zip_longest
 from typing import NamedTuple
 
 from sassprobe.analysis.body import Body
-from sassprobe.analysis.ssa import MERGE
+from sassprobe.analysis.ssa import Written
 from sassprobe.compare.forms import Freedom, forms_of, freedom_of
 from sassprobe.errors import InputError
 from sassprobe.sass.instruction import INSTRUCTION_BYTES
@@ -45,19 +45,19 @@ class _Side:
 
     def _sources(self) -> Iterator[tuple[tuple[int, int], ...]]:
         """What each instruction reads, and for an ordered one the ordered one before it."""
-        flow, last_ordered = self.body.flow, MERGE
+        ssa, last_ordered = self.body.ssa, None
         for number, operation in enumerate(self.body.operations):
             sources: list[tuple[int, int]] = []
-            for site in flow.sites(number)[:1]:
+            for site in ssa.sites(number)[:1]:
                 for register in operation.reads or ():
-                    writers = sorted(made[1] for made in flow.definitions(*site, register))
+                    read = ssa.definitions(site, register)
+                    writers = sorted(d.site.number for d in read if isinstance(d, Written))
                     sources += (
-                        (made, (flow.operation(made).writes or ()).index(register))
+                        (made, (ssa.operation(made).writes or ()).index(register))
                         for made in writers
-                        if made != MERGE
                     )
             if freedom_of(operation) is Freedom.NONE and operation.opcode != "NOP":
-                sources += [(last_ordered, MERGE)] if last_ordered != MERGE else []
+                sources += [] if last_ordered is None else [(last_ordered, -1)]
                 last_ordered = number
             yield tuple(sources)
 

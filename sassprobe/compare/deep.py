@@ -11,9 +11,9 @@ from statistics import median_high, median_low
 
 from sassprobe.analysis.body import Body
 from sassprobe.analysis.cycles.prediction import LoopModel
-from sassprobe.analysis.ssa import MERGE
 from sassprobe.analysis.loops import Loop
 from sassprobe.analysis.roles import tensor_work
+from sassprobe.analysis.ssa import Site, Written
 from sassprobe.compare.kinds import Regression, Tolerance
 from sassprobe.compare.profile import Level, Profile
 from sassprobe.errors import InputError
@@ -72,13 +72,11 @@ def _main_loop_figures(body: Body, loop: Loop) -> dict[str, float]:
 
 def _counter_step(body: Body, loop: Loop) -> int:
     """What an iteration adds to the counter that its last branch tests. 0 if that is not plain."""
-    flow = body.flow
+    ssa = body.ssa
 
-    def makers(site: tuple[int, int], registers: list[int]) -> list[tuple[int, int]]:
-        found = (flow.before(*site, register) for register in registers)
-        return [
-            (node, number) for node, number, _ in found if number != MERGE and node in loop.nodes
-        ]
+    def makers(site: Site, registers: list[int]) -> list[Site]:
+        found = (ssa.before(site, register) for register in registers)
+        return [d.site for d in found if isinstance(d, Written) and d.node in loop.nodes]
 
     def step_of(operation: Operation) -> int:
         constants = [int(o.value) % 2**32 for o in operation.sources if o.kind is Kind.INTEGER]
@@ -87,10 +85,10 @@ def _counter_step(body: Body, loop: Loop) -> int:
 
     pending = body.sites_at(loop.closing)[:1]
     for _ in range(4):  # the branch, perhaps a copy of its predicate, the test, the addition
-        if steps := [step for site in pending if (step := step_of(flow.operation(site[1])))]:
+        if steps := [step for site in pending if (step := step_of(ssa.operation(site.number)))]:
             return steps[0]
-        tests = (s for s in pending if all(map(is_predicate, flow.operation(s[1]).writes or ())))
-        pending = [m for s in tests for m in makers(s, list(flow.operation(s[1]).reads or ()))]
+        tests = (s for s in pending if all(map(is_predicate, ssa.operation(s.number).writes or ())))
+        pending = [m for s in tests for m in makers(s, list(ssa.operation(s.number).reads or ()))]
     return 0
 
 

@@ -12,8 +12,8 @@ import re
 from collections.abc import Iterator
 
 from sassprobe.analysis.body import Body
-from sassprobe.analysis.ssa import MERGE, Definition, Guard, Site, opposite
 from sassprobe.analysis.cfg import ENTRY
+from sassprobe.analysis.ssa import Definition, Entry, Guard, Phi, Site, Written, opposite
 from sassprobe.compare.forms import Freedom, forms_of, freedom_of
 from sassprobe.errors import InputError
 from sassprobe.isa.opcodes import group
@@ -34,7 +34,7 @@ def fingerprint(body: Body) -> bytes:
 
 class _Speller:
     def __init__(self, body: Body) -> None:
-        self._body, self._flow, self._graph = body, body.flow, body.graph
+        self._body, self._ssa, self._graph = body, body.ssa, body.graph
         self._forms = forms_of(body)
         self._nodes = {ENTRY: 0}  # numbered by the edges that lead to them
         order = [ENTRY]
@@ -43,8 +43,8 @@ class _Speller:
                 if successor not in self._nodes:
                     self._nodes[successor] = len(order)
                     order.append(successor)
-        self._numbers: dict[Site | Definition, int] = {}
-        self._pending: list[Site | Definition] = []
+        self._numbers: dict[Site | Phi | Entry, int] = {}
+        self._pending: list[Site | Phi | Entry] = []
         self._eras: dict[Site, tuple[int, int]] = {}
         self._names: dict[str, int] = {}
         self._in_flight = {
@@ -59,7 +59,7 @@ class _Speller:
         free: list[tuple[int, str, Site]] = []
         for node, name in self._nodes.items():
             yield [self._nodes[successor] for successor in self._graph.successors[node]]
-            free += ((name, self._forms[site[1]], site) for site in self._take_ordered(node))
+            free += ((name, self._forms[site.number], site) for site in self._take_ordered(node))
         yield len(self._pending)
         yield from self._spell_pending()
         for _, _, site in sorted(free):  # those whose results nothing reads
@@ -74,7 +74,7 @@ class _Speller:
         """Numbers those that keep their order, and yields the others."""
         regroupings = waits = 0
         for number in self._graph.spans[node]:
-            operation, site = self._flow.operation(number), (node, number)
+            operation, site = self._ssa.operation(number), Site(node, number)
             freedom = freedom_of(operation)
             if operation.opcode == "NOP":
                 continue
@@ -91,7 +91,7 @@ class _Speller:
             )
             yield site
 
-    def _number(self, item: Site | Definition) -> int:
+    def _number(self, item: Site | Phi | Entry) -> int:
         if item not in self._numbers:
             self._numbers[item] = len(self._numbers)
             self._pending.append(item)
@@ -99,45 +99,45 @@ class _Speller:
 
     def _spell_pending(self) -> Iterator[object]:
         for item in self._pending:  # which grows meanwhile
-            yield self._instruction(item) if len(item) == 2 else self._merge(item)
+            yield self._instruction(item) if isinstance(item, Site) else self._merge(item)
         self._pending.clear()
 
     def _instruction(self, site: Site) -> object:
-        flow, operation = self._flow, self._body.operations[site[1]]
+        ssa, operation = self._ssa, self._body.operations[site.number]
         reads = operation.reads or ()
-        if operation.opcode == "RET" and not self._graph.is_in_subroutine(site[0]):
+        if operation.opcode == "RET" and not self._graph.is_in_subroutine(site.node):
             reads += _RETURNED
-        guard = flow.guard(*site) if operation.guard else None
+        guard = ssa.guard(site) if operation.guard else None
         named = (o.text for o in operation.operands if o.kind is Kind.OTHER)
         return (
-            self._nodes[site[0]],
-            self._forms[site[1]],
+            self._nodes[site.node],
+            self._forms[site.number],
             self._eras.get(site),
-            [self._value(flow.before(*site, register), guard) for register in reads],
+            [self._value(ssa.before(site, register), guard) for register in reads],
             [
                 self._names.setdefault(text, len(self._names))
                 for text in filter(_COUNTER_OR_BARRIER.fullmatch, named)
             ],
         )
 
-    def _merge(self, definition: Definition) -> object:
-        node, _, register = definition
+    def _merge(self, definition: Phi | Entry) -> object:
+        node, register = definition.node, definition.register
         if node == ENTRY:  # a kernel finds nothing in its registers, and a function its arguments
             return "entry", None if self._body.function.is_kernel else register
         arriving = sorted(self._graph.predecessors[node], key=self._nodes.__getitem__)
-        values = [self._value(self._flow.leaving(before, register), None) for before in arriving]
+        values = [self._value(self._ssa.leaving(before, register), None) for before in arriving]
         return "merge", self._nodes[node], values
 
-    def _value(self, definition: Definition, holds: Guard) -> list[int]:
+    def _value(self, definition: Definition, holds: Guard | None) -> list[int]:
         """Its writer, and behind a guarded one the value that may still be there."""
-        flow, spelt = self._flow, list[int]()
+        ssa, spelt = self._ssa, list[int]()
         while True:
-            node, number, register = definition
-            if number == MERGE:
+            if not isinstance(definition, Written):
                 return [*spelt, self._number(definition)]
-            writer = flow.operation(number)
-            spelt += self._number((node, number)), (writer.writes or ()).index(register)
-            guard = flow.guard(node, number) if writer.guard else None
+            site, register = definition
+            writer = ssa.operation(site.number)
+            spelt += self._number(site), (writer.writes or ()).index(register)
+            guard = ssa.guard(site) if writer.guard else None
             if guard is None or guard == holds:
                 return spelt
-            definition, holds = flow.before(node, number, register), holds or opposite(guard)
+            definition, holds = ssa.before(site, register), holds or opposite(guard)

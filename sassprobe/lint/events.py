@@ -6,11 +6,11 @@ from bisect import bisect_right
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from typing import TypeVar
 
-from sassprobe.analysis.ssa import Site
 from sassprobe.analysis.cfg import ENTRY
+from sassprobe.analysis.ssa import Site
 from sassprobe.lint.inspection import Inspection
 
-START: Site = (ENTRY, -1)
+START = Site(ENTRY, -1)
 _State = TypeVar("_State", bound=Hashable)
 
 
@@ -26,15 +26,15 @@ class Events:
             if not operation.never_runs and (
                 operation.opcode != "CALL" or operation.calls_elsewhere
             ):
-                for site in code.body.flow.sites(number):
-                    self._in_node.setdefault(site[0], []).append(site)
+                for site in code.body.ssa.sites(number):
+                    self._in_node.setdefault(site.node, []).append(site)
 
     def _next(self, site: Site) -> Sequence[Site]:
         if site not in self._following and (later := self._later_in_node(site)):
             self._following[site] = [later]
         if site not in self._following:
             successors, found = self._code.body.graph.successors, []
-            pending = list(successors[site[0]])
+            pending = list(successors[site.node])
             seen = set(pending)
             while pending:
                 node = pending.pop()
@@ -47,7 +47,7 @@ class Events:
         return self._following[site]
 
     def _later_in_node(self, site: Site) -> Site | None:
-        sites = self._in_node.get(site[0], [])
+        sites = self._in_node.get(site.node, [])
         position = bisect_right(sites, site)
         return sites[position] if position < len(sites) else None
 
@@ -72,4 +72,4 @@ class Events:
     def until(self, starts: Iterable[Site], ends: Callable[[Site], bool]) -> list[Site]:
         """With those that end a path."""
         walked = self.walk(starts, True, lambda site, _: None if ends(site) else True)
-        return sorted((site for site, _ in walked), key=lambda site: site[1])
+        return sorted((site for site, _ in walked), key=lambda site: site.number)

@@ -9,9 +9,9 @@ from typing import NamedTuple
 import numpy as np
 
 from sassprobe.analysis.access_costs import shared_access
-from sassprobe.analysis.ssa import Site
 from sassprobe.analysis.lanes.solver import Lanes
 from sassprobe.analysis.lanes.values import Value
+from sassprobe.analysis.ssa import Site
 from sassprobe.isa.banks import SharedAccess
 from sassprobe.isa.occupancy import WARP
 from sassprobe.lint.inspection import Inspection
@@ -74,7 +74,7 @@ class Footprints(dict[Site, Footprint | None]):
 
     def __missing__(self, site: Site) -> Footprint | None:
         code = self._code
-        path = None if self._everyone else (site[0], code.body.flow.guard(*site))
+        path = None if self._everyone else (site.node, code.body.ssa.guard(site))
         key = code[site].mnemonic, code.base(site, 0), path
         if key not in self._without_offset:
             self._without_offset[key] = self._of_base(site)

@@ -8,9 +8,9 @@ from functools import cached_property
 from itertools import chain
 
 from sassprobe.analysis.body import Body
-from sassprobe.analysis.ssa import MERGE, Definition, Site, is_copy
 from sassprobe.analysis.loops import Loop
 from sassprobe.analysis.roles import Role
+from sassprobe.analysis.ssa import Definition, Site, Written, is_copy
 from sassprobe.errors import InputError
 from sassprobe.lint.findings import Finding, Heat
 from sassprobe.sass.instruction import INSTRUCTION_BYTES, Instruction
@@ -27,7 +27,7 @@ class Inspection:
         self._sites: dict[str, list[Site]] = {}
 
     def __getitem__(self, site: Site) -> Operation:
-        return self.body.operations[site[1]]
+        return self.body.operations[site.number]
 
     @cached_property
     def numbers(self) -> dict[str, list[int]]:
@@ -51,13 +51,15 @@ class Inspection:
             if opcode not in self._sites:
                 found = (self._own_site(number) for number in self.numbers.get(opcode, ()))
                 self._sites[opcode] = [site for site in found if site]
-        return sorted((s for opcode in opcodes for s in self._sites[opcode]), key=lambda s: s[1])
+        return sorted(
+            (s for opcode in opcodes for s in self._sites[opcode]), key=lambda s: s.number
+        )
 
     def _own_site(self, number: int) -> Site | None:
         if self.body.operations[number].never_runs:
             return None
         nodes = self.body.graph.nodes_at(number * INSTRUCTION_BYTES)
-        return next(((node, number) for node in nodes if not self.is_library(node)), None)
+        return next((Site(node, number) for node in nodes if not self.is_library(node)), None)
 
     def is_library(self, node: int) -> bool:
         graph = self.body.graph
@@ -79,12 +81,12 @@ class Inspection:
     def calls(self) -> Iterator[tuple[Site, str]]:
         """With each callee's name."""
         for site in self.sites("CALL"):
-            call: Instruction | None = self.body.graph.jump(site[0])
+            call: Instruction | None = self.body.graph.jump(site.node)
             yield from ((site, name) for name in (call.callees if call else ()))
 
     def loop_of(self, site: Site) -> Loop | None:
         """The innermost one that does work."""
-        inner = self.body.forest.innermost.get(site[0])
+        inner = self.body.forest.innermost.get(site.node)
         around = inner.outwards() if inner else ()
         return next((loop for loop in around if self.body.loops.of(loop) is Role.WORK), None)
 
@@ -93,7 +95,7 @@ class Inspection:
         if loop is None:
             return Heat.STRAIGHT
         main = self.body.loops.main
-        return Heat.MAIN_LOOP if main and site[0] in main.nodes else Heat.LOOP
+        return Heat.MAIN_LOOP if main and site.node in main.nodes else Heat.LOOP
 
     def finding(
         self, sites: Sequence[Site], summary: str, cure: str, weight: float = 0, advice: str = ""
@@ -108,29 +110,29 @@ class Inspection:
         """The value that an operand holds, through plain moves."""
         if operand.kind is not Kind.REGISTER or operand.register is None:
             return None
-        flow = self.body.flow
-        definition = flow.before(*site, operand.register + word)
-        while definition[1] != MERGE:
-            move = flow.operation(definition[1])
+        ssa = self.body.ssa
+        definition = ssa.before(site, operand.register + word)
+        while isinstance(definition, Written):
+            move = ssa.operation(definition.site.number)
             if move.guard or not is_copy(move) or len(move.writes or ()) != 1:
                 break
             source = move.sources[-1]
             if source.kind is not Kind.REGISTER or source.register is None or source.sign:
                 break
-            definition = flow.before(definition[0], definition[1], source.register)
+            definition = ssa.before(definition.site, source.register)
         return definition
 
     def maker(self, site: Site, operand: Operand, word: int = 0) -> Site | None:
         """The last instruction to write an operand, through plain moves, unless paths merge."""
         definition = self.origin(site, operand, word)
-        return None if definition is None or definition[1] == MERGE else definition[:2]
+        return definition.site if isinstance(definition, Written) else None
 
     def makers(self, site: Site) -> list[Site]:
         return [made for each in self[site].sources if (made := self.maker(site, each))]
 
     def users(self, site: Site) -> Iterator[Site]:
         """Of its result, through moves."""
-        found = self.body.flow.through_moves(site, forwards=True)
+        found = self.body.ssa.through_moves(site, forwards=True)
         return (user for user in found if not is_copy(self[user]))
 
     def only_users(self, site: Site, test: Callable[[Site], bool]) -> list[Site]:
@@ -151,7 +153,7 @@ class Inspection:
             if len(seen) > _LONGEST_SLICE:
                 raise InputError("a value rests on too many instructions to follow")
             user = pending.pop()
-            for producer in self.body.flow.producers(user, list(registers(user))):
+            for producer in self.body.ssa.producers(user, list(registers(user))):
                 yield user, producer
                 if producer not in seen:
                     seen.add(producer)
@@ -159,8 +161,8 @@ class Inspection:
 
     def base(self, site: Site, position: int = -1) -> Base:
         terms = self[site].addresses[position].terms
-        before = self.body.flow.before
-        return tuple(before(*site, term.register) for term in terms if term.register is not None)
+        before = self.body.ssa.before
+        return tuple(before(site, term.register) for term in terms if term.register is not None)
 
     def offset(self, site: Site, position: int = -1) -> int:
         return int(self[site].addresses[position].value)
@@ -179,9 +181,9 @@ class Inspection:
 def by_node(sites: Iterable[Site]) -> list[list[Site]]:
     nodes = defaultdict(list)
     for site in sites:
-        nodes[site[0]].append(site)
+        nodes[site.node].append(site)
     return list(nodes.values())
 
 
 def at(site: Site) -> str:
-    return f"{site[1] * INSTRUCTION_BYTES:#06x}"
+    return f"{site.number * INSTRUCTION_BYTES:#06x}"

@@ -8,11 +8,14 @@ from importlib import import_module
 from types import ModuleType
 
 from sassprobe.errors import InputError
+from sassprobe.isa.opcodes import group
 from sassprobe.lint.findings import Finding, Heat, Review, Unknown
 from sassprobe.lint.inspection import Inspection
 from sassprobe.rules.lint_names import CHECKS, Gravity
+from sassprobe.sass.instruction import INSTRUCTION_BYTES
 
 CLEAN = Review()
+_HARMLESS = ("CALL", "RET", "BRA", "BSSY", "BSYNC", "BMOV", "NOP", "LDL", "STL")
 
 
 @cache
@@ -29,6 +32,8 @@ def review(name: str, code: Inspection) -> Review:
     unit = code.function.unit
     if unit.is_debug and (CHECKS[name] is not Gravity.WRONG or code.has("LD", "ST")):
         return Review(unknown=1, reason="it was built with -G")
+    if CHECKS[name] is Gravity.WRONG and (reason := _hidden_by_summaries(code)):
+        return Review(unknown=1, reason=reason)
     find: Callable[[Inspection], Iterable[Finding | Unknown]] = _module(name).find
     seen: list[Finding | Unknown] = []
     try:
@@ -44,6 +49,19 @@ def review(name: str, code: Inspection) -> Review:
     findings.sort(key=lambda finding: finding.rank)
     shown = findings if unit.has_lines else _joined(findings)
     return Review(shown, len(findings), len(unknown), unknown[0].reason if unknown else "")
+
+
+def _hidden_by_summaries(code: Inspection) -> str:
+    """Why no path can be vouched for, if calls that were not expanded do more than compute."""
+    try:
+        numbers = code.body.graph.summarised_numbers if code.has("CALL") else ()
+        for number in numbers:
+            opcode = code.body.operations[number].opcode
+            if opcode not in group("pure") and opcode not in _HARMLESS:
+                code.body.graph.require_every_call(number * INSTRUCTION_BYTES)
+    except InputError as error:
+        return str(error)
+    return ""
 
 
 def _joined(findings: Iterable[Finding]) -> list[Finding]:

@@ -15,9 +15,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from sassprobe.analysis.body import Body
-from sassprobe.analysis.ssa import MERGE
-from sassprobe.analysis.cfg import Graph
-from sassprobe.analysis.regions import reachable
+from sassprobe.analysis.cfg import Edge, EdgeKind, Graph
+from sassprobe.analysis.regions import Region
+from sassprobe.analysis.ssa import Entry, Site
 from sassprobe.errors import InputError
 from sassprobe.isa.opcodes import BRANCHES, CALLS, EVERYTHING, FLOW, group
 from sassprobe.probe.build import Build, with_header
@@ -103,13 +103,14 @@ class Subject:
 
 def _varying(body: Body) -> set[int]:
     """The instructions that an argument reaches, in a function that was compiled alone."""
-    varying = {MERGE}
+    varying: set[int] = set()
     for node in body.forest.order:
         for number in body.graph.spans[node]:
-            operation = body.flow.operation(number)
-            reads = operation.reads or ()
-            writers = (made[1] for r in reads for made in body.flow.definitions(node, number, r))
-            if not operation.writes or not varying.isdisjoint(writers):
+            operation, site = body.ssa.operation(number), Site(node, number)
+            read = (d for r in operation.reads or () for d in body.ssa.definitions(site, r))
+            if not operation.writes or any(
+                isinstance(d, Entry) or d.site.number in varying for d in read
+            ):
                 varying.add(number)
     return varying
 
@@ -122,19 +123,13 @@ def converged(code: Code) -> list[Instruction]:
 
 def _converged_addresses(code: Code) -> set[int]:
     flow = code.select(FLOW)
-    jumps = [
-        jump._replace(mnemonic=Mnemonic("BRA", ()), predicate=None, operands=())
-        if "CONV" in jump.modifiers
-        else jump
-        for jump in flow
-        if "DIV" not in jump.modifiers
-    ]
-    reached = reachable(Graph(jumps, code.size() * INSTRUCTION_BYTES)).addresses()
-    return set(reached) - {jump.address for jump in flow if _is_detour(jump)}
+    graph = Graph(flow, code.size() * INSTRUCTION_BYTES)
+    ends = (graph.jump(node) for node, edges in enumerate(graph.edges) if _has_detour(edges))
+    return set(Region(graph, graph.usual).addresses()) - {jump.address for jump in ends if jump}
 
 
-def _is_detour(instruction: Instruction) -> bool:
-    return instruction.opcode == "BRA" and not {"DIV", "CONV"}.isdisjoint(instruction.modifiers)
+def _has_detour(edges: list[Edge]) -> bool:
+    return any(edge.kind is EdgeKind.DETOUR for edge in edges)
 
 
 def _census(code: Code, addresses: Set[int]) -> Counter[Mnemonic]:

@@ -22,6 +22,7 @@ from sassprobe.rules.claims import Rule, Where
 from sassprobe.rules.cycles import Predicted, cycles_in
 from sassprobe.rules.pattern import Doubt, Pattern
 from sassprobe.rules.scopes import NamedLoop, Part
+from sassprobe.sass.launch import Block
 
 _NOTHING = OpcodeSet()
 
@@ -34,6 +35,7 @@ class Verdict(NamedTuple):
     loop: NamedLoop | None = None  # the one that `found` is for
     doubts: tuple[Doubt, ...] = ()  # those that this function does not settle
     cycles: Predicted | None = None
+    assumed_block: Block | None = None  # the one that it was judged for, if none was given
 
 
 class Count(NamedTuple):
@@ -86,7 +88,8 @@ def evaluate(rule: Rule, body: Body, named_elsewhere: OpcodeSet = _NOTHING) -> V
     holds = not count.vacuous and rule.bound.holds(count.found)
     doubts = tuple(doubt for doubt in _doubts(rule) if not doubt.is_settled_by(seen))
     found = round(count.found, 4)
-    verdict = Verdict(holds, found, count.vacuous, "", count.loop, doubts, count.cycles)
+    assumed = seen.assumed_block if count.cycles or _asks_for_lanes(rule, seen) else None
+    verdict = Verdict(holds, found, count.vacuous, "", count.loop, doubts, count.cycles, assumed)
     if rule.metric and (holds or rule.bound.comparison in (">", ">=", "==")):
         _require_final_figure(rule, body, count.found)
     if not holds or rule.pattern is None:
@@ -101,6 +104,14 @@ def evaluate(rule: Rule, body: Body, named_elsewhere: OpcodeSet = _NOTHING) -> V
         caution = "holds only by counting instructions that just move a value; a class skips those"
         return verdict._replace(caution=caution)
     return verdict
+
+
+def _asks_for_lanes(rule: Rule, body: Body) -> bool:
+    return any(
+        any(map(pattern.admits, body.code.census(pattern.opcodes)))
+        for pattern in rule.patterns
+        if pattern.reads_lanes
+    )
 
 
 def _require_final_figure(rule: Rule, body: Body, floor: float) -> None:

@@ -22,6 +22,13 @@ _NAMES = {
     Gravity.HINT: "occupancy-cliff exposed-load",
 }
 CHECKS = {name: gravity for gravity, names in _NAMES.items() for name in names.split()}
+# The checks whose answers depend on the block, each with the opcodes that it judges by lane.
+READ_BY_LANE = {
+    "divergent-barrier": ("BAR",),
+    "shared-race": ("STS", "STSM", "LDGSTS"),
+    "bank-conflict": ("LDS", "STS", "LDSM", "STSM", "LDGSTS"),
+    "uncoalesced": ("LDG", "STG", "LDGSTS"),
+}
 
 
 def known_check(name: str) -> str:

@@ -5,12 +5,13 @@ from __future__ import annotations
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
-from sassprobe.analysis.body import Body
+from sassprobe.analysis.body import OLDEST_ARCH, Body
 from sassprobe.analysis.ssa import Site
 from sassprobe.errors import InputError
 from sassprobe.isa.opcodes import LOCAL, SYSTEM_CALLS, group
+from sassprobe.sass.calls import reached_from
 from sassprobe.sass.function import Function
-from sassprobe.sass.instruction import INSTRUCTION_BYTES, Instruction
+from sassprobe.sass.instruction import Instruction
 from sassprobe.sass.operands import STACK_POINTER, Kind
 from sassprobe.sass.operation import Operation
 
@@ -44,8 +45,6 @@ def resource(function: Function, name: str) -> int | None:
 
 def why_only_a_floor(function: Function, name: str) -> str:
     """Nothing if the recorded figure is final."""
-    from sassprobe.sass.calls import reached_from
-
     if name == "registers" and function.is_kernel and function.unit.is_relocatable:
         if function.calls_pointers or set(function.callees) - set(SYSTEM_CALLS):
             return "linking gives it the registers that its callees need; check the linked binary"
@@ -57,7 +56,7 @@ def why_only_a_floor(function: Function, name: str) -> str:
 def moves_stack(function: Function) -> bool:
     has_frame = function.resources.has_frame
     for_a_fixed_frame = 1 + has_frame if function.is_kernel else 2 * has_frame
-    if function.resources.registers is None or function.arch.number < 70:
+    if function.resources.registers is None or function.arch.number < OLDEST_ARCH:
         return False  # a listing, which does not give the stack at all
     if function.code.most_writes(STACK_POINTER) <= for_a_fixed_frame:
         return False
@@ -93,8 +92,8 @@ def measure(name: str, body: Body, scope: Collection[int] | None) -> Measured:
     """`scope` has the addresses to count. Raises InputError where the input does not show."""
     function = body.function
     if name == "chain":
-        chain = body.flow.longest_chain(_in_order(body, scope))
-        return Measured(len(chain), [number * INSTRUCTION_BYTES for _, number in chain])
+        chain = body.ssa.longest_chain(_in_order(body, scope))
+        return Measured(len(chain), [site.address for site in chain])
     if name == "instructions" and scope is not None:
         return Measured(len(scope))
     value = resource(function, name)
@@ -111,5 +110,5 @@ def measure(name: str, body: Body, scope: Collection[int] | None) -> Measured:
 
 
 def _in_order(body: Body, scope: Collection[int] | None) -> list[Site]:
-    sites = ((node, number) for node in body.forest.order for number in body.graph.spans[node])
-    return [site for site in sites if scope is None or site[1] * INSTRUCTION_BYTES in scope]
+    sites = (Site(node, number) for node in body.forest.order for number in body.graph.spans[node])
+    return [site for site in sites if scope is None or site.address in scope]

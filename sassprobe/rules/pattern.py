@@ -180,6 +180,10 @@ class Pattern:
                     yield Doubt(each.opcode, modifier, modifier in each.absent)
         yield from (doubt for inner in self.inner_patterns() for doubt in inner.doubts)
 
+    @property
+    def reads_lanes(self) -> bool:
+        return any(test.reads_lanes for option in self.alternatives for test in option.tests)
+
     def inner_patterns(self) -> list[Pattern]:
         return [test.pattern for each in self.alternatives for test in each.tests if test.pattern]
 

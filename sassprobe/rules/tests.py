@@ -6,13 +6,14 @@ import re
 from collections.abc import Callable
 from typing import TYPE_CHECKING, NamedTuple
 
+from sassprobe.analysis.body import Body
+from sassprobe.analysis.summaries import cost_of
 from sassprobe.errors import InputError, did_you_mean
 from sassprobe.isa.opcodes import group
 from sassprobe.rules.bounds import Bound
-from sassprobe.sass.instruction import INSTRUCTION_BYTES, Instruction
+from sassprobe.sass.instruction import Instruction
 
 if TYPE_CHECKING:
-    from sassprobe.analysis.body import Body
     from sassprobe.rules.pattern import Pattern
 
 # In the order in which they are tried, the cheapest first.
@@ -42,6 +43,12 @@ class Test(NamedTuple):
     @property
     def needs_whole_function(self) -> bool:
         return self.name not in (*_PLAIN, "stall")
+
+    @property
+    def reads_lanes(self) -> bool:
+        return self.name in ("divergent", *ACCESS_GROUPS) or bool(
+            self.pattern and self.pattern.reads_lanes
+        )
 
     def passes(self, instruction: Instruction, body: Body) -> bool:
         """Raises InputError where the code does not show."""
@@ -109,7 +116,7 @@ def _stall(test: Test, instruction: Instruction, body: Body) -> bool:
 def _lead(test: Test, instruction: Instruction, body: Body) -> bool:
     """A result that nothing uses has no lead."""
     assert test.bound
-    leads = [lead for site in body.sites(instruction) for lead in body.flow.uses(site).values()]
+    leads = [lead for site in body.sites(instruction) for lead in body.ssa.uses(site).values()]
     return bool(leads) and test.bound.holds(min(leads))
 
 
@@ -117,10 +124,8 @@ def _is_linked(test: Test, instruction: Instruction, body: Body) -> bool:
     assert test.pattern
     others = body.matching(test.pattern)
     sites = body.sites(instruction) if others else ()
-    linked = (
-        each for site in sites for each in body.flow.through_moves(site, test.name == "feeds")
-    )
-    return any(number * INSTRUCTION_BYTES in others for _, number in linked)
+    linked = (each for site in sites for each in body.ssa.through_moves(site, test.name == "feeds"))
+    return any(site.address in others for site in linked)
 
 
 def _is_divergent(_test: Test, instruction: Instruction, body: Body) -> bool:
@@ -136,8 +141,6 @@ def _is_divergent(_test: Test, instruction: Instruction, body: Body) -> bool:
 
 
 def _access_cost(test: Test, instruction: Instruction, body: Body) -> bool:
-    from sassprobe.analysis.summaries import cost_of  # reading a pattern needs no analysis
-
     assert test.bound
     what = f"the {test.name} of {instruction.mnemonic} at {instruction.address:#06x}"
     if instruction.opcode in group("generic_accesses"):

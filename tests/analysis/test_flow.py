@@ -3,7 +3,7 @@
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from sassprobe.analysis.ssa import MERGE
+from sassprobe.analysis.ssa import Entry
 
 REGISTERS = st.integers(2, 4)
 
@@ -105,19 +105,17 @@ def test_def_use(body, program):
     ]
     if len(set(guards)) < len(guards):
         return
-    flow = body(text_of(program, same_guard=False)).flow
-    sites = {
-        n: s[0] for n, line in enumerate(program) if line[1] == "FADD" and (s := flow.sites(n))
-    }
+    ssa = body(text_of(program, same_guard=False)).ssa
+    sites = {n: s[0] for n, line in enumerate(program) if line[1] == "FADD" and (s := ssa.sites(n))}
     readers = {writer: naive_readers(program, writer) for writer in sites}
     for line, site in sites.items():
-        assert {number: lead for (_, number), lead in flow.uses(site).items()} == readers[line]
-        producers = {number for _, number in flow.producers(site)}
+        assert {number: lead for (_, number), lead in ssa.uses(site).items()} == readers[line]
+        producers = {number for _, number in ssa.producers(site)}
         assert producers == {writer for writer in sites if line in readers[writer]}
 
 
 def test_writes_under_opposite_guards_hide_what_was_there(body):
-    flow = body("MOV R2, 0x1; @P0 MOV R2, 0x2; @!P0 MOV R2, 0x3; STG.E [R4], R2; EXIT").flow
-    (site,) = flow.sites(3)
-    assert sorted(number for _, number, _ in flow.definitions(*site, 2)) == [1, 2]
-    assert [number for _, number, _ in flow.definitions(*site, 4)] == [MERGE]
+    ssa = body("MOV R2, 0x1; @P0 MOV R2, 0x2; @!P0 MOV R2, 0x3; STG.E [R4], R2; EXIT").ssa
+    (site,) = ssa.sites(3)
+    assert sorted(written.site.number for written in ssa.definitions(site, 2)) == [1, 2]
+    assert ssa.definitions(site, 4) == [Entry(4)]

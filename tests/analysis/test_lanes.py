@@ -62,7 +62,7 @@ def test_against_the_counters_for_irregular_addresses(kernels):
     for row in ROWS:
         name = next(name for name in COUNTERS if name.startswith(f"{row['access']}_"))
         body, site = only_access(kernels[name], COUNTERS[name]["opcode"])
-        access = access_costs.shared_access(body.operations[site[1]])
+        access = access_costs.shared_access(body.operations[site.number])
         index, source = (
             {lane: n * access.size for lane, n in enumerate(row.get(key, ())) if n is not None}
             for key in ("index", "source")

@@ -38,9 +38,7 @@ def _rare_nodes(body: Body, loop: Loop) -> set[int]:
         calls_elsewhere = jump is not None and jump.opcode == "CALL" and "ABS" in jump.modifiers
         if is_slow or is_retry or calls_elsewhere or graph.is_in_helper(node):
             rare.add(node)
-
-        if jump and "DIV" in jump.modifiers:
-            rare.update(set(graph.successors[node]) - {graph.fall_through.get(node)})
+        rare.update(set(graph.successors[node]) - set(graph.usual_successors[node]))
     return rare
 
 
@@ -76,17 +74,15 @@ def path_through(body: Body, loop: Loop) -> Path:
     while (successor := following[nodes[-1]]) is not None:
         nodes.append(successor)
 
+    for node in graph.summaries.keys() & nodes:
+        graph.require_every_call(graph.addresses_of_block(min(graph.summaries[node].blocks)).start)
+
     choices = []
     for node, chosen in zip(nodes, [*nodes[1:], nodes[0]], strict=True):
         others = [s for s in _forward(body, loop, node) if s != chosen]
         if others and (jump := graph.jump(node)):
             least = score[chosen][0] if chosen != nodes[0] else 0
             is_rare = all(other not in score or score[other][0] < least for other in others)
-            choices.append(Choice(jump.address, is_jump(body, node, chosen), is_rare))
+            choices.append(Choice(jump.address, graph.is_jump(node, chosen), is_rare))
     inner = {body.forest.innermost[node] for node in nodes} - {loop}
     return Path(nodes, choices, sum(body.loops.of(each) is not Role.WAIT for each in inner))
-
-
-def is_jump(body: Body, node: int, successor: int) -> bool:
-    graph = body.graph
-    return graph.jump(node) is not None and graph.fall_through.get(node) != successor

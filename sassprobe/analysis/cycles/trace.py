@@ -6,9 +6,9 @@ from statistics import fmean
 from typing import NamedTuple
 
 from sassprobe.analysis.body import Body
-from sassprobe.analysis.cycles.path import Path, is_jump, path_through
-from sassprobe.analysis.ssa import Site
+from sassprobe.analysis.cycles.path import Path, path_through
 from sassprobe.analysis.loops import Loop
+from sassprobe.analysis.ssa import Site
 from sassprobe.errors import InputError
 from sassprobe.isa import banks
 from sassprobe.isa.occupancy import WARP
@@ -74,10 +74,10 @@ def _sectors(body: Body, site: Site, warps: int) -> float | None:
 def _rows(body: Body, site: Site) -> int:
     """How many a warp touches, if its address is lost in a product with a run-time pitch."""
     from sassprobe.analysis import access_costs
-    from sassprobe.analysis.lanes.merging import Lost
+    from sassprobe.analysis.lanes.domain import Strided
 
     address = access_costs.global_address(body.lanes, site)
-    multiples = address.multiples if isinstance(address, Lost) else None
+    multiples = address.multiples if isinstance(address, Strided) else None
     return 0 if multiples is None else len(set(multiples[0, :WARP].tolist()))
 
 
@@ -87,8 +87,8 @@ def least_sectors(operation: Operation) -> float:
 
 def executed_at(body: Body, site: Site, warps: int) -> tuple[Executed, set[str]]:
     """With the figures that are not known, and so taken at their best. `warps` may run it."""
-    operation, unknown = body.operations[site[1]], set()
-    one = Executed(operation, body.controls[site[1]] if body.controls else 0)
+    operation, unknown = body.operations[site.number], set()
+    one = Executed(operation, body.controls[site.number] if body.controls else 0)
     if operation.opcode in group("lane_shared") and not operation.never_runs:
         if (found := _wavefronts(body, site, warps) if warps else None) is None:
             unknown.add("conflicts")
@@ -117,13 +117,13 @@ def trace_of(body: Body, loop: Loop) -> Trace:
     addresses, unknown, unknown_sectors = [], [], 0
     for node, successor in zip(path.nodes, [*path.nodes[1:], path.nodes[0]], strict=True):
         for number in body.graph.spans[node]:
-            one, lacking = executed_at(body, (node, number), running)
+            one, lacking = executed_at(body, Site(node, number), running)
             if "conflicts" in lacking:
                 unknown.append(len(executed))
             unknown_sectors += "sectors" in lacking
             executed.append(one)
             addresses.append(number * INSTRUCTION_BYTES)
-        if is_jump(body, node, successor):
+        if body.graph.is_jump(node, successor):
             target = body.graph.spans[successor].start % FETCH_LINE
             closes = successor == path.nodes[0]
             executed[-1] = executed[-1]._replace(jumps=True, target=target, closes=closes)

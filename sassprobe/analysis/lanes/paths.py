@@ -3,43 +3,26 @@
 from __future__ import annotations
 
 import heapq
-from functools import cached_property
 from typing import NamedTuple
 
+from sassprobe.analysis.cfg import Graph, reach
 from sassprobe.analysis.dominators import Dominators
-from sassprobe.analysis.cfg import ENTRY, Graph, reach
 from sassprobe.analysis.loops import Forest, Loop
 
 
-class Parting(NamedTuple):
+class DivergentRegion(NamedTuple):
     """What follows if threads go different ways at a branch."""
 
-    apart: frozenset[int]  # the nodes that some run while others, which have not exited, do not
-    meeting: int | None  # where they are together again, if they ever are
+    nodes: frozenset[int]  # those that some run while others, which have not exited, do not
+    reconvergence: int | None  # where they are together again, if they ever are
 
 
 class Paths:
     def __init__(self, graph: Graph, dominators: Dominators, forest: Forest) -> None:
         self._graph, self._dominators, self._forest = graph, dominators, forest
+        self.successors, self.usual = graph.usual_successors, graph.usual
         self._arriving: dict[int, list[int]] = {}
         self._deciding: dict[int, list[int]] = {}
-
-    @cached_property
-    def successors(self) -> list[list[int]]:
-        """Without ptxas's detours for a warp that diverged where the code did not expect it."""
-        graph = self._graph
-        successors = list(graph.successors)
-        for node, straight in graph.fall_through.items():
-            jump = graph.jump(node)
-            if jump and "DIV" in jump.modifiers:
-                successors[node] = [straight]
-            elif jump and "CONV" in jump.modifiers and not jump.is_predicated:
-                successors[node] = [each for each in successors[node] if each != straight]
-        return successors
-
-    @cached_property
-    def usual(self) -> set[int]:
-        return reach([ENTRY], self.successors)
 
     def arriving(self, node: int) -> list[int]:
         """The predecessors that lead forward into it."""
@@ -86,7 +69,7 @@ class Paths:
         frontier = self._dominators.frontiers.get(successor, set()) - {successor}
         return self.arriving(successor) == [node] and all(map(self.only_exits, frontier))
 
-    def parting(self, branch: int) -> Parting:
+    def divergent_region(self, branch: int) -> DivergentRegion:
         """Follow all sides in order, until only one place is left that threads can be in."""
         forest, successors = self._forest, self.successors
         apart: set[int] = set()
@@ -104,9 +87,9 @@ class Paths:
 
         sides = [side for side in successors[branch] if not self.only_exits(side)]
         if len(sides) < 2:
-            return Parting(frozenset(), None)
+            return DivergentRegion(frozenset(), None)
         if all(self._never_rejoins(branch, side) for side in sides):
-            return Parting(frozenset(reach(sides, successors)), None)
+            return DivergentRegion(frozenset(reach(sides, successors)), None)
         step(branch, sides)
         while len(waiting) > 1:
             position, node = heapq.heappop(waiting)
@@ -123,7 +106,7 @@ class Paths:
                     step(source, [side])
                 else:
                     apart |= reach([side], successors)
-        return Parting(frozenset(apart), waiting[0][1] if waiting else None)
+        return DivergentRegion(frozenset(apart), waiting[0][1] if waiting else None)
 
     def _end_of(self, loop: Loop) -> float:
         last = max(map(self._forest.position.__getitem__, loop.nodes))

@@ -15,7 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sassprobe.analysis.lanes import values
-from sassprobe.analysis.lanes.threads import Spread, Threads, Truth
+from sassprobe.analysis.lanes.threads import PredicateMask, Threads, Uniformity
 from sassprobe.analysis.lanes.values import BITS, ZERO, Untraceable, Value, constant, unknown
 from sassprobe.isa.occupancy import WARP
 from sassprobe.sass.operands import Kind, Operand, is_predicate
@@ -42,9 +42,9 @@ class Reader(Protocol):
 
     def value(self, operand: Operand, word: int = 0) -> Value: ...
 
-    def truth(self, operand: Operand) -> Truth: ...
+    def predicate(self, operand: Operand) -> PredicateMask: ...
 
-    def select(self, condition: Truth, a: Value, b: Value) -> Value: ...
+    def select(self, condition: PredicateMask, a: Value, b: Value) -> Value: ...
 
 
 class NotModelled(Exception):
@@ -80,7 +80,7 @@ def _predicates(operation: Operation) -> list[Operand]:
 def _carries(operation: Operation, read: Reader) -> list[Value]:
     if "X" not in operation.modifiers:
         return []
-    return [read.select(read.truth(each), constant(1), ZERO) for each in _predicates(operation)]
+    return [read.select(read.predicate(each), constant(1), ZERO) for each in _predicates(operation)]
 
 
 def _move(operation: Operation, word: int, read: Reader) -> Value:
@@ -143,9 +143,9 @@ def _shift_left(value: Value, amount: Value) -> Value:
     if amount.is_exact:
         powers = values.exactly(lambda n: np.int64(1) << np.minimum(n, BITS), amount)
         return values.multiply(value, powers)
-    if values.spread_of(amount) is Spread.LANE:
+    if values.uniformity_of(amount) is Uniformity.LANE:
         raise NotModelled
-    return values.multiply(value, unknown(values.spread_of(amount)))
+    return values.multiply(value, unknown(values.uniformity_of(amount)))
 
 
 def _funnel(low: Value, high: Value, right: int, is_signed: bool) -> Value:
@@ -178,7 +178,9 @@ def _shift(operation: Operation, _word: int, read: Reader) -> Value:
         return values.shift_right(read.value(last), bits, is_signed)
     low = read.value(first)
     if is_long and not low.is_exact and bits < BITS:  # then the high word is the same in all lanes
-        return values.add(values.shift_right(low, bits, False), unknown(low.spread, BITS - bits))
+        return values.add(
+            values.shift_right(low, bits, False), unknown(low.uniformity, BITS - bits)
+        )
     return _funnel(low, read.value(last), bits, is_signed)
 
 
@@ -202,7 +204,7 @@ def _logic(operation: Operation, _word: int, read: Reader) -> Value:
 
 
 def _select(operation: Operation, word: int, read: Reader) -> Value:
-    condition = read.truth(operation.operands[-1])
+    condition = read.predicate(operation.operands[-1])
     a, b = operation.sources
     if not condition.may or condition.must == read.threads.all:
         return read.value(a if condition.may else b, word)
@@ -273,7 +275,7 @@ def _special(operation: Operation, word: int, read: Reader) -> Value:
         return Value(threads.numbers % np.uint32(WARP))
     if name.endswith("MASK"):
         raise Untraceable("reads a mask of lanes")
-    return unknown(Spread.BLOCK if name.startswith(_SAME_IN_BLOCK) else Spread.WARP)
+    return unknown(Uniformity.BLOCK if name.startswith(_SAME_IN_BLOCK) else Uniformity.WARP)
 
 
 def _shuffle(operation: Operation, _word: int, read: Reader) -> Value:
@@ -283,7 +285,7 @@ def _shuffle(operation: Operation, _word: int, read: Reader) -> Value:
         if picked.constant is not None:
             return _from_lane(read.value(source), picked.constant % WARP)
     value = read.value(source)
-    if values.spread_of(value) is not Spread.LANE:
+    if values.uniformity_of(value) is not Uniformity.LANE:
         return value
     raise NotModelled
 
@@ -291,12 +293,12 @@ def _shuffle(operation: Operation, _word: int, read: Reader) -> Value:
 def _from_lane(value: Value, lane: int) -> Value:
     if value.cases.shape[1] > 1:
         value = value._replace(cases=np.repeat(value.cases[:, lane::WARP], WARP, axis=1))
-    return value._replace(spread=min(value.spread, Spread.WARP))
+    return value._replace(uniformity=min(value.uniformity, Uniformity.WARP))
 
 
 def _to_uniform(operation: Operation, _word: int, read: Reader) -> Value:
     value = read.value(operation.sources[0])
-    if values.spread_of(value) is Spread.LANE:
+    if values.uniformity_of(value) is Uniformity.LANE:
         raise NotModelled
     return value
 
@@ -321,40 +323,40 @@ _VALUES: dict[str, Callable[[Operation, int, Reader], Value]] = {
 LINEAR = ("MOV", "IADD", "IADD3", "VIADD", "IMAD", "LEA")  # these keep a stride what it is
 
 
-def compare(name: str, a: Value, b: Value, is_signed: bool, threads: Threads) -> Truth:
+def compare(name: str, a: Value, b: Value, is_signed: bool, threads: Threads) -> PredicateMask:
     if a.is_exact and b.is_exact:
-        (x, y), spread, _ = values.crossed((a, b))
+        (x, y), uniformity, _ = values.crossed((a, b))
         return _truth_of(
-            _COMPARISONS[name](_wide(x, is_signed), _wide(y, is_signed)), spread, threads
+            _COMPARISONS[name](_wide(x, is_signed), _wide(y, is_signed)), uniformity, threads
         )
     difference = values.add(a, values.negated(b))
     offsets, alignment = _wide(difference.cases, True), difference.alignment
-    is_guess = values.variation(difference.cases) < difference.spread
+    is_guess = values.variation(difference.cases) < difference.uniformity
     if name in ("EQ", "NE"):
         # Only a lane whose known low bits are zero can be equal.
         may = threads.mask(np.asarray((offsets % (1 << alignment) == 0).any(axis=0)))
-        equal = Truth(may, 0, values.spread_of(difference), is_guess=is_guess)
+        equal = PredicateMask(may, 0, values.uniformity_of(difference), is_guess=is_guess)
         return equal if name == "EQ" else threads.negated(equal)
     # The sign of the difference lies in its high bits, which lanes may well share.
     tops = offsets - (name in ("LE", "GT")) >> alignment
-    return threads.unknown(max(values.variation(tops), difference.spread), is_guess=is_guess)
+    return threads.unknown(max(values.variation(tops), difference.uniformity), is_guess=is_guess)
 
 
-def _truth_of(flags: NDArray[np.bool_], spread: Spread, threads: Threads) -> Truth:
+def _truth_of(flags: NDArray[np.bool_], uniformity: Uniformity, threads: Threads) -> PredicateMask:
     may, must = (threads.mask(np.asarray(each)) for each in (flags.any(axis=0), flags.all(axis=0)))
     if may == must:
-        return Truth(may, must)
+        return PredicateMask(may, must)
     seen = values.variation(flags)
-    return Truth(may, must, max(spread, seen), is_guess=seen < spread)
+    return PredicateMask(may, must, max(uniformity, seen), is_guess=seen < uniformity)
 
 
-def _combined(how: str, a: Truth, b: Truth, threads: Threads) -> Truth:
+def _combined(how: str, a: PredicateMask, b: PredicateMask, threads: Threads) -> PredicateMask:
     if how == "XOR":
         return threads.choose(a, threads.negated(b), b)
     return threads.both(a, b) if how == "AND" else threads.either(a, b)
 
 
-def _set_predicate(operation: Operation, position: int, read: Reader) -> Truth:
+def _set_predicate(operation: Operation, position: int, read: Reader) -> PredicateMask:
     modifiers, threads = operation.modifiers, read.threads
     name, how = modifiers[0], next((m for m in modifiers if m in ("AND", "OR", "XOR")), "AND")
     first, second = operation.sources
@@ -367,7 +369,7 @@ def _set_predicate(operation: Operation, position: int, read: Reader) -> Truth:
         word = 0 if lower else 1
         a, b = read.value(first, word), read.value(second, word)
         low = (
-            read.truth(lower[0])
+            read.predicate(lower[0])
             if lower
             else compare(name, read.value(first), read.value(second), False, threads)
         )
@@ -375,22 +377,24 @@ def _set_predicate(operation: Operation, position: int, read: Reader) -> Truth:
         truth = threads.choose(tied, low, compare(name, a, b, is_signed, threads))
     else:
         truth = compare(name, read.value(first), read.value(second), is_signed, threads)
-    return _combined(how, threads.negated(truth) if position else truth, read.truth(other), threads)
+    return _combined(
+        how, threads.negated(truth) if position else truth, read.predicate(other), threads
+    )
 
 
-def _predicate_logic(operation: Operation, position: int, read: Reader) -> Truth:
+def _predicate_logic(operation: Operation, position: int, read: Reader) -> PredicateMask:
     inputs, threads = _predicates(operation), read.threads
     if len(inputs) != 3 or len(operation.sources) != 2:
         raise NotModelled
 
-    def lookup(table: int, rest: Sequence[Operand]) -> Truth:
+    def lookup(table: int, rest: Sequence[Operand]) -> PredicateMask:
         half = 1 << len(rest) >> 1
         if not rest:
             return threads.true if table else threads.false
         low, high = table & (1 << half) - 1, table >> half
         if low == high:
             return lookup(low, rest[1:])
-        condition = read.truth(rest[0])
+        condition = read.predicate(rest[0])
         if not condition.may or condition.must == threads.all:
             return lookup(high if condition.may else low, rest[1:])
         if_set, if_clear = lookup(high, rest[1:]), lookup(low, rest[1:])
@@ -404,28 +408,28 @@ def _predicate_logic(operation: Operation, position: int, read: Reader) -> Truth
     return lookup(int(operation.sources[position].value), inputs)
 
 
-def _logic_is_not_zero(operation: Operation, _position: int, read: Reader) -> Truth:
+def _logic_is_not_zero(operation: Operation, _position: int, read: Reader) -> PredicateMask:
     truth = compare("NE", _logic(operation, 0, read), ZERO, False, read.threads)
     how = "AND" if "PAND" in operation.modifiers else "OR"
-    return _combined(how, truth, read.truth(operation.operands[-1]), read.threads)
+    return _combined(how, truth, read.predicate(operation.operands[-1]), read.threads)
 
 
-def _carry_out(operation: Operation, position: int, read: Reader) -> Truth:
+def _carry_out(operation: Operation, position: int, read: Reader) -> PredicateMask:
     if operation.modifiers or any(operand.sign for operand in operation.sources):
         raise NotModelled
     inputs = [read.value(operand) for operand in operation.sources]
     if operation.opcode.endswith("LEA"):
         inputs = [_shift_left(inputs[0], inputs[2]), inputs[1]]
-    cases, spread, _ = values.crossed(_exact(*inputs))
+    cases, uniformity, _ = values.crossed(_exact(*inputs))
     carried: Any = sum(_wide(each, False) for each in cases)
-    return _truth_of(carried >> BITS >= position, spread, read.threads)
+    return _truth_of(carried >> BITS >= position, uniformity, read.threads)
 
 
-def _elect(_operation: Operation, _position: int, read: Reader) -> Truth:
+def _elect(_operation: Operation, _position: int, read: Reader) -> PredicateMask:
     return read.threads.first_lanes()
 
 
-_TRUTHS: dict[str, Callable[[Operation, int, Reader], Truth]] = {
+_TRUTHS: dict[str, Callable[[Operation, int, Reader], PredicateMask]] = {
     **dict.fromkeys(("ISETP", "UISETP"), _set_predicate),
     **dict.fromkeys(("PLOP3", "UPLOP3"), _predicate_logic),
     **dict.fromkeys(("LOP3", "ULOP3"), _logic_is_not_zero),
@@ -434,7 +438,7 @@ _TRUTHS: dict[str, Callable[[Operation, int, Reader], Truth]] = {
 }
 
 
-def result(operation: Operation, register: int, read: Reader) -> Value | Truth:
+def result(operation: Operation, register: int, read: Reader) -> Value | PredicateMask:
     """What it writes to one register. Raises NotModelled or Untraceable."""
     if is_predicate(register):
         positions = (n for n, o in enumerate(operation.operands) if o.register == register)

@@ -15,7 +15,7 @@ from sassprobe.sass.launch import Block
 WHOLE_WARP = (1 << WARP) - 1
 
 
-class Spread(IntEnum):
+class Uniformity(IntEnum):
     """Among which threads something is the same."""
 
     BLOCK = 0
@@ -23,12 +23,12 @@ class Spread(IntEnum):
     LANE = 2
 
 
-class Truth(NamedTuple):
+class PredicateMask(NamedTuple):
     """Masks have a bit for each thread."""
 
     may: int
     must: int
-    spread: Spread = Spread.BLOCK  # among the threads for which it is open
+    uniformity: Uniformity = Uniformity.BLOCK  # among the threads for which it is open
     is_data: bool = False  # it depends on what each thread loaded
     is_guess: bool = False  # its trail was lost, so the lanes may well agree after all
 
@@ -46,7 +46,7 @@ class Threads:
         self.running = (1 << block.threads) - 1
         self.numbers = np.arange(self.count, dtype=np.uint32)[None]
         self._first_lanes = self.all // WHOLE_WARP
-        self.true, self.false = Truth(self.all, self.all), Truth(0, 0)
+        self.true, self.false = PredicateMask(self.all, self.all), PredicateMask(0, 0)
 
     @staticmethod
     @cache
@@ -68,59 +68,68 @@ class Threads:
         packed = np.frombuffer(mask.to_bytes(self.count // 8, "little"), np.uint8)
         return np.unpackbits(packed, bitorder="little").view(np.bool_)
 
-    def first_lanes(self) -> Truth:
-        return Truth(self._first_lanes, self._first_lanes)
+    def first_lanes(self) -> PredicateMask:
+        return PredicateMask(self._first_lanes, self._first_lanes)
 
-    def variation(self, mask: int) -> Spread:
+    def variation(self, mask: int) -> Uniformity:
         if mask in (0, self.all):
-            return Spread.BLOCK
-        return Spread.WARP if (mask & self._first_lanes) * WHOLE_WARP == mask else Spread.LANE
+            return Uniformity.BLOCK
+        return (
+            Uniformity.WARP if (mask & self._first_lanes) * WHOLE_WARP == mask else Uniformity.LANE
+        )
 
-    def unknown(self, spread: Spread, is_data: bool = False, is_guess: bool = False) -> Truth:
-        return Truth(self.all, 0, spread, is_data, is_guess)
+    def unknown(
+        self, uniformity: Uniformity, is_data: bool = False, is_guess: bool = False
+    ) -> PredicateMask:
+        return PredicateMask(self.all, 0, uniformity, is_data, is_guess)
 
-    def spread_of(self, truth: Truth) -> Spread:
+    def uniformity_of(self, truth: PredicateMask) -> Uniformity:
         masks = max(self.variation(truth.may), self.variation(truth.must))
-        return max(masks, truth.spread) if truth.open else masks
+        return max(masks, truth.uniformity) if truth.open else masks
 
-    def negated(self, truth: Truth) -> Truth:
-        return Truth(self.all & ~truth.must, self.all & ~truth.may, *truth[2:])
+    def negated(self, truth: PredicateMask) -> PredicateMask:
+        return PredicateMask(self.all & ~truth.must, self.all & ~truth.may, *truth[2:])
 
-    def both(self, a: Truth, b: Truth) -> Truth:
+    def both(self, a: PredicateMask, b: PredicateMask) -> PredicateMask:
         may, must = a.may & b.may, a.must & b.must
-        still_open, spread, is_data, is_guess = may & ~must, Spread.BLOCK, False, False
+        still_open, uniformity, is_data, is_guess = may & ~must, Uniformity.BLOCK, False, False
         for side in (a, b):
             if deciding := side.open & still_open:
                 # If it decides for only some of them, those need not agree with the rest.
-                partly = Spread.BLOCK if deciding == still_open else self.variation(deciding)
-                spread, is_data = max(spread, side.spread, partly), is_data or side.is_data
+                partly = Uniformity.BLOCK if deciding == still_open else self.variation(deciding)
+                uniformity, is_data = (
+                    max(uniformity, side.uniformity, partly),
+                    is_data or side.is_data,
+                )
                 is_guess = is_guess or side.is_guess
-        return Truth(may, must, spread, is_data, is_guess)
+        return PredicateMask(may, must, uniformity, is_data, is_guess)
 
-    def either(self, a: Truth, b: Truth) -> Truth:
+    def either(self, a: PredicateMask, b: PredicateMask) -> PredicateMask:
         return self.negated(self.both(self.negated(a), self.negated(b)))
 
-    def choose(self, condition: Truth, a: Truth, b: Truth) -> Truth:
+    def choose(self, condition: PredicateMask, a: PredicateMask, b: PredicateMask) -> PredicateMask:
         if a == b and not a.open:
             return a
         return self.either(self.both(condition, a), self.both(self.negated(condition), b))
 
-    def one_of(self, a: Truth, b: Truth, choice: Spread) -> Truth:
-        if a == b and (not a.open or choice <= a.spread):
+    def one_of(self, a: PredicateMask, b: PredicateMask, choice: Uniformity) -> PredicateMask:
+        if a == b and (not a.open or choice <= a.uniformity):
             return a
-        spread = max(choice, self.spread_of(a), self.spread_of(b))
-        is_guess = a.is_guess or b.is_guess or choice is not Spread.BLOCK
-        return Truth(a.may | b.may, a.must & b.must, spread, a.is_data or b.is_data, is_guess)
+        uniformity = max(choice, self.uniformity_of(a), self.uniformity_of(b))
+        is_guess = a.is_guess or b.is_guess or choice is not Uniformity.BLOCK
+        return PredicateMask(
+            a.may | b.may, a.must & b.must, uniformity, a.is_data or b.is_data, is_guess
+        )
 
-    def splits(self, truth: Truth, active: int) -> bool:
+    def splits(self, truth: PredicateMask, active: int) -> bool:
         """Whether it may be true for some of these threads and false for others."""
         groups = [active & truth.must, active & ~truth.may, active & truth.open]
         undecided = groups[-1]
         if sum(map(bool, groups)) > 1:
             return True
-        if not undecided or truth.spread is Spread.BLOCK:
+        if not undecided or truth.uniformity is Uniformity.BLOCK:
             return False
         lowest = (undecided & -undecided).bit_length() - 1
-        if truth.spread is Spread.WARP:
+        if truth.uniformity is Uniformity.WARP:
             return (undecided.bit_length() - 1) // WARP != lowest // WARP
         return undecided != 1 << lowest

@@ -5,28 +5,28 @@ What happens on one trip does happen, so it proves a fault that the loop as a wh
 
 from __future__ import annotations
 
-from sassprobe.analysis.ssa import Definition
 from sassprobe.analysis.lanes import merging
-from sassprobe.analysis.lanes.merging import Held, Lost
-from sassprobe.analysis.lanes.solver import Lanes
-from sassprobe.analysis.lanes.threads import Spread
+from sassprobe.analysis.lanes.domain import AbstractValue, Cause, Unknown
+from sassprobe.analysis.lanes.solver import Lanes, Source
+from sassprobe.analysis.lanes.threads import Uniformity
 from sassprobe.analysis.loops import Loop
+from sassprobe.analysis.ssa import Phi
 from sassprobe.sass.operands import is_predicate
 
 
 class FirstTrip(Lanes):
     """Of every loop. What a loop leaves behind is not known."""
 
-    def _at_header(self, key: Definition) -> Held:
-        return self._merged(key[0], key[2])
+    def _at_header(self, phi: Phi) -> AbstractValue:
+        return self._merged(phi)
 
-    def seen_from(self, node: int, definition: Definition) -> Held:
-        loop = self.forest.innermost.get(definition[0])
+    def seen_from(self, node: int, definition: Source) -> AbstractValue:
+        loop = self.forest.innermost.get(definition.node)
         if loop is None or node in loop.nodes:
             return self.held(definition)
-        if is_predicate(max(definition[2], ~definition[2])):
-            return self.threads.unknown(Spread.LANE, is_guess=True)
-        return Lost(self._start(definition[0]), "comes out of the loop")
+        if is_predicate(definition.register):
+            return self.threads.unknown(Uniformity.LANE, is_guess=True)
+        return Unknown(Cause(self._start(definition.node), "comes out of the loop"))
 
 
 class SecondTrip(FirstTrip):
@@ -35,9 +35,9 @@ class SecondTrip(FirstTrip):
     first: FirstTrip
     loop: Loop
 
-    def _at_header(self, key: Definition) -> Held:
-        node, _, register = key
+    def _at_header(self, phi: Phi) -> AbstractValue:
+        node, register = phi.node, phi.register
         if node not in self.loop.headers:
-            return super()._at_header(key)
+            return super()._at_header(phi)
         held = [self.first.leaving(latch, register) for latch in self.loop.latches]
-        return merging.one_of(held, Spread.BLOCK, self._start(node), self.threads)
+        return merging.one_of(held, Uniformity.BLOCK, self._start(node), self.threads)

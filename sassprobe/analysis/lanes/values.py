@@ -17,7 +17,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from sassprobe.analysis.lanes.threads import Spread
+from sassprobe.analysis.lanes.threads import Uniformity
 from sassprobe.isa.occupancy import WARP
 
 Cases = NDArray[np.uint32]  # a row for each case, with a column for each thread or one for all
@@ -33,7 +33,7 @@ _families = count(1)
 class Value(NamedTuple):
     cases: Cases
     alignment: int = BITS  # the unknown part is a multiple of two to this power
-    spread: Spread = Spread.BLOCK  # of the unknown part, and of which case holds
+    uniformity: Uniformity = Uniformity.BLOCK  # of the unknown part, and of which case holds
     family: int = 0  # values of one family are always in the same case
     # If one kernel parameter was only ever added to, the alignment of the rest of the sum.
     beside_parameter: int | None = None
@@ -62,8 +62,8 @@ def constant(number: int) -> Value:
 ZERO = constant(0)
 
 
-def unknown(spread: Spread = Spread.BLOCK, alignment: int = 0) -> Value:
-    return Value(ZERO.cases, alignment, spread)
+def unknown(uniformity: Uniformity = Uniformity.BLOCK, alignment: int = 0) -> Value:
+    return Value(ZERO.cases, alignment, uniformity)
 
 
 def trailing_zeros(cases: NDArray[Any]) -> int:
@@ -71,33 +71,33 @@ def trailing_zeros(cases: NDArray[Any]) -> int:
     return (bits & -bits).bit_length() - 1 if bits else BITS
 
 
-def variation(cases: NDArray[Any]) -> Spread:
+def variation(cases: NDArray[Any]) -> Uniformity:
     if cases.shape[1] == 1:
-        return Spread.BLOCK
+        return Uniformity.BLOCK
     warps = cases.reshape(len(cases), -1, WARP)
     if (warps != warps[:, :, :1]).any():
-        return Spread.LANE
-    return Spread.WARP if (warps[:, :, 0] != cases[:, :1]).any() else Spread.BLOCK
+        return Uniformity.LANE
+    return Uniformity.WARP if (warps[:, :, 0] != cases[:, :1]).any() else Uniformity.BLOCK
 
 
-def open_spread(value: Value) -> Spread:
-    return Spread.BLOCK if value.is_exact and len(value.cases) == 1 else value.spread
+def open_uniformity(value: Value) -> Uniformity:
+    return Uniformity.BLOCK if value.is_exact and len(value.cases) == 1 else value.uniformity
 
 
-def spread_of(value: Value) -> Spread:
-    return max(variation(value.cases), open_spread(value))
+def uniformity_of(value: Value) -> Uniformity:
+    return max(variation(value.cases), open_uniformity(value))
 
 
-def crossed(values: Sequence[Value]) -> tuple[list[Cases], Spread, int]:
-    """Their cases, lined up in every combination that can occur; its spread and family."""
-    spread = max(map(open_spread, values))
+def crossed(values: Sequence[Value]) -> tuple[list[Cases], Uniformity, int]:
+    """Their cases, lined up in every combination that can occur; its uniformity and family."""
+    uniformity = max(map(open_uniformity, values))
     sizes = {value.family: len(value.cases) for value in values if len(value.cases) > 1}
     if len(sizes) < 2:
-        return [value.cases for value in values], spread, next(iter(sizes), 0)
+        return [value.cases for value in values], uniformity, next(iter(sizes), 0)
     _require_room(int(np.prod(list(sizes.values()))), max(v.cases.shape[1] for v in values))
     rows = dict(zip(sizes, np.indices(list(sizes.values())).reshape(len(sizes), -1), strict=True))
     cases = [v.cases[rows[v.family]] if len(v.cases) > 1 else v.cases for v in values]
-    return cases, spread, next(_families)
+    return cases, uniformity, next(_families)
 
 
 def _require_room(cases: int, threads: int) -> None:
@@ -107,27 +107,27 @@ def _require_room(cases: int, threads: int) -> None:
 
 def exactly(operation: Callable[..., NDArray[Any]], *values: Value) -> Value:
     """Any operation, on values that have no unknown part."""
-    cases, spread, family = crossed(values)
-    return Value(operation(*cases).astype(np.uint32), BITS, spread, family)
+    cases, uniformity, family = crossed(values)
+    return Value(operation(*cases).astype(np.uint32), BITS, uniformity, family)
 
 
 def add(a: Value, b: Value) -> Value:
     if b is ZERO or a is ZERO:
         return a if b is ZERO else b
     if len(a.cases) == len(b.cases) == 1:
-        x, y, spread, family = a.cases, b.cases, max(open_spread(a), open_spread(b)), 0
+        x, y, uniformity, family = a.cases, b.cases, max(open_uniformity(a), open_uniformity(b)), 0
     else:
-        (x, y), spread, family = crossed((a, b))
+        (x, y), uniformity, family = crossed((a, b))
     rest = None
     if (a.beside_parameter is None) != (b.beside_parameter is None):
         rest = min(
             v.alignment if v.beside_parameter is None else v.beside_parameter for v in (a, b)
         )
-    return Value(x + y, min(a.alignment, b.alignment), spread, family, rest)
+    return Value(x + y, min(a.alignment, b.alignment), uniformity, family, rest)
 
 
 def negated(value: Value) -> Value:
-    return Value(ZERO.cases - value.cases, value.alignment, value.spread, value.family)
+    return Value(ZERO.cases - value.cases, value.alignment, value.uniformity, value.family)
 
 
 def multiply(a: Value, b: Value) -> Value:
@@ -135,16 +135,16 @@ def multiply(a: Value, b: Value) -> Value:
         return b if a.constant == 1 else a
     if a is ZERO or b is ZERO:
         return ZERO
-    (x, y), spread, family = crossed((a, b))
+    (x, y), uniformity, family = crossed((a, b))
     alignment = a.alignment + b.alignment
     for open_one, factor in ((a, y), (b, x)):
         if not open_one.is_exact:
             varies = variation(factor)
-            if varies is Spread.LANE:
+            if varies is Uniformity.LANE:
                 raise Untraceable("multiplies a lane's number by a run-time value", factor)
             alignment = min(alignment, open_one.alignment + trailing_zeros(factor))
-            spread = max(spread, varies)
-    return Value(x * y, min(alignment, BITS), spread, family)
+            uniformity = max(uniformity, varies)
+    return Value(x * y, min(alignment, BITS), uniformity, family)
 
 
 def refined(value: Value, alignment: int) -> Value:
@@ -156,21 +156,21 @@ def refined(value: Value, alignment: int) -> Value:
     steps = np.arange(0, 1 << alignment, 1 << value.alignment, dtype=np.uint64).astype(np.uint32)
     _require_room(len(steps) * len(value.cases), value.cases.shape[1])
     cases = (steps[:, None, None] + value.cases).reshape(-1, value.cases.shape[1])
-    return Value(cases, alignment, value.spread, next(_families))
+    return Value(cases, alignment, value.uniformity, next(_families))
 
 
 def shift_right(value: Value, amount: int, is_signed: bool) -> Value:
     if value.is_exact:
         cases = value.cases.view(np.int32) if is_signed else value.cases
         wide = cases.astype(np.int64) >> min(amount, BITS)
-        return Value(wide.astype(np.uint32), BITS, value.spread, value.family)
-    if value.alignment < amount and (spread := spread_of(value)) is not Spread.LANE:
-        return unknown(spread)
+        return Value(wide.astype(np.uint32), BITS, value.uniformity, value.family)
+    if value.alignment < amount and (uniformity := uniformity_of(value)) is not Uniformity.LANE:
+        return unknown(uniformity)
     if amount == BITS - 1:  # its sign, which all share while nothing wraps
-        return unknown(value.spread)
+        return unknown(value.uniformity)
     value = refined(value, amount)
     cases = (value.cases.view(np.int32) >> amount).view(np.uint32)
-    return Value(cases, value.alignment - amount, value.spread, value.family)
+    return Value(cases, value.alignment - amount, value.uniformity, value.family)
 
 
 def _apply_table(table: int, a: Any, b: Any, c: Any) -> Any:
@@ -219,29 +219,29 @@ def bitwise(table: int, *inputs: Value) -> Value:
     if not any(reached):
         return exactly(apply, *inputs)
     open_bits = reached[0] | reached[1] | reached[2]
-    spreads = [spread_of(value) for value in inputs]
-    if max(spreads) is not Spread.LANE and open_bits.bit_count() > 3:
+    uniformities = [uniformity_of(value) for value in inputs]
+    if max(uniformities) is not Uniformity.LANE and open_bits.bit_count() > 3:
         low = (open_bits & -open_bits).bit_length() - 1
-        return exactly(apply, *inputs)._replace(alignment=low, spread=max(spreads))
+        return exactly(apply, *inputs)._replace(alignment=low, uniformity=max(uniformities))
     if open_bits.bit_length() < BITS:  # a mask keeps few of them: list the cases
         listed = (
-            _with_bits_listed(value, bits, spread)
-            for value, bits, spread in zip(inputs, reached, spreads, strict=True)
+            _with_bits_listed(value, bits, uniformity)
+            for value, bits, uniformity in zip(inputs, reached, uniformities, strict=True)
         )
         return exactly(apply, *listed)
     return _with_open_top(table, inputs, reached, apply)
 
 
-def _with_bits_listed(value: Value, bits: int, spread: Spread) -> Value:
-    if not bits or spread is Spread.LANE or bits.bit_count() > _MOST_NEW_BITS:
+def _with_bits_listed(value: Value, bits: int, uniformity: Uniformity) -> Value:
+    if not bits or uniformity is Uniformity.LANE or bits.bit_count() > _MOST_NEW_BITS:
         return refined(value, bits.bit_length())
     # It is the same in all lanes, so no carry tells them apart, and other bits need no cases.
     steps = np.zeros(1, np.uint32)
     for bit in (1 << n for n in range(BITS) if bits >> n & 1):
         steps = np.concatenate([steps, steps | np.uint32(bit)])
     cases = (steps[:, None, None] ^ value.cases).reshape(-1, value.cases.shape[1])
-    is_one_choice = variation(value.cases) is Spread.BLOCK
-    return Value(cases, BITS, value.spread if is_one_choice else spread, next(_families))
+    is_one_choice = variation(value.cases) is Uniformity.BLOCK
+    return Value(cases, BITS, value.uniformity if is_one_choice else uniformity, next(_families))
 
 
 def _with_open_top(
@@ -255,11 +255,11 @@ def _with_open_top(
             for value, bits in zip(inputs, reached, strict=True)
         ]
         tops = [_top(value, boundary) for value in split]
-        spread = max(variation(top.cases) for top in tops)
-        if spread is not Spread.LANE or _passes_one_input(table, tops):
+        uniformity = max(variation(top.cases) for top in tops)
+        if uniformity is not Uniformity.LANE or _passes_one_input(table, tops):
             result = exactly(apply, *split)
-            if spread is Spread.WARP and not _passes_one_input(table, tops):
-                result = result._replace(spread=max(result.spread, spread))
+            if uniformity is Uniformity.WARP and not _passes_one_input(table, tops):
+                result = result._replace(uniformity=max(result.uniformity, uniformity))
             return result._replace(alignment=boundary)
     raise Untraceable("mixes a lane's number with bits that only the run knows")
 
@@ -277,37 +277,37 @@ def _passes_one_input(table: int, tops: Sequence[Value]) -> bool:
     return is_plain and sorted(matters) in ([ONES], [0, ONES], [0, 0, ONES])
 
 
-def one_of(a: Value, b: Value, choice: Spread) -> Value:
+def one_of(a: Value, b: Value, choice: Uniformity) -> Value:
     """Either of them, chosen alike by all threads that `choice` spans."""
-    if a is b and choice is Spread.BLOCK:
+    if a is b and choice is Uniformity.BLOCK:
         return a
     if a.cases.size == b.cases.size == 1:
         return _one_of_two_numbers(a, b, choice)
     width = max(a.cases.shape[1], b.cases.shape[1])
     cases = np.concatenate([np.broadcast_to(v.cases, (len(v.cases), width)) for v in (a, b)])
-    spread = max(choice, open_spread(a), open_spread(b))
+    uniformity = max(choice, open_uniformity(a), open_uniformity(b))
     merged, step = _distinct_patterns(cases, width)
     if len(merged) > _FEW_CASES and width > WARP:
         by_warp, warp_step = _distinct_patterns(cases, WARP)
         if len(by_warp) < len(merged):
-            merged, step, spread = by_warp, warp_step, max(spread, Spread.WARP)
+            merged, step, uniformity = by_warp, warp_step, max(uniformity, Uniformity.WARP)
     _require_room(len(merged), width)
-    return _merged(a, b, merged, step, spread)
+    return _merged(a, b, merged, step, uniformity)
 
 
-def _one_of_two_numbers(a: Value, b: Value, choice: Spread) -> Value:
-    spread = max(choice, open_spread(a), open_spread(b))
-    return _merged(a, b, a.cases, trailing_zeros(a.cases - b.cases), spread)
+def _one_of_two_numbers(a: Value, b: Value, choice: Uniformity) -> Value:
+    uniformity = max(choice, open_uniformity(a), open_uniformity(b))
+    return _merged(a, b, a.cases, trailing_zeros(a.cases - b.cases), uniformity)
 
 
-def _merged(a: Value, b: Value, merged: Cases, step: int, spread: Spread) -> Value:
+def _merged(a: Value, b: Value, merged: Cases, step: int, uniformity: Uniformity) -> Value:
     rest = None
     if a.beside_parameter is not None and b.beside_parameter is not None:
         rest = min(a.beside_parameter, b.beside_parameter, step)
     alignment = min(a.alignment, b.alignment, step)
     if alignment >= BITS and len(merged) == 1:
-        spread = Spread.BLOCK
-    return Value(merged, alignment, spread, next(_families) if len(merged) > 1 else 0, rest)
+        uniformity = Uniformity.BLOCK
+    return Value(merged, alignment, uniformity, next(_families) if len(merged) > 1 else 0, rest)
 
 
 def _distinct_patterns(cases: Cases, group: int) -> tuple[Cases, int]:
@@ -322,7 +322,11 @@ def _distinct_patterns(cases: Cases, group: int) -> tuple[Cases, int]:
 def is_same(a: Value, b: Value) -> bool:
     if a is b:
         return True
-    if (a.alignment, a.spread, a.beside_parameter) != (b.alignment, b.spread, b.beside_parameter):
+    if (a.alignment, a.uniformity, a.beside_parameter) != (
+        b.alignment,
+        b.uniformity,
+        b.beside_parameter,
+    ):
         return False
     return len(a.cases) == len(b.cases) and bool((a.cases == b.cases).all())
 

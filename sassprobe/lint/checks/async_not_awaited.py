@@ -68,19 +68,19 @@ def _is_unavoidable(code: Inspection, copy: Site, read: Site) -> bool:
     """Whether no commit or wait between them may be skipped. If one may, the run decides."""
     body = code.body
     position, dominates = body.forest.position, body.dominators.dominates
-    if (position[read[0]], read[1]) < (position[copy[0]], copy[1]):
-        return read[0] == copy[0] and not code[copy].guard  # around a loop of one block
+    if (position[read.node], read.number) < (position[copy.node], copy.number):
+        return read.node == copy.node and not code[copy].guard  # around a loop of one block
     # A copy that the whole block may skip is often skipped on just the trip that leaves a loop.
-    if not dominates(copy[0], read[0]):
-        around = body.divergence.branches_around(copy[0])
+    if not dominates(copy.node, read.node):
+        around = body.divergence.branches_around(copy.node)
         if all(body.lanes.taken(branch).is_guess for branch in around):
             return False
     between = (
         site
         for site in code.sites("LDGDEPBAR", "DEPBAR")
-        if position[copy[0]] < position[site[0]] < position[read[0]]
+        if position[copy.node] < position[site.node] < position[read.node]
     )
-    return all(dominates(site[0], read[0]) for site in between)
+    return all(dominates(site.node, read.node) for site in between)
 
 
 def _before_any_arrives(code: Inspection) -> list[Site]:
@@ -106,7 +106,9 @@ def _before_any_arrives(code: Inspection) -> list[Site]:
     def is_on_every_trip(site: Site) -> bool:
         loop = code.loop_of(site)
         latches = loop.latches if loop else ()
-        return not code[site].guard and all(body.dominators.dominates(site[0], n) for n in latches)
+        return not code[site].guard and all(
+            body.dominators.dominates(site.node, n) for n in latches
+        )
 
     ages: dict[Site, int] = {}
     for site, age in events.walk([START], -1, first_trip):

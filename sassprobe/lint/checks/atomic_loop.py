@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from sassprobe.analysis.ssa import Site
+from sassprobe.analysis.ssa import Site, Written
 from sassprobe.lint.findings import Finding
 from sassprobe.lint.inspection import Inspection
 from sassprobe.sass.operands import Kind
@@ -22,7 +22,7 @@ def find(code: Inspection) -> Iterator[Finding]:
     if not any("CAS" in each.modifiers for each in code.operations("ATOMG", "ATOMS", "ATOM")):
         return
     for site in code.sites("ATOMG", "ATOMS", "ATOM"):
-        is_retried = "CAS" in code[site].modifiers and site[0] in code.body.forest.innermost
+        is_retried = "CAS" in code[site].modifiers and site.node in code.body.forest.innermost
         if is_retried and (native := _native(code, site)):
             summary = f"This compare-and-swap loop does what {native} does in one instruction."
             cure = "native_add" if native == "atomicAdd" else "native_max"
@@ -35,11 +35,12 @@ def _native(code: Inspection, swap: Site) -> str | None:
     step, old = code.maker(swap, new), code.origin(swap, expected)
     if step is None or old is None:
         return None
-    operation, loop = code[step], code.body.forest.innermost[swap[0]]
+    operation, loop = code[step], code.body.forest.innermost[swap.node]
     origins = [code.origin(step, operand) for operand in operation.sources]
     others = (origin for origin in origins if origin and origin != old)
     if origins.count(old) != 1 or any(
-        o[0] in loop.nodes and _rests_on(code, o[:2], swap) for o in others
+        o.node in loop.nodes and (not isinstance(o, Written) or _rests_on(code, o.site, swap))
+        for o in others
     ):
         return None
     is_global = code[swap].opcode != "ATOMS"
@@ -50,10 +51,8 @@ def _native(code: Inspection, swap: Site) -> str | None:
 
 
 def _rests_on(code: Inspection, site: Site, swap: Site) -> bool:
-    if site[1] < 0:
-        return True
-    nodes = code.body.forest.innermost[swap[0]].nodes
-    behind = code.slice(site, lambda each: code[each].reads or () if each[0] in nodes else ())
+    nodes = code.body.forest.innermost[swap.node].nodes
+    behind = code.slice(site, lambda each: code[each].reads or () if each.node in nodes else ())
     return any(producer == swap for _, producer in behind)
 
 

@@ -9,10 +9,10 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from sassprobe.analysis import access_costs
-from sassprobe.analysis.ssa import Site
-from sassprobe.analysis.lanes.merging import Lost
+from sassprobe.analysis.lanes import domain
 from sassprobe.analysis.lanes.solver import Lanes
 from sassprobe.analysis.lanes.values import Value
+from sassprobe.analysis.ssa import Site
 from sassprobe.lint.findings import Finding, Unknown
 from sassprobe.lint.inspection import Inspection, at
 from sassprobe.lint.layouts import Pattern, conflict_free
@@ -20,16 +20,16 @@ from sassprobe.lint.layouts import Pattern, conflict_free
 _ACCESSES = ("LDS", "STS", "LDSM", "STSM", "LDGSTS")
 
 
-def _ways(lanes: Lanes, site: Site) -> int | Lost:
+def _ways(lanes: Lanes, site: Site) -> int | domain.Unknown:
     """The fewest that the worst warp can have."""
     # Which threads run it is slow to work out, and fewer have no more conflicts than all.
     ways = _ways_of(lanes, site, lanes.threads.running)
-    return ways if ways == 1 or isinstance(ways, Lost) else _ways_of(lanes, site, None)
+    return ways if ways == 1 or isinstance(ways, domain.Unknown) else _ways_of(lanes, site, None)
 
 
-def _ways_of(lanes: Lanes, site: Site, running: int | None) -> int | Lost:
+def _ways_of(lanes: Lanes, site: Site, running: int | None) -> int | domain.Unknown:
     cases = access_costs.wavefronts(lanes, site, running)
-    if isinstance(cases, Lost):
+    if isinstance(cases, domain.Unknown):
         return cases
     figure = access_costs.figure(cases, lambda warp: warp.ways if warp.needed > warp.ideal else 1)
     return int(figure.low) if figure else 1
@@ -40,17 +40,17 @@ def find(code: Inspection) -> Iterator[Finding | Unknown]:
     alike: dict[object, list[Site]] = {}
     for site in code.sites(*_ACCESSES):
         key = code[site].mnemonic, code.base(site, 0), code.offset(site, 0) % 4
-        alike.setdefault((key, site[0], code.body.flow.guard(*site)), []).append(site)
+        alike.setdefault((key, site.node, code.body.ssa.guard(site)), []).append(site)
     cures: dict[object, str] = {}
     for sites in alike.values():
         site = sites[0]
         lanes = code.body.lanes
         ways = _ways(lanes, site)
-        if isinstance(ways, Lost) and not ways.is_data and code.loop_of(site):
+        if isinstance(ways, domain.Unknown) and not ways.is_data and code.loop_of(site):
             lanes = code.body.first_trip
             early = _ways(lanes, site)
             ways = ways if early == 1 else early
-        if isinstance(ways, Lost):
+        if isinstance(ways, domain.Unknown):
             yield Unknown(f"the address of {at(site)} {ways}")
         elif ways > 1 and any(_ways(other, site) == 1 for other in code.body.other_lanes):
             yield Unknown(f"the conflicts of {at(site)} depend on the block's shape")

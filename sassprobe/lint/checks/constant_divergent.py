@@ -10,8 +10,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from sassprobe.analysis.lanes.merging import Lost
-from sassprobe.analysis.lanes.threads import Spread
+from sassprobe.analysis.lanes import domain
+from sassprobe.analysis.lanes.threads import Uniformity
 from sassprobe.analysis.lanes.values import Value, variation
 from sassprobe.isa.occupancy import WARP
 from sassprobe.lint.findings import Finding, Unknown
@@ -27,16 +27,16 @@ def find(code: Inspection) -> Iterator[Finding | Unknown]:
         operand = operations[number].operands[1]
         if not operand.terms or operand.bank not in (_PARAMETERS, _CONSTANTS):
             continue
-        for site in code.body.flow.sites(number)[:1]:
+        for site in code.body.ssa.sites(number)[:1]:
             lanes = code.body.lanes
             address = lanes.address(site, operand)
-            if isinstance(address, Lost) and not (address.is_data and address.differs):
+            if isinstance(address, domain.Unknown) and not (address.is_data and address.differs):
                 yield Unknown(f"the index of {at(site)} {address}")
                 continue
-            if isinstance(address, Value) and variation(address.cases) is not Spread.LANE:
+            if isinstance(address, Value) and variation(address.cases) is not Uniformity.LANE:
                 continue
             running = np.flatnonzero(lanes.threads.flags(lanes.running(site))[:WARP])
-            if isinstance(address, Lost):
+            if isinstance(address, domain.Unknown):
                 turns, how = len(running), "by each lane's own data, which takes up to"
             else:
                 cases = np.broadcast_to(address.cases, (len(address.cases), lanes.threads.count))

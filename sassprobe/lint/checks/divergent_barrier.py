@@ -8,9 +8,9 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
-from sassprobe.analysis.ssa import Site
 from sassprobe.analysis.cfg import reach
-from sassprobe.analysis.lanes.threads import Spread, Truth
+from sassprobe.analysis.lanes.threads import PredicateMask, Uniformity
+from sassprobe.analysis.ssa import Site
 from sassprobe.lint.findings import Finding, Unknown
 from sassprobe.lint.inspection import Inspection, at
 
@@ -21,14 +21,14 @@ def find(code: Inspection) -> Iterator[Finding | Unknown]:
     body = code.body
     barriers = [s for s in code.sites("BAR") if "ARV" not in code[s].modifiers]
     whole = [site for site in barriers if len(code[site].sources) == 1]
-    for site in (each for each in whole if each[0] in body.lanes.paths.usual):
+    for site in (each for each in whole if each.node in body.graph.usual):
         splits = [
-            (body.lanes.taken(branch), (branch, body.graph.spans[branch][-1]))
-            for branch in body.divergence.branches_around(site[0])
+            (body.lanes.taken(branch), Site(branch, body.graph.spans[branch][-1]))
+            for branch in body.divergence.branches_around(site.node)
             if not _each_side_has_one(code, branch, barriers)
         ]
         if body.divergence.guard_splits(site) and not _has_opposite(code, site, barriers):
-            splits.append((body.lanes.truth(site, code[site].guard), site))
+            splits.append((body.lanes.predicate(site, code[site].guard), site))
         if not splits or not body.lanes.running(site):
             continue
         proven = [where for truth, where in splits if _is_proven(code, truth, where)]
@@ -39,11 +39,11 @@ def find(code: Inspection) -> Iterator[Finding | Unknown]:
             yield Unknown(f"it is not known whether all threads agree at {at(splits[0][1])}")
 
 
-def _is_proven(code: Inspection, truth: Truth, where: Site) -> bool:
+def _is_proven(code: Inspection, truth: PredicateMask, where: Site) -> bool:
     """Whether threads differ by their own index or their own data."""
     body = code.body
     # A block may have just one row, whatever was assumed.
-    is_by_row = body.lanes.threads.spread_of(truth) is Spread.WARP or not truth.open
+    is_by_row = body.lanes.threads.uniformity_of(truth) is Uniformity.WARP or not truth.open
     if is_by_row and body.block.y > 1 and not body.given_block:
         return False
     return not truth.open or not (truth.is_guess or _may_agree_after_all(code, where))
@@ -63,14 +63,16 @@ def _may_agree_after_all(code: Inspection, branch: Site) -> bool:
 
 
 def _each_side_has_one(code: Inspection, branch: int, barriers: list[Site]) -> bool:
-    successors = code.body.lanes.paths.successors
-    parting = code.body.divergence.partings[branch]
-    outside = set(range(len(successors))) - parting.apart | {branch}
+    successors = code.body.graph.usual_successors
+    region = code.body.divergence.regions[branch]
+    outside = set(range(len(successors))) - region.nodes | {branch}
     nodes = {node for node, _ in barriers}
     return all(reach([side], successors, outside) & nodes for side in successors[branch])
 
 
 def _has_opposite(code: Inspection, site: Site, barriers: list[Site]) -> bool:
-    guards = {code.body.flow.guard(*each) for each in barriers}
-    own = code.body.flow.guard(*site)
-    return any(guard and own and guard[0] == own[0] and guard != own for guard in guards)
+    guards = {code.body.ssa.guard(each) for each in barriers}
+    own = code.body.ssa.guard(site)
+    return any(
+        guard and own and guard.predicate == own.predicate and guard != own for guard in guards
+    )

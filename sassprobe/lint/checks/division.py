@@ -31,10 +31,10 @@ def find(code: Inspection) -> Iterator[Finding]:
         return
     operations, in_loops = code.body.operations, code.body.forest.innermost
     numbers = [n for n in code.numbers.get("IMAD", ()) if "HI" in operations[n].modifiers]
-    for site in (s for number in numbers for s in code.body.flow.sites(number)[:1]):
+    for site in (s for number in numbers for s in code.body.ssa.sites(number)[:1]):
         # A 64-bit division has a 32-bit one beside its call, for small operands.
-        loop = code.loop_of(site) if site[0] in in_loops else None
-        if loop and loop not in with_calls and not code.is_library(site[0]):
+        loop = code.loop_of(site) if site.node in in_loops else None
+        if loop and loop not in with_calls and not code.is_library(site.node):
             reciprocal = next((s for s in _factors(code, site) if _is_reciprocal(code, s)), None)
             if reciprocal:
                 summary = "An integer is divided by a run-time value on every trip."
@@ -43,7 +43,7 @@ def find(code: Inspection) -> Iterator[Finding]:
 
 def _factors(code: Inspection, site: Site) -> list[Site]:
     registers = [o.register for o in code[site].sources[:2] if o.register is not None]
-    found = code.body.flow.producers(site, registers)
+    found = code.body.ssa.producers(site, registers)
     return [s for each in found for s in (code.makers(each) if is_copy(code[each]) else [each])]
 
 

@@ -16,16 +16,16 @@ _MOST_LOADS = 2  # more are in flight together
 
 def find(code: Inspection) -> Iterator[Finding]:
     loop = code.body.loops.main if code.has("LDG") else None
-    loads = [site for site in code.sites("LDG") if site[0] in loop.nodes] if loop else []
+    loads = [site for site in code.sites("LDG") if site.node in loop.nodes] if loop else []
     if not 0 < len(loads) <= _MOST_LOADS or any("STRONG" in code[s].modifiers for s in loads):
         return
-    flow = code.body.flow
-    lead = max(min(flow.uses(load).values(), default=_SHORT_LEAD) for load in loads)
+    ssa = code.body.ssa
+    lead = max(min(ssa.uses(load).values(), default=_SHORT_LEAD) for load in loads)
     if lead >= _SHORT_LEAD:
         return
     assert loop
     for load in loads:  # a chase of pointers cannot load ahead
-        behind = code.slice(load, lambda s: code[s].reads or () if s[0] in loop.nodes else ())
+        behind = code.slice(load, lambda s: code[s].reads or () if s.node in loop.nodes else ())
         if any(producer in loads for _, producer in behind):
             return
     summary = (

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from sassprobe.analysis.ssa import MERGE, Site
+from sassprobe.analysis.ssa import Entry, Site, Written
 from sassprobe.lint.findings import Finding
 from sassprobe.lint.inspection import Inspection
 from sassprobe.sass.operands import Kind, Operand
@@ -45,7 +45,7 @@ class _Spaces:
 
     def __init__(self, code: Inspection) -> None:
         self._code = code
-        self._known: dict[tuple[int, int, int], str | None] = {}
+        self._known: dict[Written, str | None] = {}
 
     def of(self, site: Site, operand: Operand, word: int, depth: int = 0) -> str | None:
         code = self._code
@@ -59,12 +59,14 @@ class _Spaces:
         if operand.kind is not Kind.REGISTER or operand.register is None:
             return _UNKNOWN if operand.kind is Kind.OTHER and operand.text != "SRZ" else None
         spaces = set()
-        for definition in code.body.flow.definitions(*site, operand.register + word):
-            if definition[1] == MERGE or depth > 40:
+        for definition in code.body.ssa.definitions(site, operand.register + word):
+            if isinstance(definition, Entry) or depth > 40:
                 return _UNKNOWN
             if definition not in self._known:
                 self._known[definition] = None  # around a loop, it adds nothing
-                self._known[definition] = self._written(definition[:2], definition[2], depth + 1)
+                self._known[definition] = self._written(
+                    definition.site, definition.register, depth + 1
+                )
             spaces.add(self._known[definition])
         spaces.discard(None)
         return _UNKNOWN if len(spaces) > 1 else next(iter(spaces), None)

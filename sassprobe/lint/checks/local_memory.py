@@ -26,7 +26,7 @@ def find(code: Inspection) -> Iterator[Finding | Unknown]:
     marked = {i.address // INSTRUCTION_BYTES for i in code.body.code.select(LOCAL) if i.is_spill}
     sites = code.sites("LDL", "STL")
     # A callee saves its caller's registers on entry, which is no shortage.
-    spills = [s for s in sites if s[1] in marked and (function.is_kernel or code.loop_of(s))]
+    spills = [s for s in sites if s.number in marked and (function.is_kernel or code.loop_of(s))]
     if spills:
         stored = sum(access_bytes(code[s].mnemonic) for s in spills if code[s].opcode == "STL")
         in_loops = sum(1 for site in spills if code.loop_of(site))
@@ -36,7 +36,7 @@ def find(code: Inspection) -> Iterator[Finding | Unknown]:
         )
         yield code.finding(spills, summary, "fewer_live_values", len(spills) + 10 * in_loops)
 
-    others = [site for site in sites if site[1] not in marked]
+    others = [site for site in sites if site.number not in marked]
     indexed = [site for site in others if _is_indexed(code, site)]
     copies = [site for site in others if site not in indexed and _stores_parameter(code, site)]
     copied = sum(access_bytes(code[site].mnemonic) for site in copies)
@@ -58,7 +58,7 @@ def _is_fixed(code: Inspection, site: Site, operand: Operand, depth: int = 0) ->
     if operand.kind is not Kind.REGISTER or operand.register in (None, STACK_POINTER):
         return not code.is_parameter(operand)
     origin, made = code.origin(site, operand), code.maker(site, operand)
-    if origin and origin[2] == STACK_POINTER:
+    if origin and origin.register == STACK_POINTER:
         return True
     if made is None or depth > 4 or code[made].guard or code[made].addresses:
         return False
@@ -68,7 +68,7 @@ def _is_fixed(code: Inspection, site: Site, operand: Operand, depth: int = 0) ->
 
 
 def _is_indexed(code: Inspection, site: Site) -> bool:
-    is_own = code.function.is_kernel and not code.body.graph.is_in_subroutine(site[0])
+    is_own = code.function.is_kernel and not code.body.graph.is_in_subroutine(site.node)
     terms = code[site].addresses[0].terms
     return is_own and not all(_is_fixed(code, site, term) for term in terms)
 

@@ -10,9 +10,9 @@ from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
 from sassprobe.analysis import access_costs
-from sassprobe.analysis.ssa import Site
 from sassprobe.analysis.lanes import values
-from sassprobe.analysis.lanes.threads import Spread
+from sassprobe.analysis.lanes.threads import Uniformity
+from sassprobe.analysis.ssa import Site
 from sassprobe.lint.findings import Finding, Unknown
 from sassprobe.lint.inspection import Inspection, at
 from sassprobe.sass.effects import access_bytes
@@ -48,7 +48,7 @@ def _runs(code: Inspection, by_offset: dict[int, Site]) -> Iterator[Finding | Un
         if not isinstance(address, values.Value):
             yield Unknown(f"the alignment of {at(first)} is not known")
             return
-        if values.spread_of(address) is not Spread.LANE:
+        if values.uniformity_of(address) is not Uniformity.LANE:
             return  # one address for a warp costs little
         width = min(_WIDEST, 1 << min(address.alignment, values.trailing_zeros(address.cases)))
         while width > size:
@@ -64,8 +64,8 @@ def _runs(code: Inspection, by_offset: dict[int, Site]) -> Iterator[Finding | Un
 
 def _go_together(code: Inspection, sites: Sequence[Site]) -> bool:
     """Either all run, or only a look at one value decides on the next load. Bounds do not do."""
-    flow = code.body.flow
-    if len({(site[0], flow.guard(*site)) for site in sites}) == 1:
+    ssa = code.body.ssa
+    if len({(site.node, ssa.guard(site)) for site in sites}) == 1:
         first, last = min(sites), max(sites)
         fences = code.sites("BAR", "MEMBAR", "WARPSYNC", "NOP")
         return not any(first < fence < last for fence in fences)
@@ -73,8 +73,8 @@ def _go_together(code: Inspection, sites: Sequence[Site]) -> bool:
         return False
     dominates = code.body.dominators.dominates
     return all(
-        dominates(earlier[0], later[0])
+        dominates(earlier.node, later.node)
         and code.loop_of(earlier) is code.loop_of(later)
-        and all(code[user].opcode.endswith("SETP") for user in flow.uses(earlier))
+        and all(code[user].opcode.endswith("SETP") for user in ssa.uses(earlier))
         for earlier, later in pairwise(sites)
     )

@@ -8,9 +8,9 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from sassprobe.analysis.ssa import Site
-from sassprobe.analysis.lanes.threads import Spread
+from sassprobe.analysis.lanes.threads import Uniformity
 from sassprobe.analysis.roles import Role
+from sassprobe.analysis.ssa import Site
 from sassprobe.lint.findings import Finding
 from sassprobe.lint.inspection import Inspection
 
@@ -25,14 +25,14 @@ def find(code: Inspection) -> Iterator[Finding]:
         modifiers = code[site].modifiers
         if "ANY" in modifiers:
             summary = "ptxas loops over the lanes here, to give an instruction uniform operands."
-            loop = body.forest.innermost.get(site[0])
+            loop = body.forest.innermost.get(site.node)
             is_bulk = loop and any(node in loop.nodes for node, _ in code.sites(*_FOR_ONE_LANE))
             yield code.finding([site], summary, "elect_one" if is_bulk else "uniform_warp_index", 2)
         elif "DIV" in modifiers and code.function.is_kernel and _is_in_inner_loop(code, site):
             lanes = body.lanes
-            around = body.divergence.branches_around(site[0])
-            spreads = {lanes.threads.spread_of(lanes.taken(branch)) for branch in around}
-            if Spread.LANE not in spreads and _follows_warps_branch(code, site[0]):
+            around = body.divergence.branches_around(site.node)
+            spreads = {lanes.threads.uniformity_of(lanes.taken(branch)) for branch in around}
+            if Uniformity.LANE not in spreads and _follows_warps_branch(code, site.node):
                 summary = "ptxas tests for divergence here, though each warp's lanes all agree."
                 yield code.finding([site], summary, "uniform_warp_index")
 
@@ -49,11 +49,11 @@ def _follows_warps_branch(code: Inspection, node: int) -> bool:
     loop = body.forest.innermost[node]
     deciding = {source for outer in loop.outwards() for source, _ in outer.exits}
     while node := body.dominators.parent[node]:
-        partings = body.divergence.partings
-        if node in partings and partings[node].meeting is None:
+        regions = body.divergence.regions
+        if node in regions and regions[node].reconvergence is None:
             deciding.add(node)
-    branches = deciding & body.divergence.partings.keys()
+    branches = deciding & body.divergence.regions.keys()
     return (
-        max((lanes.threads.spread_of(lanes.taken(b)) for b in branches), default=None)
-        is Spread.WARP
+        max((lanes.threads.uniformity_of(lanes.taken(b)) for b in branches), default=None)
+        is Uniformity.WARP
     )

@@ -23,7 +23,7 @@ def find(code: Inspection) -> Iterator[Finding]:
     products = code.sites(*_PRODUCTS)
     for loop in dict.fromkeys(filter(None, map(code.loop_of, products))):
         own = [site for site in products if code.loop_of(site) is loop]
-        sites = ((node, n) for node in sorted(loop.nodes) for n in code.body.graph.spans[node])
+        sites = (Site(node, n) for node in sorted(loop.nodes) for n in code.body.graph.spans[node])
         moves = [site for site in sites if _copies_a_register(code, site) and code.loop_of(site)]
         enough = max(_FEWEST_COPIES, len(own))
         copies = [s for s in moves if _only_feeds_products(code, s)] if len(moves) >= enough else []
@@ -49,5 +49,5 @@ def _copies_a_register(code: Inspection, site: Site) -> bool:
 def _only_feeds_products(code: Inspection, move: Site) -> bool:
     loop = code.loop_of(move)
     assert loop
-    users = code.only_users(move, lambda u: code[u].opcode in _PRODUCTS or u[0] not in loop.nodes)
+    users = code.only_users(move, lambda u: code[u].opcode in _PRODUCTS or u.node not in loop.nodes)
     return any(node in loop.nodes for node, _ in users)

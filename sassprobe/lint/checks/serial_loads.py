@@ -32,12 +32,12 @@ def find(code: Inspection) -> Iterator[Finding]:
 
 
 def _waiting(code: Inspection, sites: list[Site]) -> list[Site]:
-    node = sites[0][0]
+    node = sites[0].node
     loaded: set[int] = set()  # the registers that rest on a load of this block
     store: Site | None = None
     waiting = []
-    for number in range(sites[0][1], sites[-1][1] + 1):
-        operation, site = code.body.operations[number], (node, number)
+    for number in range(sites[0].number, sites[-1].number + 1):
+        operation, site = code.body.operations[number], Site(node, number)
         rests_on_load = not loaded.isdisjoint(operation.reads or ())
         if operation.opcode in _ORDERING or "STRONG" in operation.modifiers:
             store = None

@@ -21,7 +21,7 @@ def find(code: Inspection) -> Iterator[Finding]:
         return
     waits = {s for s in code.sites("WARPGROUP") if code[s].modifiers == ("DEPBAR", "LE")}
     drains = {site for site in waits if code[site].operands[-1].value == 0}
-    ordered = sorted([*code.sites(*_PRODUCTS), *drains], key=lambda site: site[1])
+    ordered = sorted([*code.sites(*_PRODUCTS), *drains], key=lambda site: site.number)
     for _, in_loop in groupby(ordered, code.loop_of):
         batches = [
             list(same) for is_wait, same in groupby(in_loop, drains.__contains__) if not is_wait

@@ -8,9 +8,9 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from sassprobe.analysis.ssa import Site, opposite
 from sassprobe.analysis.cfg import reach
 from sassprobe.analysis.loops import Loop
+from sassprobe.analysis.ssa import Site, opposite
 from sassprobe.isa.occupancy import WARP
 from sassprobe.lint.events import Events
 from sassprobe.lint.findings import Finding, Unknown
@@ -177,9 +177,9 @@ class _Search:
     ) -> tuple[Footprint | None, Footprint | None]:
         """Where they go on trips between which no barrier comes."""
         body = self._code.body
-        inner = body.forest.innermost.get(first[0])
+        inner = body.forest.innermost.get(first.node)
         loops = list(inner.outwards()) if inner else []
-        left = [loop for loop in loops if second[0] not in loop.nodes]
+        left = [loop for loop in loops if second.node not in loop.nodes]
         barriers = self._code.sites(*self._ordering) if left else ()
         if any(node in left[-1].nodes for node, _ in barriers):
             return None, None
@@ -194,18 +194,18 @@ class _Search:
         return None, None
 
     def _is_on_one_trip(self, earlier: Site, later: Site, loop: Loop) -> bool:
-        if earlier[0] == later[0]:
+        if earlier.node == later.node:
             return earlier < later
         graph = self._code.body.graph
         barred = {*loop.headers, *(outside for _, outside in loop.exits)}
-        return later[0] in reach(graph.successors[earlier[0]], graph.successors, barred)
+        return later.node in reach(graph.successors[earlier.node], graph.successors, barred)
 
     def _may_be_ordered(self, first: Site, second: Site) -> bool:
         """Whether a barrier lies on some path between them, or only one of the two runs."""
         body = self._code.body
-        guard = body.flow.guard(*first)
-        if guard and body.flow.guard(*second) == opposite(guard):
-            return bool(body.lanes.truth(first, self._code[first].guard).open)
+        guard = body.ssa.guard(first)
+        if guard and body.ssa.guard(second) == opposite(guard):
+            return bool(body.lanes.predicate(first, self._code[first].guard).open)
 
         def passed(site: Site, is_ordered: bool) -> bool | None:
             return None if site in (first, second) else is_ordered or self._orders(site)

@@ -42,7 +42,7 @@ def replaced_by_f2ip(code: Inspection) -> tuple[set[int], set[int]]:
     """The numbers of the F2I that it finds, and of the clamps and packs that go with them."""
     findings = _to_bytes(code) if code.sm >= _FIRST_WITH_F2IP else ()
     numbers = {address // INSTRUCTION_BYTES for found in findings for address in found.addresses}
-    sites = [site for site in code.sites("F2I") if site[1] in numbers]
+    sites = [site for site in code.sites("F2I") if site.number in numbers]
     absorbed: set[Site] = set()
     for follow, opcodes in (
         (code.users, (*_CLAMPS, "I2I", "I2IP", "PRMT")),
@@ -66,7 +66,7 @@ def _to_bytes(code: Inspection) -> Iterator[Finding]:
         sites = [s for own in groups for s in own if own[1:] or "8" in str(code[s].mnemonic)]
     kinds = {site: kind for site in sites if (kind := _as_byte(code, site))}
     for site, kind in kinds.items():
-        alike.setdefault((kind, code.loop_of(site), None if kind.bounds else site[0]), []).append(
+        alike.setdefault((kind, code.loop_of(site), None if kind.bounds else site.node), []).append(
             site
         )
     for sites in alike.values():
@@ -182,7 +182,9 @@ def _to_narrow_floats(code: Inspection) -> Iterator[Finding]:
         is_from_one = "F32" in operation.modifiers and is_zero == [True, False]
         return "pack_e4m3" if is_to_fp8 and is_from_one else None
 
-    if not any(cure_for((0, n)) for name in ("F2F", "F2FP") for n in code.numbers.get(name, ())):
+    if not any(
+        cure_for(Site(0, n)) for name in ("F2F", "F2FP") for n in code.numbers.get(name, ())
+    ):
         return
     for sites in by_node(filter(cure_for, code.sites("F2F", "F2FP"))):
         ((cure, _),) = Counter(map(cure_for, sites)).most_common(1)
@@ -200,11 +202,11 @@ def _independent(code: Inspection, sites: list[Site]) -> list[Site]:
     operations, chosen = code.body.operations, {number for _, number in sites}
     waiting: set[int] = set()
     free = []
-    for number in range(sites[0][1], sites[-1][1] + 1):
+    for number in range(sites[0].number, sites[-1].number + 1):
         operation = operations[number]
         waits = not waiting.isdisjoint(operation.reads or ())
         if number in chosen and not waits:
-            free.append((sites[0][0], number))
+            free.append(Site(sites[0].node, number))
         if waits or number in chosen:
             waiting.update(operation.writes or ())
         elif not operation.guard:

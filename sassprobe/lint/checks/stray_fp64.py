@@ -77,9 +77,9 @@ def _narrowed(code: Inspection, sink: Site) -> Iterator[Finding]:
     for user, site in code.slice(sink, followed):
         operation = code[site]
         behind[site] = None
-        if is_in_helper(site[0]):
+        if is_in_helper(site.node):
             continue
-        is_carried = (position[site[0]], site[1]) >= (position[user[0]], user[1])
+        is_carried = (position[site.node], site.number) >= (position[user.node], user.number)
         is_given = any(map(code.is_parameter, operation.operands)) and not _widens(operation)
         if operation.opcode in _LOADS and not _is_table(code, site):
             is_given = True
@@ -89,7 +89,7 @@ def _narrowed(code: Inspection, sink: Site) -> Iterator[Finding]:
             return
     widened = [site for site in behind if _widens(code[site])]
     work = [
-        site for site in behind if code[site].opcode in _ARITHMETIC and not is_in_helper(site[0])
+        site for site in behind if code[site].opcode in _ARITHMETIC and not is_in_helper(site.node)
     ]
     has_literal = code.is_triton or any(_is_literal(code, site) for site in behind)
     if work and has_literal and 0 < len(widened) <= _MOST_WIDENED:
@@ -107,5 +107,5 @@ def _is_table(code: Inspection, load: Site) -> bool:
         return "64" not in code[load].modifiers
     if "CONSTANT" not in code[load].modifiers:
         return False
-    near = [site for made in code.body.flow.producers(load) for site in (made, *code.makers(made))]
+    near = [site for made in code.body.ssa.producers(load) for site in (made, *code.makers(made))]
     return any(operand.bank == 4 for site in near for operand in code[site].operands)

@@ -11,11 +11,10 @@ from collections.abc import Iterator
 import numpy as np
 
 from sassprobe.analysis import access_costs
-from sassprobe.analysis.ssa import Site
-from sassprobe.analysis.lanes import values
-from sassprobe.analysis.lanes.merging import Lost
+from sassprobe.analysis.lanes import domain, values
 from sassprobe.analysis.lanes.solver import Lanes
-from sassprobe.analysis.lanes.threads import Spread
+from sassprobe.analysis.lanes.threads import Uniformity
+from sassprobe.analysis.ssa import Site
 from sassprobe.isa.banks import SECTOR_BYTES
 from sassprobe.isa.occupancy import WARP
 from sassprobe.lint.findings import Finding, Unknown
@@ -35,14 +34,14 @@ def find(code: Inspection) -> Iterator[Finding | Unknown]:
     for site in code.sites("LDG", "STG", "LDGSTS"):
         if access_bytes(code[site].mnemonic) * _WASTE <= SECTOR_BYTES:
             alike.setdefault((code[site].mnemonic, code.base(site)), []).append(site)
-    lost: dict[Base, Lost] = {}
+    lost: dict[Base, domain.Unknown] = {}
     for sites in alike.values():
         site, lanes = sites[0], code.body.lanes
         name, size = code[site].mnemonic, access_bytes(code[site].mnemonic)
         offsets = set(map(code.offset, sites))
         has_neighbours = any(offset + size in offsets for offset in offsets)
         address = lost.get(code.base(site)) or access_costs.global_address(lanes, site)
-        if isinstance(address, Lost):
+        if isinstance(address, domain.Unknown):
             lost[code.base(site)] = address
             is_run = any(offsets.issuperset(range(o, o + _SHORTEST_ROW, size)) for o in offsets)
             if _takes_a_row_each(code, site, address, is_run):
@@ -74,13 +73,15 @@ def _fewest_sectors(lanes: Lanes, site: Site) -> int:
     return int(figure.low) if isinstance(figure, access_costs.Figure) else 0
 
 
-def _takes_a_row_each(code: Inspection, site: Site, lost: Lost, has_neighbours: bool) -> bool:
-    if lost.multiples is None or len(np.unique(lost.multiples[0, :WARP])) < WARP:
+def _takes_a_row_each(
+    code: Inspection, site: Site, lost: domain.Unknown, has_neighbours: bool
+) -> bool:
+    if not isinstance(lost, domain.Strided) or len(np.unique(lost.multiples[0, :WARP])) < WARP:
         return False
-    products = code.body.flow.sites(lost.number)
+    products = code.body.ssa.sites(lost.cause.number)
     is_row = (
         has_neighbours
-        or _steps_along(code, site, lost.number)
+        or _steps_along(code, site, lost.cause.number)
         or any(_adds_a_column(code, product) for product in products)
     )
     return is_row and code.body.lanes.running(site).bit_count() >= WARP
@@ -100,10 +101,10 @@ def _steps_along(code: Inspection, access: Site, product: int) -> bool:
 
     def followed(site: Site) -> list[int]:
         operation = code[site]
-        if site[0] not in loop.nodes or (operation.addresses and site != access):
+        if site.node not in loop.nodes or (operation.addresses and site != access):
             return []
         operands = operation.addresses[-1].terms if site == access else operation.sources
-        is_product = site[1] == product or not _is_scaling(operation)
+        is_product = site.number == product or not _is_scaling(operation)
         if operation.opcode.endswith("IMAD") and is_product:
             operands = operands[2:]
         return [o.register for o in operands if o.kind is Kind.REGISTER and o.register is not None]
@@ -124,4 +125,6 @@ def _adds_a_column(code: Inspection, product: Site) -> bool:
     column = code.body.lanes.value(product, operation.sources[2].register)
     if not isinstance(column, values.Value):
         return False
-    return values.variation(column.cases) is Spread.WARP and not values.trailing_zeros(column.cases)
+    return values.variation(column.cases) is Uniformity.WARP and not values.trailing_zeros(
+        column.cases
+    )

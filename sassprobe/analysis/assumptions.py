@@ -1,0 +1,12 @@
+"""What an answer takes for granted, where the code does not say."""
+
+from __future__ import annotations
+
+from enum import IntFlag
+
+
+class Assumption(IntFlag):
+    NONE = 0
+    BLOCK = 1  # the block has the shape that `Body.assumed_block` gives
+    ALIGNED_POINTERS = 2  # a pointer among a kernel's parameters is a multiple of 256
+    NO_WRAP = 4  # an index with a run-time part does not wrap around between a block's threads
