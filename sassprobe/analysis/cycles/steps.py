@@ -79,13 +79,13 @@ def step_of(executed: Executed, timing: Timing, length: int) -> Step:
         _waits(operation, control),
         WGMMA_COUNTER if _ends_batch(operation, mechanism) else control.write_counter,
         control.read_counter,
-        interval=numbers.get(f"{name}_interval", 0),
-        latency=numbers.get(f"{name}_latency", 0),
+        interval=timing.number(f"{name}_interval"),
+        latency=timing.number(f"{name}_latency"),
         is_fixed=mechanism in FIXED,
     )
-    if name in timing.pipes:
-        first, *second = timing.pipes[name].replace("|", "+").split("+")
-        step.pipe, step.takes_either = PIPES.index(first), "|" in timing.pipes[name]
+    if pipes := timing.pipe_of(name):
+        first, *second = pipes.replace("|", "+").split("+")
+        step.pipe, step.takes_either = PIPES.index(first), "|" in pipes
         step.second_pipe = PIPES.index(second[0]) if second else NO_PIPE
     if mechanism is Mechanism.MATH:
         step.latency = numbers["counted_math_latency"]
@@ -140,7 +140,7 @@ def _time_mma(step: Step, operation: Operation, timing: Timing) -> None:
     numbers, (_, columns, _) = timing.numbers, _shape(operation)
     assert operation.roles
     left_bits = operation.roles[1].width * 32 * 32  # of the whole fragment A, as it is stored
-    least = numbers.get(f"{step.name}_least", numbers["mma_least"])
+    least = timing.number(f"{step.name}_least")
     step.interval = max(least, step.interval * left_bits * columns / _USUAL_MMA_BITS)
     step.latency = numbers["counted_math_latency"]
     step.read_delay = numbers["mma_read_delay"]
