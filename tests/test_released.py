@@ -1,6 +1,11 @@
-"""What a release let users store and script against. These lists only grow."""
+"""What the releases let users store and script against. These lists only grow.
+
+`data/released` is a project of the first release, and `data/released-2` one of the second. Their
+baselines and the calibration file were written by those releases' own code.
+"""
 
 import inspect
+import re
 import shutil
 
 import pytest
@@ -9,14 +14,18 @@ import sassprobe
 from sassprobe.cli.group import sassprobe as commands
 
 TOOLS = "--cuda --jobs -j"
-SELECTING = f"--arch --kernel --config --exact {TOOLS}"
+SELECTING = f"--arch --kernel --config --exact -p --assemble-ptx {TOOLS}"
+LAUNCH = "--block --warps"
 OUTPUT = "--format --output -o"
 FLAGS = {
-    "check": f"--rule --gpu --baseline --verbose -v {SELECTING} {OUTPUT}",
-    "baseline": f"--rule --output -o {SELECTING}",
+    "check": f"--rule --gpu --baseline --verbose -v {SELECTING} {LAUNCH} {OUTPUT}",
+    "lint": f"--explain --baseline --verbose -v {SELECTING} {LAUNCH} {OUTPUT}",
+    "baseline": f"--rule --deep --output -o {SELECTING} {LAUNCH}",
     "init": f"--force --output -o {SELECTING}",
-    "show": f"{SELECTING} {OUTPUT}",
-    "diff": f"--verbose -v {SELECTING} {OUTPUT}",
+    "show": f"--annotate {SELECTING} {LAUNCH} {OUTPUT}",
+    "diff": f"--strict --verbose -v {SELECTING} {LAUNCH} {OUTPUT}",
+    "cycles": f"{SELECTING} {LAUNCH} {OUTPUT}",
+    "calibrate": TOOLS,
     "bench": f"{SELECTING} {OUTPUT}",
     "explain": f"--arch --emit-probe --verbose -v {TOOLS} {OUTPUT}",
     "find": f"--arch --all --verify {TOOLS} {OUTPUT}",
@@ -24,9 +33,10 @@ FLAGS = {
     "doctor": TOOLS,
 }
 FORMATS = {
-    "check": "text json junit sarif github markdown html",
-    **dict.fromkeys(["show", "diff", "explain", "find"], "text json"),
-    **dict.fromkeys(["bench", "peak"], "text json html"),
+    **dict.fromkeys(["check", "lint"], "text json junit sarif github markdown html"),
+    "diff": "text json markdown html",
+    **dict.fromkeys(["show", "explain", "find"], "text json"),
+    **dict.fromkeys(["cycles", "bench", "peak"], "text json html"),
 }
 
 
@@ -120,3 +130,129 @@ def test_the_api(data):
     address, predicate, opcode, modifiers, operands, source = work.instructions[-1]
     assert (predicate, opcode, modifiers, operands) == (None, "EXIT", (), ())
     assert (address % 16, source[0]) == (0, str(data / "evolving.cu"))
+
+
+@pytest.fixture(scope="module")
+def second(data):
+    """The second release's project. Tests only read it, so that they share its compilations."""
+    return data / "released-2"
+
+
+@pytest.fixture(scope="module")
+def builds(cubin):
+    """That project's kernels at their best, and with many faults."""
+    return cubin("released-2/ops.cu", "sm_90a"), cubin("released-2/worse.cu", "sm_90a")
+
+
+def test_a_deep_baseline_accepts_the_code_that_it_recorded(cli, second):
+    done = cli("check", "--config", second / "sassprobe.toml", "--format", "json")
+    assert done.code == 0, done.text
+    assert {(r["kernel"], r["rule"], r["why"]) for r in done.results(status="waived")} == {
+        ("decay", "lint bank-conflict", "in the baseline"),
+        ("work", "forbid @fp64", "in the baseline"),
+    }
+    assert len(done.results(rule="baseline", status="pass")) == 11
+    assert not missing(
+        "cycles chain BAR[divergent] shared-race",
+        {r["rule"].split()[1] for r in done.results(kernel="decay", status="pass") if "line" in r},
+    )
+
+
+def test_a_deep_baseline_still_fails_every_kind_that_it_recorded(cli, second):
+    faults = re.findall(r"#define (\w+)", (second / "worse.cu").read_text())
+    options = "--config", second / "sassprobe.toml", "--format", "json"
+    done = cli("check", second / "ops.cu", *options, "--", *(f"-D{fault}" for fault in faults))
+    regressions = {
+        "decay": "lint cycles",
+        "other": "lost",
+        "product": "tensor-type setmaxnreg",
+        "staged": "barrier wait",
+        "total": "fence alloca lint cycles flight",
+        "work": "tensor stack fp64 width lint calls generic packed",
+    }
+    for kernel, kinds in regressions.items():
+        failed = [r["rule"].split()[-1] for r in done.results(kernel=kernel, status="fail")]
+        assert not missing(kinds, failed), kernel
+
+
+def test_a_calibration_file_still_sets_its_numbers(cli, second, cubin, monkeypatch):
+    def main_loop():
+        options = "--kernel", "with_f2i", "--warps", "16", "--format", "json"
+        return cli("cycles", cubin("timed.cu", "sm_86"), *options).json["functions"][0]["loops"][0]
+
+    shipped = main_loop()
+    monkeypatch.setenv("SASSPROBE_TIMING", str(second / "timing"))
+    calibrated = main_loop()  # its conversions take twice as long
+    assert (shipped["calibrated"], calibrated["calibrated"]) == (False, True)
+    assert calibrated["loads"]["xu"] == 2 * shipped["loads"]["xu"]
+
+
+def test_the_keys_of_lint(cli, builds):
+    done = cli("lint", builds[1], "--kernel", "decay", "--format", "json")
+    (result,) = done.results(rule="lint bank-conflict")
+    assert not missing("findings assumed_block", result)
+    keys = "group summary where cycles addresses file line cure code"
+    assert not missing(keys, result["findings"][0])
+
+
+def test_the_keys_of_rules_on_loops(check, builds):
+    done = check(builds[0], "limit cycles <= 1 in main loop", options="--kernel decay")
+    (result,) = done.results()
+    assert not missing("loop cycles", result)
+    assert not missing("address source", result["loop"])
+
+
+def test_the_keys_of_diff(cli, builds):
+    report = cli("diff", *builds, "--format", "json").json
+    assert not missing("unchanged worse changes", report)
+    (change,) = (change for change in report["changes"] if change["kernel"] == "decay")
+    assert not missing("kernel arch state was worse better trades metrics mnemonics", change)
+    assert not missing("operands cycles slowdown instructions", change)
+
+
+def test_the_keys_of_cycles_and_of_loops(cli, builds):
+    options = builds[0], "--kernel", "decay", "--format", "json"
+    (function,) = cli("cycles", *options).json["functions"]
+    assert not missing("target kernel arch block block_is_assumed loops", function)
+    loop = function["loops"][0]
+    assert not missing("name main address source cycles calibrated instructions bound loads", loop)
+    assert not missing("warps warps_from warps_in_loop more_warps lines gains global_bytes", loop)
+    assert not missing("branches unknown_conflicts worst_cycles assumptions", loop)
+    assert not missing("cycles source text address", loop["lines"][0])
+    assert not missing("loops listing", cli("show", *options).json["functions"][0])
+
+
+def test_the_api_of_loops_and_diffs(builds):
+    def parameters(function):
+        return inspect.signature(function).parameters
+
+    assert not missing("Change Diff Loop diff", sassprobe.__all__)
+    assert not missing("build", parameters(sassprobe.compile))
+    assert not missing("assemble_ptx cuda", parameters(sassprobe.load))
+    assert not missing("old new arch", parameters(sassprobe.diff))
+
+    old, new = (sassprobe.load(build).kernel("decay") for build in builds)
+    for block in (256, (32, 8)):
+        assert old.check("forbid BAR[divergent]", block=block).functions
+    (decay,) = old.functions
+    loop = decay.main_loop
+    assert (loop.name, loop.parent, loop.kind, loop.is_main) == ("1", None, "loop", True)
+    assert loop in decay.loops and loop.address == loop.instructions[0].address
+    assert loop.source[0].endswith("kernels.cuh")
+    assert not decay.variant and "FFMA" in decay.listing
+    assert decay.count("FFMA in main loop") == 8
+
+    found = sassprobe.diff(old, new, arch="sm_90a")
+    (change,) = found.changes
+    assert (change.kernel, change.arch, change.state) == ("decay", "sm_90a", "worse")
+    assert not change.variant and change.cycles and "cycles" in change.worse
+    with pytest.raises(sassprobe.CheckFailed, match="WORSE decay"):
+        found.check(strict=False)
+    assert "WORSE decay" in str(found)
+
+
+def test_the_options_and_the_fixture_of_pytest(request):
+    for option in ("--sass-arch", "--sass-cuda", "--sass-build", "--sass-gpu"):
+        request.config.getoption(option)  # raises if there is no such option
+    sass = request.getfixturevalue("sass")
+    assert not missing("compile load diff", dir(sass))

@@ -1,0 +1,2 @@
+// The kernels at their best. Never edit it.
+#include "kernels.cuh"

@@ -1,0 +1,19 @@
+// The same kernels with many faults at once, so that the baseline has every key. Never edit it.
+#define LOST
+#define WIDTH
+#define FP64
+#define CALLS
+#define STACK
+#define PACKED
+#define TENSOR
+#define GENERIC
+#define WAIT
+#define BARRIER
+#define FLIGHT
+#define ALLOCA
+#define FENCE
+#define SETMAXNREG
+#define TENSOR_TYPE
+#define CYCLES
+#define LINT
+#include "kernels.cuh"
