@@ -27,7 +27,14 @@ from sassprobe.isa.opcodes import (
     OpcodeSet,
 )
 from sassprobe.sass.function import WHOLE, Code, ListedCode, is_closing_branch, is_direct_jump
-from sassprobe.sass.instruction import INSTRUCTION_BYTES, Instruction, Mnemonic, parse_text
+from sassprobe.sass.instruction import (
+    INSTRUCTION_BYTES,
+    Instruction,
+    Mnemonic,
+    has_nan,
+    immediate_of,
+    parse_text,
+)
 from sassprobe.sass.operation import Operation
 from sassprobe.toolkit.disassemble import list_cubin
 from sassprobe.toolkit.discover import Toolkit
@@ -68,17 +75,27 @@ class OpenCubin:
         indices = sorted({entry.symbol_index for entry in missing})
         if len(indices) > _MOST_NAMED_FUNCTIONS:
             indices = []
-        text = list_cubin(self.toolkit, self.image.read(), self.arch, indices)
+        data = self.image.read()
+        text = list_cubin(self.toolkit, data, self.arch, indices)
         listed = {f.symbol: f.code.listing() for f in parse_listing(text, "nvdisasm's listing")}
         for entry in missing:
             if entry.symbol not in listed:
                 raise InputError(f"the cubin is damaged: nvdisasm finds no {entry.symbol} in it")
-            instructions = [_with_links(instruction, entry) for instruction in listed[entry.symbol]]
+            instructions = [
+                _with_links(_with_immediate(instruction, data, entry), entry)
+                for instruction in listed[entry.symbol]
+            ]
             self.listed[entry.symbol_index] = ListedCode(instructions)
 
     def release(self) -> None:
         self.candidates = None
         self.listed.clear()
+
+
+def _with_immediate(instruction: Instruction, cubin: bytes, entry: FunctionEntry) -> Instruction:
+    if not has_nan(instruction.operands):
+        return instruction
+    return instruction._replace(immediate=immediate_of(cubin, entry.offset + instruction.address))
 
 
 def _with_links(instruction: Instruction, entry: FunctionEntry) -> Instruction:
@@ -189,7 +206,8 @@ class CubinCode:
 
     def _instruction(self, found: Candidates, index: int) -> Instruction:
         address, row = (found.positions[index] - self._start) * INSTRUCTION_BYTES, found.rows[index]
-        instruction = Instruction(address, *parse_text(found.decoded.text_of(row)))
+        parts = parse_text(found.decoded.text_of(row))
+        instruction = Instruction(address, *parts, immediate=found.decoded.immediates.get(row))
         links, operands = self.entry.links, instruction.operands
         if instruction.mnemonic.opcode == "CALL" and address in links.relocations:
             if not instruction.is_indirect_call:

@@ -13,7 +13,13 @@ from itertools import accumulate, compress
 from sassprobe.errors import SassprobeError
 from sassprobe.isa.arch import Arch
 from sassprobe.isa.opcodes import BRANCHES, OpcodeSet
-from sassprobe.sass.instruction import INSTRUCTION_BYTES, Mnemonic, mnemonic_of, parse_text
+from sassprobe.sass.instruction import (
+    INSTRUCTION_BYTES,
+    Mnemonic,
+    immediate_of,
+    mnemonic_of,
+    parse_text,
+)
 from sassprobe.sass.operation import Operation
 from sassprobe.toolkit.disassemble import RAW_BASE, decode_words
 from sassprobe.toolkit.discover import Toolkit
@@ -24,6 +30,7 @@ _MOST_OPERATIONS = 100_000  # kept parsed
 _SMALLEST_RUN, _LARGEST_RUN = 40_000, 200_000  # nvdisasm's start-up is worth 40,000 words
 _MOST_AT_ONCE = 8  # runs, which bounds memory
 _NAME = re.compile(r"(?:@\S+ +|)([A-Z][\w.]*|).*\n", re.A)
+_NAN = re.compile("NAN(?<=[QS]NAN)")
 _TWO_ZEROS = re.compile("RZ, RZ")
 _ZERO_PRODUCT = re.compile(r"(?:@\S+ +)?([A-Z][\w.]*) +[^,]*, -?RZ, RZ(?:,| *$)", re.A)
 
@@ -31,20 +38,21 @@ _ZERO_PRODUCT = re.compile(r"(?:@\S+ +)?([A-Z][\w.]*) +[^,]*, -?RZ, RZ(?:,| *$)"
 class _Operations(dict[int, Operation]):
     """Each word's operation, parsed when it is first asked for."""
 
-    def __init__(self, text_of: Callable[[int], str]) -> None:
-        self._text_of = text_of
+    def __init__(self, text_of: Callable[[int], str], immediates: Mapping[int, int]) -> None:
+        self._text_of, self._immediates = text_of, immediates
 
     def __missing__(self, row: int) -> Operation:
         if len(self) > _MOST_OPERATIONS:
             self.clear()
-        operation = self[row] = Operation(*parse_text.__wrapped__(self._text_of(row)))
+        parts = parse_text.__wrapped__(self._text_of(row))
+        operation = self[row] = Operation(*parts, self._immediates.get(row))
         return operation
 
 
 class Decoded:
     """The text of each word, and its mnemonic as a number."""
 
-    def __init__(self, runs: Sequence[str]) -> None:
+    def __init__(self, runs: Sequence[str], words: bytes) -> None:
         """Each run has a line for each word."""
         # One long text takes a quarter of the memory of many, and worker processes can share it.
         self._text = "".join(f"{run}\n" for run in runs)
@@ -69,7 +77,11 @@ class Decoded:
             if product := _ZERO_PRODUCT.match(self.text_of(row)):
                 mnemonic = mnemonic_of(product[1], True)
                 self.numbers[row] = numbered.setdefault(mnemonic, len(numbered))
-        self.operations: Mapping[int, Operation] = _Operations(self.text_of)
+        self.immediates: dict[int, int] = {}  # of the rows whose text has a NaN
+        for nan in _NAN.finditer(text):
+            row = bisect_right(starts, nan.start()) - 1
+            self.immediates[row] = immediate_of(words, row * INSTRUCTION_BYTES)
+        self.operations: Mapping[int, Operation] = _Operations(self.text_of, self.immediates)
         self.mnemonics: list[Mnemonic] = list(numbered)
         self._numbers_of: dict[str, list[int]] = {}  # by opcode
         for mnemonic, number in numbered.items():
@@ -129,9 +141,10 @@ def decode(toolkit: Toolkit, words: Mapping[Arch, bytes]) -> dict[Arch, Decoded 
     answers = list(in_parallel(decode_run, runs, jobs))
     decoded: dict[Arch, Decoded | SassprobeError] = {}
     for arch in words:
-        own = [answer for (of, _), answer in zip(runs, answers, strict=True) if of == arch]
-        errors = [answer for answer in own if isinstance(answer, SassprobeError)]
-        decoded[arch] = errors[0] if errors else Decoded([a for a in own if isinstance(a, str)])
+        of_arch = [answer for (of, _), answer in zip(runs, answers, strict=True) if of == arch]
+        errors = [answer for answer in of_arch if isinstance(answer, SassprobeError)]
+        texts = [answer for answer in of_arch if isinstance(answer, str)]
+        decoded[arch] = errors[0] if errors else Decoded(texts, words[arch])
     return decoded
 
 

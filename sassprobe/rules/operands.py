@@ -24,7 +24,8 @@ def _number(text: str) -> int | float | None:
     if re.fullmatch(r"[-+]?\d{1,32}", text, re.A):
         return int(text)
     operand = parse_operand(re.sub(r"(?<=[\d.])f$", "", text) if "x" not in text.lower() else text)
-    return operand.value if operand.kind in (Kind.INTEGER, Kind.REAL) else None
+    is_number = operand.kind in (Kind.INTEGER, Kind.REAL) and "NAN" not in text.upper()
+    return operand.value if is_number else None
 
 
 @lru_cache(maxsize=1 << 14)

@@ -8,7 +8,9 @@ from functools import cache
 from typing import NamedTuple
 
 from sassprobe.isa.tables import read_table
+from sassprobe.sass.classify import access_bytes, kind_of
 from sassprobe.sass.instruction import Mnemonic
+from sassprobe.sass.kinds import Conversion, Mma, Scope
 from sassprobe.sass.operands import (
     FIRST_PREDICATE,
     FIRST_UNIFORM_PREDICATE,
@@ -17,10 +19,7 @@ from sassprobe.sass.operands import (
     Operand,
 )
 
-_SIZES = {"64": 2, "128": 4, "256": 8, "F64": 2, "S64": 2, "U64": 2, "F32x2": 2, "F32x4": 4}
-_NARROW = ("U8", "S8", "U16", "S16")
-_TYPE = re.compile(r"(?:[FSU]|BF|TF)(\d+)|E(\d)M(\d)")
-_WARP_SHAPE = re.compile(r"(16|8)(8)(\d+)")
+_PACKED_K = 64  # the depth of an MMA whose 4-bit floats are packed
 
 
 class Role(NamedTuple):
@@ -51,92 +50,50 @@ def _forms() -> dict[str, list[tuple[frozenset[str], str]]]:
 
 @cache
 def _written_predicates() -> dict[str, int]:
-    return {opcode: int(own[0][1]) for opcode, own in _by_pattern("writes_predicates").items()}
+    return {opcode: int(rows[0][1]) for opcode, rows in _by_pattern("writes_predicates").items()}
 
 
 def mma_shape(mnemonic: Mnemonic) -> tuple[int, int, int] | None:
-    """M, N and K, where its modifiers give them."""
-    for modifier in mnemonic.modifiers:
-        if match := re.fullmatch(r"(\d+)x(\d+)x(\d+)", modifier) or _WARP_SHAPE.fullmatch(modifier):
-            return int(match[1]), int(match[2]), int(match[3])
-    return None
+    kind = kind_of(mnemonic)
+    return kind.shape if isinstance(kind, Mma) else None
 
 
-def _type_bits(mnemonic: Mnemonic) -> list[tuple[str, int]]:
-    matches = filter(None, map(_TYPE.fullmatch, mnemonic.modifiers))
-    return [(m[0], int(m[1]) if m[1] else 1 + int(m[2]) + int(m[3])) for m in matches]
-
-
-def _fragments(mnemonic: Mnemonic) -> dict[str, int]:
-    shape, opcode, modifiers = mma_shape(mnemonic), mnemonic.opcode, mnemonic.modifiers
-    if shape is None:
-        return {}
-    m, n, k = shape
-    types = dict(_type_bits(mnemonic))
-    factor = {"H": 16, "D": 64, "B": 1, "O": 4}.get(opcode[0], 8)
-    if "TF32" in types:
-        factor = 32
-    elif opcode == "IMMA" and types.keys() & {"S4", "U4"}:
-        factor = 4
-    is_half = opcode[0] in "HQ" and "F32" not in types
-    accumulator = 64 if opcode == "DMMA" else 16 if is_half else 32
-    register_bits = 32 * (128 if opcode.endswith("GMMA") else 32)
-    stored_k = k // 2 if "SP" in modifiers else k
-    return {
-        "D": m * n * accumulator // register_bits,
-        "A": m * stored_k * factor // register_bits,
-        "B": n * k * factor // register_bits,
-    }
-
-
-def _conversion_widths(mnemonic: Mnemonic) -> dict[str, int]:
-    """A default type is not printed, so which side a type is for shows by its letter."""
-    types = [(name[0] in "SU", bits) for name, bits in _type_bits(mnemonic)]
-    if mnemonic.opcode in ("F2F", "FRND"):
-        sides = [bits for _, bits in types] or [32]
-        return {"d": -(-sides[0] // 32), "a": -(-sides[-1] // 32)}
-    integer, real = (2 if (is_integer, 64) in types else 1 for is_integer in (True, False))
-    return {"d": integer, "a": real} if mnemonic.opcode == "F2I" else {"d": real, "a": integer}
-
-
-def _access_registers(mnemonic: Mnemonic) -> int:
-    modifiers = mnemonic.modifiers
-    if mnemonic.opcode in ("LDSM", "STSM"):
-        count = int(modifiers[-1]) if modifiers[-1] in ("2", "4") else 1
-        return count * (2 if "MT1616" in modifiers else 1)
-    if mnemonic.opcode in ("LDTM", "STTM", "LDT", "STT"):
-        repeats = next((int(each[1:]) for each in modifiers if re.fullmatch(r"x\d+", each)), 1)
-        return repeats * (4 if "16dp256bit" in modifiers else 2 if "16dp128bit" in modifiers else 1)
-    for modifier in modifiers:
-        if halves := re.fullmatch(r"B?F16x([48])", modifier):
-            return int(halves[1]) // 2
-    return max((_SIZES.get(modifier, 1) for modifier in modifiers), default=1)
-
-
-@cache
-def access_bytes(mnemonic: Mnemonic) -> int:
-    """What one thread moves, if this is a load, a store or an atomic."""
-    narrow = (int(each[1:]) // 8 for each in mnemonic.modifiers if each in _NARROW)
-    return next(narrow, 4 * _access_registers(mnemonic))
+def _fragment_registers(letter: str, mma: Mma) -> int | None:
+    if mma.shape is None:
+        return None
+    m, n, k = mma.shape
+    elements, of = {
+        "D": (m * n, mma.accumulator),
+        "A": (m * k // (2 if mma.is_sparse else 1), mma.a),
+        "B": (n * k, mma.b),
+    }[letter]
+    bits = of.bits
+    if not of.is_integer and k < _PACKED_K * (2 if mma.is_sparse else 1):
+        bits = max(bits, 8)  # QMMA keeps a narrower type in a byte; only OMMA packs them
+    threads = 128 if mma.scope is Scope.WARPGROUP else 32
+    return elements * bits // (32 * threads)
 
 
 def _tensor_copy_registers(mnemonic: Mnemonic) -> int | None:
     """A shared address, a load's barrier, and a coordinate for each dimension."""
-    sides = [int(each[0]) for each in mnemonic.modifiers if re.fullmatch(r"\dD", each)]
-    if not sides or any(each.startswith(("GATHER", "SCATTER")) for each in mnemonic.modifiers):
+    modifiers = mnemonic.modifiers
+    dimensions = [int(modifier[0]) for modifier in modifiers if re.fullmatch(r"\dD", modifier)]
+    if not dimensions or any(modifier.startswith(("GATHER", "SCATTER")) for modifier in modifiers):
         return None
-    return sides[0] + (2 if mnemonic.opcode in ("UTMALDG", "UTMAPF") else 1)
+    return dimensions[0] + (2 if mnemonic.opcode in ("UTMALDG", "UTMAPF") else 1)
 
 
 def _width(letter: str, mnemonic: Mnemonic) -> int | None:
+    """The registers that a letter of the table stands for."""
+    kind = kind_of(mnemonic)
     if letter in ("s", "t"):
-        return _access_registers(mnemonic)
-    if letter in ("d", "a"):
-        return _conversion_widths(mnemonic)[letter]
+        return -(-access_bytes(mnemonic) // 4)
     if letter == "C":
         return _tensor_copy_registers(mnemonic)
-    if letter.isalpha():
-        return _fragments(mnemonic).get(letter)
+    if isinstance(kind, Conversion) and letter in ("d", "a"):
+        return -(-(kind.result if letter == "d" else kind.source).bits // 32)
+    if isinstance(kind, Mma) and letter.isalpha():
+        return _fragment_registers(letter, kind)
     return int(letter or 1)
 
 

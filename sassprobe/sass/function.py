@@ -88,7 +88,7 @@ class ListedCode:
 
     @cached_property
     def _operations(self) -> list[Operation]:
-        return [Operation(i.predicate, i.mnemonic, i.operands) for i in self._instructions]
+        return list(map(Operation.of, self._instructions))
 
     def controls(self, part: slice = WHOLE) -> Sequence[int] | None:
         return self._controls and self._controls[part]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Sequence
 from functools import cache, lru_cache
 from typing import NamedTuple
 
@@ -14,6 +15,7 @@ GENERATED = "/<sassprobe>"  # the folder that source lines give for our own CUDA
 UNNAMED = "?"  # a callee that the listing gives only as an address
 
 
+_NANS = frozenset(f"{sign}{kind}NAN" for sign in ("", "+", "-") for kind in "QS")
 _TEXT = re.compile(r"(?:@(!?U?P(?:\d+|T))\s+)?([A-Z][A-Z0-9_]*(?:\.\w+)*)(?:\s+(.*))?", re.A)
 _SCHEDULING = re.compile(r"\.reuse\b|\s[&?]\w+(?:=(?:\{[^}]*\}|\S+))?")
 _REGISTER = re.compile(r"U?R\d+\b|c\[")
@@ -42,11 +44,9 @@ class Mnemonic(NamedTuple):
 
     @property
     def access_bytes(self) -> int:
-        """The bytes that one thread moves, if this is a load or store."""
-        for modifier in self.modifiers:
-            if modifier in ("64", "128", "256", "U8", "S8", "U16", "S16"):
-                return int(modifier.lstrip("US")) // 8
-        return 4
+        from sassprobe.sass.classify import access_bytes
+
+        return access_bytes(self)
 
 
 class Instruction(NamedTuple):
@@ -59,6 +59,7 @@ class Instruction(NamedTuple):
     is_spill: bool = False
     sources: tuple[SourceLine, ...] = ()  # the inlining chain, innermost first
     reused: tuple[int, ...] = ()  # the operands that a listing marks with `.reuse`
+    immediate: int | None = None  # the word's field, where the text has a NaN and so lacks the bits
 
     def __str__(self) -> str:
         guard = f"@{self.predicate} " if self.predicate else ""
@@ -75,9 +76,9 @@ class Instruction(NamedTuple):
     @property
     def source(self) -> SourceLine | None:
         """The innermost line that is not in one of CUDA's own headers."""
-        own = (line for line in self.sources if not _is_cuda_header(line.file))
+        users = (line for line in self.sources if not _is_cuda_header(line.file))
         outermost = (line for line in self.sources[::-1] if not line.file.startswith(GENERATED))
-        return next(own, None) or next(outermost, None)
+        return next(users, None) or next(outermost, None)
 
     @property
     def is_predicated(self) -> bool:
@@ -122,6 +123,15 @@ def _split(operands: str) -> list[str]:
     if "(" in operands:
         return [piece for piece in _OPERAND.findall(operands) if piece]
     return _COMMA_OUTSIDE_BRACES.split(operands) if "{" in operands else operands.split(",")
+
+
+def immediate_of(code: bytes, offset: int = 0) -> int:
+    """The field of the word at this offset that holds a 32-bit immediate, or two of 16 bits."""
+    return int.from_bytes(code[offset + 4 : offset + 8], "little")
+
+
+def has_nan(operands: Sequence[str]) -> bool:
+    return not _NANS.isdisjoint(operands)
 
 
 def reused_operands(text: str) -> tuple[int, ...]:

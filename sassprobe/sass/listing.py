@@ -24,6 +24,8 @@ from sassprobe.sass.instruction import (
     UNNAMED,
     Instruction,
     SourceLine,
+    has_nan,
+    immediate_of,
     parse_text,
     reused_operands,
 )
@@ -156,6 +158,8 @@ class _Parser:
         self.finish()
         if self._arch is None:
             raise InputError("the listing does not say its arch; keep its first lines")
+        if self._arch.number < 70:
+            raise InputError(f"{self._arch} is too old: sassprobe reads sm_70 and later")
         self._draft = _Draft(symbol, self._arch, self._part, is_kernel)
         self._in_data, self._sources = False, ()
 
@@ -169,7 +173,7 @@ class _Parser:
             raise InputError("an instruction outside any function; keep the function's header")
         address = int(match[1], 16)
         expected = len(draft.instructions) * INSTRUCTION_BYTES
-        if draft.arch.number >= 70 and address != expected:
+        if address != expected:
             raise InputError(f"the instruction at {expected:#06x} of {draft.symbol} is missing")
         for label in draft.pending_labels:
             draft.labels[label] = address
@@ -177,13 +181,18 @@ class _Parser:
         for note in notes:
             if note.startswith("BRANCH_TARGETS"):
                 draft.branch_labels[address] = re.split(r"[\s,]+", note)[1:]
+        predicate, mnemonic, operands = parse_text(match[2])
+        low_half = _ENCODING.search(line) if has_nan(operands) else None
         draft.instructions.append(
             Instruction(
                 address,
-                *parse_text(match[2]),
+                predicate,
+                mnemonic,
+                operands,
                 is_spill="SpillRefill" in notes,
                 sources=self._sources,
                 reused=reused_operands(match[2]),
+                immediate=immediate_of(bytes.fromhex(low_half[1])[::-1]) if low_half else None,
             )
         )
         self._sources_used = True
@@ -200,7 +209,7 @@ class _Parser:
         if last is None or not (is_ended or is_closing_branch(last)):
             raise InputError(f"{draft.symbol} is cut short; save the whole listing")
         resources = Resources(draft.registers, marks_spills=any(i.is_spill for i in instructions))
-        has_controls = len(draft.controls) == len(instructions) and draft.arch.number >= 70
+        has_controls = len(draft.controls) == len(instructions)
         outward = [i for i in instructions if i.opcode == "CALL" and not i.targets]
         unit = self._units.setdefault((draft.part, draft.arch), replace(self._unit, functions={}))
         function = Function(

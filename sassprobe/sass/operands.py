@@ -13,10 +13,12 @@ STACK_POINTER = 1
 PREDICATES = 7
 
 _FIRST = {"R": 0, "P": FIRST_PREDICATE, "UP": FIRST_UNIFORM_PREDICATE, "UR": FIRST_UNIFORM}
-_REGISTER = re.compile(r"([-~!]?)\|?(U?[RP])(\d{1,3}|[ZT])((?:\.\w+)*)\|?((?:\.\w+)*)(?: .*)?")
+_REGISTER = re.compile(
+    r"([-~!]?)\|?(U?[RP])(\d{1,3}|[ZT])((?:\.\w+)*)\|?((?:\.\w+)*)(?: (-?0x[0-9a-f]{1,16}$)?.*)?"
+)
 _INTEGER = re.compile(r"[-+]?0x[0-9a-f]{1,32}", re.I)
 _REAL = re.compile(
-    r"[-+]?(?:(?:\d{1,40}\.?\d{0,60}|\.\d{1,60})(?:e[-+]?\d{1,3})?|INF)", re.I | re.A
+    r"[-+]?(?:(?:\d{1,40}\.?\d{0,60}|\.\d{1,60})(?:e[-+]?\d{1,3})?|INF|[QS]NAN)", re.I | re.A
 )
 _BRACKETED = re.compile(r"([-~]?)\|?(\w*)\[([^\]]*)\](?:\[([^\]]*)\])?\|?((?:\.\w+)*)")
 
@@ -36,11 +38,13 @@ class Operand(NamedTuple):
     kind: Kind
     text: str
     register: int | None = None  # None for RZ and PT; of an address, its descriptor
-    value: int | float = 0  # of an address or a constant, its offset
+    value: int | float = 0  # of an address, a constant or a jump's register, the offset
     sign: str = ""  # "-", "~" or "!"
     suffixes: tuple[str, ...] = ()  # such as H0_H0, or 64
     terms: tuple[Operand, ...] = ()  # what is added to an address's offset
     bank: int | None = None
+    is_absolute: bool = False  # |x|, which is taken before the sign
+    bits: int | None = None  # of a real immediate, in the type of its `Operation`, where known
 
     @property
     def is_zero(self) -> bool:
@@ -67,14 +71,15 @@ def _suffixes(text: str) -> tuple[str, ...]:
 @lru_cache(maxsize=1 << 16)
 def parse_operand(text: str) -> Operand:
     if match := _REGISTER.fullmatch(text):
-        sign, file, number, inner, outer = match.groups()
+        sign, file, number, inner, outer, offset = match.groups()
         register = _FIRST[file] + int(number) if number.isdigit() else None
         kind = Kind.PREDICATE if file[-1] == "P" else Kind.REGISTER
-        return Operand(kind, text, register, 0, sign, _suffixes(inner + outer))
+        value, suffixes = int(offset or "0", 16), _suffixes(inner + outer)
+        return Operand(kind, text, register, value, sign, suffixes, is_absolute="|" in text)
     if _INTEGER.fullmatch(text):
         return Operand(Kind.INTEGER, text, value=int(text, 16))
     if _REAL.fullmatch(text):
-        return Operand(Kind.REAL, text, value=float(text))
+        return Operand(Kind.REAL, text, value=float(re.sub("[QS]NAN", "nan", text.upper())))
     if match := _BRACKETED.fullmatch(text):
         return _bracketed(text, *match.groups())
     return Operand(Kind.OTHER, text)
@@ -91,4 +96,6 @@ def _bracketed(
     bank = None
     if name in ("c", "cx"):
         kind, bank = Kind.CONSTANT, int(outer.value) if outer.kind is Kind.INTEGER else None
-    return Operand(kind, text, outer.register, offset, sign, _suffixes(suffixes), terms, bank)
+    return Operand(
+        kind, text, outer.register, offset, sign, _suffixes(suffixes), terms, bank, "|" in text
+    )

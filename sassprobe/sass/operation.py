@@ -2,24 +2,48 @@
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
+from sassprobe.sass.classify import kind_of
+from sassprobe.sass.datatypes import F32, float_bits
 from sassprobe.sass.effects import Role, masked, predicates_in, registers_of, roles
-from sassprobe.sass.instruction import Mnemonic
+from sassprobe.sass.instruction import Instruction, Mnemonic
+from sassprobe.sass.kinds import Arithmetic, Branch, Comparison, Conversion, Flow, Mma
 from sassprobe.sass.operands import Kind, Operand, parse_operand
 
 # By the calling convention, these pass arguments and results.
 _ARGUMENTS = tuple(range(4, 16))
 
 
+class NamedBarrier(NamedTuple):
+    """If both are one register, the name is in its low bits and the count in its high half."""
+
+    name: Operand
+    threads: Operand | None  # None for the whole block
+
+
 class Operation:
     """`writes` and `reads` are None if its effects are not known. The guard is among the reads."""
 
-    __slots__ = ("_reads", "_sources", "guard", "mnemonic", "opcode", "operands", "roles", "writes")
+    __slots__ = (
+        "_reads", "_sources", "guard", "kind", "mnemonic", "opcode", "operands", "roles", "writes",
+    )  # fmt: skip
 
-    def __init__(self, predicate: str | None, mnemonic: Mnemonic, texts: tuple[str, ...]) -> None:
-        self.mnemonic, self.opcode = mnemonic, mnemonic.opcode
+    def __init__(
+        self,
+        predicate: str | None,
+        mnemonic: Mnemonic,
+        texts: tuple[str, ...],
+        immediate: int | None = None,
+    ) -> None:
+        """`immediate` is the word's field, which only a NaN needs."""
+        self.mnemonic, self.opcode, self.kind = mnemonic, mnemonic.opcode, kind_of(mnemonic)
         self.guard = None if predicate in (None, "PT", "UPT") else parse_operand(predicate)
         self.operands = operands = tuple(map(parse_operand, texts))
-        self.roles: tuple[Role, ...] | None = roles(mnemonic, tuple([o[0] for o in operands]))
+        kinds = tuple([operand.kind for operand in operands])
+        if Kind.REAL in kinds:
+            self.operands = self._with_bits(kinds.index(Kind.REAL), immediate)
+        self.roles: tuple[Role, ...] | None = roles(mnemonic, kinds)
         if self.roles and "256" in mnemonic.modifiers and operands[-1].kind is Kind.INTEGER:
             self.roles = masked(self.roles, int(operands[-1].value))
         self._reads: tuple[int, ...] | None = None
@@ -27,6 +51,29 @@ class Operation:
         self.writes: tuple[int, ...] | None = None
         if self.roles is not None:
             self.writes = () if self.never_runs else self._writes(self.roles)
+
+    @classmethod
+    def of(cls, instruction: Instruction) -> Operation:
+        texts = instruction.operands
+        return cls(instruction.predicate, instruction.mnemonic, texts, instruction.immediate)
+
+    def _with_bits(self, first: int, immediate: int | None) -> tuple[Operand, ...]:
+        """The operands, with the bits of each real one. Of two halves, the upper comes first."""
+        kind = self.kind
+        if not isinstance(kind, Arithmetic | Comparison | Conversion):
+            kind = kind_of(self.mnemonic._replace(is_move=False))
+        of = kind.type if isinstance(kind, Arithmetic | Comparison) else F32
+        of = kind.source if isinstance(kind, Conversion) else of
+        operands = list(self.operands)
+        is_pair = sum(operand.kind is Kind.REAL for operand in operands) == 2
+        for position, operand in enumerate(operands):
+            if operand.kind is Kind.REAL:
+                bits = float_bits(operand.value, of)
+                if bits is None and immediate is not None:
+                    field = immediate >> 16 if is_pair and position == first else immediate
+                    bits = field << 32 if of.bits == 64 else field & (1 << of.bits) - 1
+                operands[position] = operand._replace(bits=bits)
+        return tuple(operands)
 
     def __str__(self) -> str:
         guard = f"@{self.guard.text} " if self.guard else ""
@@ -42,7 +89,8 @@ class Operation:
 
     @property
     def calls_elsewhere(self) -> bool:
-        return self.opcode == "CALL" and "ABS" in self.mnemonic.modifiers
+        kind = self.kind
+        return isinstance(kind, Branch) and kind.flow is Flow.CALL and kind.is_absolute
 
     def _writes(self, known: tuple[Role, ...]) -> tuple[int, ...]:
         if self.opcode in ("R2P", "UR2UP"):
@@ -85,3 +133,38 @@ class Operation:
     @property
     def addresses(self) -> list[Operand]:
         return [operand for operand in self.operands if operand.kind is Kind.ADDRESS]
+
+    @property
+    def results(self) -> list[Operand]:
+        """The operands that it writes, predicates too."""
+        pairs = zip(self.operands, self.roles or (), strict=False)
+        return [operand for operand, role in pairs if role.is_written]
+
+    @property
+    def predicates(self) -> list[Operand]:
+        """The predicate operands that it reads, apart from its guard."""
+        pairs = zip(self.operands, self.roles or (), strict=False)
+        read = (operand for operand, role in pairs if not role.is_written)
+        return [operand for operand in read if operand.kind is Kind.PREDICATE]
+
+    @property
+    def barrier(self) -> NamedBarrier:
+        """Of a block's `Barrier`."""
+        name, *threads = self.sources
+        return NamedBarrier(name, threads[0] if threads else None)
+
+    @property
+    def groups_left(self) -> int:
+        """How many of the newest groups a `Wait` leaves pending."""
+        return next((int(o.value) for o in self.operands if o.kind is Kind.INTEGER), 0)
+
+    @property
+    def scoreboard(self) -> int | None:
+        """The one that a `Wait` for copies names."""
+        name = self.operands[0].text if self.operands else ""
+        return int(name[2:]) if name.startswith("SB") and name[2:].isdigit() else None
+
+    @property
+    def commits_wgmma(self) -> bool:
+        """Whether it is the wgmma that closes a group."""
+        return isinstance(self.kind, Mma) and any(o.text.startswith("gsb") for o in self.operands)

@@ -59,7 +59,7 @@ def test_one_mnemonic_in_several_forms_is_counted_whole():
         "HFMA2 R0, -RZ, RZ, 0, 0",
         "HFMA2 R0, R1, R2, R3",
     ]
-    decoded = Decoded(["\n".join(texts)])
+    decoded = Decoded(["\n".join(texts)], b"")
     first, second, move, product = decoded.numbers
     assert (first == second, move == product) == (True, False)
 
