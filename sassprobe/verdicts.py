@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, NamedTuple
 from sassprobe.analysis.body import Body
 from sassprobe.errors import SassprobeError
 from sassprobe.isa.opcodes import union
+from sassprobe.lint.registry import Severity, check_named
 from sassprobe.results import ERROR, FAIL, PASS, SKIPPED, Details, Origin, Result, Status
 from sassprobe.rules.claims import Rule
 from sassprobe.rules.evaluate import evaluate
-from sassprobe.rules.lint_names import CHECKS, READ_BY_LANE, Gravity
 from sassprobe.sass.function import Function
 
 if TYPE_CHECKING:
@@ -52,22 +52,21 @@ def judge(rules: Sequence[Rule], function: Function) -> list[Outcome]:
 def _linted(rule: Rule, code: Inspection) -> Outcome:
     from sassprobe.lint.review import CLEAN, review
 
-    function, body = code.function, code.body
+    function, check = code.function, check_named(rule.check)
     try:
         if unmet := rule.conditions.unmet(function.arch, function.cuda):
             return Outcome(SKIPPED, message=unmet, applies=False)
         if rule.check == "compiler-remark" and function.notes is None:
             return _NOT_COMPILED
-        seen = review(rule.check, code)
+        seen = review(check, code)
     except SassprobeError as error:
         return Outcome(ERROR, message=str(error))
-    assumed = body.assumed_block if code.has(*READ_BY_LANE.get(rule.check, ())) else None
-    if seen is CLEAN and not assumed:
+    if seen is CLEAN:
         return _NOTHING_FOUND
-    details = Details(assumed_block=assumed, review=seen)
+    details = Details(assumed_block=seen.assumed_block, review=seen)
     if not seen.findings and seen.unknown:
         return Outcome(SKIPPED, message=seen.reason, details=details)
-    is_only_a_hint = CHECKS[rule.check] is Gravity.HINT and not rule.is_named
+    is_only_a_hint = check.severity is Severity.HINT and not rule.is_named
     return Outcome(
         FAIL if seen.findings and not is_only_a_hint else PASS, seen.total, details=details
     )

@@ -12,9 +12,9 @@ from sassprobe.cli import arguments, options
 from sassprobe.cli.output import emit
 from sassprobe.cli.reporting import run_and_report
 from sassprobe.gate.plan import Plan, no_directive, plan_check
+from sassprobe.lint.registry import check_named
 from sassprobe.measure.mode import GpuMode
 from sassprobe.report.views import lint as view
-from sassprobe.rules.lint_names import known_check
 
 
 @click.command(cls=options.CompilingCommand)
@@ -44,6 +44,6 @@ def lint(
 
 
 def _explain(names: tuple[str, ...], output: Path | None) -> int:
-    pages = [view.explanation(name) for name in map(known_check, names)] or [view.catalogue()]
+    pages = [view.explanation(check_named(name)) for name in names] or [view.catalogue()]
     emit([line for page in pages for line in page], output)
     return 0

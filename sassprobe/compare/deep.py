@@ -19,8 +19,8 @@ from sassprobe.compare.profile import Level, Profile
 from sassprobe.errors import InputError
 from sassprobe.isa.timing import Timing
 from sassprobe.lint.inspection import Inspection
+from sassprobe.lint.registry import Severity, all_checks
 from sassprobe.lint.review import review
-from sassprobe.rules.lint_names import CHECKS, Gravity
 from sassprobe.sass.effects import access_bytes
 from sassprobe.sass.operands import Kind, is_predicate
 from sassprobe.sass.operation import Operation
@@ -30,7 +30,6 @@ _REAL = ("FFMA", "FADD", "FMUL", "DFMA", "DADD", "DMUL")
 _UNCALIBRATED = "?"  # ends the digest of such timings
 _WORK = ("tensor", "loaded", "stored", "shared", "real", "step")
 # Remarks are there only where a source was compiled, so a binary could not be compared with it.
-_CHECKS = [n for n, gravity in CHECKS.items() if gravity is not Gravity.HINT and "remark" not in n]
 
 
 @cache
@@ -46,7 +45,9 @@ def deepened(profile: Profile, body: Body) -> Profile:
     if body.function.arch.number < 70:
         return profile
     code = Inspection(body)
-    findings = {name: total for name in _CHECKS if (total := review(name, code).total)}
+    gated = (check for check in all_checks().values() if check.severity is not Severity.HINT)
+    checks = (check for check in gated if check.name != "compiler-remark")
+    findings = {check.name: total for check in checks if (total := review(check, code).total)}
     try:
         loop = _main_loop_figures(body, body.loops.main) if body.loops.main else {}
     except InputError:

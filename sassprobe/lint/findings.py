@@ -7,6 +7,7 @@ from enum import IntEnum
 from typing import NamedTuple
 
 from sassprobe.sass.instruction import SourceLine
+from sassprobe.sass.launch import Block
 
 
 class Heat(IntEnum):
@@ -34,10 +35,19 @@ class Finding(NamedTuple):
         return -self.heat, -self.cycles, -self.weight
 
 
-class Unknown(NamedTuple):
+class Skip(NamedTuple):
     """A place that a check could not work out."""
 
     reason: str
+
+
+class AssumedBlock(NamedTuple):
+    """The check's answer is for this block, which is a guess."""
+
+    block: Block
+
+
+Remark = Finding | Skip | AssumedBlock
 
 
 class Review(NamedTuple):
@@ -45,3 +55,4 @@ class Review(NamedTuple):
     total: int = 0  # before they were joined
     unknown: int = 0
     reason: str = ""  # for the first unknown place
+    assumed_block: Block | None = None

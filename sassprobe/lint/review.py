@@ -2,53 +2,39 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
-from functools import cache
-from importlib import import_module
-from types import ModuleType
+from collections.abc import Iterable
 
 from sassprobe.errors import InputError
 from sassprobe.isa.opcodes import group
-from sassprobe.lint.findings import Finding, Heat, Review, Unknown
+from sassprobe.lint.findings import AssumedBlock, Finding, Heat, Remark, Review, Skip
 from sassprobe.lint.inspection import Inspection
-from sassprobe.rules.lint_names import CHECKS, Gravity
+from sassprobe.lint.prices import priced
+from sassprobe.lint.registry import Check, Severity
 from sassprobe.sass.instruction import INSTRUCTION_BYTES
 
 CLEAN = Review()
 _HARMLESS = ("CALL", "RET", "BRA", "BSSY", "BSYNC", "BMOV", "NOP", "LDL", "STL")
 
 
-@cache
-def _module(name: str) -> ModuleType:
-    return import_module(f"sassprobe.lint.checks.{name.replace('-', '_')}")
-
-
-def reason_for(name: str) -> str:
-    """Its first line says what it finds."""
-    return (_module(name).__doc__ or "").strip()
-
-
-def review(name: str, code: Inspection) -> Review:
-    unit = code.function.unit
-    if unit.is_debug and (CHECKS[name] is not Gravity.WRONG or code.has("LD", "ST")):
+def review(check: Check, code: Inspection) -> Review:
+    unit, is_wrong = code.function.unit, check.severity is Severity.WRONG
+    if unit.is_debug and (not is_wrong or code.has("LD", "ST")):
         return Review(unknown=1, reason="it was built with -G")
-    if CHECKS[name] is Gravity.WRONG and (reason := _hidden_by_summaries(code)):
+    if is_wrong and (reason := _hidden_by_summaries(code)):
         return Review(unknown=1, reason=reason)
-    find: Callable[[Inspection], Iterable[Finding | Unknown]] = _module(name).find
-    seen: list[Finding | Unknown] = []
+    remarks: list[Remark] = []
     try:
-        seen.extend(find(code))
+        remarks.extend(check.find(code))
     except InputError as error:
-        seen.append(Unknown(str(error)))
-    if not seen:
+        remarks.append(Skip(str(error)))
+    if not remarks:
         return CLEAN
-    unknown = [each for each in seen if isinstance(each, Unknown)]
-    from sassprobe.lint.prices import priced  # only now, for a quick start
-
-    findings = [priced(name, each, code) for each in seen if isinstance(each, Finding)]
+    reasons = [remark.reason for remark in remarks if isinstance(remark, Skip)]
+    blocks = (remark.block for remark in remarks if isinstance(remark, AssumedBlock))
+    findings = [priced(check.name, r, code) for r in remarks if isinstance(r, Finding)]
     findings.sort(key=lambda finding: finding.rank)
     shown = findings if unit.has_lines else _joined(findings)
-    return Review(shown, len(findings), len(unknown), unknown[0].reason if unknown else "")
+    return Review(shown, len(findings), len(reasons), next(iter(reasons), ""), next(blocks, None))
 
 
 def _hidden_by_summaries(code: Inspection) -> str:

@@ -6,8 +6,8 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
+from sassprobe.lint.registry import check_named
 from sassprobe.results import FAIL, PASS, Result
-from sassprobe.rules.lint_names import CHECKS, Gravity
 from sassprobe.sass.instruction import SourceLine
 from sassprobe.sass.names import family_name
 
@@ -27,7 +27,7 @@ class Entry(NamedTuple):
 
 def rank_of(check: str, finding: Finding) -> tuple[float, ...]:
     """Wrong before slow, main loops before cold code, and then the most cycles."""
-    return list(Gravity).index(CHECKS[check]), *finding.rank
+    return check_named(check).severity.rank, *finding.rank
 
 
 def price_of(result: Result, finding: Finding) -> str:

@@ -8,9 +8,9 @@ from dataclasses import replace
 
 from sassprobe.errors import InputError, did_you_mean
 from sassprobe.isa.arch import ArchSet, VersionSet
+from sassprobe.lint.registry import all_checks, check_named
 from sassprobe.rules.bounds import Bound
 from sassprobe.rules.claims import AT_LEAST_ONE, NONE, Conditions, Rule, Scope, Where
-from sassprobe.rules.lint_names import CHECKS, known_check
 from sassprobe.rules.metrics import METRICS, SCOPED_METRICS
 from sassprobe.rules.pattern import Pattern
 
@@ -137,7 +137,7 @@ def with_each_check(parsed: Collection[Rule]) -> tuple[Rule, ...]:
     rules: list[Rule] = []
     for rule in parsed:
         if rule.verb == "lint" and not rule.check:
-            names = (name for name in CHECKS if name not in named)
+            names = (name for name in all_checks() if name not in named)
             rules += (replace(rule, text=f"lint {n}", check=n, is_named=False) for n in names)
         else:
             rules.append(rule)
@@ -157,7 +157,7 @@ def _lint(words: _Words) -> Rule:
     name, conditions = split_conditions(words.rest())
     if " " in name:
         raise InputError(f"cannot read {name!r}; the form is `{_FORMS['lint']}`")
-    check = known_check(name) if name else ""
+    check = check_named(name).name if name else ""
     return Rule(f"lint {check}".rstrip(), "lint", NONE, conditions=conditions, check=check)
 
 

@@ -7,8 +7,7 @@ from pathlib import Path
 import pytest
 
 from sassprobe.catalogue.cures import cures
-from sassprobe.lint.review import reason_for
-from sassprobe.rules.lint_names import CHECKS
+from sassprobe.lint.registry import all_checks
 
 ROOT = Path(__file__).parents[2]
 ARCHS = {"pack_f16": "sm_120", "pack_bf16": "sm_120", "fp8_convert": "sm_80"}
@@ -30,8 +29,8 @@ def test_every_check_has_a_file_a_reason_and_a_cure():
     files = {
         path.stem.replace("_", "-") for path in (ROOT / "sassprobe/lint/checks").glob("[a-z]*.py")
     }
-    assert files == set(CHECKS) == {cure.check for cure in cures().values()}
-    assert all(len(reason_for(name).split("\n\n")) == 2 for name in CHECKS)
+    assert files == set(all_checks()) == {cure.check for cure in cures().values()}
+    assert all(len(check.reason.split("\n\n")) == 2 for check in all_checks().values())
 
 
 @pytest.mark.parametrize("name", cures())

@@ -10,20 +10,21 @@ from collections.abc import Iterator
 
 from sassprobe.analysis.ssa import Site
 from sassprobe.lint.events import START, Events
-from sassprobe.lint.findings import Finding, Unknown
+from sassprobe.lint.findings import Finding, Skip
 from sassprobe.lint.footprints import Footprints
 from sassprobe.lint.inspection import Inspection, at
+from sassprobe.lint.registry import Check, Severity
 
 _READS = ("LDS", "LDSM")
 _OTHER_WRITES = ("STS", "STSM", "ATOMS", "UTMALDG", "UBLKCP", "ST")
 _OLDEST = 16  # groups; older ones are all alike
 
 
-def find(code: Inspection) -> Iterator[Finding | Unknown]:
+def find(code: Inspection) -> Iterator[Finding | Skip]:
     if not (code.has("LDGSTS") and code.has(*_READS)):
         return
     if code.has("ARRIVES"):
-        yield Unknown("its copies signal an mbarrier")
+        yield Skip("its copies signal an mbarrier")
         return
     events = Events(code, "LDGDEPBAR", "DEPBAR", *_READS)
     footprints, exactly = Footprints(code, everyone=True), Footprints(code)
@@ -55,7 +56,7 @@ def find(code: Inspection) -> Iterator[Finding | Unknown]:
     if not early and not all(map(footprints.__getitem__, [*copies, *code.sites(*_READS)])):
         early = dict.fromkeys(_before_any_arrives(code), copies[0]) if copies else {}
         if not early:
-            yield Unknown("which stage of its buffer is read depends on the run")
+            yield Skip("which stage of its buffer is read depends on the run")
     for read_site, copy in early.items():
         summary = (
             f"{code[read_site].mnemonic} reads what the cp.async at {at(copy)} writes, and no "
@@ -115,3 +116,6 @@ def _before_any_arrives(code: Inspection) -> list[Site]:
         if code[site].opcode in _READS:
             ages[site] = max(age, ages.get(site, age))
     return [site for site, age in ages.items() if 0 <= age < finished and is_on_every_trip(site)]
+
+
+CHECK = Check("async-not-awaited", Severity.WRONG, __doc__, find)

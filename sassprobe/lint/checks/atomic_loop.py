@@ -11,6 +11,7 @@ from collections.abc import Iterator
 from sassprobe.analysis.ssa import Site, Written
 from sassprobe.lint.findings import Finding
 from sassprobe.lint.inspection import Inspection
+from sassprobe.lint.registry import Check, Severity
 from sassprobe.sass.operands import Kind
 from sassprobe.sass.operation import Operation
 
@@ -64,3 +65,6 @@ def _on_integers(operation: Operation) -> str | None:
     if operation.opcode == "LOP3" and operation.sources[-1].kind is Kind.INTEGER:
         return _TABLES.get(int(operation.sources[-1].value))
     return None
+
+
+CHECK = Check("atomic-loop", Severity.SLOW, __doc__, find)

@@ -13,9 +13,10 @@ from sassprobe.analysis.lanes import domain
 from sassprobe.analysis.lanes.solver import Lanes
 from sassprobe.analysis.lanes.values import Value
 from sassprobe.analysis.ssa import Site
-from sassprobe.lint.findings import Finding, Unknown
+from sassprobe.lint.findings import AssumedBlock, Remark, Skip
 from sassprobe.lint.inspection import Inspection, at
 from sassprobe.lint.layouts import Pattern, conflict_free
+from sassprobe.lint.registry import Check, Severity
 
 _ACCESSES = ("LDS", "STS", "LDSM", "STSM", "LDGSTS")
 
@@ -35,7 +36,9 @@ def _ways_of(lanes: Lanes, site: Site, running: int | None) -> int | domain.Unkn
     return int(figure.low) if figure else 1
 
 
-def find(code: Inspection) -> Iterator[Finding | Unknown]:
+def find(code: Inspection) -> Iterator[Remark]:
+    if code.has("LDS", "STS", "LDSM", "STSM", "LDGSTS") and code.body.assumed_block:
+        yield AssumedBlock(code.body.assumed_block)
     # Accesses that differ only by whole words of offset have the same conflicts.
     alike: dict[object, list[Site]] = {}
     for site in code.sites(*_ACCESSES):
@@ -51,9 +54,9 @@ def find(code: Inspection) -> Iterator[Finding | Unknown]:
             early = _ways(lanes, site)
             ways = ways if early == 1 else early
         if isinstance(ways, domain.Unknown):
-            yield Unknown(f"the address of {at(site)} {ways}")
+            yield Skip(f"the address of {at(site)} {ways}")
         elif ways > 1 and any(_ways(other, site) == 1 for other in code.body.other_lanes):
-            yield Unknown(f"the conflicts of {at(site)} depend on the block's shape")
+            yield Skip(f"the conflicts of {at(site)} depend on the block's shape")
         elif ways > 1:
             name = code[site].mnemonic
             if lanes is not code.body.lanes:
@@ -80,3 +83,6 @@ def _layout(code: Inspection, worst: Site, sites: list[Site]) -> str:
         if address.cases.min() <= high and address.cases.max() >= low
     }
     return conflict_free(patterns.pop(worst), list(patterns.values()), lanes.threads.count)
+
+
+CHECK = Check("bank-conflict", Severity.SLOW, __doc__, find)

@@ -10,6 +10,7 @@ from collections.abc import Iterator
 
 from sassprobe.lint.findings import Finding
 from sassprobe.lint.inspection import Inspection
+from sassprobe.lint.registry import Check, Severity
 
 
 def find(code: Inspection) -> Iterator[Finding]:
@@ -19,3 +20,6 @@ def find(code: Inspection) -> Iterator[Finding]:
         elif code.function.is_kernel and not code.has("USETMAXREG"):
             advice = "ptxas may name no function for this, and mean another kernel of the file."
             yield code.finding([], f"ptxas {note}.", "honoured_setmaxnreg", 1, advice)
+
+
+CHECK = Check("compiler-remark", Severity.SLOW, __doc__, find)

@@ -14,14 +14,15 @@ from sassprobe.analysis.lanes import domain
 from sassprobe.analysis.lanes.threads import Uniformity
 from sassprobe.analysis.lanes.values import Value, variation
 from sassprobe.isa.occupancy import WARP
-from sassprobe.lint.findings import Finding, Unknown
+from sassprobe.lint.findings import Finding, Skip
 from sassprobe.lint.inspection import Inspection, at
+from sassprobe.lint.registry import Check, Severity
 
 _PARAMETERS, _CONSTANTS = 0, 3  # banks; the others hold the compiler's own tables
 _FEWEST_ADDRESSES = 4
 
 
-def find(code: Inspection) -> Iterator[Finding | Unknown]:
+def find(code: Inspection) -> Iterator[Finding | Skip]:
     operations = code.body.operations
     for number in code.numbers.get("LDC", ()):
         operand = operations[number].operands[1]
@@ -31,7 +32,7 @@ def find(code: Inspection) -> Iterator[Finding | Unknown]:
             lanes = code.body.lanes
             address = lanes.address(site, operand)
             if isinstance(address, domain.Unknown) and not (address.is_data and address.differs):
-                yield Unknown(f"the index of {at(site)} {address}")
+                yield Skip(f"the index of {at(site)} {address}")
                 continue
             if isinstance(address, Value) and variation(address.cases) is not Uniformity.LANE:
                 continue
@@ -46,3 +47,6 @@ def find(code: Inspection) -> Iterator[Finding | Unknown]:
                 what = "A parameter" if operand.bank == _PARAMETERS else "Constant memory"
                 summary = f"{what} is indexed {how} {turns} turns."
                 yield code.finding([site], summary, "table_in_global", turns)
+
+
+CHECK = Check("constant-divergent", Severity.SLOW, __doc__, find)

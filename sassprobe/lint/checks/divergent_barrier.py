@@ -11,11 +11,14 @@ from collections.abc import Iterator, Sequence
 from sassprobe.analysis.cfg import reach
 from sassprobe.analysis.lanes.threads import PredicateMask, Uniformity
 from sassprobe.analysis.ssa import Site
-from sassprobe.lint.findings import Finding, Unknown
+from sassprobe.lint.findings import AssumedBlock, Remark, Skip
 from sassprobe.lint.inspection import Inspection, at
+from sassprobe.lint.registry import Check, Severity
 
 
-def find(code: Inspection) -> Iterator[Finding | Unknown]:
+def find(code: Inspection) -> Iterator[Remark]:
+    if code.has("BAR") and code.body.assumed_block:
+        yield AssumedBlock(code.body.assumed_block)
     if not code.has("BAR") or not code.function.is_kernel:
         return
     body = code.body
@@ -36,7 +39,7 @@ def find(code: Inspection) -> Iterator[Finding | Unknown]:
             summary = f"Only some threads reach this barrier: they part at {at(proven[0])}."
             yield code.finding([site], summary, "barrier_for_all")
         else:
-            yield Unknown(f"it is not known whether all threads agree at {at(splits[0][1])}")
+            yield Skip(f"it is not known whether all threads agree at {at(splits[0][1])}")
 
 
 def _is_proven(code: Inspection, truth: PredicateMask, where: Site) -> bool:
@@ -76,3 +79,6 @@ def _has_opposite(code: Inspection, site: Site, barriers: list[Site]) -> bool:
     return any(
         guard and own and guard.predicate == own.predicate and guard != own for guard in guards
     )
+
+
+CHECK = Check("divergent-barrier", Severity.WRONG, __doc__, find)

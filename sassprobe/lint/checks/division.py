@@ -12,6 +12,7 @@ from collections.abc import Iterator
 from sassprobe.analysis.ssa import Site, is_copy
 from sassprobe.lint.findings import Finding
 from sassprobe.lint.inspection import Inspection
+from sassprobe.lint.registry import Check, Severity
 
 _SUBROUTINE = re.compile(r"__cuda_sm\d+_(div|rem)_[su](16|64)")
 
@@ -55,3 +56,6 @@ def _is_reciprocal(code: Inspection, site: Site) -> bool:
     estimates = (s for s in _factors(code, site) if code[s].opcode.endswith("F2I"))
     steps = (s for estimate in estimates for s in code.makers(estimate))
     return any(code[s].opcode == "MUFU" for step in steps for s in code.makers(step))
+
+
+CHECK = Check("division", Severity.SLOW, __doc__, find)

@@ -11,6 +11,7 @@ from collections.abc import Iterator
 from sassprobe.isa.opcodes import SYSTEM_CALLS
 from sassprobe.lint.findings import Finding
 from sassprobe.lint.inspection import Inspection
+from sassprobe.lint.registry import Check, Severity
 from sassprobe.sass.names import signature
 
 _IDLE = {"BPT", "EXIT", "BRA", "NOP", "MOV", "UMOV", "LDC", "ULDC", "LDCU", "IMAD", "HFMA2", "CS2R"}
@@ -44,3 +45,6 @@ def find(code: Inspection) -> Iterator[Finding]:
             f"On this arch it only {does}.",
             "matching_guard",
         )
+
+
+CHECK = Check("empty-kernel", Severity.WRONG, __doc__, find)

@@ -11,6 +11,7 @@ from collections.abc import Iterator
 from sassprobe.analysis.ssa import Site
 from sassprobe.lint.findings import Finding
 from sassprobe.lint.inspection import Inspection
+from sassprobe.lint.registry import Check, Severity
 
 _SUBROUTINES = {
     "mma_sub_byte": ("A 4-bit MMA calls a routine that unpacks its operands.", "int4_mma"),
@@ -60,3 +61,6 @@ def _is_taken_apart(code: Inspection, site: Site) -> bool:
     choices = [user for user in users if code[user].opcode == "SEL"]
     users += (user for choice in choices for user in code.users(choice))
     return all(map(is_on_bits, users)) and {"LOP3", "SHF"} <= {code[u].opcode for u in users}
+
+
+CHECK = Check("emulated", Severity.SLOW, __doc__, find)

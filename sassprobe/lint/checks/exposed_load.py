@@ -9,6 +9,7 @@ from collections.abc import Iterator
 
 from sassprobe.lint.findings import Finding
 from sassprobe.lint.inspection import Inspection
+from sassprobe.lint.registry import Check, Severity
 
 _SHORT_LEAD = 8  # instructions
 _MOST_LOADS = 2  # more are in flight together
@@ -32,3 +33,6 @@ def find(code: Inspection) -> Iterator[Finding]:
         f"Each load is used within {lead + 1} instructions, and none is asked for a trip ahead."
     )
     yield code.finding(loads, summary, "prefetch_next")
+
+
+CHECK = Check("exposed-load", Severity.HINT, __doc__, find)

@@ -11,6 +11,7 @@ from collections.abc import Iterator
 from sassprobe.analysis.ssa import Entry, Site, Written
 from sassprobe.lint.findings import Finding
 from sassprobe.lint.inspection import Inspection
+from sassprobe.lint.registry import Check, Severity
 from sassprobe.sass.operands import Kind, Operand
 from sassprobe.sass.operation import Operation
 
@@ -88,3 +89,6 @@ class _Spaces:
         elif operation.opcode not in (*_SUMS, *_CONSTANTS, "CS2R"):
             return _UNKNOWN
         return _of_sum([self.of(site, each, word, depth) for each in sources])
+
+
+CHECK = Check("generic-access", Severity.SLOW, __doc__, find)

@@ -9,12 +9,13 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from sassprobe.analysis.ssa import Site
 from sassprobe.analysis.lanes.threads import WHOLE_WARP
+from sassprobe.analysis.ssa import Site
 from sassprobe.isa.occupancy import WARP
 from sassprobe.lint.events import START, Events
 from sassprobe.lint.findings import Finding
 from sassprobe.lint.inspection import Inspection, at
+from sassprobe.lint.registry import Check, Severity
 
 _LOADS = ("LDG", "LDGSTS", "UTMALDG", "UBLKCP")
 
@@ -53,3 +54,6 @@ def _past_a_partial_wait(code: Inspection, loads: set[Site]) -> Iterator[Finding
     for load in (site for site in later if lanes.running(site) & idle):
         summary = f"{code[load].mnemonic} is run by warps that skip the wait at {at(waits[0])}."
         yield code.finding([load], summary, "load_after_wait")
+
+
+CHECK = Check("load-before-wait", Severity.WRONG, __doc__, find)

@@ -10,8 +10,9 @@ from collections.abc import Iterator
 
 from sassprobe.analysis.ssa import Site
 from sassprobe.isa.opcodes import LOCAL
-from sassprobe.lint.findings import Finding, Unknown
+from sassprobe.lint.findings import Finding, Skip
 from sassprobe.lint.inspection import Inspection
+from sassprobe.lint.registry import Check, Severity
 from sassprobe.sass.effects import access_bytes
 from sassprobe.sass.instruction import INSTRUCTION_BYTES
 from sassprobe.sass.operands import STACK_POINTER, Kind, Operand
@@ -19,7 +20,7 @@ from sassprobe.sass.operands import STACK_POINTER, Kind, Operand
 _SMALLEST_COPY = 16  # bytes
 
 
-def find(code: Inspection) -> Iterator[Finding | Unknown]:
+def find(code: Inspection) -> Iterator[Finding | Skip]:
     if not code.has("LDL", "STL"):
         return
     function = code.function
@@ -50,7 +51,7 @@ def find(code: Inspection) -> Iterator[Finding | Unknown]:
         )
         yield code.finding(indexed, summary, "constant_index")
     elif not function.resources.marks_spills and any(code[s].opcode == "LDL" for s in others):
-        yield Unknown("only CUDA 12.9 and later mark which accesses are spills")
+        yield Skip("only CUDA 12.9 and later mark which accesses are spills")
 
 
 def _is_fixed(code: Inspection, site: Site, operand: Operand, depth: int = 0) -> bool:
@@ -78,3 +79,6 @@ def _stores_parameter(code: Inspection, site: Site) -> bool:
     if made is None or not (code[made].mnemonic.is_move or "LDC" in code[made].opcode):
         return False
     return code.is_parameter(code[made].sources[-1])
+
+
+CHECK = Check("local-memory", Severity.SLOW, __doc__, find)

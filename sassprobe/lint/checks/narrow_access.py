@@ -13,14 +13,15 @@ from sassprobe.analysis import access_costs
 from sassprobe.analysis.lanes import values
 from sassprobe.analysis.lanes.threads import Uniformity
 from sassprobe.analysis.ssa import Site
-from sassprobe.lint.findings import Finding, Unknown
+from sassprobe.lint.findings import Finding, Skip
 from sassprobe.lint.inspection import Inspection, at
+from sassprobe.lint.registry import Check, Severity
 from sassprobe.sass.effects import access_bytes
 
 _WIDEST = 16  # bytes
 
 
-def find(code: Inspection) -> Iterator[Finding | Unknown]:
+def find(code: Inspection) -> Iterator[Finding | Skip]:
     groups: dict[object, dict[int, Site]] = {}
     # ptxas joins shared accesses itself where it can, and splits wide ones only for a reason.
     shared = [
@@ -34,7 +35,7 @@ def find(code: Inspection) -> Iterator[Finding | Unknown]:
         yield from _runs(code, group)
 
 
-def _runs(code: Inspection, by_offset: dict[int, Site]) -> Iterator[Finding | Unknown]:
+def _runs(code: Inspection, by_offset: dict[int, Site]) -> Iterator[Finding | Skip]:
     operation = code[next(iter(by_offset.values()))]
     size, end = access_bytes(operation.mnemonic), min(by_offset)
     for offset in sorted(by_offset):
@@ -46,7 +47,7 @@ def _runs(code: Inspection, by_offset: dict[int, Site]) -> Iterator[Finding | Un
         else:
             address = lanes.address(first, code[first].addresses[0])
         if not isinstance(address, values.Value):
-            yield Unknown(f"the alignment of {at(first)} is not known")
+            yield Skip(f"the alignment of {at(first)} is not known")
             return
         if values.uniformity_of(address) is not Uniformity.LANE:
             return  # one address for a warp costs little
@@ -78,3 +79,6 @@ def _go_together(code: Inspection, sites: Sequence[Site]) -> bool:
         and all(code[user].opcode.endswith("SETP") for user in ssa.uses(earlier))
         for earlier, later in pairwise(sites)
     )
+
+
+CHECK = Check("narrow-access", Severity.SLOW, __doc__, find)

@@ -13,6 +13,7 @@ from sassprobe.analysis.roles import Role
 from sassprobe.analysis.ssa import Site
 from sassprobe.lint.findings import Finding
 from sassprobe.lint.inspection import Inspection
+from sassprobe.lint.registry import Check, Severity
 
 _FOR_ONE_LANE = ("UBLKCP", "UBLKRED", "UBLKPF", "UTMALDG", "UTMASTG", "UTMAREDG", "UTMAPF")
 
@@ -57,3 +58,6 @@ def _follows_warps_branch(code: Inspection, node: int) -> bool:
         max((lanes.threads.uniformity_of(lanes.taken(b)) for b in branches), default=None)
         is Uniformity.WARP
     )
+
+
+CHECK = Check("not-uniform", Severity.SLOW, __doc__, find)

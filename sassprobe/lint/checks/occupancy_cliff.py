@@ -9,14 +9,15 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from sassprobe.isa.occupancy import resident_warps
-from sassprobe.lint.findings import Finding, Unknown
+from sassprobe.lint.findings import Finding, Skip
 from sassprobe.lint.inspection import Inspection
+from sassprobe.lint.registry import Check, Severity
 
 _FEW_REGISTERS = 4
 _GAIN = 1.25
 
 
-def find(code: Inspection) -> Iterator[Finding | Unknown]:
+def find(code: Inspection) -> Iterator[Finding | Skip]:
     resources = code.function.resources
     if not code.function.is_kernel or not resources.registers or code.has("USETMAXREG"):
         return
@@ -29,7 +30,7 @@ def find(code: Inspection) -> Iterator[Finding | Unknown]:
         then = warps(resources.registers - fewer)
         if then and then >= _GAIN * today:
             if not resources.shared and code.has("LDS", "STS", "LDSM", "LDGSTS", "UTMALDG"):
-                yield Unknown("its dynamic shared memory may be what limits its warps")
+                yield Skip("its dynamic shared memory may be what limits its warps")
                 return
             summary = (
                 f"With {resources.registers - fewer} registers instead of {resources.registers}, "
@@ -38,3 +39,6 @@ def find(code: Inspection) -> Iterator[Finding | Unknown]:
             )
             yield code.finding([], summary, "bound_registers", then / max(today, 1) / fewer)
             return
+
+
+CHECK = Check("occupancy-cliff", Severity.HINT, __doc__, find)

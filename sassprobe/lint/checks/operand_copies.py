@@ -11,6 +11,7 @@ from collections.abc import Iterator
 from sassprobe.analysis.ssa import Site
 from sassprobe.lint.findings import Finding
 from sassprobe.lint.inspection import Inspection
+from sassprobe.lint.registry import Check, Severity
 from sassprobe.sass.operands import Kind, is_uniform
 
 _PRODUCTS = ("HMMA", "IMMA", "QMMA", "DMMA", "BMMA", "OMMA", "HGMMA", "IGMMA", "QGMMA")
@@ -51,3 +52,6 @@ def _only_feeds_products(code: Inspection, move: Site) -> bool:
     assert loop
     users = code.only_users(move, lambda u: code[u].opcode in _PRODUCTS or u.node not in loop.nodes)
     return any(node in loop.nodes for node, _ in users)
+
+
+CHECK = Check("operand-copies", Severity.SLOW, __doc__, find)

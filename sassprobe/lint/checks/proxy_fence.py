@@ -8,13 +8,14 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from sassprobe.analysis.ssa import Site
 from sassprobe.analysis.lanes.values import Value
+from sassprobe.analysis.ssa import Site
 from sassprobe.isa.occupancy import WARP
 from sassprobe.lint.events import Events
-from sassprobe.lint.findings import Finding, Unknown
+from sassprobe.lint.findings import Finding, Skip
 from sassprobe.lint.footprints import Footprints
 from sassprobe.lint.inspection import Inspection, at
+from sassprobe.lint.registry import Check, Severity
 from sassprobe.sass.operands import Kind
 from sassprobe.sass.operation import Operation
 
@@ -30,7 +31,7 @@ def _reads_shared(operation: Operation) -> bool:
     return operation.opcode in (*_COPIES, *_PRODUCTS)
 
 
-def find(code: Inspection) -> Iterator[Finding | Unknown]:
+def find(code: Inspection) -> Iterator[Finding | Skip]:
     if not (code.has(*_STORES) and any(map(_reads_shared, code.operations(*_COPIES, *_PRODUCTS)))):
         return
     events, footprints = Events(code, "FENCE", *_STORES, *_COPIES, *_PRODUCTS), Footprints(code)
@@ -57,7 +58,7 @@ def find(code: Inspection) -> Iterator[Finding | Unknown]:
                     is_tile and not is_supplied and not _is_ever_fenced(code, events, reader)
                 )
             if not is_its_data:
-                yield Unknown(f"it is not known whether {at(reader)} reads what {at(store)} stores")
+                yield Skip(f"it is not known whether {at(reader)} reads what {at(store)} stores")
                 break
             reported.update(readers)
             summary = (
@@ -96,3 +97,6 @@ def _spans(code: Inspection, site: Site) -> list[range] | None:
         firsts = [firsts[0], firsts[0] + 2] if has_a else [firsts[0] + 2]
     starts = [(n & _DESCRIBED_ADDRESS) * 16 for n in map(number, firsts) if n is not None]
     return [range(start, start + 16) for start in starts] or None
+
+
+CHECK = Check("proxy-fence", Severity.WRONG, __doc__, find)

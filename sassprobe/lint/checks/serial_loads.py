@@ -11,6 +11,7 @@ from collections.abc import Iterator
 from sassprobe.analysis.ssa import Site
 from sassprobe.lint.findings import Finding
 from sassprobe.lint.inspection import Inspection, by_node
+from sassprobe.lint.registry import Check, Severity
 
 _FEWEST_WAITS = 2
 _ORDERING = ("BAR", "MEMBAR", "ATOMG", "ATOM", "WARPSYNC")
@@ -53,3 +54,6 @@ def _waiting(code: Inspection, sites: list[Site]) -> list[Site]:
         elif not operation.guard:
             loaded.difference_update(operation.writes or ())
     return waiting
+
+
+CHECK = Check("serial-loads", Severity.SLOW, __doc__, find)

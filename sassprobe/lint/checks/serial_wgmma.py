@@ -12,6 +12,7 @@ from itertools import groupby
 from sassprobe.analysis.ssa import Site
 from sassprobe.lint.findings import Finding
 from sassprobe.lint.inspection import Inspection
+from sassprobe.lint.registry import Check, Severity
 
 _PRODUCTS = ("HGMMA", "IGMMA", "QGMMA", "BGMMA")
 
@@ -40,3 +41,6 @@ def _could_be_one_batch(code: Inspection, singles: list[Site]) -> bool:
     return len(singles) > 2 or (
         len(singles) == 2 and code[singles[0]].writes == code[singles[1]].writes
     )
+
+
+CHECK = Check("serial-wgmma", Severity.SLOW, __doc__, find)

@@ -13,9 +13,10 @@ from sassprobe.analysis.loops import Loop
 from sassprobe.analysis.ssa import Site, opposite
 from sassprobe.isa.occupancy import WARP
 from sassprobe.lint.events import Events
-from sassprobe.lint.findings import Finding, Unknown
+from sassprobe.lint.findings import AssumedBlock, Finding, Remark, Skip
 from sassprobe.lint.footprints import Footprint, Footprints
 from sassprobe.lint.inspection import Inspection, at
+from sassprobe.lint.registry import Check, Severity
 from sassprobe.sass.launch import Block
 
 _READS, _WRITES = ("LDS", "LDSM"), ("STS", "STSM", "LDGSTS")
@@ -29,7 +30,9 @@ _FEW_ACCESSES = 300  # for which other blocks are tried
 _PADDING = 16  # bytes that the stores may leave over
 
 
-def find(code: Inspection) -> Iterator[Finding | Unknown]:
+def find(code: Inspection) -> Iterator[Remark]:
+    if code.has("STS", "STSM", "LDGSTS") and code.body.assumed_block:
+        yield AssumedBlock(code.body.assumed_block)
     if not (code.has(*_READS) and code.has(*_WRITES) and code.function.is_kernel):
         return
     # Without a known block, code that orders only a warp may be meant for just one.
@@ -55,11 +58,11 @@ def find(code: Inspection) -> Iterator[Finding | Unknown]:
         two_warps = search.with_block(_LINES[0])
         is_plausible = is_flat and search.fits() and not two_warps.has_colliding_stores()
         seen = [each for each in two_warps.races() if is_plausible and isinstance(each, Finding)]
-        yield Unknown("whether its warps race depends on the block")
+        yield Skip("whether its warps race depends on the block")
     yield from seen
 
 
-def _advised(seen: Finding | Unknown, advice: str) -> Finding | Unknown:
+def _advised(seen: Finding | Skip, advice: str) -> Finding | Skip:
     return seen._replace(advice=advice) if isinstance(seen, Finding) else seen
 
 
@@ -117,7 +120,7 @@ class _Search:
     def _orders(self, site: Site) -> bool:
         return self._code[site].opcode in self._ordering
 
-    def races(self) -> Iterator[Finding | Unknown]:
+    def races(self) -> Iterator[Finding | Skip]:
         code = self._code
         reported: set[Site] = set()
         for first in sorted(self._accesses):
@@ -150,7 +153,7 @@ class _Search:
                 )
                 yield code.finding([second, first], summary, "barrier_between")
             if doubt:
-                yield Unknown(doubt)
+                yield Skip(doubt)
 
     def _following(self, first: Site, starts: list[Site]) -> list[Site]:
         """The accesses of the other kind that no barrier need come before."""
@@ -213,3 +216,6 @@ class _Search:
         opcodes = self._code[first].opcode, self._code[second].opcode
         events = Events(self._code, *opcodes, *self._ordering)
         return (second, True) in events.walk([first], False, passed)
+
+
+CHECK = Check("shared-race", Severity.WRONG, __doc__, find)

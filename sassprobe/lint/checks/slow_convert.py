@@ -13,6 +13,7 @@ from typing import NamedTuple
 from sassprobe.analysis.ssa import Site
 from sassprobe.lint.findings import Finding
 from sassprobe.lint.inspection import Inspection, by_node
+from sassprobe.lint.registry import Check, Severity
 from sassprobe.sass.instruction import INSTRUCTION_BYTES
 from sassprobe.sass.operands import Kind
 
@@ -212,3 +213,6 @@ def _independent(code: Inspection, sites: list[Site]) -> list[Site]:
         elif not operation.guard:
             waiting.difference_update(operation.writes or ())
     return free
+
+
+CHECK = Check("slow-convert", Severity.SLOW, __doc__, find)

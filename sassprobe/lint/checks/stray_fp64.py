@@ -11,8 +11,9 @@ from collections.abc import Iterator
 
 from sassprobe.analysis.ssa import Site
 from sassprobe.errors import InputError
-from sassprobe.lint.findings import Finding, Unknown
+from sassprobe.lint.findings import Finding, Skip
 from sassprobe.lint.inspection import Inspection
+from sassprobe.lint.registry import Check, Severity
 from sassprobe.sass.operands import Kind, is_predicate
 from sassprobe.sass.operation import Operation
 
@@ -25,7 +26,7 @@ def _widens(operation: Operation) -> bool:
     return operation.opcode == "F2F" and operation.modifiers[:2] == ("F64", "F32")
 
 
-def find(code: Inspection) -> Iterator[Finding | Unknown]:
+def find(code: Inspection) -> Iterator[Finding | Skip]:
     if not any(map(_widens, code.operations("F2F"))):
         return
     comparisons = (site for site in code.sites("DSETP") if _compares_with_literal(code, site))
@@ -38,7 +39,7 @@ def find(code: Inspection) -> Iterator[Finding | Unknown]:
             try:
                 yield from _narrowed(code, site)
             except InputError as error:
-                yield Unknown(str(error))
+                yield Skip(str(error))
 
 
 def _ends_fp64(code: Inspection, site: Site) -> bool:
@@ -109,3 +110,6 @@ def _is_table(code: Inspection, load: Site) -> bool:
         return False
     near = [site for made in code.body.ssa.producers(load) for site in (made, *code.makers(made))]
     return any(operand.bank == 4 for site in near for operand in code[site].operands)
+
+
+CHECK = Check("stray-fp64", Severity.SLOW, __doc__, find)

@@ -17,8 +17,9 @@ from sassprobe.analysis.lanes.threads import Uniformity
 from sassprobe.analysis.ssa import Site
 from sassprobe.isa.banks import SECTOR_BYTES
 from sassprobe.isa.occupancy import WARP
-from sassprobe.lint.findings import Finding, Unknown
+from sassprobe.lint.findings import AssumedBlock, Remark, Skip
 from sassprobe.lint.inspection import Base, Inspection, at
+from sassprobe.lint.registry import Check, Severity
 from sassprobe.sass.effects import access_bytes
 from sassprobe.sass.operands import Kind
 from sassprobe.sass.operation import Operation
@@ -29,7 +30,9 @@ _SHORTEST_ROW = 16  # bytes
 _WASTE = 4  # times the sectors that would do
 
 
-def find(code: Inspection) -> Iterator[Finding | Unknown]:
+def find(code: Inspection) -> Iterator[Remark]:
+    if code.has("LDG", "STG", "LDGSTS") and code.body.assumed_block:
+        yield AssumedBlock(code.body.assumed_block)
     alike: dict[object, list[Site]] = {}
     for site in code.sites("LDG", "STG", "LDGSTS"):
         if access_bytes(code[site].mnemonic) * _WASTE <= SECTOR_BYTES:
@@ -50,7 +53,7 @@ def find(code: Inspection) -> Iterator[Finding | Unknown]:
                 )
                 yield code.finding(sites, summary, "lanes_along_rows", WARP * len(sites))
             else:
-                yield Unknown(f"the address of {at(site)} {address}")
+                yield Skip(f"the address of {at(site)} {address}")
             continue
         if np.ptp(address.cases[:, :WARP].view(np.int32), axis=1).min() < _WASTE * size * (
             WARP - 1
@@ -62,7 +65,7 @@ def find(code: Inspection) -> Iterator[Finding | Unknown]:
         if sectors < max(_MANY_SECTORS, _WASTE * needed) or is_filled:
             continue
         if any(_fewest_sectors(other, site) < _MANY_SECTORS for other in code.body.other_lanes):
-            yield Unknown(f"the sectors of {at(site)} depend on the block's shape")
+            yield Skip(f"the sectors of {at(site)} depend on the block's shape")
         else:
             summary = f"A warp's {name} touches {sectors} sectors, where {needed} would do."
             yield code.finding(sites, summary, "lanes_along_rows", sectors * len(sites))
@@ -128,3 +131,6 @@ def _adds_a_column(code: Inspection, product: Site) -> bool:
     return values.variation(column.cases) is Uniformity.WARP and not values.trailing_zeros(
         column.cases
     )
+
+
+CHECK = Check("uncoalesced", Severity.SLOW, __doc__, find)

@@ -8,10 +8,10 @@ from typing import Any
 
 from sassprobe._files import display_path
 from sassprobe.lint.findings import Finding
+from sassprobe.lint.registry import check_named
 from sassprobe.report.common import statement
 from sassprobe.report.findings import advice_for, cure_for, source_of
 from sassprobe.results import Details, Report, Result, Status
-from sassprobe.rules.lint_names import CHECKS
 from sassprobe.sass.names import split_variant
 
 SCHEMA = 1
@@ -27,7 +27,7 @@ def _loop_object(details: Details) -> dict[str, Any]:
 def _finding_object(result: Result, finding: Finding) -> dict[str, Any]:
     source = source_of(result, finding)
     return {
-        "group": CHECKS[result.check].value,
+        "group": check_named(result.check).severity.value,
         "summary": finding.summary,
         "where": finding.heat.name.lower().replace("_", " "),
         "cycles": finding.cycles or None,

@@ -14,10 +14,9 @@ from urllib.parse import quote
 from sassprobe import __version__
 from sassprobe._files import encode
 from sassprobe.catalogue.cures import cures
-from sassprobe.lint.review import reason_for
+from sassprobe.lint.registry import all_checks
 from sassprobe.report.common import Repository, clipped, in_full, plural, severity, skips
 from sassprobe.results import ERROR, PASS, WAIVED, Assertion, Report, Result, Topic, Worse
-from sassprobe.rules.lint_names import CHECKS
 
 _SCHEMA = "https://json.schemastore.org/sarif-2.1.0.json"
 MOST_RESULTS = 25_000  # the limit on rules is the same, and only those with a result are listed
@@ -94,8 +93,8 @@ def _meaning(assertion: Assertion) -> tuple[str, str]:
 
 def _rule(assertion: Assertion) -> dict[str, Any]:
     check = assertion.text.removeprefix("lint ")
-    if check in CHECKS:
-        full = reason_for(check)
+    if check in all_checks():
+        full = all_checks()[check].reason.strip()
         short = full.partition("\n")[0]
         examples = [cure.after for cure in cures().values() if cure.check == check]
         plain = "\n\n".join([full, *(f"{about}\n{code}" for about, code in examples)])

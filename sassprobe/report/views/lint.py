@@ -8,11 +8,10 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from sassprobe._files import display_path
 from sassprobe.catalogue.cures import Example, cures
-from sassprobe.lint.review import reason_for
+from sassprobe.lint.registry import Check, all_checks, check_named
 from sassprobe.report.common import Group, plural, printable, show_command, table
 from sassprobe.report.findings import Entry, cure_for, entries, price_of, source_of
 from sassprobe.results import Result
-from sassprobe.rules.lint_names import CHECKS
 from sassprobe.sass.instruction import SourceLine
 from sassprobe.sass.names import family_name
 
@@ -40,7 +39,11 @@ def findings(
     if len(shown) < len(ranked):
         yield f"... and {plural(len(ranked) - len(shown), 'more finding')}; --verbose prints them."
         totals = Counter(entry.check for entry in ranked)
-        rows = [(f"{totals[c]:,}", CHECKS[c].value, c) for c in CHECKS if totals[c]]
+        rows = [
+            (f"{totals[name]:,}", check.severity.value, name)
+            for name, check in all_checks().items()
+            if totals[name]
+        ]
         yield from (f"  {line}" for line in table(rows, right=[0]))
         yield "To accept these and gate only new ones: sassprobe baseline TARGET --rule lint"
         yield ""
@@ -73,7 +76,7 @@ def _entry(
     source = source_of(worst, finding)
     where = f"{display_path(source.file)}:{source.line}" if source else worst.target
     what = ", ".join(filter(None, (entry.check, finding.heat.words)))
-    yield printable(f"{CHECKS[entry.check].name} {where}  {_title(entry)}  {what}")
+    yield printable(f"{check_named(entry.check).severity.name} {where}  {_title(entry)}  {what}")
     said = (finding.summary, price_of(worst, finding), worst.message)
     yield from _wrapped(" ".join(filter(None, said)), "  ")
     if finding.source and lines.get(finding.source):
@@ -95,18 +98,19 @@ def _entry(
 
 def catalogue() -> Iterator[str]:
     rows = [
-        (gravity.value, name, reason_for(name).split("\n")[0]) for name, gravity in CHECKS.items()
+        (check.severity.value, name, check.reason.split("\n")[0])
+        for name, check in all_checks().items()
     ]
     yield from table(rows)
     yield ""
     yield "A hint fails only where a rule names it. For one check: sassprobe lint --explain NAME"
 
 
-def explanation(name: str) -> Iterator[str]:
-    yield f"{name} ({CHECKS[name].value})"
+def explanation(check: Check) -> Iterator[str]:
+    yield f"{check.name} ({check.severity.value})"
     yield ""
-    yield from reason_for(name).splitlines()
-    for cure in (each for each in cures().values() if each.check == name):
+    yield from check.reason.strip().splitlines()
+    for cure in (cure for cure in cures().values() if cure.check == check.name):
         yield ""
         yield from _example("", cure.before)
         yield from _example("instead: ", cure.after)

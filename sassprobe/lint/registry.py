@@ -1,0 +1,51 @@
+"""The checks. Each is one file in `checks/`, which holds its name, severity and reason."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from enum import Enum
+from functools import cache
+from importlib import import_module
+from pkgutil import iter_modules
+from typing import TYPE_CHECKING, NamedTuple
+
+from sassprobe.errors import InputError, did_you_mean
+from sassprobe.lint import checks as package
+
+if TYPE_CHECKING:
+    from sassprobe.lint.findings import Remark
+    from sassprobe.lint.inspection import Inspection
+
+
+class Severity(Enum):
+    WRONG = "wrong"
+    SLOW = "slow"
+    HINT = "hint"
+
+    @property
+    def rank(self) -> int:
+        return list(Severity).index(self)
+
+
+class Check(NamedTuple):
+    name: str
+    severity: Severity
+    reason: str  # its first line says what it finds
+    find: Callable[[Inspection], Iterable[Remark]]
+
+
+@cache
+def all_checks() -> dict[str, Check]:
+    """By name, the most severe first. They are loaded only by a run that lints."""
+    files = (module.name for module in iter_modules(package.__path__))
+    found: list[Check] = [import_module(f"{package.__name__}.{name}").CHECK for name in files]
+    return {check.name: check for check in sorted(found, key=lambda check: check.severity.rank)}
+
+
+def check_named(name: str) -> Check:
+    if name.lower() not in all_checks():
+        raise InputError(
+            f"lint has no check {name!r}{did_you_mean(name.lower(), all_checks())} "
+            "`sassprobe lint --explain` lists them"
+        )
+    return all_checks()[name.lower()]
