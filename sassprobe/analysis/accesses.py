@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from enum import Enum
-from functools import cached_property
-from typing import TYPE_CHECKING
+from functools import cache, cached_property
+from typing import TYPE_CHECKING, NamedTuple
 
 from sassprobe.analysis.ssa import Definition, Guard, Site, Ssa
-from sassprobe.sass.effects import access_bytes
+from sassprobe.sass import kinds
+from sassprobe.sass.kinds import Copy, InstructionKind, Space
 from sassprobe.sass.operands import Operand
 
 if TYPE_CHECKING:
@@ -17,29 +17,27 @@ if TYPE_CHECKING:
     from sassprobe.analysis.lanes.solver import Lanes
     from sassprobe.analysis.lanes.values import Value
 
-
-class Space(Enum):
-    GLOBAL = "global"
-    SHARED = "shared"
-    LOCAL = "local"
-    GENERIC = "generic"
+_ADDRESSED_BY_THREAD = (Space.GLOBAL, Space.SHARED, Space.LOCAL, Space.GENERIC, Space.CLUSTER)
 
 
-_READ, _WRITE, _BOTH = (True, False), (False, True), (True, True)
-_PLACES = {
-    **dict.fromkeys(("LDS", "LDSM"), ((Space.SHARED, _READ),)),
-    **dict.fromkeys(("STS", "STSM"), ((Space.SHARED, _WRITE),)),
-    **dict.fromkeys(("ATOMG", "REDG"), ((Space.GLOBAL, _BOTH),)),
-    **dict.fromkeys(("ATOM", "RED"), ((Space.GENERIC, _BOTH),)),
-    "ATOMS": ((Space.SHARED, _BOTH),),
-    "LDG": ((Space.GLOBAL, _READ),),
-    "STG": ((Space.GLOBAL, _WRITE),),
-    "LDL": ((Space.LOCAL, _READ),),
-    "STL": ((Space.LOCAL, _WRITE),),
-    "LD": ((Space.GENERIC, _READ),),
-    "ST": ((Space.GENERIC, _WRITE),),
-    "LDGSTS": ((Space.SHARED, _WRITE), (Space.GLOBAL, _READ)),
-}
+class Side(NamedTuple):
+    space: Space
+    reads: bool
+    writes: bool
+    size: int
+
+
+@cache
+def sides_of(kind: InstructionKind) -> tuple[Side, ...]:
+    """One for each address that a thread gives. A copy's destination comes first."""
+    if isinstance(kind, kinds.Access) and kind.space in _ADDRESSED_BY_THREAD:
+        return (Side(kind.space, kind.reads, kind.writes, kind.bytes),)
+    if isinstance(kind, Copy) and kind.bytes:
+        destination = Side(kind.destination, kind.reduction is not None, True, kind.bytes)
+        if kind.source is None:
+            return (destination,)
+        return destination, Side(kind.source, True, False, kind.bytes)
+    return ()
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,17 +82,16 @@ class Accesses:
         """A copy has two: its destination, then its source."""
         if site not in self._at:
             operation = self._ssa.operations[site.number]
-            places = () if operation.never_runs else _PLACES.get(operation.opcode, ())
-            size = access_bytes(operation.mnemonic) if places else 0
+            sides = () if operation.never_runs else sides_of(operation.kind)
             self._at[site] = tuple(
-                Access(site, space, *direction, size, operand, self._ssa)
-                for (space, direction), operand in zip(places, operation.addresses, strict=False)
+                Access(site, *side, operand, self._ssa)
+                for side, operand in zip(sides, operation.addresses, strict=False)
             )
         return self._at[site]
 
     def __iter__(self) -> Iterator[Access]:
         for number, operation in enumerate(self._ssa.operations):
-            if operation.opcode in _PLACES:
+            if isinstance(operation.kind, kinds.Access | Copy):
                 for site in self._ssa.sites(number):
                     yield from self.at(site)
 

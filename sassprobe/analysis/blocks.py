@@ -8,29 +8,42 @@ from collections.abc import Iterable, Sequence
 from functools import cached_property
 
 from sassprobe.errors import InputError
-from sassprobe.isa.opcodes import DIRECT_JUMPS, INDIRECT_JUMPS
+from sassprobe.sass.classify import kind_of
 from sassprobe.sass.instruction import INSTRUCTION_BYTES, Instruction
+from sassprobe.sass.kinds import Branch, Flow, WarpTest
 
 _CONDITION = re.compile(r"!?U?P\d+|!U?PT|~?UR(?:\d+|Z)")
 
 
+def flow_of(jump: Instruction) -> Flow | None:
+    """None for a breakpoint, after which the thread goes on."""
+    kind = kind_of(jump.mnemonic)
+    return kind.flow if isinstance(kind, Branch) else None
+
+
+def warp_test_of(jump: Instruction) -> WarpTest | None:
+    kind = kind_of(jump.mnemonic)
+    return kind.test if isinstance(kind, Branch) else None
+
+
 def may_fall_through(jump: Instruction) -> bool:
+    kind = kind_of(jump.mnemonic)
     return (
-        jump.is_predicated
+        not isinstance(kind, Branch)
+        or jump.is_predicated
         or any(_CONDITION.fullmatch(operand) for operand in jump.operands[:-1])
-        or (jump.opcode in ("EXIT", "KILL") and bool(jump.operands))
-        or (jump.opcode == "BPT" and "TRAP" not in jump.modifiers)
-        or not {"DIV", "CONV"}.isdisjoint(jump.modifiers)
+        or (kind.flow is Flow.EXIT and bool(jump.operands))
+        or kind.test in (WarpTest.DIVERGED, WarpTest.CONVERGED)
     )
 
 
 def is_call(jump: Instruction) -> bool:
     """ptxas also writes a far jump as a CALL, which has a target and no callee."""
-    return jump.opcode == "CALL" and bool(jump.callees or not jump.targets)
+    return flow_of(jump) is Flow.CALL and bool(jump.callees or not jump.targets)
 
 
 def calls_local_pointer(jump: Instruction) -> bool:
-    return jump.is_indirect_call and "ABS" not in jump.modifiers
+    return jump.is_indirect_call and kind_of(jump.mnemonic) != Branch(Flow.CALL, is_absolute=True)
 
 
 class Blocks:
@@ -38,7 +51,7 @@ class Blocks:
 
     def __init__(self, jumps: Sequence[Instruction], end: int, marks: Iterable[Instruction]):
         for jump in jumps:
-            if not jump.targets and (jump.opcode in INDIRECT_JUMPS or jump.opcode in DIRECT_JUMPS):
+            if not jump.targets and flow_of(jump) in (Flow.JUMP, Flow.INDIRECT):
                 raise InputError(
                     f"the targets of {jump.opcode} at {jump.address:#06x} are not known, so no "
                     "scope can be checked; use the binary or nvdisasm's listing, not cuobjdump's"
@@ -69,7 +82,7 @@ class Blocks:
         return [
             block + 1
             for block, jump in self.endings.items()
-            if jump.opcode != "CALL"
+            if flow_of(jump) is not Flow.CALL
             and not may_fall_through(jump)
             and jump.address + INSTRUCTION_BYTES not in led_to
             and block + 1 < self.count

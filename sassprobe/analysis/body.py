@@ -17,10 +17,12 @@ from sassprobe.analysis.ssa import Site, Ssa
 from sassprobe.errors import InputError
 from sassprobe.isa.control import Control
 from sassprobe.isa.occupancy import USUAL_BLOCK, WARP
-from sassprobe.isa.opcodes import FLOW, OpcodeSet
+from sassprobe.isa.opcodes import FLOW
 from sassprobe.sass.calls import JoinedCode, reached_from
+from sassprobe.sass.classify import opcodes_of
 from sassprobe.sass.function import Code, Function
 from sassprobe.sass.instruction import INSTRUCTION_BYTES, Instruction
+from sassprobe.sass.kinds import SpecialRead
 from sassprobe.sass.launch import MOST_THREADS, Block, Launch
 from sassprobe.sass.operation import Operation
 
@@ -135,7 +137,7 @@ class Body:
 
     @cached_property
     def _axes(self) -> int:
-        reads = self.code.select(OpcodeSet(["S2R", "S2UR"]))
+        reads = self.code.select(opcodes_of(SpecialRead))
         names = {instruction.operands[-1] for instruction in reads}
         return 3 if "SR_TID.Z" in names else 2 if "SR_TID.Y" in names else 1
 

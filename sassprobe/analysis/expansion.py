@@ -12,10 +12,17 @@ from enum import Enum, auto
 from functools import cache
 from typing import NamedTuple
 
-from sassprobe.analysis.blocks import Blocks, calls_local_pointer, is_call, may_fall_through
+from sassprobe.analysis.blocks import (
+    Blocks,
+    calls_local_pointer,
+    flow_of,
+    is_call,
+    may_fall_through,
+    warp_test_of,
+)
 from sassprobe.errors import InputError
-from sassprobe.isa.opcodes import INDIRECT_JUMPS
 from sassprobe.sass.instruction import Instruction
+from sassprobe.sass.kinds import Flow, WarpTest
 
 ENTRY = 0  # a node with no instructions, before the first block
 
@@ -111,22 +118,23 @@ class Expansion:
         if jump is None:
             return self._edge(stack, block + 1, EdgeKind.FALL_THROUGH)
         edges: list[Edge] = []
-        if jump.opcode == "RET":
+        flow, test = flow_of(jump), warp_test_of(jump)
+        if flow is Flow.RETURN:
             if stack:
                 edges = self._edge(stack[:-1], stack[-1].caller + 1, EdgeKind.RETURN)
                 self._returns.setdefault(stack, []).append(node)
         elif is_call(jump):
             edges = self._call(node, jump)
         elif jump.targets:
-            kind = EdgeKind.INDIRECT if jump.opcode in INDIRECT_JUMPS else EdgeKind.TAKEN
-            if "DIV" in jump.modifiers:
+            kind = EdgeKind.INDIRECT if flow is Flow.INDIRECT else EdgeKind.TAKEN
+            if test is WarpTest.DIVERGED:
                 kind = EdgeKind.DETOUR
             for target in dict.fromkeys(self._layout.targets(jump)):
                 edges += self._edge(stack, target, kind)
 
         calls_elsewhere = is_call(jump) and (not jump.targets or jump.is_indirect_call)
         if calls_elsewhere or may_fall_through(jump):
-            is_detour = "CONV" in jump.modifiers and not jump.is_predicated
+            is_detour = test is WarpTest.CONVERGED and not jump.is_predicated
             kind = EdgeKind.DETOUR if is_detour else EdgeKind.FALL_THROUGH
             edges += self._edge(stack, block + 1, kind)
         return edges

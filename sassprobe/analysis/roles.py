@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Iterable, Sequence
 from enum import Enum
 from functools import cache, cached_property
@@ -11,13 +10,13 @@ from sassprobe.analysis.loops import Forest, Loop
 from sassprobe.analysis.regions import Region
 from sassprobe.isa.opcodes import TENSOR, OpcodeSet, group
 from sassprobe.isa.tables import read_table
-from sassprobe.sass.effects import mma_shape
+from sassprobe.sass.classify import kind_of
 from sassprobe.sass.function import Code
 from sassprobe.sass.instruction import Mnemonic
+from sassprobe.sass.kinds import Access, MBarrier, MBarrierAction, Mma, Space
 from sassprobe.sass.operation import Operation
 
 _LONGEST_WAIT, _LONGEST_SLOW_PATH = 40, 80  # instructions
-_WARPS_IN_GROUP = 4
 _TENSOR_MEMORY_MMA = 128 * 128 * 16  # its shape is in a descriptor; this is a usual one
 
 
@@ -30,21 +29,24 @@ class Role(Enum):
 @cache
 def tensor_work(mnemonic: Mnemonic) -> int:
     """The multiplications that one warp asks for."""
-    shape = mma_shape(mnemonic)
-    if shape is None:
-        return _TENSOR_MEMORY_MMA
-    return math.prod(shape) // (_WARPS_IN_GROUP if mnemonic.opcode.endswith("GMMA") else 1)
+    kind = kind_of(mnemonic)
+    return (isinstance(kind, Mma) and kind.products) or _TENSOR_MEMORY_MMA
 
 
 def _is_barrier_poll(operation: Operation) -> bool:
-    return operation.opcode.endswith("SYNCS") and "PHASECHK" in operation.modifiers
+    return operation.kind == MBarrier(MBarrierAction.TEST)
 
 
 def _is_poll(operation: Operation) -> bool:
-    if operation.opcode in ("ATOM", "ATOMG", "ATOMS", "USETMAXREG"):
-        return True
-    is_volatile = operation.opcode in ("LD", "LDG") and "STRONG" in operation.modifiers
-    return is_volatile or operation.opcode == "LDS" or _is_barrier_poll(operation)
+    kind = operation.kind
+    if isinstance(kind, Access) and kind.returns and not kind.matrices:
+        return kind.scope is not None or kind.space is Space.SHARED
+    return _is_barrier_poll(operation) or operation.opcode == "USETMAXREG"
+
+
+def _moves_data(operation: Operation) -> bool:
+    kind = operation.kind
+    return isinstance(kind, Access) and kind.space in (Space.GLOBAL, Space.SHARED)
 
 
 def _is_wait(body: Sequence[Operation]) -> bool:
@@ -100,7 +102,7 @@ class LoopRoles:
         texts = {operand.text for operation in body for operand in operation.operands}
         opcodes = {operation.opcode for operation in body}
         if marks["remainder"] in texts:
-            return opcodes.isdisjoint(("LDG", "LDS", "STG", "STS"))
+            return not any(map(_moves_data, body))
         is_long_product = any(str(each.mnemonic) == "IMAD.WIDE.U32" for each in body)
         if (
             "0x6" not in texts

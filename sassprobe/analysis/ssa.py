@@ -17,6 +17,7 @@ from sassprobe.analysis.cfg import ENTRY, Graph
 from sassprobe.analysis.dominators import Dominators
 from sassprobe.errors import InputError
 from sassprobe.sass.instruction import INSTRUCTION_BYTES
+from sassprobe.sass.kinds import Arithmetic, Move, Operator
 from sassprobe.sass.operands import Operand
 from sassprobe.sass.operation import Operation
 
@@ -283,7 +284,9 @@ class Ssa:
 
 def is_copy(operation: Operation) -> bool:
     """A move, also one to or from a uniform register, or a PRMT that changes nothing."""
-    if operation.opcode == "PRMT":
+    kind = operation.kind
+    if isinstance(kind, Arithmetic) and kind.operator is Operator.PERMUTE:
         _, low, selector, high = operation.operands
-        return selector.value == 0x3210 or (selector.value == 0x7610 and low == high)
-    return operation.mnemonic.is_move or operation.opcode == "R2UR"
+        keeps_bytes = selector.value == 0x3210 or (selector.value == 0x7610 and low == high)
+        return keeps_bytes and not operation.modifiers
+    return isinstance(kind, Move)

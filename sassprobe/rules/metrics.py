@@ -8,10 +8,12 @@ from typing import NamedTuple
 from sassprobe.analysis.body import OLDEST_ARCH, Body
 from sassprobe.analysis.ssa import Site
 from sassprobe.errors import InputError
-from sassprobe.isa.opcodes import LOCAL, SYSTEM_CALLS, group
+from sassprobe.isa.opcodes import LOCAL, SYSTEM_CALLS
 from sassprobe.sass.calls import reached_from
+from sassprobe.sass.classify import access_bytes
 from sassprobe.sass.function import Function
 from sassprobe.sass.instruction import Instruction
+from sassprobe.sass.kinds import Access, Arithmetic, Move, Operator, Space
 from sassprobe.sass.operands import STACK_POINTER, Kind
 from sassprobe.sass.operation import Operation
 
@@ -72,20 +74,20 @@ def _stack_step(operation: Operation) -> int | None:
     """By how much a write moves the stack pointer, if by a constant."""
     sources = [each for each in operation.sources if not each.is_zero]
     registers = [each.register for each in sources if each.kind is Kind.REGISTER]
-    if operation.opcode in group("constant_loads") or (
-        operation.mnemonic.is_move and not registers
-    ):
+    kind = operation.kind
+    is_constant_load = isinstance(kind, Access) and kind.space is Space.CONSTANT
+    if is_constant_load or (isinstance(kind, Move) and not registers):
         return 0
     if registers != [STACK_POINTER]:
         return None
-    if operation.opcode == "LOP3":  # it aligns the frame
+    if isinstance(kind, Arithmetic) and kind.operator is Operator.LOGIC:  # it aligns the frame
         return 0
     number = next((int(each.value) for each in sources[::-1] if each.kind is Kind.INTEGER), 0)
     return number - (1 << 32) if number >= 1 << 31 else number
 
 
 def _spill_bytes(accesses: Sequence[Instruction]) -> int:
-    return sum(access.mnemonic.access_bytes for access in accesses if access.is_spill)
+    return sum(access_bytes(access.mnemonic) for access in accesses if access.is_spill)
 
 
 def measure(name: str, body: Body, scope: Collection[int] | None) -> Measured:

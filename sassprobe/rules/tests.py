@@ -11,7 +11,9 @@ from sassprobe.analysis.summaries import cost_of
 from sassprobe.errors import InputError, did_you_mean
 from sassprobe.isa.opcodes import group
 from sassprobe.rules.bounds import Bound
+from sassprobe.sass.classify import kind_of
 from sassprobe.sass.instruction import Instruction
+from sassprobe.sass.kinds import Conversion
 
 if TYPE_CHECKING:
     from sassprobe.rules.pattern import Pattern
@@ -88,7 +90,7 @@ def _is_jump(_test: Test, instruction: Instruction, _body: Body) -> bool:
 def _is_scalar(_test: Test, instruction: Instruction, _body: Body) -> bool:
     """Whether a packed instruction works on just one value."""
     operands = instruction.operands
-    if "2F" in instruction.opcode or "2I" in instruction.opcode:
+    if isinstance(kind_of(instruction.mnemonic), Conversion) and instruction.opcode != "HADD2":
         return "UNPACK_B" not in instruction.modifiers and not {"RZ", "URZ"}.isdisjoint(
             operands[1:3]
         )

@@ -5,9 +5,11 @@ from __future__ import annotations
 import heapq
 from typing import NamedTuple
 
+from sassprobe.analysis.blocks import flow_of
 from sassprobe.analysis.cfg import Graph, reach
 from sassprobe.analysis.dominators import Dominators
 from sassprobe.analysis.loops import Forest, Loop
+from sassprobe.sass.kinds import Flow
 
 
 class DivergentRegion(NamedTuple):
@@ -37,8 +39,12 @@ class Paths:
         graph = self._graph
         while (jump := graph.jump(node)) and len(graph.spans[node]) == 1:
             following = graph.successors[node]
-            if jump.opcode != "BRA" or len(following) != 1 or node in self._forest.innermost:
-                return jump.opcode in ("EXIT", "BPT") and not following
+            if (
+                flow_of(jump) is not Flow.JUMP
+                or len(following) != 1
+                or node in self._forest.innermost
+            ):
+                return flow_of(jump) in (Flow.EXIT, Flow.TRAP) and not following
             node = following[0]
         return False
 
