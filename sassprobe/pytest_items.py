@@ -24,7 +24,7 @@ from sassprobe.gate.config import Config, find_config, read_config
 from sassprobe.gate.narrowing import Narrowed
 from sassprobe.gate.plan import Plan, all_but_gpu_steps, choose_gates, no_directive, plan_gates
 from sassprobe.isa.arch import Arch, ArchRange, ArchSet
-from sassprobe.loading.compile_configs import compile_configs
+from sassprobe.loading.compile_configs import CompileConfig, compile_configs
 from sassprobe.measure.mode import GpuMode
 from sassprobe.probe.directives import Directive, read_source
 from sassprobe.probe.sources import header_has_directives, is_header, mentions_directives
@@ -151,18 +151,15 @@ class ProbeFile(_File):
         if is_included and not build and _sources_of(self.config).files:
             selection = self.selection(self.path, _sources_of(self.config))
         gates = choose_gates(selection, config)
-        jobs_of: dict[Narrowed, list[Job]] = {}
+        configs_of: dict[Narrowed, list[CompileConfig]] = {}
         with suppress(SassprobeError):  # then its items have no archs, and fail with the reason
-            jobs_of = {
-                narrowed: [
-                    config.job
-                    for config in compile_configs(
-                        source, narrowed.gate.archs, narrowed.gate.flags, project, toolkit
-                    )
-                ]
+            configs_of = {
+                narrowed: compile_configs(
+                    source, narrowed.gate.archs, narrowed.gate.flags, project, toolkit
+                )
                 for narrowed in gates
             }
-        archs_of = {narrowed: {job.arch for job in jobs} for narrowed, jobs in jobs_of.items()}
+        archs_of = {gate: {c.arch for c in configs} for gate, configs in configs_of.items()}
         archs = sorted({arch for chosen in archs_of.values() for arch in chosen})
 
         @cache
@@ -202,7 +199,8 @@ class ProbeFile(_File):
             # An item of their own, so that a machine without a GPU shows them as skipped.
             if archs and steps:
                 yield f"{name}[gpu]", steps[0].location.line, partial(follow, steps, None)
-        for header in self._uncollected_headers(job for jobs in jobs_of.values() for job in jobs):
+        jobs = (compiled.job for configs in configs_of.values() for compiled in configs)
+        for header in self._uncollected_headers(jobs):
             probes = read_source(header, config.opcodes).probes
             directives = [directive for probe in probes for directive in probe.directives]
             yield display_path(header), 1, partial(follow, directives, None)

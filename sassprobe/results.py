@@ -79,6 +79,7 @@ class Absent(NamedTuple):
 
     name: str | None = None
     arch: Arch | None = None
+    lacks_arch: bool = False  # it was not built for this arch, which was asked for
 
 
 class Details(NamedTuple):

@@ -38,6 +38,7 @@ class Image:
     part: str = ""  # where in its file; the images of one fatbin share it
     options: str = ""  # for PTX, those with which the driver is to assemble it
     assembled_from: Image | None = None
+    built_for: Arch | None = None  # an older arch, whose SASS a GPU of `arch` runs
 
     @classmethod
     def of_cubin(cls, data: bytes, part: str = "") -> Image:

@@ -186,7 +186,7 @@ class _Wave:
         image = work.image
         data = image.read()
         cubin = Cubin(data, image.arch.suffix)
-        if cubin.arch.number != image.arch.number:
+        if cubin.arch.number != (image.built_for or image.arch).number:
             raise InputError(f"it is damaged: code for {cubin.arch} is filed under {image.arch}")
         entries = cubin.functions(lambda symbol: self._wanted(image, symbol))
         work.wanted = len(entries)

@@ -7,53 +7,68 @@ import os
 import re
 import shlex
 import shutil
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import takewhile
+from itertools import pairwise
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from sassprobe._files import display_path, read_text
-from sassprobe.errors import InputError, ToolError
-from sassprobe.isa.arch import Arch
+from sassprobe.build.outputs import Outputs, outputs_of
+from sassprobe.build.shell import Run, is_nvcc, runs_in
+from sassprobe.errors import InputError
 from sassprobe.toolkit.discover import Compiler, Toolkit
-from sassprobe.toolkit.flags import BuildFlags, split_build_flags, system_folders
-from sassprobe.toolkit.process import run
+from sassprobe.toolkit.flags import (
+    BuildFlags,
+    cuda_inputs,
+    host_compiler,
+    option_value,
+    split_build_flags,
+    system_folders,
+)
 
 FILE_NAME = "compile_commands.json"
 _HOW_TO_MAKE = "configure with `cmake -DCMAKE_EXPORT_COMPILE_COMMANDS=ON`, or build under Bear"
-_NVCC = re.compile(r"nvcc(?:-[\d.]+)?")
-_LAUNCHERS = ("ccache", "sccache", "buildcache", "distcc", "icecc")
-_PLANNED_PTX = re.compile(r'cicc\b.* -arch compute_(\w+) .* -o "(.*?\.ptx)"')
-_PLANNED_SASS = re.compile(r'ptxas .*?-arch=sm_(\w+) .*?"([^"]*\.ptx)"')
+_COMPILER = re.compile(r"(?:\+\+|cc|cxx|clang|icp?x|nvcc_wrapper)(?:-[\d.]+)?$")
+_LINKER_INPUT = re.compile(r"\.(?:o|obj|lo|a|so(?:\.\d+)*|cubin|fatbin|ltoir)$")
+# With one of these a compiler makes no code. Bear also records the preprocessor runs of nvcc.
+_MAKES_NO_CODE = {
+    *("-E", "--preprocess", "-M", "--generate-dependencies", "-MM"),
+    *("--generate-nonsystem-dependencies", "-clean", "--clean-targets"),
+    *("-fsyntax-only", "-fdevice-syntax-only", "--fdevice-syntax-only"),
+}
 
 
 @dataclass(frozen=True, eq=False)
 class Command:
     source: Path
-    folder: Path
-    words: tuple[str, ...]  # from the compiler on, without a launcher
+    run: Run
     output: str  # as a report shows it; empty if the entry names none
 
-    @property
+    @cached_property
     def is_nvcc(self) -> bool:
-        return bool(_NVCC.fullmatch(os.path.basename(self.words[0])))
+        """Whether nvcc makes device code of the source, and does not just hand it on."""
+        if not is_nvcc(self.run.words[0]):
+            return False
+        try:
+            language = self.flags.language
+        except InputError:
+            return True  # the error is reported with its source
+        return language == "cu" if language else self.source.suffix in (".cu", ".ptx")
 
     @cached_property
     def flags(self) -> BuildFlags:
-        return split_build_flags(self.words[1:], self.folder, self.source)
+        return split_build_flags(self.run.words[1:], self.run.folder, self.source)
 
 
 class Setup(NamedTuple):
     """What a command comes to."""
 
+    command: Command
     compiler: Compiler
-    folder: Path
-    flags: tuple[str, ...]
-    archs: Mapping[Arch, Arch]  # each that it builds, and the one whose PTX that is made from
-    only_as_ptx: Sequence[Arch]  # those that it ships no SASS of
+    outputs: Outputs
 
 
 class CompileCommands:
@@ -61,7 +76,7 @@ class CompileCommands:
         """`path` is the file or its folder, which is read only when it is needed."""
         is_file = path.suffix == ".json" and not os.path.isdir(path)
         self.path = Path(os.path.abspath(path if is_file else path / FILE_NAME))
-        self._setups: dict[object, Setup] = {}
+        self._outputs: dict[object, Outputs] = {}
 
     @property
     def label(self) -> str:
@@ -74,14 +89,14 @@ class CompileCommands:
             raise InputError(f"there is no {self.label}; {_HOW_TO_MAKE}")
         try:
             entries = json.loads(read_text(self.path))
-            commands = [_command(entry, self.path.parent) for entry in list(entries)]
+            commands = [c for entry in list(entries) for c in _commands(entry, self.path.parent)]
         except (ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
             cause = f"an entry lacks {error}" if isinstance(error, KeyError) else error
             raise InputError(f"{self.label} cannot be read: {cause}; {_HOW_TO_MAKE}") from None
         found: dict[str, dict[object, Command]] = {}
-        for command in filter(None, commands):
+        for command in commands:
             same = found.setdefault(os.path.realpath(command.source), {})
-            same.setdefault((command.folder, command.words), command)
+            same.setdefault(command.run, command)
         return {source: list(same.values()) for source, same in found.items()}
 
     def of(self, source: Path) -> list[Command]:
@@ -102,57 +117,63 @@ class CompileCommands:
         return set(map(os.path.realpath, folders))
 
     def setup(self, command: Command, toolkit: Toolkit) -> Setup:
-        if not os.path.isdir(command.folder):
+        folder, environment, _ = command.run
+        if not os.path.isdir(folder):
             raise InputError(
-                f"{self.label} compiles it in {command.folder}, which is not there; "
+                f"{self.label} compiles it in {folder}, which is not there; "
                 "configure the build again"
             )
-        compiler = toolkit.compiler_for(_program(command))
-        key = compiler, command.folder, command.flags
-        if key not in self._setups:
-            archs = _planned_archs(compiler, command)
-            self._setups[key] = Setup(compiler, command.folder, command.flags.others, *archs)
-        return self._setups[key]
+        flags, variables = command.flags, dict(environment)
+        if flags.stops_at == "optix-ir":
+            raise InputError("its build makes OptiX IR of it, which only OptiX turns into SASS")
+        host = host_compiler(flags.others, folder) or variables.get("NVCC_CCBIN", "")
+        compiler = toolkit.compiler_for(_program(command.run), host)
+        key = compiler, folder, environment, flags
+        if key not in self._outputs:
+            self._outputs[key] = outputs_of(compiler, flags, folder, variables)
+        return Setup(command, compiler, self._outputs[key])
 
 
-def _command(entry: Mapping[str, Any], home: Path) -> Command | None:
-    """None for an entry that compiles nothing."""
+def _commands(entry: Mapping[str, Any], home: Path) -> Iterator[Command]:
+    """What an entry compiles. Ninja lists every step of a build, under its first input."""
     folder = Path(os.path.abspath(home / entry["directory"]))
     words = entry["arguments"] if "arguments" in entry else shlex.split(entry["command"])
     if not isinstance(words, list) or not all(isinstance(word, str) for word in words):
         raise ValueError("`arguments` must be a list of texts")
-    names = [os.path.basename(word) for word in words]
-    # Bear also records the preprocessor runs that nvcc starts.
-    first = next((at for at, name in enumerate(names) if _NVCC.fullmatch(name)), None)
-    if first is None:
-        first = next((at for at, name in enumerate(names) if name not in _LAUNCHERS), None)
-    words = list(takewhile(lambda word: word not in ("&&", ";"), words[first:]))
-    if first is None or not words or not {"-E", "-M", "-MM"}.isdisjoint(words):
-        return None
-    output = entry.get("output", "")
-    if "-o" in words[:-1]:  # CMake's `output` is not always relative to `directory`
-        output = words[words.index("-o") + 1]
-    source = Path(os.path.abspath(folder / entry["file"]))
-    return Command(source, folder, tuple(words), output and display_path(folder / output))
+    file = Path(os.path.abspath(folder / entry["file"]))
+    runs = list(filter(_compiles, runs_in(words, folder)))
+    compiled = {run: _sources(run, file) for run in runs}
+    if runs and not any(compiled.values()) and not _LINKER_INPUT.search(file.name):
+        compiled[runs[0]] = [file]  # an options file names it, or the path is spelt another way
+    for run, sources in compiled.items():
+        # CMake's `output` is not always relative to `directory`.
+        output = option_value(run.words, "-o", "--output-file") or entry.get("output", "")
+        for source in dict.fromkeys(sources):
+            yield Command(source, run, output and display_path(run.folder / output))
 
 
-def _program(command: Command) -> Path:
-    name = command.words[0]
-    return command.folder / name if "/" in name else Path(shutil.which(name) or name)
+def _compiles(run: Run) -> bool:
+    program = run.words[0]
+    is_compiler = is_nvcc(program) or bool(_COMPILER.search(program)) or "-c" in run.words
+    return is_compiler and _MAKES_NO_CODE.isdisjoint(run.words)
 
 
-def _planned_archs(compiler: Compiler, command: Command) -> tuple[dict[Arch, Arch], list[Arch]]:
-    """nvcc itself says what `-arch=all-major`, `native` or no flag at all come to."""
-    asked = [str(compiler.nvcc.path), "--dryrun", "-dc", *command.flags.archs]
-    output = run([*asked, "-x", "cu", os.devnull], cwd=command.folder)
-    if output.status:
-        said = output.stderr.strip().rpartition("\n")[2]
-        raise ToolError(f"{compiler} refuses the build's archs: {said}")
-    virtual = {file: Arch.parse(arch) for arch, file in _PLANNED_PTX.findall(output.stderr)}
-    real: Sequence[tuple[str, str]] = _PLANNED_SASS.findall(output.stderr)
-    if not real and "lto" in " ".join(command.flags.archs):
-        raise InputError("its build makes only LTO code of it; check the device-linked binary")
-    archs = {Arch.parse(arch): virtual[file] for arch, file in real}
-    if not archs:  # then there is nothing else to check
-        return {arch: arch for arch in virtual.values()}, []
-    return archs, sorted(set(virtual.values()) - set(archs.values()))
+def _sources(run: Run, file: Path) -> list[Path]:
+    """The entry's file, if this run compiles it, and any other CUDA source that it names."""
+
+    def path(word: str) -> Path:
+        return Path(os.path.abspath(run.folder / word))
+
+    program, *arguments = run.words
+    inputs = (word for before, word in pairwise(run.words) if before not in ("-o", "-include"))
+    named = (word for word in inputs if word.endswith(file.name))
+    is_compiled = file in map(path, named) and not _LINKER_INPUT.search(file.name)
+    others = map(path, cuda_inputs(arguments) if is_nvcc(program) else ())
+    return [file, *others] if is_compiled else list(others)
+
+
+def _program(run: Run) -> Path:
+    name = run.words[0]
+    if "/" in name:
+        return run.folder / name
+    return Path(shutil.which(name, path=dict(run.environment).get("PATH")) or name)

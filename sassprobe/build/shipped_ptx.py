@@ -1,58 +1,52 @@
-"""`--assemble-ptx`: the SASS that a GPU would make of a binary's PTX."""
+"""`--assemble-ptx`: the code that a GPU would run, where a binary has no SASS of its arch."""
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 from sassprobe._files import decode
 from sassprobe.binary.containers import Image
+from sassprobe.build.driver import choice_for
+from sassprobe.build.ptxas_options import parse_options
 from sassprobe.errors import ToolError
-from sassprobe.isa.arch import Arch, ArchSet, can_become
+from sassprobe.isa.arch import Arch, ArchSet
 from sassprobe.toolkit.compile import compile_job
 from sassprobe.toolkit.discover import Toolkit
 from sassprobe.toolkit.nvcc import CompileError, Job
 
-# A fatbin hands the driver options for its PTX. It is not trusted, so none may name a file.
-_OPTION = re.compile(
-    r"(?<!\S)(?:-O\s?\d|-g|-c|--compile-only|--dont-merge-basicblocks|--return-at-end"
-    r"|--?(?:maxrregcount|fmad|dlcm|dscm|def-load-cache|def-store-cache|opt-level|regUsageLevel"
-    r"|register-usage-level|maxntid|minnctapersm|allow-expensive-optimizations)[= ]+\w+)(?!\S)"
-)
 
-
-def assembled(images: Sequence[Image], archs: ArchSet | None, toolkit: Toolkit) -> Iterator[Image]:
-    """For each fatbin and each arch that it lacks. Without `archs`, for its PTX's own."""
+def stand_ins(images: Sequence[Image], archs: ArchSet | None, toolkit: Toolkit) -> Iterator[Image]:
+    """For each fatbin and each arch that it lacks. Without `archs`, for the archs of its PTX."""
     fatbins: dict[str, list[Image]] = {}
     for image in images:
         fatbins.setdefault(image.part, []).append(image)
     for fatbin in fatbins.values():
-        ptx = [image for image in fatbin if image.kind == "PTX"]
-        held = [image.arch for image in fatbin if image.kind == "cubin"]
+        sass = {image.arch: image for image in fatbin if image.kind == "cubin"}
+        ptx = {image.arch: image for image in fatbin if image.kind == "PTX"}
         if archs is None:
-            wanted = [image.arch for image in ptx if image.arch not in held]
-        else:
-            wanted = [
-                arch
-                for arch in (archs.expand(toolkit.compiler.archs) if ptx else ())
-                if not any(other in ArchSet.of([arch]) for other in held)
-            ]
-        for arch in dict.fromkeys(wanted):
-            # The driver takes the newest that fits.
-            fitting = (image for image in ptx if can_become(image.arch, arch))
-            if best := max(
-                fitting, key=lambda i: (i.arch.number, bool(i.arch.suffix)), default=None
-            ):
-                target = Arch(arch.number, best.arch.suffix or arch.suffix)
-                read = partial(_assemble, best, target, toolkit)
-                toolkit.used["ptxas"] = toolkit.compiler.tool
-                yield Image("cubin", target, best.size, read, best.part, assembled_from=best)
+            yield from (_assembled(ptx[arch], arch, toolkit) for arch in ptx if arch not in sass)
+            continue
+        has_ranges = not all(span.is_single for span in archs.ranges)
+        gpus = archs.expand(toolkit.compiler.archs if has_ranges else ())
+        lacking = (gpu for gpu in gpus if not any(arch in ArchSet.of([gpu]) for arch in sass))
+        for choice in dict.fromkeys(choice_for(gpu, sass, ptx) for gpu in lacking):
+            if choice and choice.is_ptx:
+                yield _assembled(ptx[choice.arch], choice.runs_as, toolkit)
+            elif choice:
+                yield replace(sass[choice.arch], arch=choice.runs_as, built_for=choice.arch)
+
+
+def _assembled(ptx: Image, arch: Arch, toolkit: Toolkit) -> Image:
+    toolkit.used["ptxas"] = toolkit.compiler.tool
+    read = partial(_assemble, ptx, arch, toolkit)
+    return Image("cubin", arch, ptx.size, read, ptx.part, assembled_from=ptx)
 
 
 def _assemble(ptx: Image, arch: Arch, toolkit: Toolkit) -> bytes:
-    options = tuple(word for option in _OPTION.findall(ptx.options) for word in option.split())
+    options = parse_options(ptx.options).used
     text, path = decode(ptx.read()), Path(f"/{ptx.arch}.ptx")
     try:
         job = Job(toolkit.compiler, path, arch, text=text, ptxas_flags=options)

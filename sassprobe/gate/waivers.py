@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from sassprobe._files import display_path
 from sassprobe.compare.kinds import KINDS
 from sassprobe.errors import InputError, did_you_mean
-from sassprobe.results import PASS, WAIVED, Asker, Result, Topic, Worse
+from sassprobe.results import PASS, WAIVED, Absent, Asker, Result, Topic, Worse
 from sassprobe.rules.claims import Conditions
 from sassprobe.rules.grammar import parse_rule
 from sassprobe.sass.instruction import SourceLine
@@ -29,6 +29,10 @@ class Waiver:
         archs, versions = self.conditions.archs, self.conditions.cuda
         if archs and (result.arch is None or result.arch not in archs):
             return False
+        if isinstance(result.subject, Absent) and result.subject.lacks_arch:  # noqa: SIM102
+            # A waiver that was written for PTX-only code must not hide an arch that was dropped.
+            if not (archs or self.kernels):
+                return False
         return not versions or (result.cuda is not None and result.cuda in versions)
 
 

@@ -11,7 +11,8 @@ from sassprobe._files import decode
 from sassprobe.binary.containers import UNKNOWN, Image, images_in
 from sassprobe.binary.elf import is_cubin
 from sassprobe.binary.scan import Demand, Scanned, scan
-from sassprobe.build.shipped_ptx import assembled
+from sassprobe.build.ptxas_options import parse_options
+from sassprobe.build.shipped_ptx import stand_ins
 from sassprobe.errors import InputError, SassprobeError, ToolError
 from sassprobe.isa.arch import Arch
 from sassprobe.loading.requests import NO_RULES, Examiner, Loaded, LoadResult, Progress, Request
@@ -60,6 +61,8 @@ def read_binaries(
         if ptx := scanned.image.assembled_from:
             origin = f"by ptxas {toolkit.compiler.tool} from PTX for {ptx.arch}"
             functions = [replace(function, assembled=origin) for function in functions]
+        if scanned.image.built_for:
+            functions = [replace(function, arch=scanned.image.arch) for function in functions]
         has_ptx = scanned.image.part in with_ptx[request]
         return [Loaded(request, function, has_ptx=has_ptx) for function in functions]
 
@@ -103,7 +106,7 @@ def _open(request: Request, assembles_ptx: bool, toolkit: Toolkit) -> LoadResult
             raise InputError(NO_RULES)
         _ = request.file.variant  # a damaged record is refused here
         made = _worth_assembling(request, images, toolkit) if assembles_ptx else []
-        problems += _not_what_would_run(request, made, images)
+        problems += _options_left_out(request, made)
         compiled: defaultdict[str, set[int]] = defaultdict(set)
         cubins = [image for image in (*images, *made) if image.kind == "cubin"]
         for image in cubins:
@@ -131,45 +134,47 @@ def _open(request: Request, assembles_ptx: bool, toolkit: Toolkit) -> LoadResult
         parts_with_ptx=with_ptx,
         ptx={image.arch for image in images if image.kind == "PTX"},
         was_assembling=assembles_ptx,
-        cautions=[_caution(made, toolkit)] if made else [],
+        cautions=list(_cautions(made, toolkit)),
     )
 
 
 def _worth_assembling(request: Request, images: Sequence[Image], toolkit: Toolkit) -> list[Image]:
     """ptxas takes hours for a large library, so PTX without the named kernels is passed over."""
 
-    def has_a_named_kernel(image: Image) -> bool:
-        assert image.assembled_from
+    def is_wanted(image: Image) -> bool:
+        if not (request.kernels and image.assembled_from):
+            return True
         functions = _ptx_functions(decode(image.assembled_from.read()))
         return functions is None or any(map(request.kernels.matches, functions))
 
-    made = list(assembled(images, request.archs, toolkit))
-    return (list(filter(has_a_named_kernel, made)) if request.kernels else []) or made
+    made = list(stand_ins(images, request.archs, toolkit))
+    return list(filter(is_wanted, made)) or made
 
 
-def _caution(made: Sequence[Image], toolkit: Toolkit) -> str:
-    archs = ", ".join(map(str, sorted({image.arch for image in made})))
-    return (
-        f"code for {archs} was assembled from its PTX by this toolkit's ptxas "
-        f"{toolkit.compiler.tool}; a driver has its own ptxas, whose code may differ"
-    )
+def _cautions(made: Sequence[Image], toolkit: Toolkit) -> Iterator[str]:
+    if assembled := sorted({image.arch for image in made if image.assembled_from}):
+        yield (
+            f"code for {', '.join(map(str, assembled))} was assembled from its PTX by this "
+            f"toolkit's ptxas {toolkit.compiler.tool}; a driver has its own ptxas, whose code may "
+            "differ"
+        )
+    for gpu, older in sorted({(image.arch, image.built_for) for image in made if image.built_for}):
+        yield f"a GPU of {gpu} would run its {older} SASS, so that was checked"
 
 
-def _not_what_would_run(
-    request: Request, made: Sequence[Image], images: Sequence[Image]
-) -> Iterator[Result]:
-    """The driver prefers SASS of the same generation to any PTX."""
-    shipped: defaultdict[str, list[Arch]] = defaultdict(list)
-    for image in images:
-        shipped[image.part] += [image.arch] if image.kind == "cubin" else []
-    preferred = set()
-    for image in made:
-        best = max((a for a in shipped[image.part] if a.runs_on(image.arch.number)), default=None)
-        if best and not request.takes(best):
-            preferred.add((image.arch, best))
-    for arch, best in sorted(preferred):
-        message = f"a GPU of {arch} would run its {best} SASS, not its PTX; check {best} too"
-        yield request.unchecked(SKIPPED, message, arch)
+def _options_left_out(request: Request, made: Sequence[Image]) -> Iterator[Result]:
+    left_out = {
+        (image.arch, parse_options(image.assembled_from.options).left_out)
+        for image in made
+        if image.assembled_from
+    }
+    for arch, options in sorted(left_out):
+        if options:
+            message = (
+                f"its PTX was assembled for {arch} without `{' '.join(options)}`, which the "
+                "driver is given; build SASS for that arch, and check it"
+            )
+            yield request.unchecked(ERROR, message, arch)
 
 
 def _ptx_functions(ptx: str) -> list[str] | None:

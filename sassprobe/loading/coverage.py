@@ -27,7 +27,7 @@ def missing_archs(label: str, files: Sequence[tuple[TargetFile, LoadResult]]) ->
             archs = ", ".join(map(str, sorted(load_result.held)))
             message = f"it holds no SASS for {span}, only for {archs}{_ptx_hint(load_result, span)}"
             status = SKIPPED if is_elsewhere else ERROR
-            yield load_result.request.unchecked(status, message, Arch(span.low, span.suffix))
+            yield load_result.request.lacks_arch(status, message, Arch(span.low, span.suffix))
     if not held and not any(load_result.problems for _, load_result in files):
         is_for_probes = any(load_result.request.is_for_headers for _, load_result in files)
         lack = NO_DIRECTIVES if is_for_probes else "device code"
@@ -37,6 +37,8 @@ def missing_archs(label: str, files: Sequence[tuple[TargetFile, LoadResult]]) ->
 def _ptx_hint(load_result: LoadResult, span: ArchRange) -> str:
     if load_result.was_assembling:
         return "; nor is there PTX from which it could be made"
+    if older := [arch for arch in load_result.held if arch.runs_on(span.low) and not span.suffix]:
+        return f"; such a GPU would run its {max(older)} SASS, which --assemble-ptx checks"
     if any(can_become(ptx, Arch(span.high)) for ptx in load_result.ptx):
         return "; --assemble-ptx checks what such a GPU would make of its PTX"
     return ""
@@ -118,7 +120,7 @@ def kernels_lacking_archs(
         for symbol in lacking.values():
             if is_required(symbol, arch):
                 message = f"this kernel has no SASS for {span}{_ptx_hint(load_result, span)}"
-                yield request.unchecked(ERROR, message, arch, qualified_name(symbol))
+                yield request.lacks_arch(ERROR, message, arch, qualified_name(symbol))
             else:
                 others.append(symbol)
         if others:

@@ -58,6 +58,12 @@ class Request:
     ) -> Result:
         return Result(self.label, Topic.UNCHECKED, status, Absent(kernel, arch), message=message)
 
+    def lacks_arch(
+        self, status: Status, message: str, arch: Arch, kernel: str | None = None
+    ) -> Result:
+        subject = Absent(kernel, arch, lacks_arch=True)
+        return Result(self.label, Topic.UNCHECKED, status, subject, message=message)
+
 
 @dataclass(frozen=True, eq=False)
 class LoadResult:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from sassprobe.binary.containers import Image
@@ -20,6 +20,7 @@ from sassprobe.results import SKIPPED
 from sassprobe.sass.names import KernelFilter
 from sassprobe.targets.selection import Selection
 from sassprobe.toolkit.discover import Toolkit
+from sassprobe.toolkit.flags import has_debug_info, option_value
 from sassprobe.toolkit.process import in_parallel
 
 
@@ -35,29 +36,31 @@ def read_sources(
     problems = tasks.problems
 
     def compile_one(task: Task) -> Build | SassprobeError:
-        request, source, (job, part), _ = task
+        request, source, config, _ = task
 
         def is_named(function: Probe) -> bool:
             return _is_named(request.named, function)
 
         try:
-            built = build(source, job, toolkit.cache, not request.only_probes, is_named)
+            built = build(source, config.job, toolkit.cache, not request.only_probes, is_named)
         except SassprobeError as error:
             return error
-        return replace(built, part=part)
+        return replace(built, arch=config.arch, part=config.part)
 
     builds: defaultdict[Request, list[Build]] = defaultdict(list)
     held: defaultdict[Request, set[Arch]] = defaultdict(set)
+    cautions: defaultdict[Request, list[str]] = defaultdict(list)
     owners: dict[Image, tuple[Request, Build]] = {}
     outcomes = in_parallel(compile_one, tasks.all, toolkit.jobs)
     for done, (task, built) in enumerate(zip(tasks.all, outcomes, strict=True), 1):
         progress("compiling", done, len(tasks.all))
-        request, arch = task.request, task.config.job.arch
+        request, arch = task.request, task.config.arch
         held[request].add(arch)
         if isinstance(built, SassprobeError):
             problems[request].append(request.refusal(built, arch))
             continue
         builds[request].append(built)
+        cautions[request] += _cautions(task)
         if request.examines(arch):
             owners.update(dict.fromkeys(built.origins, (request, built)))
 
@@ -91,13 +94,15 @@ def read_sources(
         symbols: dict[Arch, set[str]] = {}
         for built in builds[request]:
             symbols.setdefault(built.arch, set()).update(built.symbols)
-        held[request].update(task.config.job.arch for task in tasks.covering.get(request, ()))
+        held[request].update(task.config.arch for task in tasks.covering.get(request, ()))
         load_result = LoadResult(
-            request, problems[request], held[request], symbols, builds=builds[request]
+            request,
+            problems[request],
+            held[request],
+            symbols,
+            builds=builds[request],
+            cautions=list(dict.fromkeys(cautions[request])),
         )
-        if any(b.job.working_folder and "-G" in b.job.flags for b in builds[request]):
-            caution = "its build has -G, whose code is far from a release build's"
-            load_result = replace(load_result, cautions=[caution])
         source = tasks.sources.get(request)
         is_left_out = load_result.lacking or not load_result.held
         if (
@@ -111,6 +116,15 @@ def read_sources(
             load_result = replace(load_result, problems=[skip])
         load_results.append(load_result)
     return load_results
+
+
+def _cautions(task: Task) -> Iterator[str]:
+    job = task.config.job
+    if task.config.caution:
+        yield task.config.caution
+    is_optimised = option_value(job.flags, "-dopt", "--dopt") == "on"
+    if job.working_folder and has_debug_info(job.flags) and not is_optimised:
+        yield "its build has -G, whose code is far from a release build's"
 
 
 def _is_named(globs: tuple[str, ...], function: Probe) -> bool:

@@ -15,9 +15,9 @@ from sassprobe.errors import LocatedError, SassprobeError
 from sassprobe.loading.compile_configs import (
     CompileConfig,
     compile_configs,
+    left_out,
     no_entry,
     not_by_nvcc,
-    setups_of,
 )
 from sassprobe.loading.requests import Request
 from sassprobe.probe.directives import Source, parse_source, read_source
@@ -66,7 +66,7 @@ class Tasks:
         of_headers = [task for request in headers for task in self._of_header(request, of_sources)]
         self.all = self._with_something_to_check([*of_sources, *of_headers])
         self._report_doubts()
-        self._report_unassembled_ptx()
+        self._report_left_out()
 
     def _is_header(self, request: Request) -> bool:
         file = request.file
@@ -136,7 +136,7 @@ class Tasks:
         elif request.is_for_headers:
             self._doubts.setdefault(request, str(error))
         else:
-            self.problems[request].append(request.refusal(error, config and config.job.arch))
+            self.problems[request].append(request.refusal(error, config and config.arch))
 
     def _of_header(self, request: Request, of_sources: Sequence[Task]) -> list[Task]:
         """It is compiled alone only if it is written for that, or if nothing includes it."""
@@ -172,10 +172,9 @@ class Tasks:
                 self._doubts.setdefault(request, f"{display_path(path)}: {error}")
                 continue
             whole = source.including([header], follows_own=False)
-            for job, part in including:
-                tasks.append(
-                    Task(request, whole, CompileConfig(job, part or display_path(path)), [header])
-                )
+            for config in including:
+                named = config._replace(part=config.part or display_path(path))
+                tasks.append(Task(request, whole, named, [header]))
         if not tasks and not done:
             self.problems[request].append(_not_included(request, build))
         return tasks
@@ -196,11 +195,9 @@ class Tasks:
                 message = f"which headers with directives it includes is not known: {reason}"
                 self.problems[request].append(request.unchecked(SKIPPED, message))
 
-    def _report_unassembled_ptx(self) -> None:
+    def _report_left_out(self) -> None:
         sources = {(task.request, task.source.path): task.source for task in self.all}
         for (request, _), source in sources.items():
-            setups = setups_of(source, self._selection, self._toolkit).values()
-            left = {arch for setup in setups for arch in setup.only_as_ptx}
-            for arch in sorted(left) if request.archs is None else ():
-                message = f"its build has only PTX for {arch}; --assemble-ptx checks that too"
-                self.problems[request].append(request.unchecked(SKIPPED, message, arch))
+            if request.archs is None:
+                for reason, arch in left_out(source, self._selection, self._toolkit).items():
+                    self.problems[request].append(request.unchecked(SKIPPED, reason, arch))

@@ -52,13 +52,10 @@ class Origin:
 class Build:
     source: Source
     job: Job
+    arch: Arch  # of its results; a GPU may run the SASS of an older one
     part: str = ""  # which of its objects this is, where a project builds it several ways
     origins: dict[Image, dict[str, Origin]] = field(default_factory=dict)
     missing: list[Probe] = field(default_factory=list)
-
-    @property
-    def arch(self) -> Arch:
-        return self.job.arch
 
     @property
     def symbols(self) -> set[str]:
@@ -77,6 +74,7 @@ class Build:
         return replace(
             function,
             symbol=origin.symbol,
+            arch=self.arch,
             resources=resources,
             part=self.part,
             source=source,
@@ -102,7 +100,7 @@ def build(
     also_wanted: Callable[[Probe], bool],
 ) -> Build:
     """`also_wanted` picks the `__device__` functions to compile although they have no directive."""
-    result, arch = Build(source, job), job.arch
+    result, arch = Build(source, job, job.arch), job.arch
     bound: set[Probe] = set()
     has_kernels = False
     if all_kernels or any(probe.declaration.kind != "device" for probe in source.probes):

@@ -44,7 +44,7 @@ def compile_job(job: Job, cache: Cache) -> Compiled:
     if Arch(job.arch.number) not in compiler.archs:
         known = ", ".join(map(str, compiler.archs))
         raise ToolError(f"{compiler} does not know {job.arch}; it has {known}")
-    if _environment():
+    if _environment(job):
         return _keyed_by_asking(job, cache)
     if job.is_plain_ptx:
         key = _key(job, _body(job))
@@ -55,7 +55,7 @@ def compile_job(job: Job, cache: Cache) -> Compiled:
 
 
 def _is_plain(job: Job) -> bool:
-    return are_self_contained(job.flags) and not _environment()
+    return are_self_contained(job.flags) and not _environment(job)
 
 
 def may_have_own_headers(job: Job, text: str) -> bool:
@@ -79,8 +79,10 @@ def own_headers(job: Job, cache: Cache) -> list[str]:
     return headers
 
 
-def _environment() -> dict[str, str]:
-    return {name: os.environ[name] for name in sorted(filter(_ENVIRONMENT.fullmatch, os.environ))}
+def _environment(job: Job) -> dict[str, str]:
+    """The variables that may bear on the code."""
+    inherited = sorted(filter(_ENVIRONMENT.fullmatch, os.environ))
+    return {name: os.environ[name] for name in inherited} | dict(job.environment)
 
 
 def _body(job: Job) -> bytes:
@@ -93,7 +95,7 @@ def _as_utf8(data: bytes) -> bytes:
 
 
 def _key(job: Job, *inputs: object) -> str:
-    asked = [str(job.path), job.arch_flag, *job.flags, *job.ptxas_flags, *job.kept]
+    asked = [str(job.path), *job.arch_flags, *job.flags, *job.ptxas_flags, *job.kept]
     return digest("compile", job.compiler.identity, asked, *inputs)
 
 
@@ -154,7 +156,7 @@ def _keyed_by_asking(job: Job, cache: Cache) -> Compiled:
     with scratch() as folder:
         invocation = Invocation(job, folder)
         inputs = invocation.resolved()
-        key = _key(job, _environment(), inputs)
+        key = _key(job, _environment(job), inputs)
         if compiled := _cached(cache, key):
             return compiled
         compiled = invocation.compile(lists_headers=False)

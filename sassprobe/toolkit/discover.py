@@ -65,17 +65,20 @@ def _is_ptxas(program: Path) -> bool:
     return program.name.startswith("ptxas")
 
 
-def _ask(program: Path, meanwhile: Callable[[], None] = lambda: None) -> list[Output]:
+def _ask(
+    program: Path, meanwhile: Callable[[], None] = lambda: None, host_compiler: str = ""
+) -> list[Output]:
     """What a compiler says of itself. Even a run that finds everything in the cache needs that."""
     questions: list[list[str | Path]] = [[program, "--version"]]
     if _is_ptxas(program):
         questions.append([program, "-h"])
     else:
         questions.append([program, "--list-gpu-code"])
-        questions.append([program, "--dryrun", "-cubin", "-x", "cu", os.devnull])
+        host = [f"-ccbin={host_compiler}"] if host_compiler else []
+        questions.append([program, "--dryrun", *host, "-cubin", "-x", "cu", os.devnull])
         questions.append(["gcc", "-E", "-v", "-x", "c++", os.devnull])
     with ExitStack() as running:
-        waits = [running.enter_context(started(each, env={"LC_ALL": "C"})) for each in questions]
+        waits = [running.enter_context(started(words, env={"LC_ALL": "C"})) for words in questions]
         meanwhile()
         return [wait() for wait in waits]
 
@@ -162,7 +165,12 @@ class Toolkit:
         self.used: dict[str, Tool] = {}
         self._readable: dict[Tool, frozenset[str]] = {}
         self._answers: Sequence[Output] = ()  # the compiler's
-        self._of_builds: dict[Path, Compiler] = {}
+        self._of_builds: dict[tuple[Path, str], Compiler] = {}
+
+    @property
+    def named(self) -> Path | None:
+        """What the user gave as --cuda."""
+        return self._cuda
 
     def versions(self) -> dict[str, str]:
         """Of the tools that were used so far."""
@@ -211,19 +219,21 @@ class Toolkit:
         self.used[compiler.name] = compiler.tool
         return compiler
 
-    def compiler_for(self, nvcc: Path) -> Compiler:
+    def compiler_for(self, nvcc: Path, host_compiler: str) -> Compiler:
         """The one that a build names, unless the user named another."""
         if self._cuda:
             return self.compiler
-        if nvcc not in self._of_builds:
+        key = nvcc, host_compiler
+        if key not in self._of_builds:
             if not os.path.isfile(nvcc):
                 raise ToolError(
                     f"its build's compiler, {nvcc}, is not here; configure the build again, or "
                     "name a toolkit with --cuda"
                 )
-            self._of_builds[nvcc] = Compiler(nvcc, "the build", _ask(nvcc))
-        self.used["nvcc"] = self._of_builds[nvcc].tool
-        return self._of_builds[nvcc]
+            answers = _ask(nvcc, host_compiler=host_compiler)
+            self._of_builds[key] = Compiler(nvcc, "the build", answers)
+        self.used["nvcc"] = self._of_builds[key].tool
+        return self._of_builds[key]
 
     def _newest_first(self, name: str) -> list[Tool]:
         paths = [path for path, _ in self._places(name)]

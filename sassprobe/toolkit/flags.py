@@ -37,19 +37,29 @@ _SELF_CONTAINED = re.compile(
 
 # What a build says of its outputs, its phases and its warnings changes no code.
 _IDLE_OPTIONS = (
-    *("-o", "--output-file", "-odir", "--output-directory", "-keep-dir", "--keep-dir", "-x", "--x"),
-    *("-Werror", "--Werror", "-t", "--threads", "-time", "--time"),
+    *("-o", "--output-file", "-odir", "--output-directory", "-keep-dir", "--keep-dir"),
+    *("-Werror", "--Werror", "-t", "--threads", "-time", "--time", "-run-args", "--run-args"),
+    *("-fdevice-time-trace", "--fdevice-time-trace", "-l", "--library", "-L", "--library-path"),
 )
 _IDLE_FLAGS = re.compile(
-    r"--?(?:c|compile|ptx|cubin|fatbin|link|lib|dw|device-w|keep|save-temps|dryrun|v|verbose|t\d+"
-    r"|objtemp|objdir-as-tempdir|lineinfo|generate-line-info)|[^-].*\.(?:cu|c|cc|cpp|cxx|o|a|so)"
+    r"--?(?:c|compile|link|lib|dw|device-w|dlink|device-link|run|keep|save-temps|dryrun|v|verbose"
+    r"|t\d+|objtemp|objdir-as-tempdir|lineinfo|generate-line-info|jobserver)"
+    r"|[^-].*\.(?:cu|c|cc|cpp|cxx|ptx|o|a|so|cubin|fatbin)"
 )
+_LAST_PHASE = re.compile(r"--?(ptx|cubin|fatbin|cuda|ltoir|optix-ir)")
+_LANGUAGE_OPTIONS = ("-x", "--x")
+_MACRO_OPTIONS = ("-D", "--define-macro", "-U", "--undefine-macro")
+_PTXAS_OPTIONS = ("-Xptxas", "--ptxas-options")
+_HOST_COMPILER_OPTIONS = ("-ccbin", "--compiler-bindir")
+_WARNINGS_AS_ERRORS = re.compile(r"(?:^|[,\s])(?:-Werror|--warning-as-error)(?![^,\s])")
 _DEEPEST_OPTIONS_FILE = 16
 
 
 class BuildFlags(NamedTuple):
     archs: tuple[str, ...]
     others: tuple[str, ...]  # those that bear on the code
+    language: str = ""  # that of -x
+    stops_at: str = ""  # such as "ptx", if the output is not an object or a program
 
 
 def _with_values(flags: Sequence[str], options: Sequence[str]) -> Iterator[tuple[str | None, str]]:
@@ -109,19 +119,59 @@ def split_build_flags(arguments: Sequence[str], folder: Path, source: Path) -> B
     """`arguments` follow nvcc in a build's command, which runs in `folder`."""
     archs: list[str] = []
     others: list[str] = []
-    options = (*_ARCH_OPTIONS, *_IDLE_OPTIONS, *_FILE_OPTIONS, *_DEPENDENCY_OPTIONS)
+    language = stops_at = ""
+    options = (
+        *(*_ARCH_OPTIONS, *_IDLE_OPTIONS, *_LANGUAGE_OPTIONS, *_PTXAS_OPTIONS),
+        *(*_FILE_OPTIONS, *_DEPENDENCY_OPTIONS, *_MACRO_OPTIONS),
+    )
     for option, value in _with_values(list(_with_options_files(arguments, folder)), options):
         if option in _ARCH_OPTIONS:
             archs.append(f"{option}={value}")
+        elif option in _LANGUAGE_OPTIONS:
+            language = value
+        elif option in _PTXAS_OPTIONS:
+            # Our own flags, and functions that we compile apart, can draw warnings.
+            kept = _WARNINGS_AS_ERRORS.sub("", value).strip(", ")
+            others += [f"{option}={kept}"] if kept else []
         elif option:
             others += () if option in _IDLE_OPTIONS else (option, value)
-        elif value in ("-dlto", "--dlink-time-opt"):
+        elif value in ("-dlto", "--dlink-time-opt", "-lto", "--lto"):
             archs.append("-dlto")
         elif value in ("-dc", "--device-c"):
             others.append("-rdc=true")
+        elif phase := _LAST_PHASE.fullmatch(value):
+            stops_at = phase[1]
         elif not _IDLE_FLAGS.fullmatch(value) and os.path.abspath(folder / value) != str(source):
             others.append(value)
-    return BuildFlags(tuple(archs), resolve_flags(others, folder))
+    return BuildFlags(tuple(archs), resolve_flags(others, folder), language, stops_at)
+
+
+def option_value(flags: Sequence[str], *spellings: str) -> str:
+    """The last value that is given to an option, or an empty text."""
+    values = [value for option, value in _with_values(flags, spellings) if option]
+    return values[-1] if values else ""
+
+
+def cuda_inputs(arguments: Sequence[str]) -> list[str]:
+    """The `.cu` files that an nvcc command compiles."""
+    parts = _with_values(arguments, (*_IDLE_OPTIONS, *_FILE_OPTIONS, *_DEPENDENCY_OPTIONS, "-D"))
+    words = (word for option, word in parts if option is None)
+    return [word for word in words if word.endswith(".cu") and not word.startswith("-")]
+
+
+def host_compiler(flags: Sequence[str], folder: Path) -> str:
+    """The one that -ccbin names, or an empty text."""
+    named = option_value(flags, *_HOST_COMPILER_OPTIONS)
+    return os.path.abspath(folder / named) if "/" in named else named
+
+
+def has_debug_info(flags: Sequence[str]) -> bool:
+    """Such code has line numbers already, and ptxas warns if -lineinfo is added."""
+    for option, value in _with_values(flags, _PTXAS_OPTIONS):
+        words = re.split(r"[,\s]+", value) if option else [value]
+        if "--device-debug" in words or ("-g" if option else "-G") in words:
+            return True
+    return False
 
 
 def include_folders(flags: Sequence[str]) -> list[str]:
@@ -140,4 +190,5 @@ def are_self_contained(flags: Sequence[str]) -> bool:
 
 def without_relocation(flags: Sequence[str]) -> tuple[str, ...]:
     parts = _with_values(flags, ("-rdc", "--relocatable-device-code"))
-    return tuple(flag for option, flag in parts if option is None)
+    others = (flag for option, flag in parts if option is None)
+    return tuple(flag for flag in others if flag not in ("-ewp", "--extensible-whole-program"))

@@ -13,6 +13,7 @@ from sassprobe.errors import InputError
 from sassprobe.isa.arch import Arch
 from sassprobe.toolkit.cache import digest
 from sassprobe.toolkit.discover import Compiler
+from sassprobe.toolkit.flags import has_debug_info
 from sassprobe.toolkit.freshness import content_hash
 from sassprobe.toolkit.preprocessed import Head, keeping, unescaped_path
 from sassprobe.toolkit.process import Output, run
@@ -55,6 +56,8 @@ class Job(NamedTuple):
     virtual: Arch | None = None  # the arch of its PTX, where a build chooses one
     kept: tuple[Head, ...] = ()  # functions of its headers that must not vanish by inlining
     ptxas_flags: tuple[str, ...] = ()  # for PTX that needs no nvcc
+    arch_list: tuple[int, ...] = ()  # the value of __CUDA_ARCH_LIST__, where a build has several
+    environment: tuple[tuple[str, str], ...] = ()  # the variables that its build sets
 
     @property
     def is_ptx(self) -> bool:
@@ -66,10 +69,19 @@ class Job(NamedTuple):
         return self.is_ptx and self.flags in ((), ("-rdc=true",))
 
     @property
-    def arch_flag(self) -> str:
-        if self.virtual in (None, self.arch):
-            return f"-arch={self.arch}"
-        return f"-gencode=arch={str(self.virtual).replace('sm', 'compute')},code={self.arch}"
+    def arch_flags(self) -> list[str]:
+        flags = [f"-arch={self.arch}"]
+        if self.virtual not in (None, self.arch):
+            flags = [f"-gencode=arch={str(self.virtual).replace('sm', 'compute')},code={self.arch}"]
+        if len(self.arch_list) > 1:
+            listed = "\\,".join(map(str, self.arch_list))  # nvcc splits -D at a plain comma
+            flags += ["-U__CUDA_ARCH_LIST__", f"-D__CUDA_ARCH_LIST__={listed}"]
+        return flags
+
+    @property
+    def variables(self) -> dict[str, str]:
+        """The whole environment that nvcc runs in."""
+        return {**os.environ, **dict(self.environment)}
 
 
 def quoted(path: Path) -> str:
@@ -112,9 +124,11 @@ class Invocation:
 
     def _nvcc(self, *options: str, source: Sequence[str] = ()) -> Output:
         job = self._job
-        command = [str(job.compiler.nvcc.path), job.arch_flag, "-lineinfo", *options, *self._flags]
-        command += source or self._input
-        return run(command, cwd=self._home, env={"TMPDIR": str(self._folder)})
+        variables = job.variables | {"TMPDIR": str(self._folder)}
+        added = (variables.get(f"NVCC_{end}_FLAGS", "") for end in ("PREPEND", "APPEND"))
+        lines = [] if has_debug_info([*job.flags, *" ".join(added).split()]) else ["-lineinfo"]
+        command = [str(job.compiler.nvcc.path), *job.arch_flags, *lines, *options, *self._flags]
+        return run([*command, *(source or self._input)], cwd=self._home, env=variables)
 
     def _to_cubin(self, *options: str, source: Sequence[str] = ()) -> Output:
         kept = "--keep", "--keep-dir", str(self._folder), "-o", f"{self._folder}/out.cubin"
@@ -123,7 +137,9 @@ class Invocation:
     def _assemble(self) -> Output:
         job = self._job
         options = [*job.ptxas_flags, *(["-c"] if job.flags else [])]
-        command = [str(job.compiler.ptxas), f"-arch={job.arch}", "-v", "-lineinfo", *options]
+        if {"-g", "--device-debug"}.isdisjoint(options):
+            options.append("-lineinfo")
+        command = [str(job.compiler.ptxas), f"-arch={job.arch}", "-v", *options]
         return run([*command, *self._input, "-o", "out.cubin"], cwd=self._folder)
 
     def _preprocessed(self) -> str:
@@ -191,7 +207,7 @@ class Invocation:
         said = said.replace(f"{self._folder}/", "")
         lines = [line for line in said.splitlines() if line.strip() and "ptxas info" not in line]
         if re.search(r"(gcc|g\+\+|cc1plus)\W.*(No such file|not found)", said):
-            lines.append("nvcc needs a host compiler: install g++")
+            lines.append("nvcc needs a host compiler: install g++, or name one with -ccbin")
         shown = lines if len(lines) <= 20 else [*lines[:19], f"... {len(lines) - 19} more lines"]
         tool, verb = ("ptxas", "assemble") if self._job.is_ptx else ("nvcc", "compile")
         failure = f"{tool} {self._job.compiler.tool} cannot {verb} it for {self._job.arch}:"

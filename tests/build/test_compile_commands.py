@@ -2,6 +2,7 @@
 
 import json
 import shlex
+import shutil
 
 import pytest
 
@@ -176,3 +177,83 @@ def test_included_sources_and_system_headers_are_no_errors(build, cli, write):
     for targets in ((), ("src",)):
         done = cli("check", *targets, "-p", "build")
         assert (done.code, "1 passed" in done.out) == (0, True), done.out
+
+
+def fp64_if(write, condition):
+    write("build/by.h", f"#if {condition}\n#define BY 0.1\n#else\n#define BY 0.1f\n#endif")
+
+
+def test_the_arch_list_names_all_of_the_builds_archs(build, check, write):
+    write("build/by.h", "constexpr int all[] = {__CUDA_ARCH_LIST__};")
+    write(
+        "my include/scale.cuh",
+        "inline __device__ float scale(float x) { return all[0] < 900 ? x * 0.1 : x; }",
+    )
+    hopper = "-include by.h -gencode arch=compute_90,code=sm_90"
+    build(command(hopper), command(f"{hopper} -gencode arch=compute_80,code=sm_80", output="2.o"))
+    done = check("src/k.cu", options="-p build --arch 90")
+    parts = {r["part"]: r["status"] for r in done.results()}
+    assert parts == {"build/k.o": "pass", "build/2.o": "fail"}
+
+
+@pytest.mark.parametrize(
+    ("arch", "said"),
+    [("sm_86", "would run its build's sm_80 SASS"), ("sm_90", "from its build's PTX for sm_80")],
+)
+def test_an_arch_that_the_build_lacks_gets_what_its_gpu_would_run(build, check, write, arch, said):
+    fp64_if(write, "__CUDA_ARCH__ == 800")
+    build(command("-include by.h -arch=sm_80"))
+    done = check("src/k.cu", options=f"-p build --arch {arch}")
+    assert (done.code, verdicts(done)) == (1, [(arch, "fail")])
+    assert said in done.json["warnings"][0]
+
+
+def test_the_commands_variables_reach_nvcc(build, check, write):
+    fp64_if(write, "defined(SLOW)")
+    plain = command("-include by.h -arch=sm_80")
+    for prefix, status in (("", "pass"), ("NVCC_APPEND_FLAGS=-DSLOW ", "fail")):
+        build(prefix + plain)
+        assert verdicts(check("src/k.cu", options="-p build")) == [("sm_80", status)]
+
+
+def test_a_debug_build_that_names_its_host_compiler(build, check, tmp_path, monkeypatch):
+    build(command(f"-DBY=0.1f -G -Xptxas -Werror -ccbin {shutil.which('g++')} -arch=sm_80"))
+    monkeypatch.setenv("PATH", str(tmp_path / "nothing"))
+    done = check("src/k.cu", options="-p build")
+    assert (done.code, "its build has -G" in done.json["warnings"][0]) == (0, True)
+
+
+def test_an_arch_that_is_only_lto_is_a_skip_and_an_error_if_asked_for(build, check):
+    archs = "-gencode arch=compute_80,code=sm_80 -gencode arch=compute_90,code=lto_90"
+    build(command(f"-DBY=0.1f -rdc=true {archs}"))
+    done = check("src/k.cu", options="-p build")
+    (skip,) = done.results(status="skipped")
+    assert (done.code, skip["arch"], "only LTO" in skip["message"]) == (0, "sm_90", True)
+    assert check("src/k.cu", options="-p build --arch 90").code == 2
+
+
+def test_native_without_a_gpu_is_a_skip_until_an_arch_is_given(build, check, write, monkeypatch):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+    fp64_if(write, "__CUDA_ARCH__ == 900")
+    build(command("-include by.h -arch=native"))
+    (skip,) = check("src/k.cu", options="-p build").results(status="skipped")
+    assert "-arch=native" in skip["message"]
+    assert verdicts(check("src/k.cu", options="-p build --arch 90")) == [("sm_90", "fail")]
+
+
+def test_ptx_is_assembled_with_its_entrys_flags(cli, write, toolkit):
+    ptx = """\
+        .version 7.0
+        .target sm_80
+        .address_size 64
+        .visible .entry copy(.param .u64 p) {
+          .reg .b64 a; .reg .b32 v;
+          ld.param.u64 a, [p]; ld.global.u32 v, [a]; st.global.u32 [a+4], v;
+        }
+        """
+    write("k.ptx", ptx)
+    for flags, code in (("", 0), ("-Xptxas -flcm=cg", 1)):
+        words = f"{toolkit.compiler.nvcc.path} -cubin -arch=sm_80 {flags} k.ptx"
+        entry = {"directory": ".", "file": "k.ptx", "command": words}
+        write("compile_commands.json", json.dumps([entry]))
+        assert cli("check", "-p", ".", "--rule", "forbid LDG.STRONG").code == code
