@@ -32,7 +32,8 @@ class Outputs(NamedTuple):
 def outputs_of(
     compiler: Compiler, flags: BuildFlags, folder: Path, environment: Mapping[str, str]
 ) -> Outputs:
-    command = [str(compiler.nvcc.path), "--dryrun", "-c", *flags.archs, *flags.others]
+    phase = "-dc" if "lto_" in " ".join(flags.archs) else "-c"  # LTO code is always relocatable
+    command = [str(compiler.nvcc.path), "--dryrun", phase, *flags.archs, *flags.others]
     answer = run([*command, "-x", "cu", os.devnull], cwd=folder, env=environment)
     plan = answer.stderr
     if answer.status:
