@@ -1,3 +1,5 @@
+import fcntl
+import hashlib
 import json
 import os
 import shutil
@@ -130,29 +132,48 @@ def write(tmp_path):
 
 
 @pytest.fixture(scope="session")
-def cubin(toolkit, tmp_path_factory):
+def made_once(tmp_path_factory):
+    """`made_once(name, key, make)` is a file that `make(path)` writes once for all the workers."""
+    shared = tmp_path_factory.getbasetemp()
+    if shared.name.startswith("popen-"):  # an xdist worker's folder, within the run's
+        shared = shared.parent
+
+    def path_of(name, key, make):
+        folder = shared / f"made-{hashlib.sha256(repr((name, key)).encode()).hexdigest()[:16]}"
+        with open(folder.with_suffix(".lock"), "w") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            if not folder.with_suffix(".done").exists():
+                folder.mkdir(exist_ok=True)
+                make(folder / name)
+                folder.with_suffix(".done").touch()
+        return folder / name
+
+    return path_of
+
+
+@pytest.fixture(scope="session")
+def cubin(toolkit, made_once):
     """The cubin of a source under tests/data."""
 
-    @cache
     def build(name, arch="sm_90", *flags):
-        path = tmp_path_factory.mktemp("cubin") / f"{Path(name).stem}.cubin"
-        path.write_bytes(compile_source(toolkit, DATA / name, Arch.parse(arch), flags).cubin)
-        return path
+        def write(path):
+            path.write_bytes(compile_source(toolkit, DATA / name, Arch.parse(arch), flags).cubin)
+
+        return made_once(f"{Path(name).stem}.cubin", (name, arch, flags), write)
 
     return build
 
 
 @pytest.fixture(scope="session")
-def nvcc(toolkit, tmp_path_factory):
+def nvcc(toolkit, made_once):
     """Runs the real nvcc in tests/data, once for each command, and returns its output file."""
 
-    @cache
     def build(output, arguments):
-        path = tmp_path_factory.mktemp("nvcc") / output
         libraries = f"-L{toolkit.compiler.bin}/../lib"  # where the wheels keep them
-        command = [toolkit.compiler.nvcc.path, libraries, *arguments.split(), "-o", path]
-        subprocess.run(command, check=True, cwd=DATA)
-        return path
+        command = [toolkit.compiler.nvcc.path, libraries, *arguments.split(), "-o"]
+        return made_once(
+            output, command, lambda path: subprocess.run([*command, path], check=True, cwd=DATA)
+        )
 
     return build
 
@@ -169,13 +190,17 @@ def library(nvcc):
 
 
 @pytest.fixture(scope="session")
-def tool(toolkit):
+def tool(toolkit, made_once):
     """What nvdisasm or cuobjdump prints."""
 
-    @cache
     def output(name, *arguments):
-        path = toolkit.cuobjdump.path if name == "cuobjdump" else toolkit.disassemblers[0].path
-        return subprocess.run([path, *arguments], check=True, capture_output=True, text=True).stdout
+        program = toolkit.cuobjdump if name == "cuobjdump" else toolkit.disassemblers[0]
+        command = [str(word) for word in (program.path, *arguments)]
+
+        def write(path):
+            path.write_bytes(subprocess.run(command, check=True, capture_output=True).stdout)
+
+        return made_once("output.txt", command, write).read_text()
 
     return output
 
