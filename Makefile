@@ -9,13 +9,21 @@ LIBCUDA ?= $(shell PATH="$$PATH:/sbin" ldconfig -p 2>/dev/null | awk '$$1 == "li
 # Where there is a driver, the probes also run.
 GPU := $(if $(LIBCUDA),$(VENV)/.pycuda)
 
-.PHONY: check test lint pycuda index modifiers clean
+.PHONY: check test test-slow test-all lint pycuda index modifiers clean
 
 check: $(VENV)/.core $(GPU)
 	$(BIN)/sassprobe check probes $(ARGS)
 
+PYTEST := $(BIN)/pytest -n auto --dist loadfile --no-loadscope-reorder
+
 test: $(VENV)/.test $(GPU)
-	$(BIN)/pytest -n auto --dist loadfile --no-loadscope-reorder $(ARGS)
+	$(PYTEST) -m 'not slow' $(ARGS)
+
+test-slow: $(VENV)/.test $(GPU)
+	$(PYTEST) -m slow $(ARGS)
+
+test-all: $(VENV)/.test $(GPU)
+	$(PYTEST) $(ARGS)
 
 lint: $(VENV)/.test
 	$(BIN)/ruff check .

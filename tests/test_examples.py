@@ -57,6 +57,7 @@ def spoil(path, old, new):
     path.write_text(path.read_text().replace(old, new))
 
 
+@pytest.mark.slow
 @needs_cmake
 def test_cmake_and_the_workflows_cpu_job(example, shell, steps, tmp_path):
     example("cmake")
@@ -122,6 +123,7 @@ def test_the_workflows_gpu_job_fails_without_one(no_gpu, gpu_job):
     assert (done.returncode, "--gpu require" in done.stdout) == (2, True)
 
 
+@pytest.mark.slow
 def test_triton(example, shell, tmp_path):
     example("triton")
     done = shell("pytest -q")

@@ -137,6 +137,7 @@ def test_directives(data, name):
     assert accepted > ROUNDS // 4
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("command", ["nvdisasm -g", "cuobjdump -sass"])
 def test_listings(tool, cubin, command):
     def conversions(text):
@@ -193,6 +194,7 @@ def binary(request, nvcc, cubin, fatbin, library, tmp_path):
     return Path(made[request.param]()).read_bytes()
 
 
+@pytest.mark.slow
 def test_instruction_words(cubin, cli, write):
     """A changed word may be another instruction, so only a crash is sure to be wrong."""
     commands = [["check", "--rule", RULES[2], "--rule", RULES[1]], ["show"], ["baseline"]]
@@ -206,6 +208,7 @@ def test_instruction_words(cubin, cli, write):
     assert accepted
 
 
+@pytest.mark.slow
 def test_binaries(binary, check, write):
     """Resource rules read every table, and need no disassembler."""
 

@@ -53,6 +53,7 @@ def follow(page, kind, folder, toolkit):
             assert re.fullmatch(as_regex(shown), done.stdout.strip()), said
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("page", pages_with("console"), ids=lambda page: page.name)
 def test_examples(page, tmp_path, toolkit):
     follow(page, "console", tmp_path, toolkit)

@@ -11,6 +11,7 @@ __device__ int convert(float x) { return __float2int_rz(x); }
 """
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("options", [[], ["-n", "2"]])
 def test_probes_are_items_and_a_failure_points_at_its_directive(pytester, options):
     pytester.makefile(".cu", probes=PROBES, other="__global__ void k() {}")
@@ -28,12 +29,14 @@ def test_a_bad_directive_fails_the_collection(pytester):
     result.stdout.fnmatch_lines(["*probes.cu:1: this looks like a directive*"])
 
 
+@pytest.mark.slow
 def test_require_fails_a_step_that_cannot_run(pytester, no_gpu):
     pytester.makefile(".cu", probes=PROBES)
     result = pytester.runpytest_subprocess("--sass-gpu", "require", "--sass-arch", "sm_90")
     result.assert_outcomes(passed=1, failed=1)
 
 
+@pytest.mark.slow
 def test_gates_are_items_that_xdist_spreads(pytester, fatbin):
     pytester.makepyprojecttoml(
         f"""
@@ -55,6 +58,7 @@ def test_gates_are_items_that_xdist_spreads(pytester, fatbin):
     result.stdout.fnmatch_lines(["FAILED pyproject.toml::gate2[[]sm_90]*"])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("testpaths", [".", ". tests", "tests sassprobe.toml"])
 def test_gates_run_once_if_testpaths_take_them_in(pytester, fatbin, testpaths):
     pytester.makeini(f"[pytest]\ntestpaths = {testpaths}")
@@ -65,6 +69,7 @@ def test_gates_run_once_if_testpaths_take_them_in(pytester, fatbin, testpaths):
     pytester.runpytest_subprocess().assert_outcomes(passed=1)
 
 
+@pytest.mark.slow
 def test_the_fixture(pytester, data):
     pytester.makepyfile(
         f"""

@@ -6,6 +6,8 @@ from pathlib import Path
 
 import pytest
 
+pytestmark = pytest.mark.slow
+
 WARP_SPECIALISED = [
     "expect HGMMA == 4 in main loop",
     "forbid WARPGROUP.DEPBAR(gsb0, 0) in main loop",

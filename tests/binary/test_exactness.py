@@ -64,6 +64,7 @@ def test_one_mnemonic_in_several_forms_is_counted_whole():
     assert (first == second, move == product) == (True, False)
 
 
+@pytest.mark.slow
 def test_rules_agree(check, fatbin, nvcc, copy, either_way):
     copy(fatbin, "all/kernels.fatbin")
     copy(nvcc("relocatable.o", "-dc kernels.cu -gencode arch=compute_90,code=sm_90"), "all/r.o")
@@ -87,6 +88,7 @@ def test_baselines_agree(cli, cubin, copy, tmp_path, either_way):
     assert all(f'"{fact}": ' in fast for fact in ("calls", "flight", "waits", "spills"))
 
 
+@pytest.mark.slow
 def test_a_real_library_agrees(check, curand, monkeypatch):
     as_if_large(monkeypatch)
     fast, exact = (
@@ -97,6 +99,7 @@ def test_a_real_library_agrees(check, curand, monkeypatch):
     assert fast == exact
 
 
+@pytest.mark.slow
 def test_a_real_library_from_init_to_show(cli, curand, tool):
     arch = ("--arch", "sm_100")
     assert cli("init", curand, *arch).code == 0
@@ -113,6 +116,7 @@ def test_a_real_library_from_init_to_show(cli, curand, tool):
     assert sorted((f["symbol"], sorted(f["opcodes"].items())) for f in shown) == sorted(expected)
 
 
+@pytest.mark.slow
 @settings(max_examples=4)
 @given(st.randoms(use_true_random=False))
 def test_a_planted_instruction_is_always_found(toolkit, cubin, random):

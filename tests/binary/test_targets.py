@@ -29,6 +29,7 @@ def archive(nvcc, copy, tmp_path):
     return make
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "arguments"),
     [
@@ -166,6 +167,7 @@ def test_a_namesake_does_not_hide_a_missing_arch(check, fatbin, nvcc, write):
     assert [(r["kernel"], r["arch"]) for r in done.results(status="error")] == [("copy4", "sm_90")]
 
 
+@pytest.mark.slow
 def test_a_listing_of_an_archive_shows_members_without_sass(check, nvcc, archive, tool, write):
     path = archive("rcs")
     late = nvcc("late.o", "-c -gencode arch=compute_90,code=compute_90 evolving.cu")
@@ -174,6 +176,7 @@ def test_a_listing_of_an_archive_shows_members_without_sass(check, nvcc, archive
     assert (done.code, "late.o holds only PTX" in done.out) == (2, True)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("flag", ["-rdc=true", "-G"])
 def test_a_callee_that_was_compiled_apart_is_not_forgotten(check, cubin, flag):
     path = cubin("callee.cu", "sm_90", flag)

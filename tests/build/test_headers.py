@@ -45,6 +45,7 @@ def test_one_source_cannot_hide_anothers_verdict(project, check):
     assert [status for _, status in verdicts(check("src", options="--arch 90"))].count("fail") == 2
 
 
+@pytest.mark.slow
 def test_an_edit_is_seen_behind_a_warm_cache(project, check, write):
     project("a", by="0.1f")
     write("include/ops.cuh", HEADER.replace("// sass: forbid @fp64", ""))
@@ -55,6 +56,7 @@ def test_an_edit_is_seen_behind_a_warm_cache(project, check, write):
     assert verdicts(check("src/a.cu", options="--arch 90"))[1] == ("ops::tenth<float>", "fail")
 
 
+@pytest.mark.slow
 def test_a_template_without_an_instance_is_never_a_silent_pass(project, cli, write):
     project("a", by="0.1f")
     unused = "// sass: forbid F2I\ntemplate <class T> __device__ T unused(T x) { return x; }"
@@ -64,6 +66,7 @@ def test_a_template_without_an_instance_is_never_a_silent_pass(project, cli, wri
     assert (one.code, said in one.out, whole.code, said in whole.out) == (0, True, 2, True)
 
 
+@pytest.mark.slow
 def test_a_specialisation_is_held_to_its_headers_template(project, check):
     path = project("a", by="0.1f")
     special = "\ntemplate <> __global__ void ops::scale(short* x) { *x *= 0.1; }"
@@ -71,6 +74,7 @@ def test_a_specialisation_is_held_to_its_headers_template(project, check):
     assert ("ops::scale<short>", "fail") in verdicts(check(path, options="--arch 90"))
 
 
+@pytest.mark.slow
 def test_a_plain_function_has_its_twin_and_its_gpu_steps(check, write):
     header = """\
         #include <cuda_fp16.h>
@@ -103,6 +107,7 @@ def test_a_system_header_is_not_the_projects(cli, write):
     assert codes == [1, 0]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("path", "failed", "passed"), [(".", 2, 1), ("src", 1, 1)])
 def test_under_pytest(project, pytester, tmp_path, monkeypatch, path, failed, passed):
     source = project("a")
@@ -113,12 +118,14 @@ def test_under_pytest(project, pytester, tmp_path, monkeypatch, path, failed, pa
     done.stdout.fnmatch_lines(["*ops.cuh:3: forbid @fp64: found*"])
 
 
+@pytest.mark.slow
 def test_pytest_follows_a_source_without_directives(project, pytester, tmp_path, monkeypatch):
     project("a")
     monkeypatch.chdir(tmp_path)
     pytester.runpytest_inprocess("src", "--sass-arch", "sm_90").assert_outcomes(failed=1)
 
 
+@pytest.mark.slow
 def test_an_arch_that_compiles_the_function_out_is_named(cli, write):
     function = "// sass: forbid @fp64\ninline __device__ int f() { return 1; }"
     write("f.cuh", f"#if __CUDA_ARCH__ >= 900\n{function}\n#endif")
@@ -127,6 +134,7 @@ def test_an_arch_that_compiles_the_function_out_is_named(cli, write):
     assert (done.code, "makes no instance of f (f.cuh:2) for sm_80" in done.out) == (2, True)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("target", "code"), [("include/ops.cuh", 0), ("src/a.cu", 1)])
 def test_a_waiver_for_one_source_does_not_hide_anothers_instance(project, cli, write, target, code):
     project("a"), project("b")

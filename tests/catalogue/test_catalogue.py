@@ -23,18 +23,17 @@ def sources():
     return [read_source(path) for folder in recipe_folders() for path in folder.glob("*.cu")]
 
 
+@pytest.mark.slow
 def test_it_holds_on_every_arch_by_both_paths(check, root, monkeypatch):
     with monkeypatch.context() as patch:  # decoded as a large library is
         patch.setattr(scanning, "TINY_WAVE_WORDS", 0)
         fast = check(root / "probes", options="--gpu off")
     assert [r for r in fast.results() if r["status"] not in ("pass", "skipped")] == []
     assert (fast.code, fast.json["warnings"]) == (0, [])
-    assert {"sm_75", "sm_90a", "sm_100a", "sm_120"} <= {r["arch"] for r in fast.results()}
+    archs = {"sm_75", "sm_80", "sm_86", "sm_89", "sm_90a", "sm_100a", "sm_120"}
+    assert archs <= {r["arch"] for r in fast.results(status="pass")}
 
-    # nvdisasm takes half a second for each cubin, and sm_80 and sm_86 have the words of sm_89.
-    exact = check(root / "probes", options="--gpu off --exact --arch sm_75,sm_89+")
-    passes = [r for r in fast.results(status="pass") if r["arch"] not in ("sm_80", "sm_86")]
-    assert (exact.code, exact.results(status="pass")) == (0, passes)
+    assert fast.results() == check(root / "probes", options="--gpu off --exact").results()
 
 
 @pytest.fixture(scope="module")
@@ -49,6 +48,7 @@ def cubins(toolkit, tmp_path_factory):
     return folder
 
 
+@pytest.mark.slow
 def test_their_effects_are_those_of_nvdisasm(cubins, root, toolkit):
     oracle = runpy.run_path(str(root / "benchmarks/effects.py"))
     compared = oracle["compare"](sorted(cubins.iterdir()), ArchSet.parse("sm_75+"), toolkit)
@@ -57,6 +57,7 @@ def test_their_effects_are_those_of_nvdisasm(cubins, root, toolkit):
     assert compared.instructions > 10_000
 
 
+@pytest.mark.slow
 def test_sampling_misses_none_of_their_instructions(check, cubins, monkeypatch):
     """A large library is sampled first, and only the words that may matter are decoded."""
     classes = "@convert", "@tensor", "@shared", "@atomic", "@barrier", "@warp"
@@ -100,6 +101,7 @@ def aimed_opcodes(recipes):
     }
 
 
+@pytest.mark.slow
 def test_the_index_has_what_they_compile_to(root, toolkit):
     """Run `make index` if this fails. Another nvcc must still give what each recipe aims at."""
     index, fresh = Index.load(), generate_index(toolkit)

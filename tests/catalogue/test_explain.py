@@ -27,6 +27,7 @@ def test_several_lines(cli):
     assert opcodes(found["sm_80"]).count("F2I.NTZ") == 2
 
 
+@pytest.mark.slow
 def test_unsupported_and_emulated(cli):
     found = outcomes(cli, "cvt.rn.satfinite.e4m3x2.f32", "80,90")
     assert "sm_89" in found["sm_80"]["unsupported"]
@@ -35,6 +36,7 @@ def test_unsupported_and_emulated(cli):
     assert cli("explain", "cvt.rn.satfinite.e4m3x2.f32", "--arch", "80").code == 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("ptx", "opcode"),
     [
@@ -53,6 +55,7 @@ def test_nonsense_is_refused(cli, ptx):
     assert cli("explain", ptx).code == 2
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("ptx", "opcode"),
     [("shfl.sync.bfly.b32", "SHFL"), ("bar.sync", "BAR"), ("cp.async.cg.shared.global", "LDGSTS")],
@@ -64,6 +67,7 @@ def test_fillers_and_the_copy_for_a_diverged_warp_are_left_out(cli, ptx, opcode)
     assert cli("check", "p.cu", "--arch", "90").code == 0
 
 
+@pytest.mark.slow
 def test_an_operand_that_is_only_read_becomes_an_argument(cli):
     assert "(unsigned a0)" in cli("explain", "nanosleep.u32", "--arch", "90", "--emit-probe").out
 
@@ -75,6 +79,7 @@ def test_it_names_the_form_that_is_needed(cli):
 SCALED = "row.col.kind::mxf4.block_scale.f32.e2m1.e2m1.f32.ue8m0"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("ptx", "lacking", "having", "sass"),
     [
@@ -96,6 +101,7 @@ def test_it_is_unsupported_only_where_the_arch_lacks_it(cli, ptx, lacking, havin
     assert [outcome["error"] for outcome in found.values()] == [None, None]
 
 
+@pytest.mark.slow
 def test_a_probe_of_128_bit_operands_passes_as_written(cli):
     arguments = "atom.global.cas.b128", "--arch", "90", "--emit-probe", "--output", "p.cu"
     assert (cli("explain", *arguments).code, cli("check", "p.cu").code) == (0, 0)
@@ -139,6 +145,7 @@ def test_a_crash_on_every_arch_is_named(cli, ptxas_fails):
     assert (done.code, "ptxas crashed (Segmentation fault)" in done.err) == (2, True)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("ptx", "said"),
     [
@@ -151,6 +158,7 @@ def test_wrong_operands_are_an_error_even_on_an_arch_that_lacks_it(cli, ptx, sai
     assert (done.code, said in done.err, "unsupported" in done.text) == (2, True, False)
 
 
+@pytest.mark.slow
 def test_it_says_why_ptxas_dropped_an_instruction(cli):
     done = cli("explain", "setmaxnreg.inc.sync.aligned.u32", "--arch", "90a")
     assert "'setmaxnreg' ignored" in done.out

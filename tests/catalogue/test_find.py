@@ -74,6 +74,7 @@ def test_an_intrinsic_comes_with_its_ptx(cli, name, instructions):
     assert ("// Its PTX for sm_90:" in cli("find", name).out) == bool(instructions)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("query", "rule"), [("HFMA2.BF16_V2", "expect HFMA2.BF16_V2"), ("division", "forbid DMUL")]
 )
@@ -84,6 +85,7 @@ def test_what_it_prints_can_be_pasted(cli, check, write, query, rule):
     assert check(write("pasted.cu", found.out), rule, options="--arch sm_90").code == 0
 
 
+@pytest.mark.slow
 def test_verify_compiles_the_recipes_again(cli, monkeypatch):
     command = "find", "F2IP.U8", "--arch", "sm_86", "--verify", "--format", "json"
     done = cli(*command)
@@ -99,6 +101,7 @@ def test_verify_compiles_the_recipes_again(cli, monkeypatch):
     assert cli(*by_name).code == 1
 
 
+@pytest.mark.slow
 def test_verify_takes_in_the_cures(cli):
     done = cli("find", "pack_s8_scalar", "--arch", "sm_86", "--verify")
     assert (done.code, "verified: 2 passed" in done.out) == (0, True)

@@ -30,6 +30,7 @@ def failures(check, target="ops.cubin"):
     return {result["rule"].removeprefix("baseline ") for result in done.results(status="fail")}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", [*PLAIN, "lint", "cycles"])
 def test_a_kind_fails_and_can_be_tolerated_or_waived(cli, check, build, write, kind):
     build()
@@ -63,6 +64,7 @@ def test_format_1_skips_the_kinds_that_it_lacks_once_and_visibly(cli, check, cub
     assert done.code == 0 and "`sassprobe baseline` adds them" in skip["message"]
 
 
+@pytest.mark.slow
 def test_a_lost_ptx_fallback(cli, check, nvcc, copy):
     with_ptx = nvcc("with_ptx.fatbin", "-fatbin evolving.cu -arch=sm_90")
     without = nvcc("bare.fatbin", "-fatbin evolving.cu -gencode arch=compute_90,code=sm_90")
@@ -114,6 +116,7 @@ def test_a_gain_pays_for_its_own_price_and_no_other(old, new, worse, traded):
     assert [trade.price.kind for trade in weighed.trades] == traded
 
 
+@pytest.mark.slow
 def test_a_retuned_template_is_paired_with_its_successor(cli, check, write):
     def edit(*instances, by="T(0.1)"):
         kernel = f"template <class T, int N> __global__ void k(T* x) {{ x[N] *= {by}; }}"
@@ -137,6 +140,7 @@ def test_a_retuned_template_is_paired_with_its_successor(cli, check, write):
     assert failures(check, edit(("float", 8))) == {"lost"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("command", ["ar rc ops", "ld -r -o ops"])
 def test_namesakes_cannot_swap_their_faults(cli, check, write, toolkit, tmp_path, command):
     def build(faulty, order="a.o b.o"):
@@ -165,6 +169,7 @@ def test_namesakes_cannot_swap_their_faults(cli, check, write, toolkit, tmp_path
     assert failures(check, "ops") == {"fp64"} and cli("diff", "old", "ops").code == 1
 
 
+@pytest.mark.slow
 def test_init_drafts_a_deep_baseline_and_leaves_an_existing_one(cli, build, tmp_path):
     build()
     assert "deep baseline" in cli("init", "ops.cubin").out

@@ -12,6 +12,8 @@ from pathlib import Path
 
 import pytest
 
+pytestmark = pytest.mark.slow
+
 FAULTS = Path(__file__).parents[1] / "data" / "faults"
 PRELUDE = """
 wants() {

@@ -160,6 +160,7 @@ def test_unrelated_gates_and_waivers(build, failures, project):
     assert failures() == {project.planted}
 
 
+@pytest.mark.slow
 @examples(10)
 @given(project=projects())
 def test_its_own_waiver_does_excuse_it(build, failures, project):
@@ -168,6 +169,7 @@ def test_its_own_waiver_does_excuse_it(build, failures, project):
     assert failures() == set()
 
 
+@pytest.mark.slow
 @examples(30)
 @given(project=crowded_projects(), choices=st.data())
 def test_naming_its_file(build, failures, project, choices):
@@ -179,6 +181,7 @@ def test_naming_its_file(build, failures, project, choices):
     assert failures(*named, *options) == {project.planted}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("reach", ["CALLEE", "NESTED", "POINTER"])
 @examples(4)
 @given(project=projects())
@@ -192,6 +195,7 @@ def test_separate_compilation(build, cli, reach, project):
     assert "cold" not in {kernel for _, kernel, _, _ in failed}
 
 
+@pytest.mark.slow
 @examples(4)
 @given(project=crowded_projects())
 def test_under_pytest(build, project):
@@ -221,6 +225,7 @@ def rewrite(name, old, new):
     os.utime(name, ns=(before.st_atime_ns, before.st_mtime_ns))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("change", ["source", "header", "options file", "flag"])
 @pytest.mark.parametrize("is_searched", [False, True], ids=["beside", "searched"])
 @examples(2)

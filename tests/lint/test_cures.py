@@ -33,6 +33,7 @@ def test_every_check_has_a_file_a_reason_and_a_cure():
     assert all(len(check.reason.split("\n\n")) == 2 for check in all_checks().values())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", cures())
 def test_a_cure_is_real(cli, name):
     check = cures()[name].check
@@ -60,6 +61,7 @@ def in_triton(data, triton_home):
     return runpy.run_path(str(data / "triton_faults.py"))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("name", "check"), IN_TRITON.items())
 def test_tritons_forms(cli, write, in_triton, name, check):
     bad, good = (
@@ -73,6 +75,7 @@ def test_tritons_forms(cli, write, in_triton, name, check):
     assert cli("lint", good).code == 0
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", [name for name in cures() if re.match("pack_[su]8", name)])
 def test_tritons_packing_can_be_pasted(check, write, in_triton, name):
     import triton

@@ -63,7 +63,8 @@ def test_the_cure_that_it_prints_gives_f2ip(cli, check, write, project):
 
 
 @pytest.mark.parametrize("form", ["json", "junit", "sarif", "github", "markdown", "html"])
-def test_every_format_has_the_finding_and_its_cure(cli, project, form):
+def test_every_format_has_the_finding_and_its_cure(cli, made_once, form):
+    project = made_once("q.cu", QUANTISE, lambda path: path.write_text(QUANTISE))
     done = cli("lint", project, "--arch", "sm_90", "--format", form)
     assert (done.code, "4 FRND and 4 F2I" in done.out, "cvt.pack.sat" in done.out) == (
         1,

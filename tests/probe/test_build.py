@@ -40,6 +40,7 @@ def test_every_shape_of_function_is_checked_on_its_own_instructions(check, data)
     ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "content"),
     [
@@ -105,6 +106,7 @@ def test_archs_outside_the_arch_line_are_skipped_and_alone_are_an_error(check, w
     assert check(path, options="--arch 80").code == 2
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("arch", ["sm_90a", "sm_100f", "sm_103a", "sm_121"])
 def test_any_arch_that_nvcc_knows(check, write, arch):
     path = write("a.cu", "// sass: expect EXIT\n__global__ void k() {}\n")
@@ -140,6 +142,7 @@ def test_shared_memory_of_a_device_function(check, data):
     assert [result["found"] for result in done.results()] == [4096]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["café.cu", "déjà/vu.cu", "日本/語 é.cu"])
 def test_a_hit_is_shown_at_its_accented_file(cli, write, name):
     write(name, PROBE.encode())

@@ -59,6 +59,7 @@ def test_a_step_that_would_test_the_wrong_thing_is_an_error(check, write):
     assert all(expected[kernel] in message for kernel, message in errors.items()), errors
 
 
+@pytest.mark.slow
 def test_results_of_different_types_are_a_warning(check, write):
     source = """\
     __device__ unsigned bits(float x) { return x; }
@@ -71,6 +72,7 @@ def test_results_of_different_types_are_a_warning(check, write):
     assert "f returns float and bits unsigned int" in warning
 
 
+@pytest.mark.slow
 def test_the_kernels_of_the_gpu_tests_compile(check, data):
     done = check(data / "on_gpu.cu", options="--arch sm_90 --gpu off")
     assert {r["status"] for r in done.results()[:-1]} == {"skipped"}
@@ -82,6 +84,7 @@ def test_the_support_kernels_compile(check, root):
     assert len(done.results(status="pass")) == 6
 
 
+@pytest.mark.slow
 def test_timed_loops_hold_their_probes(toolkit, write):
     source = """\
     #include <cuda_fp16.h>
@@ -123,6 +126,7 @@ class TestWithoutAGpu:
             assert (done.code, "no GPU" in done.err) == (2, True)
 
 
+@pytest.mark.slow
 def test_the_users_names_and_macros_do_not_clash_with_ours(check, write):
     source = """
         // sass: arch sm_90

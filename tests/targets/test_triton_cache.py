@@ -11,6 +11,8 @@ import pytest
 
 import sassprobe
 
+pytestmark = pytest.mark.slow
+
 FILL = Path(__file__).parents[1] / "data" / "faults" / "triton-variants" / "fill.py"
 SMALL = "f16, tile=64x64x32, num_warps=4, num_stages=3"
 

@@ -63,6 +63,7 @@ def test_flags_that_name_no_file_spare_the_preprocessor_too(check, write, comman
     assert (check("a.cu", options="-- -O3 -DNOTHING").code, commands) == (0, [])
 
 
+@pytest.mark.slow
 def test_so_do_the_toolkits_headers_although_they_ask_for_absent_ones(check, write, commands):
     write("a.cu", SOURCE)
     write("outer.h", f"#include <cuda/std/cstdint>\n{GOOD}")
@@ -71,6 +72,7 @@ def test_so_do_the_toolkits_headers_although_they_ask_for_absent_ones(check, wri
     assert (check("a.cu").code, commands) == (0, [])
 
 
+@pytest.mark.slow
 def test_a_header_that_stood_is_looked_at_again_in_the_same_process(write, toolkit):
     source = write("a.cu", '#include "outer.h"\n__global__ void k(int* p, float x) { *p = BASE; }')
 
@@ -85,12 +87,14 @@ def test_a_header_that_stood_is_looked_at_again_in_the_same_process(write, toolk
     assert good != compile_source(toolkit, source, Arch(90)).cubin == compiled()
 
 
+@pytest.mark.slow
 def test_a_nested_header_that_keeps_its_size_and_time(project, write, tmp_path):
     before = (tmp_path / "second/inner.h").stat()
     os.utime(write("second/inner.h", BAD), ns=(before.st_atime_ns, before.st_mtime_ns))
     assert project() == 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "text"),
     [("first/inner.h", BAD), ("options", "-DCONVERT"), ("a.cu", "#define CONVERT\n" + SOURCE)],
@@ -101,6 +105,7 @@ def test_other_inputs(project, write, name, text):
     assert project() == 1
 
 
+@pytest.mark.slow
 def test_the_working_folder_matters_only_to_relative_flags(check, write, monkeypatch, commands):
     source = write("a.cu", SOURCE.replace('"outer.h"', "<inner.h>"))
     codes = []
@@ -115,6 +120,7 @@ def test_the_working_folder_matters_only_to_relative_flags(check, write, monkeyp
     assert (check(source, options=absolute).code, compilations(commands)) == (0, 0)
 
 
+@pytest.mark.slow
 def test_flags_from_the_environment(project, monkeypatch):
     monkeypatch.setenv("NVCC_APPEND_FLAGS", "-DCONVERT")
     assert project() == 1

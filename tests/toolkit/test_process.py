@@ -29,6 +29,7 @@ def soon(condition):
     return condition()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
 def test_a_stopped_run_leaves_no_child_and_no_half_baseline(stop, write, tmp_path):
     os.mkfifo(tmp_path / "never.h")  # the preprocessor waits on it for ever
