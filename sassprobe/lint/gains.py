@@ -28,9 +28,7 @@ def gains_of(model: LoopModel, cycles: float) -> Iterator[Gain]:
     conversions, absorbed = slow_convert.replaced_by_f2ip(Inspection(model.body))
     numbers = [address // INSTRUCTION_BYTES for address in model.trace.addresses]
     if not conversions.isdisjoint(numbers):
-        cured = model.cycles(
-            change=lambda executed: _packed(executed, numbers, conversions, absorbed)
-        )
+        cured = model.cycles_of(_packed(model.trace.executed, numbers, conversions, absorbed))
         if cured <= _WORTH_TELLING * cycles:
             yield Gain("slow-convert", "F2IP in place of F2I", cured)
 

@@ -7,9 +7,9 @@ from collections import defaultdict
 from sassprobe.analysis.cycles.prediction import residents_of
 from sassprobe.analysis.cycles.simulation import loads_of
 from sassprobe.analysis.cycles.steps import step_of
-from sassprobe.analysis.cycles.trace import Executed, executed_at, least_sectors
-from sassprobe.analysis.ssa import Site
+from sassprobe.analysis.cycles.trace import Executed, costed_at, least_sectors
 from sassprobe.analysis.loops import Loop
+from sassprobe.analysis.ssa import Site
 from sassprobe.errors import InputError
 from sassprobe.isa.occupancy import WARP
 from sassprobe.lint.findings import Finding, Heat
@@ -34,9 +34,9 @@ def priced(check: str, finding: Finding, code: Inspection) -> Finding:
     def executed(site: Site) -> Executed:
         if check in _REMOVED:
             return Executed(code[site], 0)
-        one, _ = executed_at(body, site, -(-body.block.threads // WARP))
-        extra_sectors = max(0, one.sectors - least_sectors(one.operation))
-        return one._replace(wavefronts=one.wavefronts - one.ideal, sectors=extra_sectors)
+        whole = costed_at(body, site, -(-body.block.threads // WARP)).executed
+        extra_sectors = max(0, whole.sectors - least_sectors(body.accesses.at(site)[-1]))
+        return whole._replace(wavefronts=whole.wavefronts - whole.ideal, sectors=extra_sectors)
 
     try:
         steps = [step_of(executed(site), timing, 0) for site in sites]

@@ -8,7 +8,8 @@ from pathlib import Path
 from string import Template
 
 from sassprobe.analysis.body import Body
-from sassprobe.analysis.cycles.trace import Trace, trace_of
+from sassprobe.analysis.cycles.prediction import LoopModel
+from sassprobe.analysis.cycles.trace import Trace
 from sassprobe.binary.containers import Image
 from sassprobe.binary.scan import Demand, scan
 from sassprobe.errors import ToolError
@@ -57,7 +58,7 @@ def main_loops(cubin: bytes, toolkit: Toolkit, block: Block = LARGEST_BLOCK) -> 
             for function in scanned.functions:
                 body = Body(function).with_block(block)
                 loops = [body.loops.main] if body.loops.main else body.forest.loops[:1]
-                traces.update((function.symbol, trace_of(body, loop)) for loop in loops)
+                traces.update((function.symbol, LoopModel(body, loop).trace) for loop in loops)
     return traces
 
 

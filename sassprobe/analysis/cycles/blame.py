@@ -97,11 +97,11 @@ def _before(steps: Sequence[Step], place: int) -> list[int]:
 
 
 def _awaited(steps: Sequence[Step], place: int) -> int:
-    """The last step to raise a counter that this one waits for. A commit stands for its copies."""
-    counters = {counter for counter, _ in steps[place].waits}
+    """The last step to raise a scoreboard that this one awaits. A commit stands for its copies."""
+    scoreboards = {scoreboard for scoreboard, _ in steps[place].waits}
     earlier = _before(steps, place)
-    raisers = [p for p in earlier if steps[p].write_counter in counters]
-    raisers = raisers or [p for p in earlier if steps[p].read_counter in counters]
+    raisers = [p for p in earlier if steps[p].write_scoreboard in scoreboards]
+    raisers = raisers or [p for p in earlier if steps[p].read_scoreboard in scoreboards]
     copies = [p for p in earlier if steps[p].mechanism is Mechanism.COPY]
     if raisers and copies and steps[raisers[0]].mechanism is Mechanism.COMMIT:
         return copies[0]

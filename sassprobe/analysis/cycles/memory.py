@@ -12,7 +12,7 @@ from sassprobe.analysis.cycles.steps import Step
 from sassprobe.isa.banks import ROW_BYTES
 
 _CYCLES_PER_REGISTER = 2  # on the way in, and for each wavefront on the way out
-_READ_LATENCY = 7  # from an access's last register to its read counter
+_READ_LATENCY = 7  # from an access's last register to its read scoreboard
 _AHEAD = 8  # cycles by which an access may enter before the one it replaces has left
 
 
@@ -45,17 +45,17 @@ class Memory:
         self._queue.append(read)
 
         start = max(self._entry - _CYCLES_PER_REGISTER, self._exit)
-        own = _CYCLES_PER_REGISTER * step.wavefronts
-        self._exit = start + (max(own, self._copies) if own else 0)
+        leaving = _CYCLES_PER_REGISTER * step.wavefronts
+        self._exit = start + (max(leaving, self._copies) if leaving else 0)
         # Schedulers drift apart, so a short burst may have more than its share of the banks.
         banks = self._banks = (
             max(self._banks, now - self._slack) + step.wavefronts * self._wavefront
         )
         if step.bytes:
             self._l2 = max(self._l2, start) + step.bytes * self._byte
-            self._backlog.append(max(start + own, banks))
+            self._backlog.append(max(start + leaving, banks))
             return read, max(self._l2, banks) + step.latency
-        done = max(start + own + step.latency, banks)
+        done = max(start + leaving + step.latency, banks)
         self._backlog.append(done - step.latency)
         return read, done
 

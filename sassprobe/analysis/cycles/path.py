@@ -1,16 +1,20 @@
-"""The one path through a loop that is simulated: the longest that stays off what is rare."""
+"""The ordinary paths once around a loop, and the heaviest of them by some weight."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from functools import cached_property
 from typing import NamedTuple
 
 from sassprobe.analysis.body import Body
+from sassprobe.analysis.cycles.slow_paths import is_slow_loop, slow_edges
 from sassprobe.analysis.loops import Loop
 from sassprobe.analysis.roles import Role
 from sassprobe.errors import InputError
+from sassprobe.isa.occupancy import WARP
 
-_LONGEST_TEST = 4  # instructions in a block that only decides whether a slow path is needed
+_END = -1  # where the back edges lead
+_WHOLE_WARP = (1 << WARP) - 1
 
 
 class Choice(NamedTuple):
@@ -18,7 +22,9 @@ class Choice(NamedTuple):
 
     address: int
     is_taken: bool
-    avoids_rare_code: bool
+    avoids_rare_code: bool  # it has no other ordinary side
+    left_out: str = ""  # the slow path on another side
+    runs_both: bool = False  # the lanes of every warp part there
 
 
 class Path(NamedTuple):
@@ -27,62 +33,129 @@ class Path(NamedTuple):
     inner_loops: int  # those that do work; each is taken once
 
 
-def _rare_nodes(body: Body, loop: Loop) -> set[int]:
-    """Slow paths, calls such as printf, the retries of a wait, and detours for a diverged warp."""
-    graph, innermost = body.graph, body.forest.innermost
-    rare = set()
-    for node in loop.nodes:
-        jump, inner = graph.jump(node), innermost[node]
-        is_slow = inner is not loop and body.loops.of(inner) is Role.SLOW_PATH
-        is_retry = inner is not loop and body.loops.of(inner) is Role.WAIT
-        calls_elsewhere = jump is not None and jump.opcode == "CALL" and "ABS" in jump.modifiers
-        if is_slow or is_retry or calls_elsewhere or graph.is_in_helper(node):
-            rare.add(node)
-        rare.update(set(graph.successors[node]) - set(graph.usual_successors[node]))
-    return rare
+class _Slow(NamedTuple):
+    """The fewest slow paths that a way on to the back edge must enter."""
+
+    entered: int
+    first: str
 
 
-def _forward(body: Body, loop: Loop, node: int) -> Iterator[int]:
-    is_back_edge = body.forest.is_back_edge
-    return (s for s in body.graph.successors[node] if s in loop.nodes and not is_back_edge(node, s))
+def warps_in(threads: int) -> set[int]:
+    """The numbers of the warps that have a thread in this mask."""
+    firsts = range(0, threads.bit_length(), WARP)
+    return {first // WARP for first in firsts if threads >> first & _WHOLE_WARP}
 
 
-def path_through(body: Body, loop: Loop) -> Path:
-    graph, rare = body.graph, _rare_nodes(body, loop)
-    # For each node, the best way on to a back edge: the fewest rare instructions, then the most.
-    score: dict[int, tuple[int, int]] = {}
-    following: dict[int, int | None] = {}
-    for node in sorted(loop.nodes, key=body.forest.position.__getitem__, reverse=True):
-        ways: dict[int | None, tuple[int, int]] = {
-            successor: score[successor]
-            for successor in _forward(body, loop, node)
-            if successor in score
+class OrdinaryPaths:
+    """Those that enter no slow path, or no more of them than they must."""
+
+    def __init__(self, body: Body, loop: Loop, unnamed_are_slow: bool = False) -> None:
+        self._body, self._loop = body, loop
+        self._left_out: dict[int, str] = {}
+        self._ways: dict[int, list[int]] = {}  # each node's ordinary successors, the last first
+        edges, slow = slow_edges(body, loop, unnamed_are_slow), {_END: _Slow(0, "")}
+        for node in sorted(loop.nodes, key=body.forest.position.__getitem__, reverse=True):
+            ways = {}
+            for way in filter(slow.__contains__, self._forward(node)):
+                reason = edges.get((node, loop.headers[0] if way == _END else way), "")
+                ways[way] = _Slow(slow[way].entered + bool(reason), reason or slow[way].first)
+            if ways:
+                least = slow[node] = min(ways.values())
+                self._ways[node] = [way for way in ways if ways[way].entered == least.entered]
+                if (most := max(ways.values())).entered > least.entered:
+                    self._left_out[node] = most.first
+
+        starts = [header for header in loop.headers if header in slow]
+        if not starts:
+            raise InputError("no path goes once around the loop, so its cycles are not known")
+        fewest = min(slow[start].entered for start in starts)
+        self.starts = [start for start in starts if slow[start].entered == fewest]
+        reached = set(self.starts)
+        for node in reversed(self._ways):
+            if node in reached:
+                reached.update(self._ways[node])
+        self._ways = {node: ways for node, ways in self._ways.items() if node in reached}
+        for node in body.graph.summaries.keys() & reached:
+            first = min(body.graph.summaries[node].blocks)
+            body.graph.require_every_call(body.graph.addresses_of_block(first).start)
+
+    @property
+    def nodes(self) -> list[int]:
+        return list(self._ways)
+
+    @property
+    def has_choices(self) -> bool:
+        return len(self.starts) > 1 or any(len(ways) > 1 for ways in self._ways.values())
+
+    def _forward(self, node: int) -> Iterator[int]:
+        body, loop = self._body, self._loop
+        edges = [(node, successor) for successor in body.graph.successors[node]]
+        inner = body.forest.innermost[node]
+        only_repeats = inner is not loop and all(target in inner.headers for _, target in edges)
+        if only_repeats and body.loops.of(inner) is not Role.WAIT and not is_slow_loop(body, inner):
+            edges += inner.exits  # or a loop that leaves from its middle would lose its second half
+        for source, target in edges:
+            if target in loop.headers:
+                yield _END
+            elif target in loop.nodes and not body.forest.is_back_edge(source, target):
+                yield target
+
+    @cached_property
+    def _reconvergence(self) -> dict[int, int]:
+        """For each branch at which every warp is known to part, where its sides meet again."""
+        after: dict[int, int] = {}  # the nearest node on every way on
+        rank = {_END: 0} | {node: place for place, node in enumerate(self._ways, 1)}
+        for node, (meeting, *others) in self._ways.items():
+            for other in others:
+                while meeting != other:
+                    if rank[meeting] > rank[other]:
+                        meeting = after[meeting]
+                    else:
+                        other = after[other]
+            after[node] = meeting
+        return {
+            node: after[node]
+            for node, ways in self._ways.items()
+            if len(ways) == 2 and after[node] not in ways and self._parts_every_warp(node)
         }
-        if node in loop.latches:
-            ways[None] = 0, 0
-        if ways:
-            best = following[node] = max(ways, key=ways.__getitem__)
-            size = len(graph.spans[node])
-            only_tests = size <= _LONGEST_TEST and not rare.isdisjoint(ways)
-            is_rare = node in rare or only_tests
-            score[node] = ways[best][0] - (size if is_rare else 0), ways[best][1] + size
 
-    starts = [header for header in loop.headers if header in score]
-    if not starts:
-        raise InputError("no path goes once around the loop, so its cycles are not known")
-    nodes = [max(starts, key=score.__getitem__)]
-    while (successor := following[nodes[-1]]) is not None:
-        nodes.append(successor)
+    def _parts_every_warp(self, branch: int) -> bool:
+        lanes = self._body.lanes
+        taken, entering = lanes.taken(branch), lanes.entering(branch)
+        parted = warps_in(entering & taken.must) & warps_in(entering & ~taken.may)
+        return bool(parted) and parted == warps_in(lanes.entering(self.starts[0]))
 
-    for node in graph.summaries.keys() & nodes:
-        graph.require_every_call(graph.addresses_of_block(min(graph.summaries[node].blocks)).start)
+    def heaviest(self, weights: Mapping[int, float]) -> tuple[float, Path]:
+        """With its weight. A node that `weights` lacks has none."""
+        totals = {_END: 0.0}
+        for node, ways in self._ways.items():
+            rest = max(totals[way] for way in ways)
+            if node in self._reconvergence:
+                rest = sum(totals[way] for way in ways) - totals[self._reconvergence[node]]
+            totals[node] = weights.get(node, 0) + rest
 
-    choices = []
-    for node, chosen in zip(nodes, [*nodes[1:], nodes[0]], strict=True):
-        others = [s for s in _forward(body, loop, node) if s != chosen]
-        if others and (jump := graph.jump(node)):
-            least = score[chosen][0] if chosen != nodes[0] else 0
-            is_rare = all(other not in score or score[other][0] < least for other in others)
-            choices.append(Choice(jump.address, graph.is_jump(node, chosen), is_rare))
-    inner = {body.forest.innermost[node] for node in nodes} - {loop}
-    return Path(nodes, choices, sum(body.loops.of(each) is not Role.WAIT for each in inner))
+        start = max(self.starts, key=totals.__getitem__)
+        following: dict[int, int] = {}  # in the order in which the nodes run
+        pending = [(start, _END)]  # where to go on, and where to stop
+        while pending:
+            node, stop = pending.pop()
+            while node not in (stop, _END) and node not in following:
+                *others, following[node] = sorted(self._ways[node], key=totals.__getitem__)
+                if node in self._reconvergence:
+                    meeting = self._reconvergence[node]
+                    pending += [(meeting, stop), (others[0], meeting)]
+                    stop = meeting
+                node = following[node]
+        return totals[start], self._path(following, start)
+
+    def _path(self, following: dict[int, int], start: int) -> Path:
+        body, choices = self._body, []
+        for node, way in following.items():
+            jump, is_forced = body.graph.jump(node), len(self._ways[node]) == 1
+            if jump and (node in self._left_out or not is_forced):
+                is_taken = body.graph.is_jump(node, start if way == _END else way)
+                left_out, runs_both = self._left_out.get(node, ""), node in self._reconvergence
+                choices.append(Choice(jump.address, is_taken, is_forced, left_out, runs_both))
+        inner = {body.forest.innermost[node] for node in following} - {self._loop}
+        working = sum(body.loops.of(loop) is not Role.WAIT for loop in inner)
+        return Path(list(following), choices, working)

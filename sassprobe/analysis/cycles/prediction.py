@@ -3,23 +3,27 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from enum import Enum
 from typing import NamedTuple
 
 from sassprobe.analysis.body import Body
 from sassprobe.analysis.cycles.blame import Cause, blame
+from sassprobe.analysis.cycles.candidates import candidates
+from sassprobe.analysis.cycles.path import OrdinaryPaths
 from sassprobe.analysis.cycles.simulation import Simulated, simulate
 from sassprobe.analysis.cycles.steps import Step, steps_of
-from sassprobe.analysis.cycles.trace import Executed, Trace, trace_of
+from sassprobe.analysis.cycles.trace import Executed, Trace, Tracer, with_worst_conflicts
 from sassprobe.analysis.loops import Loop
-from sassprobe.isa.banks import BANKS
+from sassprobe.errors import InputError
 from sassprobe.isa.occupancy import WARP, resident_warps
-from sassprobe.isa.opcodes import POSITION_DEPENDENT, OpcodeSet, group
+from sassprobe.isa.opcodes import POSITION_DEPENDENT
 from sassprobe.isa.timing import Timing
+from sassprobe.sass.classify import kind_of, opcodes_of
+from sassprobe.sass.instruction import UNNAMED
+from sassprobe.sass.kinds import Access, Copy, InstructionKind, Mma, Space
 
 _MOST_REMEMBERED = 4096
-_SHARED_ACCESSES = OpcodeSet([*group("lane_shared"), "*GMMA"])
 
 
 class Basis(Enum):
@@ -50,14 +54,31 @@ class Prediction(NamedTuple):
         return "" if self.is_calibrated else "uncalibrated"
 
 
+def _touches_shared(kind: InstructionKind) -> bool:
+    match kind:
+        case Access():
+            return kind.space is Space.SHARED
+        case Copy():
+            return Space.SHARED in (kind.source, kind.destination)
+        case _:
+            return isinstance(kind, Mma) and kind.is_asynchronous
+
+
+def has_only_dynamic_shared(body: Body) -> bool:
+    """Whether it uses shared memory whose size the input does not give."""
+    if body.function.resources.shared:
+        return False
+    mnemonics = body.code.census(opcodes_of(Access, Copy, Mma))
+    return any(_touches_shared(kind_of(mnemonic)) for mnemonic in mnemonics)
+
+
 def residents_of(body: Body) -> Residents:
     function, threads = body.function, body.block.threads
     if function.launch.warps:
         return Residents(function.launch.warps, Basis.GIVEN)
     registers, shared = function.resources.registers, function.resources.shared or 0
-    has_dynamic_shared = not shared and bool(body.code.census(_SHARED_ACCESSES))
     fit = resident_warps(function.arch.number, registers, threads, shared) if registers else 0
-    if fit and not has_dynamic_shared:
+    if fit and not has_only_dynamic_shared(body):
         return Residents(fit, Basis.OCCUPANCY)
     return Residents(-(-threads // WARP), Basis.ONE_BLOCK)
 
@@ -66,42 +87,63 @@ _remembered: dict[object, tuple[Sequence[Step], Simulated]] = {}
 
 
 def _simulated(
-    executed: Sequence[Executed], timing: Timing, warps: int, block_warps: int
+    trace: Sequence[Executed], timing: Timing, warps: int, block_warps: int
 ) -> tuple[Sequence[Step], Simulated]:
     """A library's instances share their loops, so each is simulated once, wherever it lies."""
-    operations = (each.operation for each in executed)
+    operations = (executed.operation for executed in trace)
     texts = (o.opcode if o.opcode in POSITION_DEPENDENT else str(o) for o in operations)
-    key = timing, warps, block_warps, tuple(texts), tuple(each[1:] for each in executed)
+    key = timing, warps, block_warps, tuple(texts), tuple(executed[1:] for executed in trace)
     if key not in _remembered:
         if len(_remembered) >= _MOST_REMEMBERED:
             _remembered.clear()
-        steps = steps_of(executed, timing)
+        steps = steps_of(trace, timing)
         _remembered[key] = steps, simulate(steps, timing, warps, block_warps)
     return _remembered[key]
+
+
+def _with_callees(body: Body, loop: Loop) -> tuple[Body, Loop]:
+    """The same loop, with the code of the functions that it calls and that were compiled apart."""
+    lasts = (body.operations[body.graph.spans[node][-1]] for node in loop.nodes)
+    if not any(operation.calls_elsewhere for operation in lasts) or body.with_callees is body:
+        return body, loop
+    joined = body.with_callees
+    same = [other for other in joined.forest.loops if other.address == loop.address]
+    return (joined, same[0]) if same else (body, loop)
 
 
 class LoopModel:
     """One loop of a function, to be asked about as it is and as it might be."""
 
-    def __init__(self, body: Body, loop: Loop) -> None:
-        self.trace: Trace = trace_of(body, loop)
-        if self.trace.is_left_out and body.widest:
+    def __init__(self, body: Body, loop: Loop, unnamed_are_slow: bool = False) -> None:
+        unseen = body.unseen_callees if body.function.calls_pointers else []
+        body, loop = _with_callees(body, loop)
+        tracer = Tracer(body, loop.headers[0])
+        if not tracer.running and body.widest:  # the assumed block is too small to run the loop
             body = body.widest
-            self.trace = trace_of(body, loop)
-        self.body, self.timing = body, body.function.timing
-        self.residents = residents_of(body)
-        self.block_warps = -(-body.block.threads // WARP)
+            tracer = Tracer(body, loop.headers[0])
+        self.residents, self.timing = residents_of(body), body.function.timing
+        self.body, self._loop_warps = body, tracer.warps  # those of one block
+        self._block_warps = -(-body.block.threads // WARP)
+        paths = OrdinaryPaths(body, loop, unnamed_are_slow)
+        jumps = list(filter(None, map(body.graph.jump, paths.nodes)))
+        if unseen and any(jump.is_indirect_call for jump in jumps):
+            raise InputError(f"the loop's cycles are not known: {unseen[0]}")
+        self.calls_unnamed = any(UNNAMED in jump.callees for jump in jumps)
+        self._traces = candidates(paths, tracer, self._running(self.residents.warps))
+        self.trace: Trace = self._traces[0]  # of the costliest path
+        if len(self._traces) > 1:
+            self.trace = max(self._traces, key=lambda trace: self.cycles_of(trace.executed))
 
     def _running(self, residents: int) -> int:
-        return -(-residents * self.trace.warps // self.block_warps)
+        return -(-residents * self._loop_warps // self._block_warps)
 
-    def cycles(
-        self, residents: int = 0, change: Callable[[list[Executed]], list[Executed]] = list
-    ) -> float:
+    def cycles_of(self, trace: Sequence[Executed], residents: int = 0) -> float:
         warps = self._running(residents or self.residents.warps)
-        return _simulated(change(self.trace.executed), self.timing, warps, self.trace.warps)[
-            1
-        ].cycles
+        _, simulated = _simulated(trace, self.timing, warps, self._loop_warps)
+        return simulated.cycles
+
+    def cycles(self, residents: int = 0) -> float:
+        return max(self.cycles_of(trace.executed, residents) for trace in self._traces)
 
     def predict(self) -> Prediction:
         trace, warps = self.trace, self._running(self.residents.warps)
@@ -121,17 +163,22 @@ class LoopModel:
             bool(self.timing.measured_on),
         )
 
+    @property
+    def unknown_conflicts(self) -> list[int]:
+        """The addresses of such accesses, on any path that could be the costliest."""
+        traces = self.trace, *self._traces
+        found = (trace.addresses[place] for trace in traces for place in trace.unknown_conflicts)
+        return list(dict.fromkeys(found))
+
     def with_worst_conflicts(self) -> float:
         """If each access whose address is not known had all its lanes in one bank."""
-
-        def worsened(executed: list[Executed]) -> list[Executed]:
-            unknown = set(self.trace.unknown)
-            pairs = enumerate(executed)
-            return [e._replace(wavefronts=BANKS) if n in unknown else e for n, e in pairs]
-
-        return self.cycles(change=worsened)
+        return max(
+            self.cycles_of(with_worst_conflicts(trace.executed, trace.unknown_conflicts))
+            for trace in self._traces
+        )
 
     def without_conflicts(self) -> float:
-        return self.cycles(
-            change=lambda executed: [e._replace(wavefronts=e.ideal) for e in executed]
+        return max(
+            self.cycles_of([e._replace(wavefronts=e.ideal) for e in trace.executed])
+            for trace in self._traces
         )

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from sassprobe.analysis.cycles.memory import Memory
 from sassprobe.analysis.cycles.register_file import RegisterFile
-from sassprobe.analysis.cycles.steps import IN_LSU, LSU, WGMMA_COUNTER, Step
+from sassprobe.analysis.cycles.steps import IN_LSU, LSU, WGMMA_SCOREBOARD, Step
 from sassprobe.isa.timing import PIPES, Mechanism
 
 _NEVER = float("inf")
@@ -20,7 +20,7 @@ class Run(NamedTuple):
 
     cycles: float
     spent: list[float]  # since the step before it
-    waited: list[float]  # of those, for a counter
+    waited: list[float]  # of those, for a scoreboard
     at_barrier: list[float]
     on_registers: list[float]
 
@@ -40,7 +40,7 @@ class _Warp:
         self.held_since = 0.0  # while that is not yet known
         self.issued = [-_NEVER] * 32
         self.laps: list[tuple[float, int]] = []  # the time, and the place in `issued`
-        self.raised: list[list[float]] = [[] for _ in range(WGMMA_COUNTER + 1)]
+        self.raised: list[list[float]] = [[] for _ in range(WGMMA_SCOREBOARD + 1)]
         block.warps.append(self)
 
 
@@ -118,7 +118,7 @@ class Scheduler:
                     is_open[step.pipe] = now + step.interval
                     if step.second_pipe and not step.takes_either:
                         is_open[step.second_pipe] = now + step.interval
-                if step.write_counter is not None or step.read_counter is not None:
+                if step.write_scoreboard is not None or step.read_scoreboard is not None:
                     self._raise(warp, now + step.interval, now + step.interval + step.latency)
                 warp.issued.append(now)
                 if now > start or step.replay:
@@ -155,15 +155,18 @@ class Scheduler:
         self._joint_rate = self._joint_rate or laps / (end - start)
 
     def _raise(self, warp: _Warp, read: float, done: float) -> None:
-        for counter, until in ((warp.step.read_counter, read), (warp.step.write_counter, done)):
-            if counter is not None:
-                raised = warp.raised[counter]
+        for scoreboard, until in (
+            (warp.step.read_scoreboard, read),
+            (warp.step.write_scoreboard, done),
+        ):
+            if scoreboard is not None:
+                raised = warp.raised[scoreboard]
                 raised.append(max(until, raised[-1]) if raised else until)
 
     def _wait(self, warp: _Warp) -> None:
         stalled = warp.ready
-        for counter, allowed in warp.step.waits:
-            if len(raised := warp.raised[counter]) > allowed:
+        for scoreboard, allowed in warp.step.waits:
+            if len(raised := warp.raised[scoreboard]) > allowed:
                 warp.ready = max(warp.ready, raised[-1 - allowed])
         if warp.ready > stalled:
             self._waited[warp.place] += warp.ready - stalled

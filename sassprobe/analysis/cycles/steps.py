@@ -1,4 +1,4 @@
-"""Each instruction of a trace as the simulation needs it: pipes, registers, counters and costs."""
+"""A trace's instructions as the simulation needs them: pipes, registers, scoreboards and costs."""
 
 from __future__ import annotations
 
@@ -10,14 +10,13 @@ from sassprobe.analysis.cycles.trace import FETCH_LINE, Executed
 from sassprobe.errors import InputError
 from sassprobe.isa import banks
 from sassprobe.isa.control import Control
-from sassprobe.isa.opcodes import group
 from sassprobe.isa.timing import PIPES, Mechanism, Timing, class_of
-from sassprobe.sass.effects import access_bytes, mma_shape
+from sassprobe.sass.kinds import Access, Barrier, Copy, Mma, Shape, Space, Wait
 from sassprobe.sass.operands import FIRST_PREDICATE, Kind
 from sassprobe.sass.operation import Operation
 
 NO_PIPE, LSU = 0, len(PIPES)
-WGMMA_COUNTER = 6  # after the six of the control bits
+WGMMA_SCOREBOARD = 6  # after the six of the control bits
 
 FIXED = (Mechanism.MATH, Mechanism.MMA, Mechanism.FREE)
 IN_LSU = (Mechanism.SHARED, Mechanism.GLOBAL, Mechanism.COPY, Mechanism.COMMIT)
@@ -33,9 +32,9 @@ class Step:
     name: str  # of its class
     mechanism: Mechanism
     stall: float
-    waits: tuple[tuple[int, int], ...]  # each counter, and how many may still be pending on it
-    write_counter: int | None
-    read_counter: int | None
+    waits: tuple[tuple[int, int], ...]  # each scoreboard, and how many may still be pending on it
+    write_scoreboard: int | None
+    read_scoreboard: int | None
     pipe: int = NO_PIPE
     second_pipe: int = NO_PIPE
     takes_either: bool = False  # else it takes both
@@ -67,7 +66,10 @@ def step_of(executed: Executed, timing: Timing, length: int) -> Step:
     operation, numbers = executed.operation, timing.numbers
     found = class_of(operation.opcode, operation.modifiers)
     if operation.calls_elsewhere:
-        raise InputError("the loop calls a function that was compiled apart, and so is not seen")
+        raise InputError(
+            "the loop calls a function whose code is not in this file, so its cycles are not "
+            "known; check the linked binary"
+        )
     if found is None or operation.roles is None:
         raise InputError(f"the cycle model does not know {operation.mnemonic}")
     name, mechanism = found
@@ -77,7 +79,7 @@ def step_of(executed: Executed, timing: Timing, length: int) -> Step:
         mechanism,
         _stall(executed, control, timing, length),
         _waits(operation, control),
-        WGMMA_COUNTER if _ends_batch(operation, mechanism) else control.write_counter,
+        WGMMA_SCOREBOARD if operation.commits_wgmma else control.write_counter,
         control.read_counter,
         interval=timing.number(f"{name}_interval"),
         latency=timing.number(f"{name}_latency"),
@@ -99,13 +101,9 @@ def step_of(executed: Executed, timing: Timing, length: int) -> Step:
         _time_wgmma(step, operation, timing)
     elif mechanism in IN_LSU:
         _time_access(step, executed)
-        if name == "global_fence":  # no counter stands for it
+        if name == "global_fence":  # no scoreboard stands for it
             step.stall += step.latency
     return step
-
-
-def _ends_batch(operation: Operation, mechanism: Mechanism) -> bool:
-    return mechanism is Mechanism.WGMMA and operation.operands[-1].text.startswith("gsb")
 
 
 def _stall(executed: Executed, control: Control, timing: Timing, length: int) -> float:
@@ -120,24 +118,23 @@ def _stall(executed: Executed, control: Control, timing: Timing, length: int) ->
 
 
 def _waits(operation: Operation, control: Control) -> tuple[tuple[int, int], ...]:
-    waits = [(counter, 0) for counter in control.waits]
-    if "LE" in operation.modifiers and operation.opcode in ("DEPBAR", "WARPGROUP"):
-        named, allowed, *others = operation.operands
-        counter = WGMMA_COUNTER if operation.opcode == "WARPGROUP" else int(named.text[-1])
-        waits.append((counter, int(allowed.value)))
+    waits = [(scoreboard, 0) for scoreboard in control.waits]
+    if isinstance(operation.kind, Wait) and len(operation.operands) > 1:
+        named, others = operation.scoreboard, operation.operands[2:]
+        waits.append((WGMMA_SCOREBOARD if named is None else named, operation.groups_left))
         waits += ((int(digit), 0) for other in others for digit in other.text if digit.isdigit())
     return tuple(waits)
 
 
-def _shape(operation: Operation) -> tuple[int, int, int]:
-    shape = mma_shape(operation.mnemonic)
+def _shape(operation: Operation) -> Shape:
+    shape = operation.kind.shape if isinstance(operation.kind, Mma) else None
     if shape is None:
         raise InputError(f"the cycle model does not know {operation.mnemonic}")
     return shape
 
 
 def _time_mma(step: Step, operation: Operation, timing: Timing) -> None:
-    numbers, (_, columns, _) = timing.numbers, _shape(operation)
+    numbers, columns = timing.numbers, _shape(operation).n
     assert operation.roles
     left_bits = operation.roles[1].width * 32 * 32  # of the whole fragment A, as it is stored
     least = timing.number(f"{step.name}_least")
@@ -149,9 +146,10 @@ def _time_mma(step: Step, operation: Operation, timing: Timing) -> None:
 
 def _time_wgmma(step: Step, operation: Operation, timing: Timing) -> None:
     """Its wavefronts are a warp's quarter of what its group reads."""
-    _, columns, _ = _shape(operation)
+    assert isinstance(operation.kind, Mma)
+    columns = _shape(operation).n
     from_registers = operation.operands[1].kind is Kind.REGISTER
-    rows = columns * (2 if "SP" in operation.modifiers else 1)
+    rows = columns * (2 if operation.kind.is_sparse else 1)
     rows += 0 if from_registers else _WGMMA_ROWS
     wavefronts = rows * _WGMMA_ROW_BYTES / banks.ROW_BYTES
     least = timing.numbers["wgmma_least"]
@@ -160,21 +158,23 @@ def _time_wgmma(step: Step, operation: Operation, timing: Timing) -> None:
 
 
 def _time_access(step: Step, executed: Executed) -> None:
-    operation, step.pipe = executed.operation, LSU
-    if operation.never_runs:
+    kind, step.pipe = executed.operation.kind, LSU
+    if executed.operation.never_runs:
         return
-    whole = math.ceil(access_bytes(operation.mnemonic) / banks.BANK_BYTES)
+    size = kind.bytes if isinstance(kind, Access | Copy) else None
+    words = math.ceil(size / banks.BANK_BYTES) if size else 1
+    space = kind.space if isinstance(kind, Access) else None
     step.bytes = executed.sectors * banks.SECTOR_BYTES
-    if operation.opcode in group("lane_shared"):
+    if space is Space.SHARED or step.mechanism is Mechanism.COPY:
         step.wavefronts = executed.wavefronts
     elif executed.sectors:
         step.wavefronts = max(1, executed.wavefronts, step.bytes / banks.ROW_BYTES)
     else:
-        step.wavefronts = whole
-    if operation.opcode == "LDS":  # the further registers of a wide load come a cycle apart
-        step.latency += max(0, executed.ideal - 1)
-    if step.mechanism is Mechanism.GLOBAL and operation.opcode in ("LD", "ST", "ATOM"):
-        step.bytes = whole * banks.ROW_BYTES
+        step.wavefronts = words
+    if isinstance(kind, Access) and space is Space.SHARED and kind.is_load and not kind.matrices:
+        step.latency += max(0, executed.ideal - 1)  # a wide load's registers come a cycle apart
+    if space is Space.GENERIC:
+        step.bytes = words * banks.ROW_BYTES
 
 
 def _by_bank(registers: set[int]) -> tuple[int, int]:
@@ -241,12 +241,12 @@ def _follow_registers(trace: Sequence[Executed], steps: Sequence[Step], timing: 
 def _place_barriers(trace: Sequence[Executed], steps: Sequence[Step]) -> None:
     """A warp runs on past a barrier for as long as it only computes."""
     barriers = [place for place, step in enumerate(steps) if step.mechanism is Mechanism.BARRIER]
-    takes_turns = any("ARV" in trace[place].operation.modifiers for place in barriers)
-    for place in barriers:
+    kinds = {place: trace[place].operation.kind for place in barriers}
+    waiting = [place for place, kind in kinds.items() if isinstance(kind, Barrier) and kind.waits]
+    takes_turns = len(waiting) < len(barriers)
+    for place in waiting:
         operation = trace[place].operation
-        if "ARV" in operation.modifiers:
-            continue
-        steps[place].joins_block = not takes_turns or len(operation.sources) == 1
+        steps[place].joins_block = not takes_turns or operation.barrier.threads is None
         defers = "DEFER_BLOCKING" in operation.modifiers
         following = (steps[(place + ahead) % len(steps)] for ahead in range(1, len(steps) + 1))
         next(s for s in following if not (defers and s.is_fixed)).awaits_barrier = True

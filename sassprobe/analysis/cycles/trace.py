@@ -2,23 +2,23 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection, Sequence
 from statistics import fmean
 from typing import NamedTuple
 
+from sassprobe.analysis import access_costs
+from sassprobe.analysis.accesses import Access, Space
 from sassprobe.analysis.body import Body
-from sassprobe.analysis.cycles.path import Path, path_through
-from sassprobe.analysis.loops import Loop
+from sassprobe.analysis.cycles.path import Path, warps_in
+from sassprobe.analysis.lanes.domain import Strided
 from sassprobe.analysis.ssa import Site
 from sassprobe.errors import InputError
 from sassprobe.isa import banks
 from sassprobe.isa.occupancy import WARP
-from sassprobe.isa.opcodes import group
-from sassprobe.sass.effects import access_bytes
 from sassprobe.sass.instruction import INSTRUCTION_BYTES
 from sassprobe.sass.operation import Operation
 
 FETCH_LINE = 8  # instructions
-_FULL_WARP = (1 << WARP) - 1
 
 
 class Executed(NamedTuple):
@@ -32,30 +32,43 @@ class Executed(NamedTuple):
     sectors: float = 0
 
 
+class Costed(NamedTuple):
+    """An instruction, and which of its costs are not known and so taken at their best."""
+
+    executed: Executed
+    lacks_conflicts: bool
+    lacks_sectors: bool
+
+
+class TracedBlock(NamedTuple):
+    executed: list[Executed]
+    unknown_conflicts: list[int]  # places in `executed`
+    unknown_sectors: int
+
+
 class Trace(NamedTuple):
     executed: list[Executed]
-    addresses: list[int]
+    addresses: list[int]  # a callee that was compiled apart has the address of its call
     path: Path
     warps: int  # those of one block that run the loop
-    unknown: list[int]  # the places in `executed` whose conflicts are not known
+    unknown_conflicts: list[int]  # places in `executed`
     unknown_sectors: int  # how many global accesses are taken as coalesced
-    is_left_out: bool  # no thread of such a block runs the loop, so all are taken to
 
 
-def _warps_in(threads: int) -> int:
-    return sum(1 for first in range(0, threads.bit_length(), WARP) if threads >> first & _FULL_WARP)
+def with_worst_conflicts(executed: Sequence[Executed], places: Collection[int]) -> list[Executed]:
+    """As if the accesses at those places had all their lanes in one bank."""
+    worst = list(executed)
+    for place in places:
+        worst[place] = worst[place]._replace(wavefronts=banks.BANKS)
+    return worst
 
 
 def _least_wavefronts(operation: Operation) -> int:
-    from sassprobe.analysis.access_costs import shared_access  # NumPy is slow to import
-
-    access = shared_access(operation)
+    access = access_costs.shared_access(operation)
     return -(-access.size * access.lanes // banks.ROW_BYTES)
 
 
 def _wavefronts(body: Body, site: Site, warps: int) -> tuple[float, float] | None:
-    from sassprobe.analysis import access_costs
-
     cases = access_costs.wavefronts(body.lanes, site)
     if not isinstance(cases, list):
         return None
@@ -64,68 +77,85 @@ def _wavefronts(body: Body, site: Site, warps: int) -> tuple[float, float] | Non
 
 
 def _sectors(body: Body, site: Site, warps: int) -> float | None:
-    from sassprobe.analysis import access_costs
-
     cases = access_costs.sectors_by_warp(body.lanes, site)
     # Where it rests on a pitch that only the run knows, that is taken as aligned.
     return min(map(sum, cases)) / warps if isinstance(cases, list) else None
 
 
 def _rows(body: Body, site: Site) -> int:
-    """How many a warp touches, if its address is lost in a product with a run-time pitch."""
-    from sassprobe.analysis import access_costs
-    from sassprobe.analysis.lanes.domain import Strided
-
+    """How many rows a warp touches, if its address has a product with a run-time pitch."""
     address = access_costs.global_address(body.lanes, site)
     multiples = address.multiples if isinstance(address, Strided) else None
     return 0 if multiples is None else len(set(multiples[0, :WARP].tolist()))
 
 
-def least_sectors(operation: Operation) -> float:
-    return WARP * access_bytes(operation.mnemonic) / banks.SECTOR_BYTES
+def least_sectors(access: Access) -> float:
+    return WARP * access.size / banks.SECTOR_BYTES
 
 
-def executed_at(body: Body, site: Site, warps: int) -> tuple[Executed, set[str]]:
-    """With the figures that are not known, and so taken at their best. `warps` may run it."""
-    operation, unknown = body.operations[site.number], set()
-    one = Executed(operation, body.controls[site.number] if body.controls else 0)
-    if operation.opcode in group("lane_shared") and not operation.never_runs:
-        if (found := _wavefronts(body, site, warps) if warps else None) is None:
-            unknown.add("conflicts")
-        needed, ideal = found or (_least_wavefronts(operation),) * 2
-        one = one._replace(wavefronts=needed, ideal=ideal)
-    if operation.opcode in group("lane_global") and not operation.never_runs:
-        if (sectors := _sectors(body, site, warps) if warps else None) is None:
-            unknown.add("sectors")
-            # Each row is a line of its own, and takes a turn of its own.
-            rows = _rows(body, site) if warps else 0
-            sectors, turns = max(rows, least_sectors(operation)), max(rows, one.wavefronts)
-            one = one._replace(wavefronts=turns, ideal=one.ideal + turns - one.wavefronts)
-        one = one._replace(sectors=sectors)
-    return one, unknown
+def costed_at(body: Body, site: Site, warps: int) -> Costed:
+    """`warps` of the block may run it."""
+    operation = body.operations[site.number]
+    executed = Executed(operation, body.controls[site.number] if body.controls else 0)
+    lacks_conflicts = lacks_sectors = False
+    for access in body.accesses.at(site):
+        if access.space is Space.SHARED:
+            found = _wavefronts(body, site, warps) if warps else None
+            lacks_conflicts = found is None
+            needed, ideal = found or (_least_wavefronts(operation),) * 2
+            executed = executed._replace(wavefronts=needed, ideal=ideal)
+        elif access.space is Space.GLOBAL:
+            sectors = _sectors(body, site, warps) if warps else None
+            lacks_sectors = sectors is None
+            if sectors is None:
+                # Each row is a line of its own, and takes a turn of its own.
+                rows = _rows(body, site) if warps else 0
+                sectors, turns = max(rows, least_sectors(access)), max(rows, executed.wavefronts)
+                ideal = executed.ideal + turns - executed.wavefronts
+                executed = executed._replace(wavefronts=turns, ideal=ideal)
+            executed = executed._replace(sectors=sectors)
+    return Costed(executed, lacks_conflicts, lacks_sectors)
 
 
-def trace_of(body: Body, loop: Loop) -> Trace:
-    if body.controls is None:
-        raise InputError(
-            "the listing has no control bits, so its cycles are not known; "
-            "use the binary, or a listing with its hex"
-        )
-    path = path_through(body, loop)
-    running = _warps_in(body.lanes.entering(path.nodes[0]))
-    executed: list[Executed] = []
-    addresses, unknown, unknown_sectors = [], [], 0
-    for node, successor in zip(path.nodes, [*path.nodes[1:], path.nodes[0]], strict=True):
-        for number in body.graph.spans[node]:
-            one, lacking = executed_at(body, Site(node, number), running)
-            if "conflicts" in lacking:
-                unknown.append(len(executed))
-            unknown_sectors += "sectors" in lacking
-            executed.append(one)
-            addresses.append(number * INSTRUCTION_BYTES)
-        if body.graph.is_jump(node, successor):
-            target = body.graph.spans[successor].start % FETCH_LINE
-            closes = successor == path.nodes[0]
-            executed[-1] = executed[-1]._replace(jumps=True, target=target, closes=closes)
-    warps = running or -(-body.block.threads // WARP)
-    return Trace(executed, addresses, path, warps, unknown, unknown_sectors, not running)
+class Tracer:
+    """It traces the paths of the loop that starts at `header`, and each of their blocks once."""
+
+    def __init__(self, body: Body, header: int) -> None:
+        if body.controls is None:
+            raise InputError(
+                "the listing has no control bits, so its cycles are not known; "
+                "use the binary, or a listing with its hex"
+            )
+        self.body = body
+        self.running = len(warps_in(body.lanes.entering(header)))
+        self.warps = self.running or -(-body.block.threads // WARP)  # if none runs it, all do
+        self._blocks: dict[int, TracedBlock] = {}
+
+    def block(self, node: int) -> TracedBlock:
+        if node not in self._blocks:
+            sites = (Site(node, number) for number in self.body.graph.spans[node])
+            costed = [costed_at(self.body, site, self.running) for site in sites]
+            self._blocks[node] = TracedBlock(
+                [instruction.executed for instruction in costed],
+                [place for place, instruction in enumerate(costed) if instruction.lacks_conflicts],
+                sum(instruction.lacks_sectors for instruction in costed),
+            )
+        return self._blocks[node]
+
+    def trace(self, path: Path) -> Trace:
+        graph, start = self.body.graph, path.nodes[0]
+        end = self.body.function.code.size() * INSTRUCTION_BYTES
+        executed: list[Executed] = []
+        addresses: list[int] = []
+        unknown_conflicts, unknown_sectors = [], 0
+        for node, successor in zip(path.nodes, [*path.nodes[1:], start], strict=True):
+            block = self.block(node)
+            unknown_conflicts += [len(executed) + place for place in block.unknown_conflicts]
+            unknown_sectors += block.unknown_sectors
+            executed += block.executed
+            for address in graph.addresses(node):
+                addresses.append(addresses[-1] if address >= end and addresses else address)
+            if graph.is_jump(node, successor):
+                target, closes = graph.spans[successor].start % FETCH_LINE, successor == start
+                executed[-1] = executed[-1]._replace(jumps=True, target=target, closes=closes)
+        return Trace(executed, addresses, path, self.warps, unknown_conflicts, unknown_sectors)

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from sassprobe._files import display_path
-from sassprobe.analysis.cycles.path import Path
+from sassprobe.analysis.cycles.path import Choice, Path
 from sassprobe.commands.cycles import CostlyLine, Figures, FunctionPrediction, LoopPrediction
 from sassprobe.isa.timing import Timing
 from sassprobe.report.common import identity_of, plural, printable, table
@@ -45,17 +45,30 @@ def loop_title(loop: LoopPrediction) -> str:
     return f"{title}: {found.cycles:,.0f} cycles an iteration{caveat}"
 
 
-def _path_text(path: Path) -> str:
+def _direction(choice: Choice) -> str:
+    if choice.runs_both:
+        return "goes both ways"
+    return "jumps" if choice.is_taken else "falls through"
+
+
+def _some(texts: Sequence[str]) -> str:
+    more = len(texts) - _MOST_CHOICES
+    return ", ".join(texts[:_MOST_CHOICES]) + (f", and {more} more" if more > 0 else "")
+
+
+def _path_lines(path: Path) -> Iterator[str]:
     chosen = [choice for choice in path.choices if not choice.avoids_rare_code]
-    parts = [f"{c.address:#06x} {'jumps' if c.is_taken else 'falls through'}" for c in chosen]
-    if len(parts) > _MOST_CHOICES:
-        parts[_MOST_CHOICES:] = [f"{len(parts) - _MOST_CHOICES} more such"]
-    texts = [f"the longest, where {', '.join(parts)}"] if parts else []
-    if skipped := len(path.choices) - len(chosen):
-        texts.append(f"{plural(skipped, 'rare detour')} left out, such as a slow path or a retry")
+    ways = [f"{choice.address:#06x} {_direction(choice)}" for choice in chosen]
+    texts = [f"the costliest, where {_some(ways)}"] if ways else []
     if path.inner_loops:
         texts.append(f"{plural(path.inner_loops, 'inner loop')} taken once")
-    return "; ".join(texts)
+    if texts:
+        yield f"path: {'; '.join(texts)}"
+    places: dict[str, list[str]] = {}
+    for choice in path.choices:
+        if choice.left_out:
+            places.setdefault(choice.left_out, []).append(f"{choice.address:#06x}")
+    yield from (f"left out: {what}, at {_some(where)}" for what, where in places.items())
 
 
 def summary_of(figures: Figures) -> str:
@@ -83,8 +96,7 @@ def outlook(figures: Figures) -> Iterator[str]:
 
 def assumptions(figures: Figures, timing: Timing) -> Iterator[str]:
     found, numbers = figures.prediction, timing.numbers
-    if path := _path_text(figures.path):
-        yield f"path: {path}"
+    yield from _path_lines(figures.path)
     if found.bytes:
         unknown = figures.unknown_sectors
         coalesced = f"; the lanes of {unknown} not known, and taken as coalesced" if unknown else ""
@@ -144,7 +156,7 @@ def closing_notes(predictions: Sequence[FunctionPrediction]) -> Iterator[str]:
     archs = {f.function.arch for f in predictions if f.loops and not f.function.timing.measured_on}
     if rough := list(map(str, sorted(archs))):
         yield (
-            f"Uncalibrated: {', '.join(rough)}. The rates are NVIDIA's published ones, and the "
+            f"Uncalibrated: {', '.join(rough)}. The rates are from NVIDIA's tables and ptxas, and the "
             "rest is Hopper's. `sassprobe calibrate` measures them on your own GPU."
         )
 
