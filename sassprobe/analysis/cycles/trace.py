@@ -7,7 +7,7 @@ from statistics import fmean
 from typing import NamedTuple
 
 from sassprobe.analysis import access_costs
-from sassprobe.analysis.accesses import Access, Space
+from sassprobe.analysis.accesses import Access
 from sassprobe.analysis.body import Body
 from sassprobe.analysis.cycles.path import Path, warps_in
 from sassprobe.analysis.lanes.domain import Strided
@@ -16,6 +16,7 @@ from sassprobe.errors import InputError
 from sassprobe.isa import banks
 from sassprobe.isa.occupancy import WARP
 from sassprobe.sass.instruction import INSTRUCTION_BYTES
+from sassprobe.sass.kinds import Space
 from sassprobe.sass.operation import Operation
 
 FETCH_LINE = 8  # instructions

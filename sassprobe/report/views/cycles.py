@@ -156,8 +156,8 @@ def closing_notes(predictions: Sequence[FunctionPrediction]) -> Iterator[str]:
     archs = {f.function.arch for f in predictions if f.loops and not f.function.timing.measured_on}
     if rough := list(map(str, sorted(archs))):
         yield (
-            f"Uncalibrated: {', '.join(rough)}. The rates are from NVIDIA's tables and ptxas, and the "
-            "rest is Hopper's. `sassprobe calibrate` measures them on your own GPU."
+            f"Uncalibrated: {', '.join(rough)}. The rates are from NVIDIA's tables and ptxas, and "
+            "the rest is Hopper's. `sassprobe calibrate` measures them on your own GPU."
         )
 
 
