@@ -53,6 +53,7 @@ def test_flags_folder_and_archs_come_from_the_build(build, check, write, as_argu
     assert (done.code, verdicts(done)) == (1, [("sm_75", "fail")])
 
 
+@pytest.mark.slow
 def test_sass_is_made_from_the_ptx_that_the_build_chooses(build, check, write):
     by = "#if __CUDA_ARCH__ == 800\n#define BY 0.1\n#else\n#define BY 0.1f\n#endif"
     write("build/by.h", by)
@@ -61,6 +62,7 @@ def test_sass_is_made_from_the_ptx_that_the_build_chooses(build, check, write):
     assert verdicts(check("src/k.cu", options="-p build --arch 90")) == [("sm_90", "pass")]
 
 
+@pytest.mark.slow
 def test_a_file_that_is_built_twice_is_checked_twice(build, cli):
     build(command(), command("-DBY=0.1 -arch=sm_80", output="slow.o"))
     done = cli("check", "-p", "build", "--format", "json")
@@ -77,6 +79,7 @@ def test_another_compilers_entry_names_its_object(build, cli, write):
     assert "host" not in done.text
 
 
+@pytest.mark.slow
 def test_the_configuration_and_the_api_take_a_build(build, cli, write):
     build(command("-DBY=0.1 -arch=sm_80"))
     with pytest.raises(sassprobe.CheckFailed):
@@ -86,6 +89,7 @@ def test_the_configuration_and_the_api_take_a_build(build, cli, write):
     assert [f.arch for f in sassprobe.compile("src/k.cu").functions] == ["sm_80"]
 
 
+@pytest.mark.slow
 def test_a_build_has_a_baseline(build, cli, write):
     write("src/k.cu", KERNEL.replace("// sass: forbid @fp64", ""))
     write("sassprobe.toml", 'build = "build"\nbaseline = "b.json"')
@@ -95,6 +99,7 @@ def test_a_build_has_a_baseline(build, cli, write):
     assert "baseline fp64" in cli("check").out
 
 
+@pytest.mark.slow
 def test_a_header_is_checked_through_the_builds_sources(build, check, write):
     header = "// sass: forbid @fp64\ntemplate <class T> __device__ T scale(T x) { return x * BY; }"
     write("my include/scale.cuh", header)
@@ -105,6 +110,7 @@ def test_a_header_is_checked_through_the_builds_sources(build, check, write):
         assert (done.code, verdicts(done)) == (1, [("sm_80", "fail")]), target
 
 
+@pytest.mark.slow
 def test_a_header_that_the_build_never_includes_is_an_error(build, cli, write):
     write("my include/lost.cuh", "// sass: forbid F2I\ntemplate <int N> __global__ void lost() {}")
     build(command())
@@ -135,6 +141,7 @@ def test_a_bad_database_is_an_error(cli, write, text):
     assert (done.code, "compile_commands.json" in done.text) == (2, True)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("how", ["option", "configuration"])
 def test_under_pytest(build, pytester, tmp_path, monkeypatch, write, how):
     build(command("-DBY=0.1 -arch=sm_80"))
@@ -146,6 +153,7 @@ def test_under_pytest(build, pytester, tmp_path, monkeypatch, write, how):
     done.stdout.fnmatch_lines(["FAILED src/k.cu::k[[]sm_80[]]*"])
 
 
+@pytest.mark.slow
 def test_an_arch_that_ships_as_ptx_is_a_skip_until_it_is_asked_for(build, cli, write):
     write("build/by.h", "#if __CUDA_ARCH__ > 800\n#define BY 0.1\n#else\n#define BY 0.1f\n#endif")
     archs = "-gencode arch=compute_80,code=sm_80 -gencode arch=compute_90,code=compute_90"
@@ -157,12 +165,14 @@ def test_an_arch_that_ships_as_ptx_is_a_skip_until_it_is_asked_for(build, cli, w
     )
 
 
+@pytest.mark.slow
 def test_a_directive_is_owed_by_each_entry(build, cli, write):
     write("src/k.cu", "// sass: expect EXIT\n#ifdef A\n__global__ void a() {}\n#endif\n")
     build(command("-DA"), command("", output="other.o"))
     assert "belongs to no function" in cli("check", "-p", "build").out
 
 
+@pytest.mark.slow
 def test_a_baseline_misses_one_of_two_entries(build, cli):
     build(command(), command("-DBY=0.2f -arch=sm_80", output="other.o"))
     assert cli("baseline", "-p", "build", "--output", "b.json").code == 0
@@ -170,6 +180,7 @@ def test_a_baseline_misses_one_of_two_entries(build, cli):
     assert "baseline lost" in cli("check", "-p", "build", "--baseline", "b.json").out
 
 
+@pytest.mark.slow
 def test_included_sources_and_system_headers_are_no_errors(build, cli, write):
     write("src/all.cu", '#include "k.cu"\n#include <theirs.cuh>')
     write("src/vendor/theirs.cuh", "// sass: forbid EXIT\n__global__ void theirs() {}")
