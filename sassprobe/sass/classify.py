@@ -446,7 +446,8 @@ def _arithmetic(mnemonic: Mnemonic) -> Arithmetic | Conversion:
     if mnemonic.opcode == "HADD2" and "F32" in mnemonic.modifiers:
         return Conversion(of.element, F32, flushes=_flushes(mnemonic))
     function = mnemonic.modifiers[0] if operator is Operator.SPECIAL and mnemonic.modifiers else ""
-    return Arithmetic(operator, of, _rounding(mnemonic), _flushes(mnemonic), function)
+    shifts = mnemonic.opcode in ("LEA", "ULEA")
+    return Arithmetic(operator, of, _rounding(mnemonic), _flushes(mnemonic), function, shifts)
 
 
 _always("MOV UMOV MOV64IUR R2UR", Move())

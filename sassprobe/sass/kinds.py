@@ -309,6 +309,7 @@ class Arithmetic:
     rounding: Rounding = Rounding.NEAREST
     flushes: bool = False
     function: str = ""  # a special function's, such as RCP
+    shifts_first: bool = False  # an addition that shifts its first source, as LEA does
 
 
 @dataclass(frozen=True, slots=True)
