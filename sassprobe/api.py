@@ -35,7 +35,7 @@ from sassprobe.sass.names import KernelFilter, split_variant
 from sassprobe.targets import inline_code
 from sassprobe.targets.files import Files, TargetFile
 from sassprobe.targets.selection import Selection
-from sassprobe.targets.triton_cache import constants_of, variant_of
+from sassprobe.targets.triton_cache import variant_of
 from sassprobe.toolkit.discover import Toolkit
 
 _Path = str | os.PathLike[str]
@@ -276,10 +276,8 @@ def _target(given: Any) -> Path | TargetFile | Files:
     if isinstance(given, str | os.PathLike):
         return Path(given)
     if "cubin" in getattr(given, "asm", ()) and hasattr(given, "metadata"):  # it is Triton's
-        constants = constants_of(getattr(given, "src", None))
-        variant = variant_of(given.metadata._asdict(), given.asm.get("ttir", ""), constants)
         file = TargetFile.of_bytes(given.asm["cubin"])
-        return replace(file, path=Path("<triton>"), given_variant=variant)
+        return replace(file, path=Path("<triton>"), given_variant=variant_of(given))
     raise InputError(
         f"cannot load a {type(given).__name__}; give a path, code as text, a cubin's bytes or a "
         "kernel that Triton compiled"

@@ -53,16 +53,19 @@ class TritonKernels:
         patch.setenv("TRITON_CACHE_DIR", str(self._cache))
         patch.setenv("TORCHINDUCTOR_CACHE_DIR", str(folder / "inductor"))
         if knobs := getattr(triton, "knobs", None):  # from Triton 3.4 on
-            self._other_listener = knobs.compilation.listener
-            patch.setattr(knobs.compilation, "listener", self._note)
             patch.delitem(vars(knobs.cache), "dir", raising=False)  # it would hide the variable
+        self._note_constants(triton.compiler.CompiledKernel, patch)
         _forget_compiled_kernels(triton.runtime)
 
-    def _note(self, **news: Any) -> None:
-        for path in news["metadata_group"].values():
-            self._constants[path] = constants_of(news["src"])
-        if self._other_listener:
-            self._other_listener(**news)
+    def _note_constants(self, compiled_kernel: Any, patch: pytest.MonkeyPatch) -> None:
+        """The cache does not record them, and only Triton 3.4 and later have a hook for this."""
+        initialise = compiled_kernel.__init__
+
+        def noting(kernel: Any, src: Any, metadata_group: Any, *rest: Any, **named: Any) -> None:
+            self._constants.update(dict.fromkeys(metadata_group.values(), constants_of(src)))
+            initialise(kernel, src, metadata_group, *rest, **named)
+
+        patch.setattr(compiled_kernel, "__init__", noting)
 
     def __call__(self, *globs: str) -> api.Module:
         """The kernels that have been compiled so far, or those of them that match."""
@@ -83,8 +86,8 @@ def _forget_compiled_kernels(runtime: Any) -> None:
         sys.modules["torch"].compiler.reset()
     if utilities := sys.modules.get("torch._inductor.utils"):
         (getattr(utilities, "clear_caches", None) or utilities.clear_inductor_caches)()
-    for each in gc.get_objects():
-        if issubclass(type(each), runtime.JITFunction):
-            each.device_caches.clear()
-        elif issubclass(type(each), runtime.Autotuner):
-            each.cache.clear()
+    for live in gc.get_objects():
+        if issubclass(type(live), (runtime.JITFunction, runtime.Autotuner)):
+            for name in ("device_caches", "cache"):  # a kernel's was `cache` up to Triton 3.2
+                if isinstance(compiled := vars(live).get(name), dict):
+                    compiled.clear()

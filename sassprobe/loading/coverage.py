@@ -12,7 +12,7 @@ from sassprobe.loading.requests import LoadResult, Request
 from sassprobe.results import ERROR, SKIPPED, Result, Topic
 from sassprobe.sass.names import KernelFilter, base_name, qualified_name, signature
 from sassprobe.targets.files import NO_DIRECTIVES, Found, Kind, TargetFile
-from sassprobe.targets.triton_cache import stale_kernels
+from sassprobe.targets.triton_staleness import stale_kernels
 from sassprobe.toolkit.discover import Toolkit
 
 

@@ -57,7 +57,8 @@ def read_sources(
         request, arch = task.request, task.config.arch
         held[request].add(arch)
         if isinstance(built, SassprobeError):
-            problems[request].append(request.refusal(built, arch))
+            part = task.config.part
+            problems[request].append(request.refusal(f"{part}: {built}" if part else built, arch))
             continue
         builds[request].append(built)
         cautions[request] += _cautions(task)

@@ -6,7 +6,7 @@ import json
 import math
 import os
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -22,7 +22,9 @@ _PARAMETERS = re.compile(r"tt\.func public @.*")
 _ELEMENT = re.compile(r"!tt\.(?:ptr<|tensordesc<(?:tensor<)?(?:\d+x)+)(\w+)")
 _DOT = re.compile(r"= tt\.dot\b.*: tensor<([\dx]+)x\D.*?\* tensor<(?:\d+x)*(\d+)x\D")
 _SHAPE = re.compile(r"tensor<(\d+(?:x\d+)*)x\D")
-_SOURCE = re.compile(r'^#loc\d* = loc\("(.*\.py)"', re.M)
+_PLACE = re.compile(r'^#loc\d* = loc\("(.*\.py)":(\d+):(\d+)', re.M)
+_FIRST_IRS = ("ttir", "glir")  # of a Triton kernel, and of a Gluon kernel
+_OTHER_IRS = ("ttgir", "source")  # an entry may have only one of these
 _USUAL = {"num_ctas": 1, "maxnreg": None}
 
 
@@ -31,7 +33,12 @@ class Variant(NamedTuple):
     configuration: str
     warps: int
     shared: int  # dynamic
-    sources: tuple[str, ...] = ()  # its own file, then those of the functions that it calls
+    places: tuple[tuple[str, int, int], ...] = ()  # each file, line and column that its IR names
+
+    @property
+    def sources(self) -> list[str]:
+        """Its own file, and those of the functions that it calls."""
+        return list(dict.fromkeys(file for file, _, _ in self.places))
 
     def symbol_for(self, symbol: str) -> str:
         """It reads as a template's instance, and so is selected, grouped and paired as one."""
@@ -48,8 +55,8 @@ class Variant(NamedTuple):
         return replace(function, symbol=self.symbol_for(function.symbol), resources=resources)
 
 
-def variant_of(metadata: Mapping[str, Any], ir: str, constants: Mapping[str, object]) -> Variant:
-    """`ir` is its TTIR, if that was kept. A cache records no constants, only their effect."""
+def _variant(metadata: Mapping[str, Any], ir: str, constants: Mapping[str, object]) -> Variant:
+    """`ir` is its first IR, if that was kept. A cache records no constants, only their effect."""
     warps, shared = metadata["num_warps"], metadata["shared"]
     if not (
         type(warps) is type(shared) is int and 0 < warps * WARP <= MOST_THREADS and shared >= 0
@@ -64,8 +71,13 @@ def variant_of(metadata: Mapping[str, Any], ir: str, constants: Mapping[str, obj
         *(f"{key}={value}" for key, value in settings.items()),
     ]
     configuration = ", ".join(re.sub(r"[^\w=.+-]+", "_", part) for part in parts)
-    sources = tuple(dict.fromkeys(_SOURCE.findall(ir)))
-    return Variant(str(metadata["name"]), configuration, warps, shared, sources)
+    return Variant(str(metadata["name"]), configuration, warps, shared)
+
+
+def variant_of(kernel: Any) -> Variant:
+    """For a kernel object that Triton compiled."""
+    ir = next((kernel.asm[kind] for kind in _FIRST_IRS if kind in kernel.asm), "")
+    return _variant(kernel.metadata._asdict(), ir, constants_of(getattr(kernel, "src", None)))
 
 
 def _tile(ir: str) -> str:
@@ -81,7 +93,7 @@ def _tile(ir: str) -> str:
 
 
 def variant_beside(cubin: Path, constants: Mapping[str, object] | None = None) -> Variant | None:
-    record, ir = cubin.with_suffix(".json"), cubin.with_suffix(".ttir")
+    record = cubin.with_suffix(".json")
     if cubin.suffix != ".cubin" or not os.path.isfile(record):
         return None
     text = read_text(record)
@@ -89,7 +101,10 @@ def variant_beside(cubin: Path, constants: Mapping[str, object] | None = None) -
         return None  # some other tool's
     try:
         metadata = {"name": cubin.stem, **json.loads(text)}
-        return variant_of(metadata, read_text(ir) if os.path.isfile(ir) else "", constants or {})
+        ir = _ir_beside(cubin, _FIRST_IRS)
+        found = _PLACE.findall(ir or _ir_beside(cubin, _OTHER_IRS))
+        places = tuple((file, int(line), int(column)) for file, line, column in found)
+        return _variant(metadata, ir, constants or {})._replace(places=places)
     except (ValueError, KeyError, TypeError, RecursionError) as error:
         raise InputError(
             f"Triton's {display_path(record)} is damaged ({error}); remove its folder, and "
@@ -97,12 +112,19 @@ def variant_beside(cubin: Path, constants: Mapping[str, object] | None = None) -
         ) from None
 
 
+def _ir_beside(cubin: Path, kinds: Sequence[str]) -> str:
+    paths = (cubin.with_suffix(f".{kind}") for kind in kinds)
+    return next((read_text(path) for path in paths if os.path.isfile(path)), "")
+
+
 def constants_of(source: Any) -> dict[str, object]:
     """The `constexpr` arguments in the `src` of one of Triton's compiled kernels."""
     names = getattr(getattr(source, "fn", None), "arg_names", ())
     constants: dict[str, object] = {}
     for key, value in getattr(source, "constants", {}).items():
-        name = names[key[0]] if isinstance(key, tuple) and len(key) == 1 and names else key
+        # By release, a key is the argument's name, its index, or a path of indices.
+        index = key[0] if isinstance(key, tuple) and len(key) == 1 else key
+        name = names[index] if isinstance(index, int) and index < len(names) else key
         plain = getattr(value, "value", value)
         if isinstance(name, str) and isinstance(plain, int | float | str):
             constants[name] = plain
@@ -113,25 +135,3 @@ def without_hash(cubin: Path) -> Path:
     """A place that stays the same when the kernel is edited."""
     is_hashed = _HASH.fullmatch(cubin.parent.name)
     return cubin.parent.parent / "*" / cubin.name if is_hashed else cubin
-
-
-def stale_kernels(entries: Iterable[tuple[Path, Variant]]) -> Iterator[str]:
-    """Those with entries that their sources may no longer give. Triton never removes one."""
-    older: dict[
-        str, set[tuple[str, bool]]
-    ] = {}  # by source: each kernel, and whether it is its own
-    recompiled: set[str] = set()
-    for cubin, variant in entries:
-        for source in filter(os.path.isfile, variant.sources) if os.path.isfile(cubin) else ():
-            if os.stat(cubin).st_mtime_ns >= os.stat(source).st_mtime_ns:
-                recompiled.add(source)
-            else:
-                older.setdefault(source, set()).add((variant.name, source == variant.sources[0]))
-    for source, kernels in older.items():
-        words = set(re.findall(r"\w+", read_text(Path(source))))
-        gone = {name for name, is_its_own in kernels if is_its_own and name not in words}
-        if names := sorted({name for name, _ in kernels} if source in recompiled else gone):
-            yield (
-                f"some entries of {', '.join(names)} were compiled before {display_path(source)} "
-                "changed, and may be stale; empty the cache, and compile again"
-            )

@@ -195,10 +195,10 @@ def fp64_if(write, condition):
 
 
 def test_the_arch_list_names_all_of_the_builds_archs(build, check, write):
-    write("build/by.h", "constexpr int all[] = {__CUDA_ARCH_LIST__};")
+    write("build/by.h", "constexpr int archs[] = {__CUDA_ARCH_LIST__}, first = archs[0];")
     write(
         "my include/scale.cuh",
-        "inline __device__ float scale(float x) { return all[0] < 900 ? x * 0.1 : x; }",
+        "inline __device__ float scale(float x) { return first < 900 ? x * 0.1 : x; }",
     )
     hopper = "-include by.h -gencode arch=compute_90,code=sm_90"
     build(command(hopper), command(f"{hopper} -gencode arch=compute_80,code=sm_80", output="2.o"))
