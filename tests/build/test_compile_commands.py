@@ -24,7 +24,7 @@ def build(write, tmp_path, toolkit):
     def save(*commands, as_arguments=False):
         entries = []
         for command in commands:
-            command = command.replace("NVCC", str(toolkit.compiler.nvcc.path))
+            command = command.replace("NVCC ", f"{toolkit.compiler.nvcc.path} ")
             words = shlex.split(command)
             file = next(word for word in words if word.endswith((".cu", ".cpp")))
             form = {"arguments": words} if as_arguments else {"command": command}
