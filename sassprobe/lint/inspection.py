@@ -13,6 +13,7 @@ from sassprobe.analysis.roles import Role
 from sassprobe.analysis.ssa import Definition, Site, Written, is_copy
 from sassprobe.errors import InputError
 from sassprobe.lint.findings import Finding, Heat
+from sassprobe.sass.classify import opcodes_of
 from sassprobe.sass.instruction import INSTRUCTION_BYTES, Instruction
 from sassprobe.sass.operands import Kind, Operand
 from sassprobe.sass.operation import Operation
@@ -44,6 +45,19 @@ class Inspection:
         """Wherever they lie. This is quick, since it needs no graph."""
         numbers = chain.from_iterable(self.numbers.get(opcode, ()) for opcode in opcodes)
         return map(self.body.operations.__getitem__, numbers)
+
+    def of_kind(self, *kinds: type) -> list[Operation]:
+        """Wherever they lie. This is quick, since it needs no graph."""
+        found = self.operations(*self._opcodes_of(kinds))
+        return [operation for operation in found if isinstance(operation.kind, kinds)]
+
+    def sites_of_kind(self, *kinds: type) -> list[Site]:
+        found = self.sites(*self._opcodes_of(kinds))
+        return [site for site in found if isinstance(self[site].kind, kinds)]
+
+    def _opcodes_of(self, kinds: tuple[type, ...]) -> list[str]:
+        wanted = opcodes_of(*kinds)
+        return [opcode for opcode in self.numbers if opcode in wanted]
 
     def sites(self, *opcodes: str) -> list[Site]:
         """Those that can run and that the author wrote, unlike a library's slow paths. In order."""

@@ -183,7 +183,7 @@ def _load_or_store(mnemonic: Mnemonic) -> Access:
 def _atomic(mnemonic: Mnemonic) -> Access | MBarrier:
     opcode, modifiers = mnemonic.opcode, mnemonic.modifiers
     if "ARRIVE" in modifiers:
-        return MBarrier(MBarrierAction.ARRIVE)
+        return MBarrier(MBarrierAction.ARRIVE, arrivals=1)
     reduction = Reduction.COMPARE_AND_SWAP if "CAST" in modifiers else _named(Reduction, modifiers)
     return Access(
         _SPACES[opcode],
@@ -251,8 +251,7 @@ def _cache_control(mnemonic: Mnemonic) -> CacheControl:
 _always("WARPSYNC", Barrier(Scope.WARP))
 _always("UCGABAR_ARV", Barrier(Scope.CLUSTER, waits=False))
 _always("UCGABAR_WAIT", Barrier(Scope.CLUSTER, arrives=False))
-_always("ARRIVES", MBarrier(MBarrierAction.ARRIVE_AFTER_COPIES))
-_always("UTCBAR", MBarrier(MBarrierAction.ARRIVE_AFTER_MMAS))
+_always("UTCBAR", MBarrier(MBarrierAction.ARRIVE_AFTER_MMAS, arrivals=1))
 _always("LDGDEPBAR", Commit(Completion.COPY_GROUP))
 _always("UTMACMDFLUSH", Commit(Completion.BULK_GROUP))
 _always("DEPBAR", Wait((Completion.COPY_GROUP, Completion.BULK_GROUP)))
@@ -276,11 +275,24 @@ def _mbarrier(mnemonic: Mnemonic) -> MBarrier:
         ({"PHASECHK"}, MBarrierAction.TEST),
         ({"A0TR", "A0T1"}, MBarrierAction.EXPECT),
         ({"A0TX"}, MBarrierAction.COMPLETE),
-        ({"ARRIVE"}, MBarrierAction.ARRIVE),
     ):
         if names & modifiers:
-            return MBarrier(action)
-    return MBarrier(MBarrierAction.OTHER)
+            return MBarrier(action, expects_bytes="A0TR" in modifiers)
+    if "ARRIVE" not in modifiers:
+        return MBarrier(MBarrierAction.OTHER)
+    return MBarrier(
+        MBarrierAction.ARRIVE,
+        arrivals=None if "ART0" in modifiers else 1,
+        expects_bytes=modifiers.isdisjoint(("A1T0", "ART0")),
+        drops_out="OPTOUT" in modifiers,
+    )
+
+
+@_reads("ARRIVES")
+def _arrival_of_copies(mnemonic: Mnemonic) -> MBarrier:
+    """The TRANSCNT form only takes back what an EXPECT before it added."""
+    arrivals = 0 if "TRANSCNT" in mnemonic.modifiers else 1
+    return MBarrier(MBarrierAction.ARRIVE_AFTER_COPIES, arrivals)
 
 
 @_reads("MEMBAR")

@@ -133,6 +133,9 @@ class MBarrierAction(Enum):
 @dataclass(frozen=True, slots=True)
 class MBarrier:
     action: MBarrierAction
+    arrivals: int | None = 0  # for each thread; None if its last operand has the number
+    expects_bytes: bool = False  # as many as its last operand says
+    drops_out: bool = False  # later phases wait for that many fewer arrivals
 
 
 @dataclass(frozen=True, slots=True)
