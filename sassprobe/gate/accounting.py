@@ -11,6 +11,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
+from sassprobe.gate.config import Gate
 from sassprobe.gate.directives import Answered, unfollowed_directives
 from sassprobe.gate.plan import GateRun, Plan
 from sassprobe.isa.arch import Arch, ArchRange
@@ -20,6 +21,8 @@ from sassprobe.results import Assertion, Result, Topic
 from sassprobe.rules.claims import Rule
 from sassprobe.sass.names import KernelIndex
 from sassprobe.toolkit.discover import Toolkit
+
+LoadResults = Mapping[Request, LoadResult]
 
 
 class ExpectedResult(NamedTuple):
@@ -33,8 +36,10 @@ class ExpectedResult(NamedTuple):
 
 
 def expected_results(plan: Plan) -> Iterator[ExpectedResult]:
-    """A gate that the command line narrows may have lost all of its kernels, and rightly."""
-    for gate_run in plan.gate_runs if not plan.narrowing.kernels else ():
+    """None is expected of a gate that the command line narrows: it may rightly have no kernels."""
+    if plan.narrowing.kernels:
+        return
+    for gate_run in plan.gate_runs:
         gate = gate_run.gate
         if gate_run.is_partial or not gate_run.requests:
             continue
@@ -44,16 +49,12 @@ def expected_results(plan: Plan) -> Iterator[ExpectedResult]:
         archs = plan.share or gate.archs
         for label, requests in targets.items():
             for span in archs.ranges if archs else [None]:
-                yield from (
-                    ExpectedResult(gate_run, rule, label, requests, span) for rule in gate.rules
-                )
+                for rule in gate.rules:
+                    yield ExpectedResult(gate_run, rule, label, requests, span)
 
 
 def account(
-    plan: Plan,
-    load_results: Mapping[Request, LoadResult],
-    results: Sequence[Result],
-    toolkit: Toolkit,
+    plan: Plan, load_results: LoadResults, results: Sequence[Result], toolkit: Toolkit
 ) -> list[Result]:
     """The results that say what is missing, given all the others."""
     missing = [*_missing_archs(plan, load_results), *_missing_kernels(plan, load_results, toolkit)]
@@ -73,85 +74,95 @@ def account(
     return [*missing, *unfollowed_directives(plan, list(load_results.values()), answered)]
 
 
-def _stale_variants(plan: Plan, load_results: Mapping[Request, LoadResult]) -> Iterator[Result]:
-    chosen = (
-        d for d in plan.gate_runs if d.is_profiled or d.gate.kernels or plan.narrowing.kernels
-    )
-    targets = {label: files for gate_run in chosen for label, files in gate_run.targets.items()}
+def _stale_variants(plan: Plan, load_results: LoadResults) -> Iterator[Result]:
+    """Stale Triton kernels matter where they could stand in for one that is named or recorded."""
+    targets = {}
+    for gate_run in plan.gate_runs:
+        if gate_run.is_profiled or gate_run.gate.kernels or plan.narrowing.kernels:
+            targets.update(gate_run.targets)
     for label, files in targets.items():
-        yield from coverage.stale_variants(label, (r for _, r in files if load_results[r].cubins))
+        with_code = (request for _, request in files if load_results[request].cubins)
+        yield from coverage.stale_variants(label, with_code)
 
 
-def _missing_archs(plan: Plan, load_results: Mapping[Request, LoadResult]) -> Iterator[Result]:
+def _missing_archs(plan: Plan, load_results: LoadResults) -> Iterator[Result]:
     seen = set()
     for gate_run in plan.gate_runs:
         for label, files in gate_run.targets.items():
-            if (key := tuple(files)) not in seen:
-                seen.add(key)
-                for result in coverage.missing_archs(
-                    label, [(f, load_results[r]) for f, r in files]
-                ):
-                    # Narrowing hands a gate single files, and some may be for the host alone.
-                    if not (gate_run.is_partial and result.assertion is Topic.INPUT):
-                        yield result
+            if tuple(files) in seen:
+                continue
+            seen.add(tuple(files))
+            loaded = [(file, load_results[request]) for file, request in files]
+            for result in coverage.missing_archs(label, loaded):
+                # Narrowing hands a gate single files, and some may be for the host alone.
+                if not (gate_run.is_partial and result.assertion is Topic.INPUT):
+                    yield result
 
 
-def _missing_kernels(
-    plan: Plan, load_results: Mapping[Request, LoadResult], toolkit: Toolkit
+def _gates_by_kernel(plan: Plan, request: Request) -> KernelIndex[Gate]:
+    return KernelIndex((run.gate.kernels, run.gate) for run in plan.gate_runs_of[request])
+
+
+def _kernels_lacking_archs(
+    plan: Plan, load_result: LoadResult, gates: KernelIndex[Gate], toolkit: Toolkit
 ) -> Iterator[Result]:
-    named: dict[Request, set[str]] = {}
-    for request, gate_runs in plan.gate_runs_of.items():
-        load_result = load_results[request]
-        index = KernelIndex((gate_run.gate.kernels, gate_run.gate) for gate_run in gate_runs)
-        symbols = (
-            set(load_result.unread).union(*load_result.symbols.values()) if index.globs else ()
+    def is_required(symbol: str, arch: Arch) -> bool:
+        """A kernel must have an arch if a glob names it, and a rule applies there."""
+        return any(
+            not rule.conditions.archs or arch in rule.conditions.archs
+            for gate in gates.lookup(symbol)
+            if (gate.kernels or plan.narrowing.kernels) and gate.selects(symbol)
+            for rule in gate.rules
         )
-        named[request] = {glob for symbol in symbols for glob in index.globs.matching_globs(symbol)}
 
-        def is_required(symbol: str, arch: Arch) -> bool:
-            return any(
-                not rule.conditions.archs or arch in rule.conditions.archs
-                for gate in index.lookup(symbol)  # noqa: B023 (called at once)
-                if (gate.kernels or plan.narrowing.kernels) and gate.selects(symbol)
-                for rule in gate.rules
-            )
+    yield from coverage.kernels_lacking_archs(load_result, is_required, toolkit)
 
-        yield from coverage.kernels_lacking_archs(load_result, is_required, toolkit)
+
+def _matched_globs(load_result: LoadResult, gates: KernelIndex[Gate]) -> set[str]:
+    if not gates.globs:
+        return set()
+    symbols = set(load_result.unread).union(*load_result.symbols.values())
+    return {glob for symbol in symbols for glob in gates.globs.matching_globs(symbol)}
+
+
+def _missing_kernels(plan: Plan, load_results: LoadResults, toolkit: Toolkit) -> Iterator[Result]:
+    matched: dict[Request, set[str]] = {}
+    for request in plan.gate_runs_of:
+        gates = _gates_by_kernel(plan, request)
+        matched[request] = _matched_globs(load_results[request], gates)
+        yield from _kernels_lacking_archs(plan, load_results[request], gates, toolkit)
 
     for gate_run in plan.gate_runs:
-        read = [load_results[request] for request in gate_run.requests]
-        if gate_run.is_partial or not read or any(load_result.is_refused for load_result in read):
+        loaded = [load_results[request] for request in gate_run.requests]
+        has_functions = any(result.symbols or result.unread for result in loaded)
+        if gate_run.is_partial or not has_functions or any(result.is_refused for result in loaded):
             continue
-        for glob in gate_run.gate.kernels.globs if any(r.symbols or r.unread for r in read) else ():
-            if not any(glob in named[request] for request in gate_run.requests):
-                unmatched = coverage.no_match(next(iter(gate_run.targets)), glob, read)
+        for glob in gate_run.gate.kernels.globs:
+            if not any(glob in matched[request] for request in gate_run.requests):
+                unmatched = coverage.no_match(next(iter(gate_run.targets)), glob, loaded)
                 yield replace(unmatched, origin=gate_run.gate.origin)
     if load_results:
         label = next(label for gate_run in plan.gate_runs for label in gate_run.targets)
-        yield from coverage.unmatched_globs(
-            label, plan.narrowing.kernels, list(load_results.values())
-        )
+        loaded = list(load_results.values())
+        yield from coverage.unmatched_globs(label, plan.narrowing.kernels, loaded)
 
 
-def _is_answered(
-    expected: ExpectedResult, load_results: Mapping[Request, LoadResult], answered: Answered
-) -> bool:
+def _is_answered(expected: ExpectedResult, load_results: LoadResults, answered: Answered) -> bool:
     def covers(arch: Arch | None) -> bool:
         return expected.archs is None or arch is None or expected.archs.covers(arch)
 
     gate = expected.gate_run.gate
     for request in expected.requests:
         load_result = load_results[request]
-        if load_result.is_refused or any(
-            map(covers, answered.get((expected.rule, request.label), ()))
-        ):
+        archs_with_results = answered.get((expected.rule, request.label), ())
+        if load_result.is_refused or any(map(covers, archs_with_results)):
             return True
-        # Otherwise a result must say that the very code it is for has no SASS.
+        # Otherwise some result must say that the code which the rule is for has no SASS.
         is_unread = load_result.has_unread_code and not (gate.kernels or gate.exclude)
         if is_unread or any(map(gate.selects, load_result.unread)):
             return True
-        said_to_lack = answered.get((Topic.UNCHECKED, request.label), ())
-        if expected.archs and any(map(covers, said_to_lack)):
+        unchecked_archs = answered.get((Topic.UNCHECKED, request.label), ())
+        if expected.archs and any(map(covers, unchecked_archs)):
             symbols = (symbol for in_arch in load_result.symbols.values() for symbol in in_arch)
             if expected.archs in load_result.lacking or any(map(gate.selects, symbols)):
                 return True

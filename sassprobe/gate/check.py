@@ -37,7 +37,7 @@ if TYPE_CHECKING:
 
 
 class Run(NamedTuple):
-    """What a plan gave with one toolkit, before any waiver."""
+    """The results of a plan with one toolkit, before waivers are applied."""
 
     report: Report
     observations: list[Observed]
@@ -58,7 +58,7 @@ def _by_launch(
 
 
 class _Examiner:
-    """Holds each function to its directives and its gates' rules."""
+    """Checks each function against its directives and its gates' rules."""
 
     def __init__(self, plan: Plan, jobs: int, progress: Progress) -> None:
         self._plan, self._jobs, self._progress = plan, jobs, progress
@@ -99,11 +99,11 @@ class _Examiner:
             self.results += self.profiler.observe(results_of, self._with_gates_launch)
 
     def _directives(self, loaded: Loaded) -> list[tuple[Rule | GpuStep, Origin]]:
-        """A gate's `kernels` and `exclude` choose where its own rules apply, and no more."""
+        """A gate's `kernels` and `exclude` limit that gate's rules, and never a directive."""
         if loaded.probe is None:
             return []
         followed = filter(self._plan.follows, loaded.probe.directives)
-        return [(one.assertion, Origin(Asker.DIRECTIVE, one.location)) for one in followed]
+        return [(line.assertion, Origin(Asker.DIRECTIVE, line.location)) for line in followed]
 
     def _gates_of(self, loaded: Loaded) -> tuple[Gate, ...]:
         symbol = loaded.function.symbol
@@ -115,7 +115,7 @@ class _Examiner:
         return loaded.launched(reduce(Launch.over, launches, loaded.function.launch))
 
     def _cases(self, loaded: Loaded) -> Iterator[Case]:
-        """One for each launch that its rules are for."""
+        """One case for each launch that the function's rules assume."""
         function, directives = loaded.function, self._directives(loaded)
         rules = tuple((rule, origin) for rule, origin in directives if isinstance(rule, Rule))
         for launch, asked in _by_launch(rules, self._gates_of(loaded), function.launch).items():
@@ -157,8 +157,8 @@ def run(plan: Plan, toolkit: Toolkit, gpu: GpuMode, progress: Progress = no_prog
         for gate_run in plan.gate_runs
         for label, files in gate_run.targets.items()
     }
-    said = {f"{result.target}: {result.message}" for result in results if result.status is ERROR}
-    warnings = [warning for warning in cautions(read) if warning not in said]
+    errors = {f"{result.target}: {result.message}" for result in results if result.status is ERROR}
+    warnings = [warning for warning in cautions(read) if warning not in errors]
     observations = examiner.profiler.observations if examiner.profiler else []
     return Run(Report(results, warnings, tools), observations)
 

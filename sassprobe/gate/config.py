@@ -65,7 +65,7 @@ class Config:
     tolerance: Tolerance = field(default_factory=Tolerance)
     gates: tuple[Gate, ...] = ()
     waivers: tuple[Waiver, ...] = ()
-    deep: bool = False  # how its baseline is written
+    deep: bool = False  # whether `sassprobe baseline` writes a deep one
     build: CompileCommands | None = None
     assembles_ptx: bool = False
 
@@ -87,7 +87,7 @@ def is_config(path: Path) -> bool:
 
 
 def find_config(start: Path) -> Config:
-    """The nearest one, in `start` or above it."""
+    """The nearest configuration, in `start` or above it."""
     for folder in (start.absolute(), *start.absolute().parents):
         paths = [folder / name for name in (CONFIG_NAME, _PYPROJECT)]
         found = [path for path in paths if os.path.isfile(path) and is_config(path)]
@@ -194,13 +194,9 @@ def read_config(path: Path) -> Config:
         gates,
         waivers,
         deep,
-        _compile_commands(path.parent / build) if build else None,
+        CompileCommands(path.parent / build) if build else None,
         assembles_ptx,
     )
-
-
-def _compile_commands(folder: Path) -> CompileCommands:
-    return CompileCommands(folder)
 
 
 def _tolerance(values: Any) -> Tolerance:

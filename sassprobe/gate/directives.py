@@ -1,4 +1,4 @@
-"""The account of a run's directives: each has a result, and one of a header has it once."""
+"""Accounting for directives: each must have a result, and a header's is reported only once."""
 
 from __future__ import annotations
 
@@ -24,14 +24,14 @@ def unfollowed_directives(
 ) -> Iterator[Result]:
     builds = [(load_result, built) for load_result in load_results for built in load_result.builds]
     made: dict[Probe, set[Arch]] = {}
-    makers: set[tuple[Probe, Path]] = set()
+    instantiated_by: set[tuple[Probe, Path]] = set()
     for _, built in builds:
         for probe in set(built.source.probes) - set(built.missing):
             made.setdefault(probe, set()).add(built.arch)
-            makers.add((probe, built.source.path))
+            instantiated_by.add((probe, built.source.path))
 
     targets = {load_result.request.file.identity for load_result in load_results}
-    said: dict[tuple[Probe, str], Result] = {}
+    reported: dict[tuple[Probe, str], Result] = {}
     for load_result, built in builds:
         label = load_result.request.label
         may_lack_results = load_result.is_refused or bool(plan.narrowing.kernels)
@@ -44,14 +44,16 @@ def unfollowed_directives(
             elif due and probe.path == built.source.path:
                 if not (is_made and is_header(probe.path)):
                     yield _without_function(label, probe, due[0], built.arch)
-            # A source need not use all of a header, but one that does so only at times is named.
-            elif due and (probe not in made or (probe, built.source.path) in makers):
+            # A source need not use a header's function, but if it does, it must on every arch.
+            elif due and (probe not in made or (probe, built.source.path) in instantiated_by):
                 is_error = not is_made and os.path.realpath(probe.path) in targets
                 result = _without_instance(
                     probe, due[0], built if probe in made else None, is_error
                 )
-                said.setdefault((probe, result.message), result)
-    yield from (r for (probe, _), r in said.items() if plan.narrowing.kernels.matches(probe.name))
+                reported.setdefault((probe, result.message), result)
+    yield from (
+        r for (probe, _), r in reported.items() if plan.narrowing.kernels.matches(probe.name)
+    )
 
 
 def _due(plan: Plan, probe: Probe, built: Build) -> list[Directive]:

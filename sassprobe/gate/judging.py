@@ -1,4 +1,4 @@
-"""Holding many functions to their rules, on all cores where that pays."""
+"""Evaluating rules on many functions, on all cores when that is quicker."""
 
 from __future__ import annotations
 
@@ -37,8 +37,8 @@ def rule_demand(rules: Sequence[Rule]) -> Demand:
     )
 
 
-def _analyses(rule: Rule) -> bool:
-    """Any other rule only counts, which takes less time than a worker's answer to travel."""
+def _needs_analysis(rule: Rule) -> bool:
+    """Other rules only count, which is quicker than sending a result between processes."""
     return bool(rule.scopes or opcodes_read(rule)[1])
 
 
@@ -48,7 +48,7 @@ def judge_all(
     def outcomes_of(number: int) -> list[Outcome]:
         return judge([rule for rule, _ in cases[number].rules], cases[number].function)
 
-    if any(map(_analyses, {rule for case in cases for rule, _ in case.rules})):
+    if any(map(_needs_analysis, {rule for case in cases for rule, _ in case.rules})):
         outcomes = shared_out(outcomes_of, [case.function for case in cases], jobs, progress)
     else:
         outcomes = list(map(outcomes_of, range(len(cases))))

@@ -30,51 +30,56 @@ def with_defaults(gate: Gate, selection: Selection, config: Config) -> Gate | No
 
 
 def gates_for(targets: Sequence[Target], gates: Sequence[Gate]) -> list[Narrowed]:
-    """Each gate's part of these targets, and a gate without rules for what none takes in."""
+    """Each gate cut down to these targets, and a gate without rules for files outside all gates."""
     places = [(gate, t) for gate in gates for t in gate.targets if isinstance(t, Place)]
     gated = PlaceIndex((place, (gate, place)) for gate, place in places)
     named = PlaceIndex((target, target) for target in targets if isinstance(target, Place))
 
-    same = set(targets)
+    named_exactly = set(targets)
     parts: dict[Gate, dict[Target, None]] = {gate: {} for gate in gates}
-    covered: set[Target] = set()
-    whole: set[Place] = set()
+    covered: set[Target] = set()  # the named targets that some gate reaches into
+    whole: set[Place] = set()  # the gates' targets that lie wholly within a named one
     for gate, place in places:
-        if holders := [place] if place in same else named.lookup(place.base):
+        holders = [place] if place in named_exactly else named.lookup(place.base)
+        if holders:
             parts[gate][place] = None
             covered.update(holders)
             whole.add(place)
 
     ungated: list[Target] = []
-    includers: list[Target] = []
+    includers: list[Target] = []  # sources that may include a header with directives
     for target in targets:
         probes, others = [], []
         for file in _files(target) if places else ():
-            takers = gated.lookup(file.path)
-            for gate, place in takers:
+            covering = gated.lookup(file.path)
+            for gate, place in covering:
                 covered.add(target)
                 if place not in whole:
                     parts[gate][file] = None
-            if takers or file.kind is not Kind.SOURCE:
+            if covering or file.kind is not Kind.SOURCE:
                 continue
             if file.found is not Found.FOR_HEADERS and mentions_directives(file.path):
                 probes.append(file)
             elif file.path.suffix == ".cu":
                 others.append(for_headers(file.path))
         ungated += probes if target in covered else [target]
-        includers += [Files(target.label, tuple(others))] if target in covered and others else []
+        if target in covered and others:
+            includers.append(Files(target.label, tuple(others)))
 
     narrowed = [
         Narrowed(replace(gate, targets=tuple(part)), is_partial=set(part) != set(gate.targets))
         for gate, part in parts.items()
         if part
     ]
-    narrowed += [Narrowed(Gate(tuple(ungated)))] if ungated else []
-    return [*narrowed, Narrowed(Gate(tuple(includers)), is_partial=True)] if includers else narrowed
+    if ungated:
+        narrowed.append(Narrowed(Gate(tuple(ungated))))
+    if includers:
+        narrowed.append(Narrowed(Gate(tuple(includers)), is_partial=True))
+    return narrowed
 
 
 def beside_gates(files: Files, gates: Sequence[Gate]) -> list[Narrowed]:
-    """A gate without rules for those of the files that no gate takes in."""
+    """A gate without rules for the files that are outside all gates."""
     gated = PlaceIndex((t, t) for gate in gates for t in gate.targets if isinstance(t, Place))
     rest = tuple(file for file in files.files if not gated.lookup(file.path))
     return [Narrowed(Gate((Files(files.label, rest),)), is_partial=bool(gates))] if rest else []

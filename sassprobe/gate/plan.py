@@ -42,12 +42,12 @@ def all_but_gpu_steps(directive: Directive) -> bool:
 
 @dataclass(frozen=True, eq=False)
 class GateRun:
-    """A gate, and the files of each of its targets."""
+    """One gate's part of a run: the gate, and the files of each of its targets."""
 
     gate: Gate
     targets: dict[str, list[tuple[TargetFile, Request]]]  # by label
     is_partial: bool
-    is_profiled: bool  # whether a baseline takes in its functions
+    is_profiled: bool  # whether its functions are compared with a baseline, or recorded in one
 
     @cached_property
     def requests(self) -> list[Request]:
@@ -67,7 +67,7 @@ class Plan:
 
     @cached_property
     def deep_entries(self) -> dict[str, Profile]:
-        """Those of the baseline, by their code."""
+        """The baseline's deep profiles, by the digest of their code."""
         files = (self.baseline or {}).values()
         entries = (
             p
@@ -120,7 +120,7 @@ class Plan:
 def choose_gates(
     selection: Selection, config: Config, rules: Sequence[str] = (), takes_all: bool = False
 ) -> list[Narrowed]:
-    """Rules that are given replace the project's gates. Otherwise those apply to their targets.
+    """The gates to run: the project's, unless `rules` are given, which replace them.
 
     With `takes_all`, a build stands for all of its CUDA sources, with directives or without.
     """
@@ -161,7 +161,7 @@ def plan_check(
     selection: Selection, config: Config, rules: Sequence[str] = (), baseline: Path | None = None
 ) -> Plan:
     takes_all = bool(baseline or config.baseline)
-    gates = _some(choose_gates(selection, config, rules, takes_all), selection)
+    gates = _require_any(choose_gates(selection, config, rules, takes_all), selection)
     return plan_gates(gates, selection, config, baseline)
 
 
@@ -172,7 +172,7 @@ def plan_gates(
     baseline: Path | None = None,
     share: ArchSet | None = None,
 ) -> Plan:
-    """A baseline that is given holds for every gate, and the project's for the project's own."""
+    """`baseline` applies to every gate, and the configured baseline only to configured gates."""
 
     def is_profiled(gate: Gate) -> bool:
         is_the_projects = gate.origin.asker is Asker.GATE or _is_the_build(gate, config)
@@ -190,7 +190,7 @@ def plan_gates(
 def plan_recording(
     selection: Selection, config: Config, rules: Sequence[str] = (), deep: bool = False
 ) -> Plan:
-    gates = _some(choose_gates(selection, config, rules, takes_all=True), selection)
+    gates = _require_any(choose_gates(selection, config, rules, takes_all=True), selection)
     if config.gates and not (selection.targets or rules):
         gates = [narrowed for narrowed in gates if narrowed.gate.origin.asker is Asker.GATE]
     gate_runs, refusals = _gate_runs(gates, selection, lambda _gate: True, share=None)
@@ -209,7 +209,7 @@ def _is_the_build(gate: Gate, config: Config) -> bool:
     return not (config.gates or gate.rules) and isinstance(gate.targets[0], Files)
 
 
-def _some(gates: list[Narrowed], selection: Selection) -> list[Narrowed]:
+def _require_any(gates: list[Narrowed], selection: Selection) -> list[Narrowed]:
     if not gates:
         raise InputError(f"nothing to check: no gate is for {selection.archs}")
     return gates
