@@ -211,6 +211,7 @@ class Conversion:
     flushes: bool = False  # subnormals to zero
     is_packed: bool = False  # one of the fast forms, which can pack two results
     is_to_integral: bool = False  # it rounds to a whole number, and keeps the type
+    is_relu: bool = False  # a negative result becomes zero
 
 
 class Relation(Enum):
@@ -312,6 +313,8 @@ class Arithmetic:
     rounding: Rounding = Rounding.NEAREST
     flushes: bool = False
     function: str = ""  # a special function's, such as RCP
+    clamps: bool = False  # its result, as .SAT and .RELU do
+    shifts_first: bool = False  # a sum whose first source is shifted, as LEA's is
     shifts_first: bool = False  # an addition that shifts its first source, as LEA does
 
 
@@ -326,6 +329,16 @@ class SpecialRead:
 
 
 @dataclass(frozen=True, slots=True)
+class SpaceTest:
+    """It asks which space a generic address is in."""
+
+
+@dataclass(frozen=True, slots=True)
+class RegisterLimit:
+    """setmaxnreg, by which a warp gives up registers or asks for more."""
+
+
+@dataclass(frozen=True, slots=True)
 class Other:
     """None of the above. An opcode that is newer than sassprobe is one."""
 
@@ -333,5 +346,5 @@ class Other:
 InstructionKind = (
     Access | Copy | Barrier | MBarrier | Fence | Commit | Wait | GridDependency | CacheControl
     | Mma | Conversion | Comparison | Branch | Convergence | Collective | Arithmetic | Move
-    | SpecialRead | Other
+    | SpecialRead | SpaceTest | RegisterLimit | Other
 )  # fmt: skip
