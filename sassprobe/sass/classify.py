@@ -38,10 +38,12 @@ from sassprobe.sass.kinds import (
     Other,
     Proxy,
     Reduction,
+    RegisterLimit,
     Relation,
     Scope,
     Shape,
     Space,
+    SpaceTest,
     SpecialRead,
     Wait,
     WarpTest,
@@ -394,7 +396,8 @@ def _conversion(mnemonic: Mnemonic) -> Conversion:
     else:
         result, source = [*reals, F32][0], [*integers, S32][0]
     rounding, flushes = _rounding(mnemonic), _flushes(mnemonic)
-    return Conversion(source, result, rounding, flushes, opcode.endswith("P"), opcode == "FRND")
+    is_packed, is_relu = opcode.endswith("P"), "RELU" in mnemonic.modifiers
+    return Conversion(source, result, rounding, flushes, is_packed, opcode == "FRND", is_relu)
 
 
 def _type_of(mnemonic: Mnemonic) -> DataType:
@@ -459,8 +462,12 @@ def _arithmetic(mnemonic: Mnemonic) -> Arithmetic | Conversion:
         return Conversion(of.element, F32, flushes=_flushes(mnemonic))
     function = mnemonic.modifiers[0] if operator is Operator.SPECIAL and mnemonic.modifiers else ""
     shifts = mnemonic.opcode in ("LEA", "ULEA")
-    return Arithmetic(operator, of, _rounding(mnemonic), _flushes(mnemonic), function, shifts)
+    clamps = not {"SAT", "ISAT", "RELU"}.isdisjoint(mnemonic.modifiers)
+    rounding, flushes = _rounding(mnemonic), _flushes(mnemonic)
+    return Arithmetic(operator, of, rounding, flushes, function, shifts, clamps)
 
 
 _always("MOV UMOV MOV64IUR R2UR", Move())
 _always("S2R S2UR CS2R CS2UR", SpecialRead())
+_always("QSPC", SpaceTest())
+_always("USETMAXREG", RegisterLimit())

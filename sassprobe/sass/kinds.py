@@ -313,9 +313,8 @@ class Arithmetic:
     rounding: Rounding = Rounding.NEAREST
     flushes: bool = False
     function: str = ""  # a special function's, such as RCP
-    clamps: bool = False  # its result, as .SAT and .RELU do
-    shifts_first: bool = False  # a sum whose first source is shifted, as LEA's is
     shifts_first: bool = False  # an addition that shifts its first source, as LEA does
+    clamps: bool = False  # its result, as .SAT and .RELU do
 
 
 @dataclass(frozen=True, slots=True)
