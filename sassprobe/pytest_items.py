@@ -28,7 +28,8 @@ from sassprobe.loading.compile_configs import CompileConfig, compile_configs
 from sassprobe.measure.mode import GpuMode
 from sassprobe.probe.directives import Directive, read_source
 from sassprobe.probe.sources import header_has_directives, is_header, mentions_directives
-from sassprobe.report.common import skips, statement
+from sassprobe.report.common import statement
+from sassprobe.report.skips import skips
 from sassprobe.results import PASS, SKIPPED, Asker, Report, Result, Topic, Worse
 from sassprobe.targets.files import Files, Kind, cuda_sources_in, for_headers
 from sassprobe.targets.selection import Selection

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import Enum
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -166,6 +166,21 @@ class Result:
         return self.status is FAIL or self.status is ERROR
 
     @property
+    def is_skipped(self) -> bool:
+        """Whether it applies and yet was not checked."""
+        return self.status is SKIPPED and self.applies
+
+    def split_by_place(self) -> list[Result]:
+        """A result for each line and cure among its findings, with the worst finding there."""
+        if not (self.details and self.details.review and self.findings[1:]):
+            return [self]
+        worst: dict[object, Finding] = {}
+        for finding in self.findings:
+            worst.setdefault((finding.source, finding.cure), finding)
+        reviews = (self.details.review._replace(findings=[finding]) for finding in worst.values())
+        return [replace(self, found=1, details=self.details._replace(review=r)) for r in reviews]
+
+    @property
     def is_a_verdict(self) -> bool:
         """Whether something was checked to get it."""
         return self.status in (PASS, FAIL, WAIVED) and self.assertion is not Topic.UNCHECKED
@@ -185,6 +200,12 @@ class Report:
     @cached_property
     def bad(self) -> list[Result]:
         return [result for result in self.results if result.is_bad]
+
+    @cached_property
+    def alerts(self) -> list[Result]:
+        """Its failures, its errors and lint's hints, with a result for each place of a finding."""
+        told = (r for r in self.results if r.is_bad or (r.status is PASS and r.findings))
+        return [part for result in told for part in result.split_by_place()]
 
     @cached_property
     def exit_code(self) -> int:

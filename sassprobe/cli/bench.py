@@ -9,7 +9,7 @@ import click
 
 from sassprobe.cli import arguments, options
 from sassprobe.cli.output import emit, progress
-from sassprobe.cli.problems import emit_problems
+from sassprobe.cli.problems import emit_problems, replaces_old_output
 from sassprobe.measure.bench import bench as measure
 from sassprobe.report.formats import html, json
 from sassprobe.report.views.bench import content, render
@@ -19,6 +19,7 @@ from sassprobe.report.views.bench import content, render
 @click.argument("targets", nargs=-1, required=True, metavar="TARGET...")
 @options.selecting
 @options.output("text", "json", "html")
+@replaces_old_output
 def bench(targets: tuple[str, ...], form: str, output: Path | None, **given: Any) -> int:
     """Measure the latency and throughput of __device__ probes on the GPU.
 

@@ -8,6 +8,7 @@ from typing import Any
 import click
 
 from sassprobe.cli import arguments, options
+from sassprobe.cli.problems import replaces_old_output
 from sassprobe.cli.reporting import run_and_report
 from sassprobe.gate.plan import Plan, plan_check
 from sassprobe.measure.mode import GpuMode
@@ -28,6 +29,7 @@ from sassprobe.measure.mode import GpuMode
 @click.option("--baseline", type=options.PATH, metavar="FILE", help="Fail on what got worse since.")
 @options.output("text", "json", "junit", "sarif", "github", "markdown", "html")
 @options.verbose
+@replaces_old_output
 def check(targets: tuple[str, ...], form: str, output: Path | None, **given: Any) -> int:
     """Check rules on sources, binaries, listings or folders.
 

@@ -9,9 +9,9 @@ import click
 
 from sassprobe.cli import arguments, options
 from sassprobe.cli.output import emit, progress
-from sassprobe.cli.problems import emit_problems
+from sassprobe.cli.problems import emit_problems, replaces_old_output
 from sassprobe.commands.cycles import predict_cycles
-from sassprobe.report.formats import json
+from sassprobe.report.formats import json, problems
 from sassprobe.report.formats.html import render_cycles
 from sassprobe.report.views.cycles import function_object, render
 
@@ -21,6 +21,7 @@ from sassprobe.report.views.cycles import function_object, render
 @options.selecting
 @options.launch
 @options.output("text", "json", "html")
+@replaces_old_output
 def cycles(targets: tuple[str, ...], form: str, output: Path | None, **given: Any) -> int:
     """Predict each loop's cycles without a GPU, and say what bounds them.
 
@@ -29,9 +30,10 @@ def cycles(targets: tuple[str, ...], form: str, output: Path | None, **given: An
     selection = arguments.project_selection(targets, given)
     found, report = predict_cycles(selection, arguments.toolkit(given), progress)
     if form == "html":
-        emit(render_cycles(found), output)
+        emit(render_cycles(found, report), output)
     elif form == "json":
-        emit(json.document(tools=report.tools, functions=list(map(function_object, found))), output)
+        content = {"tools": report.tools, "functions": list(map(function_object, found))}
+        emit(json.document(**content, **problems.json_keys(report)), output)
     else:
         emit(render(found), output)
     loops = [loop for predicted in found for loop in predicted.loops]

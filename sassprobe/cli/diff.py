@@ -9,10 +9,10 @@ import click
 
 from sassprobe.cli import arguments, options
 from sassprobe.cli.output import emit, progress
-from sassprobe.cli.problems import emit_problems
+from sassprobe.cli.problems import emit_failure, emit_problems, replaces_old_output
 from sassprobe.compare.diff import diff as compare
 from sassprobe.compare.diff import fetch_rows
-from sassprobe.report.formats import diff_pages, json
+from sassprobe.report.formats import diff_pages, json, problems
 from sassprobe.report.views.diff import change_object, groups_of, render
 
 
@@ -24,6 +24,7 @@ from sassprobe.report.views.diff import change_object, groups_of, render
 @click.option("--strict", is_flag=True, help="Exit with 1 on any change, not only a worse one.")
 @options.output("text", "json", "markdown", "html")
 @options.verbose
+@replaces_old_output
 def diff(old: str, new: str, form: str, output: Path | None, **given: Any) -> int:
     """Show what changed, beyond register names, addresses and the order of independent code.
 
@@ -39,13 +40,15 @@ def diff(old: str, new: str, form: str, output: Path | None, **given: Any) -> in
     ]
     found = compare(sides, arguments.config(given).tolerance, progress)
     if emit_problems(found.report):
+        emit_failure(found.report, form, output)
         return 2
     verbose = given["verbose"]
     fetch_rows([group[0] for group in groups_of(found, verbose)])
     if form == "json":
         changes = list(map(change_object, found.changes))
         worse = {loss.kind: loss.message for loss in found.losses}
-        emit(json.document(changes=changes, unchanged=found.unchanged, worse=worse), output)
+        content = {"changes": changes, "unchanged": found.unchanged, "worse": worse}
+        emit(json.document(**content, **problems.json_keys(found.report)), output)
     else:
         forms = {"markdown": diff_pages.render_markdown, "html": diff_pages.render_html}
         emit(forms.get(form, render)(found, verbose), output)

@@ -10,6 +10,7 @@ import click
 
 from sassprobe.cli import arguments, options
 from sassprobe.cli.output import emit
+from sassprobe.cli.problems import replaces_old_output
 from sassprobe.cli.reporting import run_and_report
 from sassprobe.gate.plan import Plan, no_directive, plan_check
 from sassprobe.lint.registry import check_named
@@ -25,6 +26,7 @@ from sassprobe.report.views import lint as view
 @click.option("--baseline", type=options.PATH, metavar="FILE", help="Fail on what got worse since.")
 @options.output("text", "json", "junit", "sarif", "github", "markdown", "html")
 @options.verbose
+@replaces_old_output
 def lint(
     targets: tuple[str, ...], explain: bool, form: str, output: Path | None, **given: Any
 ) -> int:

@@ -10,7 +10,7 @@ import click
 from sassprobe.catalogue.peak import measure_peaks
 from sassprobe.cli import arguments, options
 from sassprobe.cli.output import emit, progress
-from sassprobe.cli.problems import emit_problems
+from sassprobe.cli.problems import emit_problems, replaces_old_output
 from sassprobe.measure import peak as peaks
 from sassprobe.report.formats import html, json
 from sassprobe.report.views.peak import content, render
@@ -23,6 +23,7 @@ from sassprobe.results import Report
 )
 @options.tools
 @options.output("text", "json", "html")
+@replaces_old_output
 def peak(theory: str | None, form: str, output: Path | None, **given: Any) -> int:
     """Measure the GPU's peak rates, beside theory, and explain each gap."""
     if theory is None:

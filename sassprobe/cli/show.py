@@ -10,9 +10,9 @@ import click
 
 from sassprobe.cli import arguments, options
 from sassprobe.cli.output import emit, progress
-from sassprobe.cli.problems import emit_problems
+from sassprobe.cli.problems import emit_problems, replaces_old_output
 from sassprobe.commands.show import overviews
-from sassprobe.report.formats import json
+from sassprobe.report.formats import json, problems
 from sassprobe.report.views.show import function_object, render_listing, render_loops, render_table
 
 _MOST_LISTINGS = 16
@@ -26,6 +26,7 @@ _MOST_LISTINGS = 16
     "--annotate", is_flag=True, help="Add the control bits, and each access's conflicts or sectors."
 )
 @options.output("text", "json")
+@replaces_old_output
 def show(targets: tuple[str, ...], form: str, output: Path | None, **given: Any) -> int:
     """List kernels with their resources; with --kernel, the listing beside its source."""
     selection = arguments.project_selection(targets, given)
@@ -37,7 +38,9 @@ def show(targets: tuple[str, ...], form: str, output: Path | None, **given: Any)
     def lines() -> Iterator[str]:
         if form == "json":
             functions = [function_object(overview, wants_listings) for overview in found]
-            yield from json.document(tools=report.tools, functions=functions)
+            yield from json.document(
+                tools=report.tools, functions=functions, **problems.json_keys(report)
+            )
         elif wants_listings and all(overview.listing for overview in found):
             yield from (line for overview in found for line in render_listing(overview))
         else:

@@ -5,14 +5,14 @@ from __future__ import annotations
 import os
 import re
 import shlex
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
 from sassprobe._files import display_path, path_from
 from sassprobe.compare.kinds import KINDS
-from sassprobe.report.findings import advice_for, not_analysed, rank_of
+from sassprobe.report.findings import advice_for, rank_of
 from sassprobe.results import (
     ERROR,
     FAIL,
@@ -41,6 +41,12 @@ def printable(text: str) -> str:
 def without_commands(line: str) -> str:
     """GitHub's runner takes `##[` for a command anywhere in a line that is not one already."""
     return line.replace("##[", r"##\x5b")
+
+
+def indented(text: str, indent: str = "  ") -> Iterator[str]:
+    first, *rest = text.split("\n")
+    yield indent + printable(first)
+    yield from (f"{indent}  {printable(line.expandtabs())}" for line in rest)
 
 
 def clipped(text: str, most: int) -> str:
@@ -200,35 +206,13 @@ def grouped(results: Iterable[Result]) -> list[Group]:
         name = result.function.symbol if result.function else result.kernel
         is_general = not name or (result.status is ERROR and result.details)
         about = family_name(name) if name and not is_general else result.message
-        key = (
-            result.target,
-            result.status,
-            result.assertion.text,
-            about,
-            result.origin,
-            result.toolkit,
-        )
+        cause: object = result.message if result.status is ERROR else None
+        if result.findings:
+            cause = result.findings[0].source, result.findings[0].cure
+        asked = result.target, result.assertion.text, result.origin, result.toolkit
+        key = asked, result.status, about, cause
         groups.setdefault(key, Group([])).results.append(result)
     return list(groups.values())
-
-
-def skips(report: Report) -> list[str]:
-    """What was not checked although it applies, one line for each reason."""
-    reasons: dict[tuple[str, str], list[Result]] = {}
-    for result in report.results:
-        if result.status == SKIPPED and result.applies and not result.check:
-            reasons.setdefault((result.message, "" if result.kernel else result.target), []).append(
-                result
-            )
-    lines = list(filter(None, [not_analysed(report.results)]))
-    for (message, target), skipped in reasons.items():
-        verbs = ", ".join(sorted({result.assertion.text.split()[0] for result in skipped}))
-        lines.append(
-            f"{target}: {message}"
-            if target
-            else f"{plural(len(skipped), 'check')} ({verbs}): {message}"
-        )
-    return lines
 
 
 def summary(report: Report) -> str:

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, NamedTuple
 
 from sassprobe.lint.registry import check_named
@@ -63,21 +62,3 @@ def entries(results: Iterable[Result], by_kernel: bool = False) -> list[Entry]:
         if result not in sharing[-4:]:
             sharing.append(result)
     return list(found.values())
-
-
-def not_analysed(results: Sequence[Result]) -> str:
-    """One line, or nothing."""
-    places: Counter[str] = Counter()
-    functions = set()
-    for result in results:
-        review = result.details and result.details.review
-        if review and review.unknown:
-            places[result.check] += review.unknown
-            functions.add(result.function)
-    if not places:
-        return ""
-    counts = ", ".join(f"{check} {count:,}" for check, count in places.most_common())
-    return (
-        f"lint could not work out {places.total():,} place(s) in {len(functions):,} function(s): "
-        f"{counts}; --format json says why"
-    )

@@ -72,7 +72,7 @@ def _is_a_copy(cubin: Path) -> bool:
     """Triton records where it wrote each file of an entry."""
     try:
         group = json.loads(cubin.with_name(f"__grp__{cubin.stem}.json").read_bytes())
-        written = os.path.normpath(group["child_paths"][cubin.name])
+        written: str = os.path.normpath(group["child_paths"][cubin.name])
     except (OSError, ValueError, KeyError, TypeError, RecursionError):
         return True
     if os.path.isabs(written):
@@ -86,7 +86,7 @@ def _outline(source: str) -> _Outline:
     except (SyntaxError, ValueError, RecursionError):
         nodes = []  # no kernel was compiled from this text
     functions = [node for node in nodes if isinstance(node, ast.FunctionDef)]
-    positions = set()
+    positions: set[tuple[int, int]] = set()
     for function in functions:
         for node in ast.walk(function):
             if isinstance(node, ast.expr | ast.stmt | ast.arg | ast.keyword):

@@ -5,15 +5,16 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, Sequence
 from html import escape
-from pathlib import Path
 
 from sassprobe.compare.diff import Change, Diff
 from sassprobe.report.common import printable
+from sassprobe.report.formats import problems
 from sassprobe.report.formats.markdown import as_text
 from sassprobe.report.views import diff as view
 from sassprobe.results import Quoted
 
 _LONGEST_COMMENT = 60_000  # GitHub takes 65,536 characters
+_MOST_NOTES = 10
 
 
 def _section(group: Sequence[Change], verbose: bool) -> Iterator[str]:
@@ -31,6 +32,8 @@ def render_markdown(diff: Diff, verbose: bool) -> Iterator[str]:
     yield from (f"### SASS diff: {verdict}", "", as_text(view.summary_of(diff)))
     for loss in diff.losses:
         yield from ("", f"**WORSE** {as_text(loss.message)}")
+    for note in problems.notes(diff.report)[:_MOST_NOTES]:
+        yield from ("", as_text(note))
     room, shown = _LONGEST_COMMENT, 0
     for group in view.groups_of(diff, verbose):
         lines = list(_section(group, verbose))
@@ -57,9 +60,7 @@ def _cells(quoted: Quoted | None, colour: str) -> str:
 
 
 def render_html(diff: Diff, verbose: bool) -> Iterator[str]:
-    page = Path(__file__).with_name("page.html").read_text("utf-8")
-    yield page[: page.index("<body>")]
-    yield f"<body><header><h1>sassprobe diff</h1>{_text(view.summary_of(diff))}</header>"
+    yield from problems.html_start("sassprobe diff", view.summary_of(diff), diff.report)
     yield '<main><section id="charts">'
     yield from (f'<p class="result fail">{_text(loss.message)}</p>' for loss in diff.losses)
     groups = view.groups_of(diff, verbose)

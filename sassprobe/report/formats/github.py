@@ -10,10 +10,10 @@ from sassprobe.report.common import (
     grouped,
     in_full,
     printable,
-    skips,
     summary,
     without_commands,
 )
+from sassprobe.report.skips import skips
 from sassprobe.results import PASS, Report, Result
 
 _MOST_ANNOTATIONS = 10  # of one level; GitHub drops a step's others without a word
@@ -32,9 +32,9 @@ def _plain(text: str) -> str:
 
 
 def _levels(report: Report) -> dict[str, Sequence[Group | str]]:
-    hints = grouped(r for r in report.results if r.status is PASS and r.findings)
+    hints = grouped(alert for alert in report.alerts if alert.status is PASS)
     return {
-        "error": grouped(report.bad),
+        "error": grouped(alert for alert in report.alerts if alert.is_bad),
         "warning": report.warnings,
         "notice": [*(f"skipped {line}" for line in skips(report)), *hints],
     }

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -11,11 +12,11 @@ from sassprobe.commands.cycles import Figures, FunctionPrediction
 from sassprobe.commands.show import Listing
 from sassprobe.gpu.theory import UNITS
 from sassprobe.isa.timing import Timing
-from sassprobe.lint.findings import Finding
 from sassprobe.measure.bench import Bench
 from sassprobe.measure.peak import Peaks
-from sassprobe.report.common import severity, skips, statement, summary
+from sassprobe.report.common import in_full, place, severity, show_command, statement, summary
 from sassprobe.report.findings import advice_for, cure_for
+from sassprobe.report.formats import problems
 from sassprobe.report.views import cycles as cycles_report
 from sassprobe.report.views import peak as peak_report
 from sassprobe.report.views.bench import measurement_object
@@ -24,7 +25,7 @@ from sassprobe.results import ERROR, FAIL, PASS, SKIPPED, WAIVED, Report, Result
 from sassprobe.sass.function import Function
 from sassprobe.sass.names import signature
 
-_WORST_FIRST = (ERROR, FAIL, WAIVED, PASS, SKIPPED)
+_WORST_FIRST = (ERROR, FAIL, SKIPPED, WAIVED, PASS)
 # A large library has gigabytes of listings. The page takes the worst functions' first.
 LISTED_INSTRUCTIONS, _LISTED_CUBINS = 300_000, 400
 
@@ -51,45 +52,63 @@ def _cells(report: Report) -> dict[Function, list[Result]]:
     return cells
 
 
-def _cure(finding: Finding) -> str:
-    return f"\ninstead: {advice_for(finding)}\n{cure_for(finding).code}"
+def _status(cell: Sequence[Result]) -> int:
+    """A skip shows before a pass, unless its rule is for other archs or versions."""
+    counted = [result for result in cell if result.applies] or cell
+    return min(_WORST_FIRST.index(result.status) for result in counted)
+
+
+def _described(result: Result) -> str:
+    if not result.findings:
+        return statement(result)
+    (finding,) = result.findings
+    where = f"{place(result)}: " if finding.source else ""
+    return f"{where}{statement(result)}\ninstead: {advice_for(finding)}\n{cure_for(finding).code}"
+
+
+def _cell_results(cell: Sequence[Result], strings: _Strings) -> Iterator[list[int]]:
+    """The status, the text and the reason of each. Lint's many plain passes are left out."""
+    for result in cell:
+        is_lints = result.rule and not result.rule.is_named
+        if result.findings or not (is_lints and result.status is PASS):
+            status = _WORST_FIRST.index(result.status)
+            why = strings["" if result.status is PASS else result.why]
+            yield from ([status, strings[_described(r)], why] for r in result.split_by_place())
 
 
 def render(report: Report, listings: Mapping[Function, Listing]) -> Iterator[str]:
     cells, strings = _cells(report), _Strings()
     columns = sorted({(cell[0].arch, cell[0].toolkit) for cell in cells.values()})
-    rows: dict[tuple[str, str, str], dict[str, Any]] = {}
+    rows: dict[object, dict[str, Any]] = {}
+    seen: Counter[object] = Counter()
     for function, cell in cells.items():
         first = cell[0]
+        column = columns.index((first.arch, first.toolkit))
+        name = first.target, function.part, signature(function.symbol)
+        seen[name, column] += 1  # one cubin can hold several static kernels of one name
         row = rows.setdefault(
-            (first.target, function.part, signature(function.symbol)),
-            {"name": function.name, "target": strings[first.target], "cells": {}},
+            (name, seen[name, column]),
+            {
+                "name": function.name,
+                "target": strings[first.target],
+                "part": strings[function.part],
+                "cells": {},
+            },
         )
-        row["cells"][columns.index((first.arch, first.toolkit))] = {
-            "status": min(_WORST_FIRST.index(result.status) for result in cell),
-            "results": [
-                [
-                    _WORST_FIRST.index(r.status),
-                    strings[statement(r) + "".join(map(_cure, r.findings[:1]))],
-                    strings[r.why if r.status != PASS else ""],
-                ]
-                for r in cell
-                if r.findings or not (r.rule and not r.rule.is_named and r.status is PASS)
-            ],
-            **(_listing(listings[function], strings) if function in listings else {}),
+        row["cells"][column] = {
+            "status": _status(cell),
+            "results": list(_cell_results(cell, strings)),
+            **(
+                _listing(listings[function], strings)
+                if function in listings
+                else {"command": show_command(first)}
+            ),
         }
-    loose = [result for result in report.results if not result.function and result.is_bad]
-    notes = [
-        f"{r.status.value}: {r.target} {r.kernel or ''} {r.arch or ''}: {statement(r)}"
-        for r in loose
-    ]
-    notes += [f"warning: {text}" for text in report.warnings]
-    notes += [f"skipped: {line}" for line in skips(report)]
     return _page(
         {
             "title": "sassprobe check",
             "summary": summary(report),
-            "notes": notes,
+            "notes": problems.notes(report),
             "statuses": _WORST_FIRST,
             "columns": [[str(arch), toolkit] for arch, toolkit in columns],
             "rows": sorted(
@@ -106,7 +125,7 @@ def listed_functions(report: Report) -> dict[Function, list[Result]]:
 
     def rank(function: Function) -> tuple[int, Any]:
         cell = cells[function]
-        return min(_WORST_FIRST.index(result.status) for result in cell), min(map(severity, cell))
+        return _status(cell), min(map(severity, cell))
 
     chosen: list[Function] = []
     cubins: set[object] = set()
@@ -165,12 +184,13 @@ def render_bench(bench: Bench) -> Iterator[str]:
             for e in entries
         ]  # fmt: skip
         charts.append({"title": title, "bars": bars})
+    notes = problems.notes(bench.report)
     return _page(
-        {"title": "sassprobe bench", "summary": bench.device.name, "notes": [], "charts": charts}
+        {"title": "sassprobe bench", "summary": bench.device.name, "notes": notes, "charts": charts}
     )
 
 
-def render_cycles(predictions: Sequence[FunctionPrediction]) -> Iterator[str]:
+def render_cycles(predictions: Sequence[FunctionPrediction], report: Report) -> Iterator[str]:
     charts = []
     for predicted in predictions:
         heading, timing = cycles_report.function_title(predicted), predicted.function.timing
@@ -179,7 +199,7 @@ def render_cycles(predictions: Sequence[FunctionPrediction]) -> Iterator[str]:
         for loop in predicted.loops:
             chart = _loop_chart(loop.figures, timing) if loop.figures else {"bars": []}
             charts.append({"title": f"{heading}, {cycles_report.loop_title(loop)}", **chart})
-    notes = list(cycles_report.closing_notes(predictions))
+    notes = [*problems.notes(report), *cycles_report.closing_notes(predictions)]
     return _page({"title": "sassprobe cycles", "summary": "", "notes": notes, "charts": charts})
 
 
@@ -193,6 +213,10 @@ def _loop_chart(figures: Figures, timing: Timing) -> dict[str, Any]:
     notes = [f"bound by {found.cause.text}", cycles_report.summary_of(figures)]
     notes += (*cycles_report.outlook(figures), *cycles_report.assumptions(figures, timing))
     return {"bars": bars, "notes": notes}
+
+
+def _failures(report: Report) -> list[str]:
+    return [f"{result.status.value}: {in_full(result)}" for result in report.bad]
 
 
 def render_peak(peaks: Peaks) -> Iterator[str]:
@@ -218,7 +242,7 @@ def render_peak(peaks: Peaks) -> Iterator[str]:
                 _bar(UNITS[unit], value, most, theory, peak_report.gap(row) if peaks.device else "")
             )
     title = "Measured, as a share of theory (T ops/s)" if peaks.device else "Theory (T ops/s)"
-    notes = list(peak_report.remarks(peaks))
+    notes = [*_failures(peaks.report), *peak_report.remarks(peaks)]
     charts = [{"title": title, "bars": bars}]
     return _page(
         {

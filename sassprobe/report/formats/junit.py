@@ -124,6 +124,11 @@ def _counted_case(target: str, rule: str, status: Status, count: int) -> str:
     return f"{opening}><{element} {_attributes(message=message)}>{body}</{element}></testcase>"
 
 
+def _described(result: Result) -> str:
+    parts = result.split_by_place()
+    return _text("\n".join(f"{place(part) or part.target}: {in_full(part)}" for part in parts))
+
+
 def _case(result: Result, names: Counter[tuple[str, str]]) -> str:
     group = result.kernel or result.target
     where = " ".join(filter(None, (str(result.arch or ""), result.toolkit)))
@@ -131,11 +136,13 @@ def _case(result: Result, names: Counter[tuple[str, str]]) -> str:
     names[group, name] += 1  # consumers merge cases of one name, which could hide a failure
     name += f" #{names[group, name]}" if names[group, name] > 1 else ""
     opening = f"  <testcase {_attributes(classname=group, name=name, time=0)}"
+    if result.status == PASS and result.findings:
+        return f"{opening}><system-out>{_described(result)}</system-out></testcase>"
     if result.status == PASS:
         return f"{opening}/>"
     element = _ELEMENTS[result.status]
     message = (
         f"waived: {result.why}" if result.status == WAIVED else statement(result).split("\n")[0]
     )
-    body = _text(f"{place(result) or result.target}: {in_full(result)}") if result.is_bad else ""
+    body = _described(result) if result.is_bad else ""
     return f"{opening}><{element} {_attributes(message=message)}>{body}</{element}></testcase>"

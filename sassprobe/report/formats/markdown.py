@@ -10,11 +10,11 @@ from sassprobe.report.common import (
     grouped,
     place,
     printable,
-    skips,
     statement,
     summary,
 )
 from sassprobe.report.findings import advice_for
+from sassprobe.report.skips import skips
 from sassprobe.results import PASS, WAIVED, Report
 
 _MOST_ROWS = 50
@@ -31,12 +31,14 @@ def as_text(text: str) -> str:
 
 
 def render(report: Report) -> Iterator[str]:
-    yield f"### sassprobe {_VERDICTS[report.exit_code]}"
+    skipped = sum(result.is_skipped for result in report.results)
+    proviso = f", with {skipped:,} skipped" if skipped and not report.exit_code else ""
+    yield f"### sassprobe {_VERDICTS[report.exit_code]}{proviso}"
     yield ""
     yield as_text(summary(report))
-    groups = grouped(result for result in report.results if result.is_bad)
+    groups = grouped(alert for alert in report.alerts if alert.is_bad)
     groups += grouped(result for result in report.results if result.status == WAIVED)
-    groups += grouped(r for r in report.results if r.status is PASS and r.findings)
+    groups += grouped(alert for alert in report.alerts if alert.status is PASS)
     if groups:
         yield ""
         yield "| Status | Where | Kernel | Finding | Count | Why |"
@@ -57,3 +59,5 @@ def render(report: Report) -> Iterator[str]:
     if notes:
         yield ""
         yield from (f"- {as_text(note)}" for note in notes[:_MOST_ROWS])
+    if len(notes) > _MOST_ROWS:
+        yield f"- And {len(notes) - _MOST_ROWS:,} more; `--format json` lists all."

@@ -6,8 +6,8 @@ import hashlib
 import json
 import os
 import zlib
+from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from typing import Any
 from urllib.parse import quote
 
@@ -15,7 +15,8 @@ from sassprobe import __version__
 from sassprobe._files import encode
 from sassprobe.catalogue.cures import cures
 from sassprobe.lint.registry import all_checks
-from sassprobe.report.common import Repository, clipped, in_full, plural, severity, skips
+from sassprobe.report.common import Repository, clipped, in_full, plural, severity
+from sassprobe.report.skips import skips
 from sassprobe.results import ERROR, PASS, WAIVED, Assertion, Report, Result, Topic, Worse
 
 _SCHEMA = "https://json.schemastore.org/sarif-2.1.0.json"
@@ -52,7 +53,9 @@ def _id(assertion: Assertion) -> str:
     return text if len(text) <= _LONGEST_ID else f"{clipped(text, 200)} {_digest(text)}"
 
 
-def _result(result: Result, rule_index: int, repository: Repository) -> dict[str, Any]:
+def _result(
+    result: Result, rule_index: int, repository: Repository, seen: Counter[str]
+) -> dict[str, Any]:
     path, line = repository.place(result)
     uri = ("file://" if os.path.isabs(path) else "") + quote(encode(path))
     location: dict[str, Any] = {
@@ -65,6 +68,8 @@ def _result(result: Result, rule_index: int, repository: Repository) -> dict[str
         location["logicalLocations"] = [{"fullyQualifiedName": result.kernel, "kind": "function"}]
     target = repository.path(result.target)
     identity = f"{target}\0{result.kernel}\0{result.arch}\0{result.assertion.text}"
+    seen[identity] += 1  # consumers merge the alerts of one fingerprint
+    identity += f"\0{seen[identity]}" if seen[identity] > 1 else ""
     return {
         "ruleId": _id(result.assertion),
         "ruleIndex": rule_index,
@@ -111,20 +116,9 @@ def _rule(assertion: Assertion) -> dict[str, Any]:
     }
 
 
-def _one_for_each_line(result: Result) -> list[Result]:
-    if not (result.details and result.details.review and result.findings[1:]):
-        return [result]
-    review = result.details.review
-    firsts = {finding.source: finding for finding in reversed(result.findings)}
-    reviews = (review._replace(findings=[finding]) for finding in firsts.values())
-    return [replace(result, found=1, details=result.details._replace(review=r)) for r in reviews]
-
-
 def alerts_of(report: Report) -> list[Result]:
     """The worst first. GitHub ignores suppressions, so a waived failure would be an open alert."""
-    told = (r for r in report.results if r.is_bad or (r.status is PASS and r.findings))
-    parts = (part for result in told for part in _one_for_each_line(result))
-    return sorted(parts, key=lambda result: (result.status is PASS, severity(result)))
+    return sorted(report.alerts, key=lambda result: (result.status is PASS, severity(result)))
 
 
 def _notes(report: Report, left_out: int, unplaced: int) -> Iterator[tuple[str, str]]:
@@ -154,10 +148,13 @@ def _document(report: Report, kept: Sequence[Result], left_out: int, repository:
         "exitCode": report.exit_code,
         "toolExecutionNotifications": [{"level": n, "message": _message(t)} for n, t in notes],
     }
+    seen: Counter[str] = Counter()
     run = {
         "tool": {"driver": driver},
         "invocations": [invocation],
-        "results": [_result(result, indices[result.assertion.text], repository) for result in kept],
+        "results": [
+            _result(result, indices[result.assertion.text], repository, seen) for result in kept
+        ],
         "properties": {"tools": report.tools},
     }
     return json.dumps({"$schema": _SCHEMA, "version": "2.1.0", "runs": [run]})

@@ -4,27 +4,28 @@ from __future__ import annotations
 
 import os
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 
 from sassprobe._files import display_path
 from sassprobe.report.common import (
     Group,
     first_breaks,
     grouped,
+    indented,
     place,
     plural,
     printable,
     severity,
     show_command,
-    skips,
     statement,
     subject,
     summary,
     table,
     without_commands,
 )
-from sassprobe.results import FAIL, PASS, WAIVED, Asker, Quoted, Report, Result, Topic
-from sassprobe.rules.steps import GpuStep
+from sassprobe.report.formats.text_passes import pass_lines
+from sassprobe.report.skips import skips
+from sassprobe.results import FAIL, WAIVED, Asker, Quoted, Report, Result
 from sassprobe.sass.names import shorten
 
 _MOST_IN_FULL = 8  # functions; more are grouped
@@ -46,7 +47,7 @@ def render(report: Report, verbose: bool = False) -> Iterator[str]:
 
 def _lines(report: Report, verbose: bool) -> Iterator[str]:
     lines = [
-        *_capped([*_probe_passes(report, verbose), *_passes(report)], verbose, 10 * _MOST_LINES),
+        *_capped([*pass_lines(report, verbose)], verbose, 10 * _MOST_LINES),
         *_capped([*_waived(report)], verbose),
         *_capped([f"SKIP {printable(line)}" for line in skips(report)], verbose),
     ]
@@ -73,73 +74,6 @@ def _capped(lines: list[str], verbose: bool, most: int = _MOST_LINES) -> list[st
         return lines
     rest = plural(len(lines) - most, "more line")
     return [*lines[:most], f"... and {rest}; --verbose prints them"]
-
-
-def _indented(text: str, indent: str = "  ") -> Iterator[str]:
-    first, *rest = text.split("\n")
-    yield indent + printable(first)
-    yield from (f"{indent}  {printable(line.expandtabs())}" for line in rest)
-
-
-def _archs(results: Sequence[Result]) -> str:
-    return " ".join(map(str, sorted({result.arch for result in results if result.arch})))
-
-
-def _probe_passes(report: Report, verbose: bool) -> Iterator[str]:
-    """A probe gets its rules, and the archs where each holds. Many probes get a count."""
-    probes: dict[tuple[str, str], dict[str, list[Result]]] = {}
-    for result in report.results:
-        if result.status is PASS and result.origin.asker is Asker.DIRECTIVE:
-            assertions = probes.setdefault((result.target, result.kernel or ""), {})
-            assertions.setdefault(_as_asked(result), []).append(result)
-    if not probes:
-        return
-    is_brief = len(probes) > _MOST_LINES and not verbose
-    failing = {(result.target, result.kernel or "") for result in report.bad}
-    in_file = Counter(target for target, _ in probes.keys() | failing)
-    passing = Counter(target for target, _ in probes.keys() - failing)
-
-    previous = None
-    for (target, kernel), assertions in sorted(
-        probes.items(), key=lambda item: _first_line(item[1])
-    ):
-        steps = [(r.assertion, r) for same in assertions.values() for r in same if not r.rule]
-        if not is_brief:
-            rest = "  (apart from what fails below)" if (target, kernel) in failing else ""
-            yield printable(f"PASS {target}  {shorten(kernel)}{rest}")
-            rules = [(printable(text), _archs(rs)) for text, rs in assertions.items() if rs[0].rule]
-            yield from (f"  {line}" for line in table(rules))
-            yield from (line for _, result in steps for line in _indented(statement(result)))
-            continue
-        if target != previous:
-            some = f"{passing[target]} of " if passing[target] < in_file[target] else ""
-            yield printable(f"PASS {target}  {some}{plural(in_file[target], 'probe')}")
-        previous = target
-        for step, result in steps:
-            if result.message and isinstance(step, GpuStep) and step.verb != "equals":
-                yield from _indented(f"{shorten(kernel)}  {statement(result)}")
-
-
-def _passes(report: Report) -> Iterator[str]:
-    """Any other rule gets a count."""
-    passes: dict[tuple[str, str], list[Result]] = {}
-    faulty = {result.function for result in report.bad if result.check}
-    for result in report.results:
-        if result.status is PASS and result.origin.asker is not Asker.DIRECTIVE:
-            what = "nothing got worse" if result.assertion is Topic.BASELINE else _as_asked(result)
-            if what != "lint" or result.function not in faulty:
-                passes.setdefault((result.target, what), []).append(result)
-    for (target, what), results in passes.items():
-        count = plural(len({result.function for result in results}), "function")
-        yield printable(f"PASS {target}  {what}  {count}  {_archs(results)}")
-
-
-def _as_asked(result: Result) -> str:
-    return "lint" if result.rule and not result.rule.is_named else result.assertion.text
-
-
-def _first_line(assertions: Mapping[str, Sequence[Result]]) -> tuple[str, int]:
-    return min(r.origin.location or ("", 0) for results in assertions.values() for r in results)
 
 
 def _waived(report: Report) -> Iterator[str]:
@@ -242,7 +176,7 @@ def _group(group: Group) -> Iterator[str]:
 
 def _detail(result: Result) -> Iterator[str]:
     remark, lines = result.evidence or ("", ())
-    yield from _indented(statement(result, remark))
+    yield from indented(statement(result, remark))
     yield from (f"    {line}" for line in table(list(map(_row, lines[:_MOST_INSTRUCTIONS]))))
     if len(lines) > _MOST_INSTRUCTIONS:
         yield f"    ... and {len(lines) - _MOST_INSTRUCTIONS:,} more"

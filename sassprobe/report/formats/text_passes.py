@@ -1,0 +1,119 @@
+"""The PASS lines of the text report. None covers a function for which its check was skipped."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+
+from sassprobe.report.common import indented, plural, printable, statement, table
+from sassprobe.results import PASS, Asker, Report, Result, Topic, Worse
+from sassprobe.rules.steps import GpuStep
+from sassprobe.sass.names import shorten
+
+_MOST_PROBES = 40  # to list one by one
+_APART_FROM_FAILURES = "  (apart from what fails below)"
+_APART_FROM_SKIPS = "  (apart from what is skipped below)"
+
+
+def pass_lines(report: Report, verbose: bool) -> Iterator[str]:
+    passes = list(_whole_passes(report))
+    yield from _probe_passes(report, passes, verbose)
+    yield from _counted_passes(report, passes)
+
+
+def _archs(results: Sequence[Result]) -> str:
+    return " ".join(map(str, sorted({result.arch for result in results if result.arch})))
+
+
+def _whole_passes(report: Report) -> Iterator[Result]:
+    """`lint` and a baseline ask many things, and pass only a function that passed them all."""
+    unproven = {
+        (result.function, _as_asked(result))
+        for result in report.results
+        if result.function and (result.is_bad or result.is_skipped)
+    }
+    for result in report.results:
+        if result.status is PASS and (result.function, _as_asked(result)) not in unproven:
+            yield result
+
+
+def _probe_passes(report: Report, passes: Sequence[Result], verbose: bool) -> Iterator[str]:
+    """A probe gets its rules, and the archs where each holds. Many probes get a count."""
+    probes: dict[tuple[str, str], dict[str, list[Result]]] = {}
+    for result in passes:
+        if result.origin.asker is Asker.DIRECTIVE:
+            assertions = probes.setdefault((result.target, result.kernel or ""), {})
+            assertions.setdefault(_as_asked(result), []).append(result)
+    if not probes:
+        return
+    is_brief = len(probes) > _MOST_PROBES and not verbose
+    failing = {(result.target, result.kernel or "") for result in report.bad}
+    skipped = _skipped_probes(report, passes)
+    in_file = Counter(target for target, _ in probes.keys() | failing | skipped)
+    passing = Counter(target for target, _ in probes.keys() - failing)
+    with_skips = {target for target, _ in skipped}
+
+    previous = None
+    for (target, kernel), assertions in sorted(
+        probes.items(), key=lambda item: _first_line(item[1])
+    ):
+        steps = [(r.assertion, r) for same in assertions.values() for r in same if not r.rule]
+        if not is_brief:
+            rest = _APART_FROM_SKIPS if (target, kernel) in skipped else ""
+            rest = _APART_FROM_FAILURES if (target, kernel) in failing else rest
+            yield printable(f"PASS {target}  {shorten(kernel)}{rest}")
+            rules = [(printable(text), _archs(rs)) for text, rs in assertions.items() if rs[0].rule]
+            yield from (f"  {line}" for line in table(rules))
+            yield from (line for _, result in steps for line in indented(statement(result)))
+            continue
+        if target != previous:
+            some = f"{passing[target]} of " if passing[target] < in_file[target] else ""
+            rest = _APART_FROM_SKIPS if target in with_skips else ""
+            yield printable(f"PASS {target}  {some}{plural(in_file[target], 'probe')}{rest}")
+        previous = target
+        for step, result in steps:
+            if result.message and isinstance(step, GpuStep) and step.verb != "equals":
+                yield from indented(f"{shorten(kernel)}  {statement(result)}")
+
+
+def _skipped_probes(report: Report, passes: Sequence[Result]) -> set[tuple[str, str]]:
+    """A GPU step runs on one arch, and its skips for the others leave nothing undone."""
+    ran = {(result.target, result.kernel, result.assertion) for result in passes if not result.rule}
+    return {
+        (result.target, result.kernel or "")
+        for result in report.results
+        if result.is_skipped and result.origin.asker is Asker.DIRECTIVE and result.function
+        if (result.target, result.kernel, result.assertion) not in ran
+    }
+
+
+def _counted_passes(report: Report, passes: Sequence[Result]) -> Iterator[str]:
+    """Any other rule gets a count, out of all its functions if some were skipped."""
+    by_rule: dict[tuple[str, str], list[Result]] = {}
+    for result in passes:
+        if result.origin.asker is not Asker.DIRECTIVE:
+            by_rule.setdefault((result.target, _as_asked(result)), []).append(result)
+    asked: dict[tuple[str, str], set[object]] = {
+        (result.target, _as_asked(result)): set()
+        for result in report.results
+        if result.is_skipped and result.function
+    }
+    for result in report.results if asked else ():
+        if result.applies and (key := (result.target, _as_asked(result))) in asked:
+            asked[key].add(result.function)
+    for (target, what), results in by_rule.items():
+        passed = len({result.function for result in results})
+        count = plural(passed, "function")
+        if (target, what) in asked:
+            count = f"{passed:,} of {plural(len(asked[target, what]), 'function')}"
+        yield printable(f"PASS {target}  {what}  {count}  {_archs(results)}")
+
+
+def _as_asked(result: Result) -> str:
+    if result.assertion is Topic.BASELINE or isinstance(result.assertion, Worse):
+        return "nothing got worse"
+    return "lint" if result.rule and not result.rule.is_named else result.assertion.text
+
+
+def _first_line(assertions: Mapping[str, Sequence[Result]]) -> tuple[str, int]:
+    return min(r.origin.location or ("", 0) for results in assertions.values() for r in results)
