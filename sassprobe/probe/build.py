@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from pathlib import Path
@@ -20,16 +20,17 @@ from sassprobe.isa.arch import Arch, ArchSet
 from sassprobe.probe.directives import Probe, Source
 from sassprobe.sass.function import Function
 from sassprobe.sass.instruction import GENERATED, SourceLine
-from sassprobe.sass.names import base_name
+from sassprobe.sass.names import base_name, qualified_name, signature
 from sassprobe.toolkit.cache import Cache
 from sassprobe.toolkit.compile import compile_job
 from sassprobe.toolkit.discover import Compiler
-from sassprobe.toolkit.flags import without_relocation
+from sassprobe.toolkit.flags import for_debugging, without_relocation
 from sassprobe.toolkit.nvcc import Compiled, CompileError, Job, line_marker
 from sassprobe.toolkit.preprocessed import Head
 
 _UNBOX = Path(__file__).with_name("unbox.cuh")
 _TWIN = re.compile(r"9sassprobe4twin.*sassprobe_twin_(\d+)_")
+_MANGLED_NAME = re.compile(rb"_Z\w+")
 # The types that never need a twin, and the names that follow them.
 _PLAIN_WORDS = re.compile(
     r"\b(?:static|inline|const|constexpr|__\w+__|void|bool|char|short|int|long|signed|unsigned"
@@ -59,7 +60,7 @@ class Build:
 
     @property
     def symbols(self) -> set[str]:
-        return {origin.symbol for own in self.origins.values() for origin in own.values()}
+        return {origin.symbol for cubin in self.origins.values() for origin in cubin.values()}
 
     def adopt(self, function: Function, origin: Origin) -> Function:
         """The function, with what only its compilation knows."""
@@ -166,19 +167,22 @@ def _owners(source: Source, compiled: Compiled, symbols: Sequence[str]) -> dict[
     for function in sorted(source.functions, key=lambda function: not function.directives):
         file, lines = real_path(function.path), range(function.first_line, function.last_line + 1)
         here = [s for line in lines for s in by_line.get((file, line), ()) if s not in owners]
-        own = [symbol for symbol in here if base_name(symbol) == function.declaration.name]
-        if here and not own:
+        named = [symbol for symbol in here if base_name(symbol) == function.declaration.name]
+        if here and not named:
             others = {f.declaration.name for f in source.functions if f is not function}
-            own = [symbol for symbol in here if base_name(symbol) not in others]
-        owners.update(dict.fromkeys(own, function))
+            named = [symbol for symbol in here if base_name(symbol) not in others]
+        owners.update(dict.fromkeys(named, function))
     return owners
 
 
-def _device_functions(build: Build, wanted: Sequence[Probe], cache: Cache) -> dict[str, Origin]:
-    source = build.source
-    in_headers = (function for function in wanted if function.path != source.path)
+def _relocatable(build: Build, kept: Sequence[Probe]) -> Job:
+    in_headers = (function for function in kept if function.path != build.source.path)
     heads = tuple(Head(os.path.realpath(f.path), f.first_line, f.last_line) for f in in_headers)
-    job = build.job._replace(flags=(*without_relocation(build.job.flags), "-rdc=true"), kept=heads)
+    return build.job._replace(flags=(*without_relocation(build.job.flags), "-rdc=true"), kept=heads)
+
+
+def _device_functions(build: Build, wanted: Sequence[Probe], cache: Cache) -> dict[str, Origin]:
+    source, job = build.source, _relocatable(build, wanted)
     twins = [function for function in wanted if _may_pass_through_memory(source, function)]
     try:
         compiled = compile_job(job._replace(text=_kept(source, wanted, twins)), cache)
@@ -191,13 +195,47 @@ def _device_functions(build: Build, wanted: Sequence[Probe], cache: Cache) -> di
     kernels = cubin.kernels()
     owners = _owners(source, compiled, [s for s in cubin.symbols() if s not in kernels])
     origins = {s: Origin(s, owner, compiled) for s, owner in owners.items() if owner in wanted}
+    for symbol in _only_for_the_host(build, origins, wanted, cache):
+        del origins[symbol]
     for entry in cubin.functions(lambda symbol: bool(_TWIN.search(symbol))):
         if twin := _TWIN.search(entry.symbol):
-            own = [s for s, origin in origins.items() if origin.probe is twins[int(twin[1])]]
+            plain = [s for s, origin in origins.items() if origin.probe is twins[int(twin[1])]]
             # If the function was not inlined into its twin, the twin holds only a call.
-            if len(own) == 1 and own[0] not in entry.links.relocations.values():
-                origins[entry.symbol] = origins.pop(own[0])
+            if len(plain) == 1 and plain[0] not in entry.links.relocations.values():
+                origins[entry.symbol] = origins.pop(plain[0])
     return origins
+
+
+def _only_for_the_host(
+    build: Build, origins: Mapping[str, Origin], wanted: Sequence[Probe], cache: Cache
+) -> list[str]:
+    """The instances of `__host__ __device__` templates that no device code uses.
+
+    Keeping a template keeps all of its instances. Where it is not kept, debug information names
+    those that device code reaches, inlined or not.
+    """
+    doubted = {
+        symbol: origin.probe
+        for symbol, origin in origins.items()
+        if origin.probe and _may_have_host_instances(origin.probe, symbol)
+    }
+    if not doubted:
+        return []
+    others = [function for function in wanted if function not in doubted.values()]
+    job = _relocatable(build, others)
+    job = job._replace(flags=for_debugging(job.flags), text=_kept(build.source, others, []))
+    try:
+        mentioned = set(_MANGLED_NAME.findall(compile_job(job, cache).cubin))
+    except CompileError:
+        return []  # it does not build with -G, so all are checked
+    reached = {signature(name.decode()) for name in mentioned}
+    return [symbol for symbol in doubted if signature(symbol) not in reached]
+
+
+def _may_have_host_instances(function: Probe, symbol: str) -> bool:
+    """A macro may stand for `__host__ __device__`, and `constexpr` may imply it."""
+    is_for_device = "__device__" in function.head and "__host__" not in function.head
+    return "<" in qualified_name(symbol) and not is_for_device
 
 
 def _may_pass_through_memory(source: Source, function: Probe) -> bool:
@@ -215,8 +253,8 @@ def _may_pass_through_memory(source: Source, function: Probe) -> bool:
 def _kept(source: Source, wanted: Sequence[Probe], twins: Sequence[Probe]) -> str:
     """The source, edited within its lines so that the compiler keeps these functions."""
     keep = ".visible " if source.is_ptx else "__attribute__((used)) "
-    own = [f.declaration for f in wanted if f.path == source.path]
-    edits = [(declared.specifiers_at, keep) for declared in own if not declared.is_exported]
+    in_source = [f.declaration for f in wanted if f.path == source.path]
+    edits = [(declared.specifiers_at, keep) for declared in in_source if not declared.is_exported]
     for number, twin in enumerate(twins):
         declaration = twin.declaration
         macro = f" SASSPROBE_TWIN({number}, {declaration.name}, ({declaration.parameters})) "

@@ -70,8 +70,10 @@ class Source:
         """With the functions of these headers, as if they were written here."""
         if not headers:
             return self
-        own = [replace(f, directives=f.directives if follows_own else []) for f in self.functions]
-        functions = [*own, *(function for header in headers for function in header.functions)]
+        written = [
+            replace(f, directives=f.directives if follows_own else []) for f in self.functions
+        ]
+        functions = [*written, *(function for header in headers for function in header.functions)]
         _extend_to_specialisations(functions)
         return replace(self, functions=functions)
 
@@ -164,11 +166,17 @@ def _extend_to_specialisations(functions: Sequence[Probe]) -> None:
     ]
     for function in functions:
         if function.declaration.is_specialised and not function.directives:
-            same = [each for each in templates if each.name == function.name]
+            same = [template for template in templates if template.name == function.name]
             # A `using` may have brought the template's namespace in.
-            same = same or [each for each in templates if each.name.endswith(f"::{function.name}")]
-            function.directives = [directive for each in same for directive in each.directives]
-            function.launch = reduce(Launch.over, (each.launch for each in same), function.launch)
+            same = same or [
+                template for template in templates if template.name.endswith(f"::{function.name}")
+            ]
+            function.directives = [
+                directive for template in same for directive in template.directives
+            ]
+            function.launch = reduce(
+                Launch.over, (template.launch for template in same), function.launch
+            )
 
 
 def _ptx_archs(text: str) -> ArchSet | None:
@@ -237,7 +245,9 @@ def _apply(
         probe.launch = probe.launch.over(assertion)
         return
     assertions = [assertion] if isinstance(assertion, GpuStep) else with_each_check([assertion])
-    probe.directives += (Directive(each, SourceLine(str(source.path), line)) for each in assertions)
+    probe.directives += (
+        Directive(assertion, SourceLine(str(source.path), line)) for assertion in assertions
+    )
 
 
 def _apply_to_file(source: Source, keyword: str, rest: str) -> None:

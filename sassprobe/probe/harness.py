@@ -255,31 +255,33 @@ def audit_loop(subject: Subject, loop: TimedLoop, kernel: Function) -> dict[str,
     timed = _converged_addresses(code).intersection(Body(kernel).in_loops.addresses())
     body = _census(code, timed)
     jumps = (i for i in code.select(BRANCHES) if i.address in timed and _only_jumps(i))
-    own, held = subject.work(), _work(body - Counter(jump.mnemonic for jump in jumps))
-    if not own:
+    alone, looped = subject.work(), _work(body - Counter(jump.mnemonic for jump in jumps))
+    if not alone:
         raise Untimeable("it compiles to no instruction, so there is nothing to time")
-    lost = _lost_patterns(subject.expected(), body, loop.calls) or _lost_work(own, held, loop.calls)
-    if lost and (nature := subject.why_no_loop_keeps(held, loop.calls)):
+    lost = _lost_patterns(subject.expected(), body, loop.calls)
+    lost = lost or _lost_work(alone, looped, loop.calls)
+    if lost and (nature := subject.why_no_loop_keeps(looped, loop.calls)):
         raise Untimeable(f"the timed loop has only {lost}: {nature}")
     if lost:
         raise InputError(f"the timed loop has only {lost}")
-    if any(mnemonic.opcode in ("LDL", "STL") for mnemonic in body) and not own["LDL"] + own["STL"]:
+    uses_stack = any(mnemonic.opcode in ("LDL", "STL") for mnemonic in body)
+    if uses_stack and not alone["LDL"] + alone["STL"]:
         raise InputError("the timed loop spills; its arguments are too large to time")
     extra = Counter("MOV" if m.is_move else m.opcode for m in body.elements())
-    extra.subtract({opcode: count * loop.calls for opcode, count in own.items()})
+    extra.subtract({opcode: count * loop.calls for opcode, count in alone.items()})
     return {opcode: round(n / loop.calls, 3) for opcode, n in extra.most_common() if n > 0}
 
 
-def _lost_work(own: Counter[str], held: Counter[str], calls: int) -> str:
+def _lost_work(alone: Counter[str], looped: Counter[str], calls: int) -> str:
     def distinctive(work: Counter[str]) -> Counter[str]:
         return Counter(_SAME_WORK.get(o, o) for o in work.elements() if o not in INTERCHANGEABLE)
 
-    wanted, found = distinctive(own), distinctive(held)
+    wanted, found = distinctive(alone), distinctive(looped)
     for opcode, count in wanted.items():
         if found[opcode] < count * calls:
             return f"{found[opcode]} of {count * calls} {opcode}"
     # Beside distinctive instructions, glue merges with the next call's, or only widens an argument.
-    least = min(own.total() * 0.75, own.total() - 1) if wanted else own.total()
-    if held.total() < least * calls:
-        return f"{held.total()} of {own.total() * calls} instructions"
+    least = min(alone.total() * 0.75, alone.total() - 1) if wanted else alone.total()
+    if looped.total() < least * calls:
+        return f"{looped.total()} of {alone.total() * calls} instructions"
     return ""

@@ -192,3 +192,9 @@ def without_relocation(flags: Sequence[str]) -> tuple[str, ...]:
     parts = _with_values(flags, ("-rdc", "--relocatable-device-code"))
     others = (flag for option, flag in parts if option is None)
     return tuple(flag for flag in others if flag not in ("-ewp", "--extensible-whole-program"))
+
+
+def for_debugging(flags: Sequence[str]) -> tuple[str, ...]:
+    """With -G, and without the options for the optimiser that would conflict with it."""
+    parts = _with_values(flags, (*_PTXAS_OPTIONS, "-dopt", "--dopt"))
+    return (*(flag for option, flag in parts if option is None), "-G")

@@ -77,14 +77,14 @@ def record(
     started_ns: int,
 ) -> Inputs | None:
     """None if only the preprocessor can tell. `system` are the host compiler's folders."""
-    own = [path for path in headers if not path.startswith((*system, *toolkit))]
+    in_project = [path for path in headers if not path.startswith((*system, *toolkit))]
     try:
         # A file that changed meanwhile may have been read in either state.
         if any(os.stat(path).st_ctime_ns > started_ns for path in headers):
             return None
     except OSError:
         return None
-    folders = sorted({str(source.parent), *map(os.path.dirname, own), *system})
+    folders = sorted({str(source.parent), *map(os.path.dirname, in_project), *system})
     hashes = {path: content_hash(path) for path in headers}
     return Inputs(hashes, folders, _survey(hashes, folders))
 

@@ -142,3 +142,26 @@ def test_a_waiver_for_one_source_does_not_hide_anothers_instance(project, cli, w
         "sassprobe.toml", f'[[waiver]]\ntargets = ["{target}"]\nrule = "forbid @fp64"\nwhy = "so"'
     )
     assert cli("check", "src", "--arch", "90").code == code
+
+
+@pytest.mark.slow
+def test_an_instance_that_only_host_code_uses_is_not_checked(write, check):
+    header = """\
+        #define BOTH __host__ __device__
+        // sass: forbid @fp64
+        template <class T> BOTH __forceinline__ T third(T x) { return x / 3; }
+        // sass: forbid @fp64
+        template <class T> static BOTH T same(T x) { return x; }
+        // sass: forbid @fp64
+        template <class T> __host__ __device__ T on_host(T x) { return x / 3; }
+        """
+    source = """\
+        #include "ops.cuh"
+        template __host__ __device__ int third(int);
+        __global__ void k(float* x) { *x = same(third(*x)); }
+        double reference(double x) { return same(third(x)) + on_host(1.f); }
+        """
+    write("ops.cuh", header)
+    done = check(write("k.cu", source), options="--arch 90")
+    assert verdicts(done) == [(k, "pass") for k in ("same<float>", "third<float>", "third<int>")]
+    assert [result["kernel"] for result in done.results(status="skipped")] == ["on_host"]
