@@ -46,6 +46,11 @@ class Arch(NamedTuple):
         return 0x360 if self.number >= 100 else 0
 
     @property
+    def cluster_flag_offset(self) -> int | None:
+        """Where constant bank 0 has a 1 if the kernel was launched in clusters."""
+        return 0x36C if self.number >= 100 else 0x140 if self.number >= 90 else None
+
+    @property
     def parameters_offset(self) -> int:
         """Where constant bank 0 has a kernel's parameters."""
         return 0x380 if self.number >= 100 else 0x210 if self.number >= 90 else 0x160
