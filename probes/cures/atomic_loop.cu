@@ -1,5 +1,6 @@
 // Cures for atomic-loop: a compare-and-swap loop where there is a native atomic.
 // sass: arch sm_90
+#include <cuda_fp16.h>
 
 // A trap: a float add by compare-and-swap makes a round trip to memory, and again on each conflict.
 // sass: expect ATOMG.CAS == 1 in loop
@@ -33,10 +34,27 @@ __global__ void __launch_bounds__(128) native_max_before(int* largest, const int
   } while (seen != expected);
 }
 
-// Call atomicMax, or atomicMin, atomicAnd, atomicOr or atomicXor: each is one instruction on 32-bit
-// and 64-bit integers in global memory. The results are the same.
+// Call the atomic that the finding names, as atomicMax is called here. Each is one instruction on
+// 32-bit and 64-bit integers in global memory. The results are the same.
 // sass: expect REDG.MAX.S32 == 1
 // sass: forbid ATOMG|BRA
 __global__ void __launch_bounds__(128) native_max_after(int* largest, const int* x) {
   atomicMax(largest + threadIdx.x, x[threadIdx.x]);
+}
+
+// A trap: CUDA's atomicAdd on halves takes a generic address, and shared memory has no such atomic.
+// sass: expect ATOM.ADD.F16x2 == 1
+// sass: expect ATOMS.CAST == 1 in loop
+__global__ void __launch_bounds__(128) global_atomic_before(__half2* sums, const __half2* x) {
+  atomicAdd(sums + threadIdx.x, x[threadIdx.x]);
+}
+
+// Name the global space in PTX: red.global if the old value is unused, and atom.global otherwise.
+// The results are the same, but the address must never be in shared memory.
+// sass: expect REDG.ADD.F16x2 == 1
+// sass: forbid ATOM|ATOMS|QSPC
+__global__ void __launch_bounds__(128) global_atomic_after(__half2* sums, const __half2* x) {
+  __half2 pair = x[threadIdx.x];
+  asm volatile("red.global.add.noftz.f16x2 [%0], %1;"
+               :: "l"(__cvta_generic_to_global(sums + threadIdx.x)), "r"((unsigned&)pair) : "memory");
 }

@@ -15,7 +15,7 @@ __global__ void __launch_bounds__(1024) pad_rows_before(float* x) {
 }
 
 // Pad each row by the width of one access, so that a column spreads over the banks. The results are
-// the same, for a little more shared memory.
+// the same if every access of the array uses the new pitch, for a little more shared memory.
 // sass: expect LDS == 1
 // sass: limit shared == 4224
 __global__ void __launch_bounds__(1024) pad_rows_after(float* x) {

@@ -10,7 +10,7 @@ __global__ void __launch_bounds__(128) table_in_global_before(float* y, const un
 }
 
 // Keep a table that lanes index differently in global memory, and read it through the read-only
-// cache with __ldg. The results are the same.
+// cache with __ldg. The results are the same, as long as no kernel that runs meanwhile writes it.
 // sass: expect LDG.CONSTANT
 // sass: forbid LDC(*, c[0x3]*)
 __global__ void __launch_bounds__(128)

@@ -99,8 +99,9 @@ __global__ void __launch_bounds__(128) fp8_convert_before(__nv_fp8x2_e4m3* y, co
   y[threadIdx.x] = __nv_fp8x2_e4m3(x[threadIdx.x]);
 }
 
-// Build for sm_89 or later if the GPU allows, and saturate, since __NV_NOSAT is always software.
-// Otherwise store FP16, as here: twice the bytes, more precision, and infinity on overflow.
+// Build for sm_89 or later if the GPU allows, and saturate, since __NV_NOSAT is always software:
+// an overflow then gives the largest finite value. Otherwise store FP16, as here: twice the bytes,
+// more precision, and infinity on overflow.
 // sass: expect F2FP.PACK_AB == 1
 // sass: forbid F2F
 // sass: limit instructions <= 16

@@ -16,7 +16,7 @@ __global__ void __launch_bounds__(32) prefetch_next_before(float* y, const float
 }
 
 // Load the next step's value before working on this one, so that the work hides the wait. The
-// results are the same, for one more register.
+// results are the same if nothing writes it meanwhile. Guard the last load, as here.
 // sass: expect LDG == 1 in loop
 // sass: expect LDG == 1 outside loop
 __global__ void __launch_bounds__(32) prefetch_next_after(float* y, const float* x, int n) {

@@ -11,7 +11,8 @@ __global__ void __launch_bounds__(128) elect_one_before(const float* x) {
 }
 
 // Choose the issuing lane with elect.sync, which tells ptxas that there is only one. The whole warp
-// must reach it, and the results are the same.
+// must reach it. Only that lane then issues, so it must also be the one that commits and waits, and
+// this is no cure if several lanes each issue a copy.
 // sass: expect ELECT == 1
 // sass: expect UBLKPF == 1
 // sass: forbid BRA
@@ -36,8 +37,9 @@ __global__ void __launch_bounds__(128) uniform_warp_index_before(float* x, int r
   x[threadIdx.x] = v;
 }
 
-// Pass the warp's index through __shfl_sync from lane 0, which proves it uniform. The results are
-// the same where the block's width is a multiple of 32.
+// Pass the warp's index through __shfl_sync from lane 0, which proves it uniform. The whole warp
+// must reach the shuffle. The results are the same only if all its lanes had the same value, as
+// they do here where the block's width is a multiple of 32.
 // sass: forbid BRA.DIV|WARPSYNC
 // sass: expect SHFL.BFLY == 5 in loop
 __global__ void __launch_bounds__(128) uniform_warp_index_after(float* x, int rows) {

@@ -21,8 +21,8 @@ untouched_accumulators_before(float4* sums, size_t a, size_t b, float scale) {
 }
 
 // Touch the accumulators only before wgmma.fence or after wgmma.wait_group, and name them as
-// operands of both so that the compiler moves nothing between. Work that needs a partial sum goes
-// between two batches.
+// operands of both so that the compiler moves nothing between. Work that is moved sees another
+// sum, as the scaling here does; if it needs a partial sum, put it between two batches.
 // sass: expect HGMMA == 4
 // sass: expect WARPGROUP.DEPBAR == 1
 // sass: forbid HGMMA after WARPGROUP.DEPBAR

@@ -8,7 +8,8 @@
 __device__ float float_literal_before(float x) { return x * 0.1; }
 
 // Give each literal an f, and cast double constants such as M_PI to float. The constant is rounded
-// first, so a product can change in its last bit, and a sum that cancels by more.
+// first, so a product can change in its last bit, and a sum that cancels by more. A comparison or
+// a conversion to an integer can then come out the other way.
 // sass: expect FMUL == 1
 // sass: forbid @fp64
 // sass: equals float_literal_before within 1 ulp
@@ -22,7 +23,7 @@ __device__ float float_literal_after(float x) { return x * 0.1f; }
 __device__ float float_function_before(float x) { return exp(0.5 * x); }
 
 // Call the function's f form, such as expf, on a float argument. It is less exact: expf is within
-// 2 ulp of the rounded FP64 result.
+// 2 ulp of the rounded FP64 result, and further from it under -use_fast_math.
 // sass: expect MUFU.EX2 == 1
 // sass: forbid @fp64
 // sass: equals float_function_before within 2 ulp

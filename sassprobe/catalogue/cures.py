@@ -30,6 +30,13 @@ class Cure(NamedTuple):
     triton: Example | None
 
 
+_NOT_IN_TRITON = Example(
+    "Triton chooses this code itself. Another block shape, num_warps or release may change its "
+    "choice; `sassprobe lint --explain` has the cure in CUDA C++.",
+    "",
+)
+
+
 @cache
 def cures() -> dict[str, Cure]:
     folder = catalogue_folder() / "cures"
@@ -57,5 +64,6 @@ def _prose(comment: str) -> str:
 
 
 def remedy(name: str, is_python: bool = False) -> Example:
+    """Python never gets CUDA C++."""
     cure = cures()[name]
-    return cure.triton if is_python and cure.triton else cure.after
+    return (cure.triton or _NOT_IN_TRITON) if is_python else cure.after

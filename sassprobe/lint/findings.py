@@ -27,6 +27,7 @@ class Finding(NamedTuple):
     heat: Heat = Heat.STRAIGHT
     weight: float = 1  # ranks the findings of one check
     advice: str = ""  # what holds for this place alone
+    is_triton: bool = False  # it decides the cure's language where there is no source line
     source: SourceLine | None = None  # looked up afterwards
     cycles: int = 0  # the most that it can cost an iteration of its loop, if that can be priced
 

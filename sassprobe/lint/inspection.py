@@ -7,18 +7,21 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
 from itertools import chain
 
+from sassprobe.analysis.accesses import Access, sides_of
 from sassprobe.analysis.body import Body
 from sassprobe.analysis.loops import Loop
+from sassprobe.analysis.pointers import Pointers
 from sassprobe.analysis.roles import Role
 from sassprobe.analysis.ssa import Definition, Site, Written, is_copy
 from sassprobe.errors import InputError
 from sassprobe.lint.findings import Finding, Heat
-from sassprobe.sass.classify import opcodes_of
 from sassprobe.sass.instruction import INSTRUCTION_BYTES, Instruction
+from sassprobe.sass.kinds import Branch, Flow, InstructionKind, Space
 from sassprobe.sass.operands import Kind, Operand
 from sassprobe.sass.operation import Operation
 
 _LONGEST_SLICE = 600  # instructions
+KindTest = Callable[[InstructionKind], bool]
 Base = tuple[Definition, ...]  # the values that an address adds its offset to
 
 
@@ -48,32 +51,57 @@ class Inspection:
 
     def of_kind(self, *kinds: type) -> list[Operation]:
         """Wherever they lie. This is quick, since it needs no graph."""
-        found = self.operations(*self._opcodes_of(kinds))
-        return [operation for operation in found if isinstance(operation.kind, kinds)]
+        numbers = self.numbers_of(lambda kind: isinstance(kind, kinds))
+        return [self.body.operations[number] for number in numbers]
 
     def sites_of_kind(self, *kinds: type) -> list[Site]:
-        found = self.sites(*self._opcodes_of(kinds))
-        return [site for site in found if isinstance(self[site].kind, kinds)]
-
-    def _opcodes_of(self, kinds: tuple[type, ...]) -> list[str]:
-        wanted = opcodes_of(*kinds)
-        return [opcode for opcode in self.numbers if opcode in wanted]
+        return self.select(lambda kind: isinstance(kind, kinds))
 
     def sites(self, *opcodes: str) -> list[Site]:
         """Those that can run and that the author wrote, unlike a library's slow paths. In order."""
         for opcode in opcodes:
             if opcode not in self._sites:
-                found = (self._own_site(number) for number in self.numbers.get(opcode, ()))
+                found = (self._authors_site(number) for number in self.numbers.get(opcode, ()))
                 self._sites[opcode] = [site for site in found if site]
         return sorted(
             (s for opcode in opcodes for s in self._sites[opcode]), key=lambda s: s.number
         )
 
-    def _own_site(self, number: int) -> Site | None:
+    def _authors_site(self, number: int) -> Site | None:
         if self.body.operations[number].never_runs:
             return None
         nodes = self.body.graph.nodes_at(number * INSTRUCTION_BYTES)
         return next((Site(node, number) for node in nodes if not self.is_library(node)), None)
+
+    @cached_property
+    def _by_mnemonic(self) -> list[tuple[InstructionKind, list[int]]]:
+        """Each distinct mnemonic's kind, with the numbers of its instructions."""
+        operations, numbers = self.body.operations, defaultdict(list)
+        for number, operation in enumerate(operations):
+            numbers[operation.mnemonic].append(number)
+        return [(operations[same[0]].kind, same) for same in numbers.values()]
+
+    def contains(self, test: KindTest) -> bool:
+        """Anywhere in its code. This is quick, since it needs no graph."""
+        return any(test(kind) for kind, _ in self._by_mnemonic)
+
+    def numbers_of(self, test: KindTest) -> list[int]:
+        """Of all such instructions, in order, also of those in a library's slow paths."""
+        return sorted(n for kind, numbers in self._by_mnemonic if test(kind) for n in numbers)
+
+    def select(self, test: KindTest) -> list[Site]:
+        """Those that can run and that the author wrote, unlike a library's slow paths. In order."""
+        return list(filter(None, map(self._authors_site, self.numbers_of(test))))
+
+    def accesses(self, space: Space) -> list[Access]:
+        """The loads, stores and copies there that `select` would give, without atomics."""
+        sites = self.select(lambda kind: any(side.space is space for side in sides_of(kind)))
+        found = (access for site in sites for access in self.body.accesses.at(site))
+        return [a for a in found if a.space is space and not (a.reads and a.writes)]
+
+    @cached_property
+    def pointers(self) -> Pointers:
+        return Pointers(self.body.ssa, self.function.arch)
 
     def is_library(self, node: int) -> bool:
         graph = self.body.graph
@@ -94,7 +122,7 @@ class Inspection:
 
     def calls(self) -> Iterator[tuple[Site, str]]:
         """With each callee's name."""
-        for site in self.sites("CALL"):
+        for site in self.select(lambda kind: isinstance(kind, Branch) and kind.flow is Flow.CALL):
             call: Instruction | None = self.body.graph.jump(site.node)
             yield from ((site, name) for name in (call.callees if call else ()))
 
@@ -118,7 +146,7 @@ class Inspection:
         hottest = sorted(sites, key=self.heat, reverse=True)
         addresses = tuple(number * INSTRUCTION_BYTES for _, number in hottest)
         heat = self.heat(hottest[0]) if sites else Heat.STRAIGHT
-        return Finding(summary, cure, addresses, heat, weight or len(sites), advice)
+        return Finding(summary, cure, addresses, heat, weight or len(sites), advice, self.is_triton)
 
     def origin(self, site: Site, operand: Operand, word: int = 0) -> Definition | None:
         """The value that an operand holds, through plain moves."""
@@ -136,13 +164,14 @@ class Inspection:
             definition = ssa.before(definition.site, source.register)
         return definition
 
-    def maker(self, site: Site, operand: Operand, word: int = 0) -> Site | None:
+    def producer(self, site: Site, operand: Operand, word: int = 0) -> Site | None:
         """The last instruction to write an operand, through plain moves, unless paths merge."""
         definition = self.origin(site, operand, word)
         return definition.site if isinstance(definition, Written) else None
 
-    def makers(self, site: Site) -> list[Site]:
-        return [made for each in self[site].sources if (made := self.maker(site, each))]
+    def producers(self, site: Site) -> list[Site]:
+        """The `producer` of each source that has one."""
+        return list(filter(None, (self.producer(site, source) for source in self[site].sources)))
 
     def users(self, site: Site) -> Iterator[Site]:
         """Of its result, through moves."""

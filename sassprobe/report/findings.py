@@ -43,7 +43,8 @@ def source_of(result: Result, finding: Finding) -> SourceLine | None:
 def cure_for(finding: Finding) -> Example:
     from sassprobe.catalogue.cures import remedy  # most reports have no finding
 
-    return remedy(finding.cure, bool(finding.source and finding.source.file.endswith(".py")))
+    is_python = finding.source.file.endswith(".py") if finding.source else finding.is_triton
+    return remedy(finding.cure, is_python)
 
 
 def advice_for(finding: Finding) -> str:

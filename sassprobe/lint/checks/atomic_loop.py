@@ -1,70 +1,108 @@
 """A compare-and-swap loop where this arch has a native atomic.
 
-The loop makes a round trip to memory, and another whenever a second thread got there first. There
-is no native float maximum or shared float add, so those loops are not findings.
+The loop makes a round trip to memory, and another whenever a second thread got there first. A loop
+is a finding only if the atomic would do the same. None takes a float maximum, adds floats in shared
+memory, rounds another way, saturates, works on packed integers or stops at a limit.
 """
 
 from __future__ import annotations
 
 from collections.abc import Iterator
 
-from sassprobe.analysis.ssa import Site, Written
+from sassprobe.analysis.loops import Loop
+from sassprobe.analysis.pointers import space_of
+from sassprobe.analysis.ssa import Site
 from sassprobe.lint.findings import Finding
 from sassprobe.lint.inspection import Inspection
 from sassprobe.lint.registry import Check, Severity
-from sassprobe.sass.operands import Kind
-from sassprobe.sass.operation import Operation
+from sassprobe.lint.swap_loops import Update, update_of
+from sassprobe.sass import kinds
+from sassprobe.sass.datatypes import BF16, F16
+from sassprobe.sass.kinds import (
+    CacheControl,
+    Fence,
+    InstructionKind,
+    Reduction,
+    Scope,
+    Space,
+)
+from sassprobe.sass.operands import is_predicate
 
-_TABLES = {0xC0: "atomicAnd", 0xFC: "atomicOr", 0x3C: "atomicXor"}
 _FIRST_WITH_BF16_ADD = 90
+_NATIVE = {
+    Reduction.ADD: "atomicAdd",
+    Reduction.MIN: "atomicMin",
+    Reduction.MAX: "atomicMax",
+    Reduction.AND: "atomicAnd",
+    Reduction.OR: "atomicOr",
+    Reduction.XOR: "atomicXor",
+}
+
+
+def _is_swap(kind: InstructionKind) -> bool:
+    return isinstance(kind, kinds.Access) and kind.atomic is Reduction.COMPARE_AND_SWAP
+
+
+def _is_generic_reduction(kind: InstructionKind) -> bool:
+    is_atomic = isinstance(kind, kinds.Access) and kind.atomic and kind.space is Space.GENERIC
+    return bool(is_atomic) and not _is_swap(kind)
 
 
 def find(code: Inspection) -> Iterator[Finding]:
-    if not any("CAS" in each.modifiers for each in code.operations("ATOMG", "ATOMS", "ATOM")):
+    if not code.contains(_is_swap):
         return
-    for site in code.sites("ATOMG", "ATOMS", "ATOM"):
-        is_retried = "CAS" in code[site].modifiers and site.node in code.body.forest.innermost
-        if is_retried and (native := _native(code, site)):
-            summary = f"This compare-and-swap loop does what {native} does in one instruction."
-            cure = "native_add" if native == "atomicAdd" else "native_max"
-            yield code.finding([site], summary, cure)
+    for site in code.select(_is_swap):
+        loop = code.body.forest.innermost.get(site.node)
+        update = loop and update_of(code, site, loop)
+        if loop and update and _is_native(code, site, update):
+            name = _NATIVE[update.reduction]
+            summary = f"This compare-and-swap loop does what {name} does in one instruction."
+            cure = "native_add" if update.reduction is Reduction.ADD else "native_max"
+            yield code.finding([site], summary, cure, advice=_advice(code, site, loop, update))
+    yield from _fallbacks(code)
 
 
-def _native(code: Inspection, swap: Site) -> str | None:
-    """The new value must be one step from the expected one, and from nothing else that changes."""
-    *_, expected, new = code[swap].sources
-    step, old = code.maker(swap, new), code.origin(swap, expected)
-    if step is None or old is None:
-        return None
-    operation, loop = code[step], code.body.forest.innermost[swap.node]
-    origins = [code.origin(step, operand) for operand in operation.sources]
-    others = (origin for origin in origins if origin and origin != old)
-    if origins.count(old) != 1 or any(
-        o.node in loop.nodes and (not isinstance(o, Written) or _rests_on(code, o.site, swap))
-        for o in others
-    ):
-        return None
-    is_global = code[swap].opcode != "ATOMS"
-    if operation.opcode in ("FADD", "DADD", "HADD2"):
-        is_too_new = "BF16_V2" in operation.modifiers and code.sm < _FIRST_WITH_BF16_ADD
-        return "atomicAdd" if is_global and not is_too_new else None
-    return _on_integers(operation) if is_global or "64" not in code[swap].modifiers else None
+def _is_native(code: Inspection, swap: Site, update: Update) -> bool:
+    kind = code[swap].kind
+    assert isinstance(kind, kinds.Access)
+    if kind.space is Space.SHARED:
+        return update.type.is_integer and kind.bytes == 4
+    return update.type.element != BF16 or code.sm >= _FIRST_WITH_BF16_ADD
 
 
-def _rests_on(code: Inspection, site: Site, swap: Site) -> bool:
-    nodes = code.body.forest.innermost[swap.node].nodes
-    behind = code.slice(site, lambda each: code[each].reads or () if each.node in nodes else ())
-    return any(producer == swap for _, producer in behind)
+def _advice(code: Inspection, swap: Site, loop: Loop, update: Update) -> str:
+    """What the native call must keep of this loop."""
+    kind, advice = code[swap].kind, []
+    if update.reduction in (Reduction.MIN, Reduction.MAX) and not update.type.is_signed:
+        advice.append("The comparison is unsigned, so keep the pointer's type unsigned.")
+    if isinstance(kind, kinds.Access) and kind.scope is Scope.SYSTEM:
+        name = _NATIVE[update.reduction]
+        advice.append(f"Call {name}_system: plain {name} would race with the host and other GPUs.")
+    if any(site.node in loop.nodes for site in code.select(_orders_memory)):
+        advice.append("The loop also orders memory. Keep that ordering, or other accesses race.")
+    return " ".join(advice)
 
 
-def _on_integers(operation: Operation) -> str | None:
-    if operation.opcode in ("IADD", "IADD3", "VIADD") or "IADD" in operation.modifiers:
-        return "atomicAdd"
-    if operation.opcode in ("IMNMX", "VIMNMX"):
-        return "atomicMax" if operation.operands[-1].sign else "atomicMin"
-    if operation.opcode == "LOP3" and operation.sources[-1].kind is Kind.INTEGER:
-        return _TABLES.get(int(operation.sources[-1].value))
-    return None
+def _orders_memory(kind: InstructionKind) -> bool:
+    return isinstance(kind, Fence) or (isinstance(kind, CacheControl) and kind.invalidates_l1)
+
+
+def _fallbacks(code: Inspection) -> Iterator[Finding]:
+    """A generic atomic that shared memory lacks reports whether it ran, and a loop follows it."""
+    for site in code.select(_is_generic_reduction) if code.function.is_kernel else ():
+        has_fallback = any(map(is_predicate, code[site].writes or ()))
+        (access,) = code.body.accesses.at(site)
+        if has_fallback and space_of(code.pointers.roots(access)) is Space.GLOBAL:
+            summary = (
+                "This atomic's address is generic, though always global. So each thread waits for "
+                "its answer, in case the compare-and-swap loop for shared memory must run."
+            )
+            advice = f"The example is for a pair of FP16, and this is {code[site].mnemonic}."
+            kind = code[site].kind
+            is_as_shown = isinstance(kind, kinds.Access) and kind.type == F16._replace(elements=2)
+            yield code.finding(
+                [site], summary, "global_atomic", advice="" if is_as_shown else advice
+            )
 
 
 CHECK = Check("atomic-loop", Severity.SLOW, __doc__, find)

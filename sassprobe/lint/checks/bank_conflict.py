@@ -6,83 +6,102 @@ on every access of that array whose addresses are known.
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Iterator
 
 from sassprobe.analysis import access_costs
-from sassprobe.analysis.lanes import domain
+from sassprobe.analysis.accesses import Access
+from sassprobe.analysis.lanes.domain import Unknown
 from sassprobe.analysis.lanes.solver import Lanes
 from sassprobe.analysis.lanes.values import Value
 from sassprobe.analysis.ssa import Site
-from sassprobe.lint.findings import AssumedBlock, Remark, Skip
+from sassprobe.isa.banks import BANK_BYTES
+from sassprobe.lint.findings import AssumedBlock, Finding, Remark, Skip
 from sassprobe.lint.inspection import Inspection, at
+from sassprobe.lint.kind_tests import (
+    reads_shared_by_descriptor,
+)
 from sassprobe.lint.layouts import Pattern, conflict_free
 from sassprobe.lint.registry import Check, Severity
+from sassprobe.sass.kinds import (
+    Space,
+)
 
-_ACCESSES = ("LDS", "STS", "LDSM", "STSM", "LDGSTS")
+_DESCRIPTORS = (
+    "If a bulk copy or a wgmma uses this array too, it expects the present layout, and must be "
+    "told of the new one."
+)
 
 
-def _ways(lanes: Lanes, site: Site) -> int | domain.Unknown:
+def _ways(lanes: Lanes, site: Site) -> int | Unknown:
     """The fewest that the worst warp can have."""
     # Which threads run it is slow to work out, and fewer have no more conflicts than all.
     ways = _ways_of(lanes, site, lanes.threads.running)
-    return ways if ways == 1 or isinstance(ways, domain.Unknown) else _ways_of(lanes, site, None)
+    return ways if ways == 1 or isinstance(ways, Unknown) else _ways_of(lanes, site, None)
 
 
-def _ways_of(lanes: Lanes, site: Site, running: int | None) -> int | domain.Unknown:
+def _ways_of(lanes: Lanes, site: Site, running: int | None) -> int | Unknown:
     cases = access_costs.wavefronts(lanes, site, running)
-    if isinstance(cases, domain.Unknown):
+    if isinstance(cases, Unknown):
         return cases
     figure = access_costs.figure(cases, lambda warp: warp.ways if warp.needed > warp.ideal else 1)
     return int(figure.low) if figure else 1
 
 
 def find(code: Inspection) -> Iterator[Remark]:
-    if code.has("LDS", "STS", "LDSM", "STSM", "LDGSTS") and code.body.assumed_block:
+    accesses = code.accesses(Space.SHARED)
+    if accesses and code.body.assumed_block:
         yield AssumedBlock(code.body.assumed_block)
     # Accesses that differ only by whole words of offset have the same conflicts.
-    alike: dict[object, list[Site]] = {}
-    for site in code.sites(*_ACCESSES):
-        key = code[site].mnemonic, code.base(site, 0), code.offset(site, 0) % 4
-        alike.setdefault((key, site.node, code.body.ssa.guard(site)), []).append(site)
-    cures: dict[object, str] = {}
-    for sites in alike.values():
-        site = sites[0]
-        lanes = code.body.lanes
+    alike: dict[object, list[Access]] = defaultdict(list)
+    for access in accesses:
+        address = access.base, access.offset % BANK_BYTES
+        alike[code[access.site].mnemonic, address, access.site.node, access.guard].append(access)
+    layouts: dict[object, str] = {}
+    for same in alike.values():
+        site, lanes = same[0].site, code.body.lanes
         ways = _ways(lanes, site)
-        if isinstance(ways, domain.Unknown) and not ways.is_data and code.loop_of(site):
+        if isinstance(ways, Unknown) and not ways.is_data and code.loop_of(site):
             lanes = code.body.first_trip
             early = _ways(lanes, site)
             ways = ways if early == 1 else early
-        if isinstance(ways, domain.Unknown):
+        if isinstance(ways, Unknown):
             yield Skip(f"the address of {at(site)} {ways}")
         elif ways > 1 and any(_ways(other, site) == 1 for other in code.body.other_lanes):
             yield Skip(f"the conflicts of {at(site)} depend on the block's shape")
+        elif ways > 1 and lanes is not code.body.lanes:
+            yield _finding(code, same, ways, " on its loop's first trip", "")
         elif ways > 1:
-            name = code[site].mnemonic
-            if lanes is not code.body.lanes:
-                summary = f"{name} has a bank conflict of {ways} ways on its loop's first trip."
-                yield code.finding(sites, summary, "pad_rows", ways * len(sites))
-                continue
-            if (name, ways) not in cures or code.function.unit.has_lines:
-                cures[name, ways] = _layout(code, site, [same[0] for same in alike.values()])
-            layout = cures[name, ways]
-            cure = "swizzle_columns" if layout.startswith("XOR") else "pad_rows"
-            advice = f"There is no conflict if you {layout}." if layout else ""
-            summary = f"{name} has a bank conflict of {ways} ways."
-            yield code.finding(sites, summary, cure, ways * len(sites), advice)
+            key = code[site].mnemonic, ways
+            if key not in layouts or code.function.unit.has_lines:
+                layouts[key] = _layout(code, same[0], [group[0] for group in alike.values()])
+            yield _finding(code, same, ways, "", layouts[key])
 
 
-def _layout(code: Inspection, worst: Site, sites: list[Site]) -> str:
+def _finding(code: Inspection, same: list[Access], ways: int, when: str, layout: str) -> Finding:
+    sites = [access.site for access in same]
+    summary = f"{code[sites[0]].mnemonic} has a bank conflict of {ways} ways{when}."
+    cure = "swizzle_columns" if layout.startswith("XOR") else "pad_rows"
+    advice = [f"There is no conflict if you {layout}."] if layout else []
+    if code.contains(reads_shared_by_descriptor):
+        advice.append(_DESCRIPTORS)
+    said = "" if code.is_triton else " ".join(advice)  # Triton chooses the layout itself
+    return code.finding(sites, summary, cure, ways * len(sites), said)
+
+
+def _layout(code: Inspection, worst: Access, accesses: list[Access]) -> str:
     lanes = code.body.lanes
-    addresses = {site: lanes.address(site, code[site].addresses[0]) for site in sites}
-    known = {site: each for site, each in addresses.items() if isinstance(each, Value)}
-    low, high = known[worst].cases.min(), known[worst].cases.max()
+    addresses = ((access.site, access.address(lanes)) for access in accesses)
+    known = {site: address for site, address in addresses if isinstance(address, Value)}
+    if worst.site not in known:
+        return ""
+    low, high = known[worst.site].cases.min(), known[worst.site].cases.max()
     patterns = {
         site: Pattern(access_costs.shared_access(code[site]), address, lanes.running(site))
         for site, address in known.items()
         if address.cases.min() <= high and address.cases.max() >= low
     }
-    return conflict_free(patterns.pop(worst), list(patterns.values()), lanes.threads.count)
+    return conflict_free(patterns.pop(worst.site), list(patterns.values()), lanes.threads.count)
 
 
 CHECK = Check("bank-conflict", Severity.SLOW, __doc__, find)

@@ -10,6 +10,9 @@ from collections.abc import Iterator
 
 from sassprobe.lint.findings import Finding
 from sassprobe.lint.inspection import Inspection
+from sassprobe.lint.kind_tests import (
+    sets_registers,
+)
 from sassprobe.lint.registry import Check, Severity
 
 
@@ -17,7 +20,7 @@ def find(code: Inspection) -> Iterator[Finding]:
     for note in code.function.notes or ():
         if "setmaxnreg" not in note:
             yield code.finding([], f"ptxas {note}.", "untouched_accumulators", 1)
-        elif code.function.is_kernel and not code.has("USETMAXREG"):
+        elif code.function.is_kernel and not code.contains(sets_registers):
             advice = "ptxas may name no function for this, and mean another kernel of the file."
             yield code.finding([], f"ptxas {note}.", "honoured_setmaxnreg", 1, advice)
 

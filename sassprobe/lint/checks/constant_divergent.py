@@ -10,13 +10,20 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from sassprobe.analysis.lanes import domain
+from sassprobe.analysis.lanes.domain import Unknown
 from sassprobe.analysis.lanes.threads import Uniformity
 from sassprobe.analysis.lanes.values import Value, variation
 from sassprobe.isa.occupancy import WARP
 from sassprobe.lint.findings import Finding, Skip
 from sassprobe.lint.inspection import Inspection, at
+from sassprobe.lint.kind_tests import (
+    loads,
+)
 from sassprobe.lint.registry import Check, Severity
+from sassprobe.sass.kinds import (
+    Space,
+)
+from sassprobe.sass.operands import Kind, is_uniform
 
 _PARAMETERS, _CONSTANTS = 0, 3  # banks; the others hold the compiler's own tables
 _FEWEST_ADDRESSES = 4
@@ -24,20 +31,22 @@ _FEWEST_ADDRESSES = 4
 
 def find(code: Inspection) -> Iterator[Finding | Skip]:
     operations = code.body.operations
-    for number in code.numbers.get("LDC", ()):
-        operand = operations[number].operands[1]
-        if not operand.terms or operand.bank not in (_PARAMETERS, _CONSTANTS):
+    for number in code.numbers_of(lambda kind: loads(kind, Space.CONSTANT)):
+        operand = next((o for o in operations[number].operands if o.kind is Kind.CONSTANT), None)
+        if operand is None or operand.bank not in (_PARAMETERS, _CONSTANTS):
+            continue
+        if all(term.register is None or is_uniform(term.register) for term in operand.terms):
             continue
         for site in code.body.ssa.sites(number)[:1]:
             lanes = code.body.lanes
             address = lanes.address(site, operand)
-            if isinstance(address, domain.Unknown) and not (address.is_data and address.differs):
+            if isinstance(address, Unknown) and not (address.is_data and address.differs):
                 yield Skip(f"the index of {at(site)} {address}")
                 continue
             if isinstance(address, Value) and variation(address.cases) is not Uniformity.LANE:
                 continue
             running = np.flatnonzero(lanes.threads.flags(lanes.running(site))[:WARP])
-            if isinstance(address, domain.Unknown):
+            if isinstance(address, Unknown):
                 turns, how = len(running), "by each lane's own data, which takes up to"
             else:
                 cases = np.broadcast_to(address.cases, (len(address.cases), lanes.threads.count))

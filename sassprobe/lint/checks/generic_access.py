@@ -8,87 +8,44 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from sassprobe.analysis.ssa import Entry, Site, Written
+from sassprobe.analysis.pointers import space_of
 from sassprobe.lint.findings import Finding
 from sassprobe.lint.inspection import Inspection
+from sassprobe.lint.kind_tests import (
+    is_strong,
+)
 from sassprobe.lint.registry import Check, Severity
-from sassprobe.sass.operands import Kind, Operand
-from sassprobe.sass.operation import Operation
+from sassprobe.sass import kinds
+from sassprobe.sass.kinds import (
+    Barrier,
+    InstructionKind,
+    Scope,
+    Space,
+)
 
-_SHARED_WINDOW = 0x1C  # its high word in constant bank 0, before sm_90
-_SUMS = ("IADD", "IADD3", "UIADD3", "VIADD", "LOP3", "ULOP3", "MOV", "UMOV", "R2UR")
-_CONSTANTS = ("LDC", "ULDC", "LDCU", "S2R", "S2UR")
-_SHARED, _GLOBAL, _UNKNOWN = "shared", "global", "unknown"
+
+def _has_fallbacks(kind: InstructionKind) -> bool:
+    """Whether it brings generic accesses for the other spaces, as CUDA's atomics on halves do."""
+    if isinstance(kind, kinds.Access):
+        return kind.space is Space.GENERIC and bool(kind.atomic)
+    return isinstance(kind, kinds.SpaceTest)
+
+
+def _is_cluster_barrier(kind: InstructionKind) -> bool:
+    return isinstance(kind, Barrier) and kind.scope is Scope.CLUSTER
 
 
 def find(code: Inspection) -> Iterator[Finding]:
-    # CUDA's atomics on halves are generic, whatever they are given.
-    if not code.has("LD", "ST") or code.has("QSPC", "ATOM") or not code.function.is_kernel:
+    if not code.function.is_kernel or code.contains(_has_fallbacks):
         return
-    spaces = _Spaces(code)
-    for site in code.sites("LD", "ST"):
-        terms = code[site].addresses[0].terms
-        space = _of_sum([spaces.of(site, term, 1) for term in terms if "U32" not in term.suffixes])
+    for access in code.accesses(Space.GENERIC):
+        operation, space = code[access.site], space_of(code.pointers.roots(access))
         # Another block's shared memory is always reached by a generic access.
-        is_remote = space == _SHARED and code.has("UCGABAR_ARV", "UCGABAR_WAIT")
-        if space in (_SHARED, _GLOBAL) and not is_remote and "STRONG" not in code[site].modifiers:
-            summary = f"{code[site].mnemonic} is generic, though its address is always {space}."
-            yield code.finding([site], summary, "keep_address_space")
-
-
-def _of_sum(spaces: list[str | None]) -> str | None:
-    """None is a plain number. A parameter beside a shared pointer is one too."""
-    return next((space for space in (_UNKNOWN, _SHARED, _GLOBAL) if space in spaces), None)
-
-
-class _Spaces:
-    """Where the high word of an address comes from."""
-
-    def __init__(self, code: Inspection) -> None:
-        self._code = code
-        self._known: dict[Written, str | None] = {}
-
-    def of(self, site: Site, operand: Operand, word: int, depth: int = 0) -> str | None:
-        code = self._code
-        if operand.text == "SR_SWINHI":
-            return _SHARED
-        if operand.kind is Kind.CONSTANT:
-            if operand.bank == 0 and operand.value + 4 * word == _SHARED_WINDOW and code.sm < 90:
-                return _SHARED
-            is_high = (operand.value + 4 * word) % 8 == 4 and not operand.terms
-            return _GLOBAL if code.is_parameter(operand) and is_high else _UNKNOWN
-        if operand.kind is not Kind.REGISTER or operand.register is None:
-            return _UNKNOWN if operand.kind is Kind.OTHER and operand.text != "SRZ" else None
-        spaces = set()
-        for definition in code.body.ssa.definitions(site, operand.register + word):
-            if isinstance(definition, Entry) or depth > 40:
-                return _UNKNOWN
-            if definition not in self._known:
-                self._known[definition] = None  # around a loop, it adds nothing
-                self._known[definition] = self._written(
-                    definition.site, definition.register, depth + 1
-                )
-            spaces.add(self._known[definition])
-        spaces.discard(None)
-        return _UNKNOWN if len(spaces) > 1 else next(iter(spaces), None)
-
-    def _written(self, site: Site, register: int, depth: int) -> str | None:
-        operation: Operation = self._code[site]
-        opcode, sources = operation.opcode.removeprefix("U"), operation.sources
-        word = register - min(operation.writes or [register])
-        if opcode == "SEL":
-            sides = {self.of(site, each, word, depth) for each in sources}
-            return sides.pop() if len(sides) == 1 else _UNKNOWN
-        if opcode == "IMAD":
-            is_sum = sources[1].kind is Kind.INTEGER and sources[1].value == 1 and not word
-            sources = [sources[0], sources[2]] if is_sum else sources[2:]
-        elif opcode == "LEA":
-            sources = sources[1:2]
-        elif opcode == "SHF" or (opcode == "HFMA2" and operation.mnemonic.is_move):
-            return None
-        elif operation.opcode not in (*_SUMS, *_CONSTANTS, "CS2R"):
-            return _UNKNOWN
-        return _of_sum([self.of(site, each, word, depth) for each in sources])
+        is_remote = space is Space.SHARED and code.contains(_is_cluster_barrier)
+        if space and not is_remote and not is_strong(operation.kind):
+            name = operation.mnemonic
+            summary = f"{name} is generic, though its address is always {space.value}."
+            yield code.finding([access.site], summary, "keep_address_space")
 
 
 CHECK = Check("generic-access", Severity.SLOW, __doc__, find)

@@ -6,77 +6,96 @@ printf, and the stack that the maths library's slow paths use, are not findings.
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
+from sassprobe.analysis.accesses import Access
 from sassprobe.analysis.ssa import Site
+from sassprobe.isa.occupancy import WARP
 from sassprobe.isa.opcodes import LOCAL
 from sassprobe.lint.findings import Finding, Skip
 from sassprobe.lint.inspection import Inspection
+from sassprobe.lint.kind_tests import (
+    loads,
+)
 from sassprobe.lint.registry import Check, Severity
-from sassprobe.sass.effects import access_bytes
-from sassprobe.sass.instruction import INSTRUCTION_BYTES
+from sassprobe.sass.kinds import (
+    Space,
+)
 from sassprobe.sass.operands import STACK_POINTER, Kind, Operand
 
 _SMALLEST_COPY = 16  # bytes
+_WARPS_THAT_FILL_AN_SM = 8  # with 256 registers for each thread
 
 
 def find(code: Inspection) -> Iterator[Finding | Skip]:
-    if not code.has("LDL", "STL"):
+    accesses, function = code.accesses(Space.LOCAL), code.function
+    if not accesses:
         return
-    function = code.function
-    marked = {i.address // INSTRUCTION_BYTES for i in code.body.code.select(LOCAL) if i.is_spill}
-    sites = code.sites("LDL", "STL")
+    marked = {i.address for i in code.body.code.select(LOCAL) if i.is_spill}
     # A callee saves its caller's registers on entry, which is no shortage.
-    spills = [s for s in sites if s.number in marked and (function.is_kernel or code.loop_of(s))]
+    spills = [a for a in accesses if a.site.address in marked]
+    spills = [access for access in spills if function.is_kernel or code.loop_of(access.site)]
     if spills:
-        stored = sum(access_bytes(code[s].mnemonic) for s in spills if code[s].opcode == "STL")
-        in_loops = sum(1 for site in spills if code.loop_of(site))
-        summary = (
-            f"With {function.resources.registers} registers it spills: {len(spills)} accesses "
-            f"store {stored} bytes and reload them, {in_loops} of those in loops."
-        )
-        yield code.finding(spills, summary, "fewer_live_values", len(spills) + 10 * in_loops)
+        yield _spilled(code, spills)
 
-    others = [site for site in sites if site.number not in marked]
-    indexed = [site for site in others if _is_indexed(code, site)]
-    copies = [site for site in others if site not in indexed and _stores_parameter(code, site)]
-    copied = sum(access_bytes(code[site].mnemonic) for site in copies)
+    others = [access for access in accesses if access.site.address not in marked]
+    indexed = [access.site for access in others if _is_indexed(code, access)]
+    copies = [a for a in others if a.site not in indexed and _stores_parameter(code, a)]
+    copied = sum(access.size for access in copies)
     is_for_printf = not indexed and any(name == "vprintf" for _, name in code.calls())
     if copied >= _SMALLEST_COPY and not is_for_printf:
         summary = f"Every thread copies {copied} bytes of a parameter to its stack."
-        yield code.finding([*indexed, *copies], summary, "grid_constant")
+        yield code.finding([*indexed, *(a.site for a in copies)], summary, "grid_constant")
     elif indexed:
         summary = (
             f"An array is on the stack, since {len(indexed)} of its accesses have a run-time index."
         )
         yield code.finding(indexed, summary, "constant_index")
-    elif not function.resources.marks_spills and any(code[s].opcode == "LDL" for s in others):
+    elif not function.resources.marks_spills and any(access.reads for access in others):
         yield Skip("only CUDA 12.9 and later mark which accesses are spills")
+
+
+def _spilled(code: Inspection, spills: Sequence[Access]) -> Finding:
+    sites = [access.site for access in spills]
+    stored = sum(access.size for access in spills if access.writes)
+    in_loops = sum(1 for site in sites if code.loop_of(site))
+    summary = (
+        f"With {code.function.resources.registers} registers it spills: {len(sites)} accesses "
+        f"store {stored} bytes and reload them, {in_loops} of those in loops."
+    )
+    advice = _for_triton(code.body.block.threads // WARP) if code.is_triton else ""
+    return code.finding(sites, summary, "fewer_live_values", len(sites) + 10 * in_loops, advice)
+
+
+def _for_triton(warps: int) -> str:
+    if warps < _WARPS_THAT_FILL_AN_SM:
+        return f"It has {warps} warps, and num_warps={2 * warps} would give it twice the registers."
+    return f"Its {warps} warps can use all of an SM's registers already, so more would not help."
 
 
 def _is_fixed(code: Inspection, site: Site, operand: Operand, depth: int = 0) -> bool:
     """Whether it is the stack pointer, a constant, or a sum of those."""
     if operand.kind is not Kind.REGISTER or operand.register in (None, STACK_POINTER):
         return not code.is_parameter(operand)
-    origin, made = code.origin(site, operand), code.maker(site, operand)
+    origin, made = code.origin(site, operand), code.producer(site, operand)
     if origin and origin.register == STACK_POINTER:
         return True
     if made is None or depth > 4 or code[made].guard or code[made].addresses:
         return False
     sources = code[made].sources
-    is_special = any(each.kind is Kind.OTHER for each in sources)
-    return not is_special and all(_is_fixed(code, made, each, depth + 1) for each in sources)
+    is_special = any(source.kind is Kind.OTHER for source in sources)
+    return not is_special and all(_is_fixed(code, made, source, depth + 1) for source in sources)
 
 
-def _is_indexed(code: Inspection, site: Site) -> bool:
-    is_own = code.function.is_kernel and not code.body.graph.is_in_subroutine(site.node)
-    terms = code[site].addresses[0].terms
-    return is_own and not all(_is_fixed(code, site, term) for term in terms)
+def _is_indexed(code: Inspection, access: Access) -> bool:
+    site = access.site
+    has_the_frame = code.function.is_kernel and not code.body.graph.is_in_subroutine(site.node)
+    return has_the_frame and not all(_is_fixed(code, site, term) for term in access.operand.terms)
 
 
-def _stores_parameter(code: Inspection, site: Site) -> bool:
-    made = code.maker(site, code[site].sources[-1]) if code[site].opcode == "STL" else None
-    if made is None or not (code[made].mnemonic.is_move or "LDC" in code[made].opcode):
+def _stores_parameter(code: Inspection, access: Access) -> bool:
+    made = code.producer(access.site, code[access.site].sources[-1]) if access.writes else None
+    if made is None or not (code[made].mnemonic.is_move or loads(code[made].kind, Space.CONSTANT)):
         return False
     return code.is_parameter(code[made].sources[-1])
 

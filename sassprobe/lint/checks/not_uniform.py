@@ -13,27 +13,40 @@ from sassprobe.analysis.roles import Role
 from sassprobe.analysis.ssa import Site
 from sassprobe.lint.findings import Finding
 from sassprobe.lint.inspection import Inspection
+from sassprobe.lint.kind_tests import (
+    is_bulk_copy,
+)
 from sassprobe.lint.registry import Check, Severity
+from sassprobe.sass.kinds import (
+    Branch,
+    CacheControl,
+    InstructionKind,
+    WarpTest,
+)
 
-_FOR_ONE_LANE = ("UBLKCP", "UBLKRED", "UBLKPF", "UTMALDG", "UTMASTG", "UTMAREDG", "UTMAPF")
+
+def _tests_warp(kind: InstructionKind) -> bool:
+    return isinstance(kind, Branch) and kind.test in (WarpTest.ANY, WarpTest.DIVERGED)
+
+
+def _is_for_one_lane(kind: InstructionKind) -> bool:
+    return is_bulk_copy(kind) or (isinstance(kind, CacheControl) and kind.prefetches)
 
 
 def find(code: Inspection) -> Iterator[Finding]:
-    if all({"ANY", "DIV"}.isdisjoint(each.modifiers) for each in code.operations("BRA")):
-        return
     body = code.body
-    for site in code.sites("BRA"):
-        modifiers = code[site].modifiers
-        if "ANY" in modifiers:
+    for site in code.select(_tests_warp):
+        kind = code[site].kind
+        if isinstance(kind, Branch) and kind.test is WarpTest.ANY:
             summary = "ptxas loops over the lanes here, to give an instruction uniform operands."
             loop = body.forest.innermost.get(site.node)
-            is_bulk = loop and any(node in loop.nodes for node, _ in code.sites(*_FOR_ONE_LANE))
+            is_bulk = loop and any(s.node in loop.nodes for s in code.select(_is_for_one_lane))
             yield code.finding([site], summary, "elect_one" if is_bulk else "uniform_warp_index", 2)
-        elif "DIV" in modifiers and code.function.is_kernel and _is_in_inner_loop(code, site):
+        elif code.function.is_kernel and _is_in_inner_loop(code, site):
             lanes = body.lanes
             around = body.divergence.branches_around(site.node)
-            spreads = {lanes.threads.uniformity_of(lanes.taken(branch)) for branch in around}
-            if Uniformity.LANE not in spreads and _follows_warps_branch(code, site.node):
+            found = {lanes.threads.uniformity_of(lanes.taken(branch)) for branch in around}
+            if Uniformity.LANE not in found and _follows_warps_branch(code, site.node):
                 summary = "ptxas tests for divergence here, though each warp's lanes all agree."
                 yield code.finding([site], summary, "uniform_warp_index")
 

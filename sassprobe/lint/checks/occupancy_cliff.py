@@ -8,9 +8,13 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from sassprobe.analysis.cycles.prediction import has_only_dynamic_shared
 from sassprobe.isa.occupancy import resident_warps
 from sassprobe.lint.findings import Finding, Skip
 from sassprobe.lint.inspection import Inspection
+from sassprobe.lint.kind_tests import (
+    sets_registers,
+)
 from sassprobe.lint.registry import Check, Severity
 
 _FEW_REGISTERS = 4
@@ -19,7 +23,7 @@ _GAIN = 1.25
 
 def find(code: Inspection) -> Iterator[Finding | Skip]:
     resources = code.function.resources
-    if not code.function.is_kernel or not resources.registers or code.has("USETMAXREG"):
+    if not code.function.is_kernel or not resources.registers or code.contains(sets_registers):
         return
 
     def warps(registers: int) -> int:
@@ -29,7 +33,7 @@ def find(code: Inspection) -> Iterator[Finding | Skip]:
     for fewer in range(1, _FEW_REGISTERS + 1):
         then = warps(resources.registers - fewer)
         if then and then >= _GAIN * today:
-            if not resources.shared and code.has("LDS", "STS", "LDSM", "LDGSTS", "UTMALDG"):
+            if has_only_dynamic_shared(code.body):
                 yield Skip("its dynamic shared memory may be what limits its warps")
                 return
             summary = (

@@ -12,28 +12,35 @@ from sassprobe.analysis.ssa import Site
 from sassprobe.lint.findings import Finding
 from sassprobe.lint.inspection import Inspection
 from sassprobe.lint.registry import Check, Severity
+from sassprobe.sass.kinds import (
+    InstructionKind,
+    Mma,
+    Scope,
+)
 from sassprobe.sass.operands import Kind, is_uniform
 
-_PRODUCTS = ("HMMA", "IMMA", "QMMA", "DMMA", "BMMA", "OMMA", "HGMMA", "IGMMA", "QGMMA")
 _FEWEST_COPIES = 3  # and at least one for each MMA
 
 
+def _is_product(kind: InstructionKind) -> bool:
+    """Whether it is an MMA with operands in registers, as tcgen05's are not."""
+    return isinstance(kind, Mma) and kind.scope is not Scope.BLOCK
+
+
 def find(code: Inspection) -> Iterator[Finding]:
-    if not code.has(*_PRODUCTS):
-        return
-    products = code.sites(*_PRODUCTS)
+    products = code.select(_is_product)
     for loop in dict.fromkeys(filter(None, map(code.loop_of, products))):
-        own = [site for site in products if code.loop_of(site) is loop]
+        in_loop = [site for site in products if code.loop_of(site) is loop]
         sites = (Site(node, n) for node in sorted(loop.nodes) for n in code.body.graph.spans[node])
         moves = [site for site in sites if _copies_a_register(code, site) and code.loop_of(site)]
-        enough = max(_FEWEST_COPIES, len(own))
+        enough = max(_FEWEST_COPIES, len(in_loop))
         copies = [s for s in moves if _only_feeds_products(code, s)] if len(moves) >= enough else []
         if len(copies) >= enough:
             summary = (
                 f"{len(copies)} moves on each trip only rearrange the operands of "
-                f"{len(own)} {code[own[0]].opcode}."
+                f"{len(in_loop)} {code[in_loop[0]].opcode}."
             )
-            yield code.finding(copies, summary, "fragment_order", len(copies) / len(own))
+            yield code.finding(copies, summary, "fragment_order", len(copies) / len(in_loop))
 
 
 def _copies_a_register(code: Inspection, site: Site) -> bool:
@@ -50,7 +57,7 @@ def _copies_a_register(code: Inspection, site: Site) -> bool:
 def _only_feeds_products(code: Inspection, move: Site) -> bool:
     loop = code.loop_of(move)
     assert loop
-    users = code.only_users(move, lambda u: code[u].opcode in _PRODUCTS or u.node not in loop.nodes)
+    users = code.only_users(move, lambda u: _is_product(code[u].kind) or u.node not in loop.nodes)
     return any(node in loop.nodes for node, _ in users)
 
 

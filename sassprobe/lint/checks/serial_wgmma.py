@@ -13,16 +13,26 @@ from sassprobe.analysis.ssa import Site
 from sassprobe.lint.findings import Finding
 from sassprobe.lint.inspection import Inspection
 from sassprobe.lint.registry import Check, Severity
+from sassprobe.sass.kinds import (
+    Completion,
+    InstructionKind,
+    Mma,
+    Scope,
+    Wait,
+)
 
-_PRODUCTS = ("HGMMA", "IGMMA", "QGMMA", "BGMMA")
+
+def _is_wgmma(kind: InstructionKind) -> bool:
+    return isinstance(kind, Mma) and kind.scope is Scope.WARPGROUP
+
+
+def _is_wait(kind: InstructionKind) -> bool:
+    return isinstance(kind, Wait) and Completion.WGMMA_GROUP in kind.groups
 
 
 def find(code: Inspection) -> Iterator[Finding]:
-    if not code.has(*_PRODUCTS):
-        return
-    waits = {s for s in code.sites("WARPGROUP") if code[s].modifiers == ("DEPBAR", "LE")}
-    drains = {site for site in waits if code[site].operands[-1].value == 0}
-    ordered = sorted([*code.sites(*_PRODUCTS), *drains], key=lambda site: site.number)
+    drains = {site for site in code.select(_is_wait) if code[site].groups_left == 0}
+    ordered = sorted([*code.select(_is_wgmma), *drains], key=lambda site: site.number)
     for _, in_loop in groupby(ordered, code.loop_of):
         batches = [
             list(same) for is_wait, same in groupby(in_loop, drains.__contains__) if not is_wait

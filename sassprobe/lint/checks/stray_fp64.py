@@ -13,65 +13,102 @@ from sassprobe.analysis.ssa import Site
 from sassprobe.errors import InputError
 from sassprobe.lint.findings import Finding, Skip
 from sassprobe.lint.inspection import Inspection
+from sassprobe.lint.kind_tests import (
+    computes,
+)
 from sassprobe.lint.registry import Check, Severity
+from sassprobe.sass import kinds
+from sassprobe.sass.datatypes import F32, F64
+from sassprobe.sass.kinds import (
+    Arithmetic,
+    Collective,
+    Comparison,
+    Conversion,
+    InstructionKind,
+    Operator,
+    Relation,
+    Space,
+)
 from sassprobe.sass.operands import Kind, is_predicate
-from sassprobe.sass.operation import Operation
 
-_ARITHMETIC = ("DADD", "DMUL", "DFMA")
-_LOADS = ("LDG", "LDS", "LD", "LDL", "SHFL", "ATOMG")
+_ADDRESSES = 4  # the constant bank that holds those of global variables
 _MOST_WIDENED = 8  # values in one result; more make a sum
+_LONGEST_EXPRESSION = 8  # operations; more are a function's polynomial
 
 
-def _widens(operation: Operation) -> bool:
-    return operation.opcode == "F2F" and operation.modifiers[:2] == ("F64", "F32")
+def _widens(kind: InstructionKind) -> bool:
+    return isinstance(kind, Conversion) and (kind.source, kind.result) == (F32, F64)
+
+
+def _is_fp64_arithmetic(kind: InstructionKind) -> bool:
+    is_fp64 = isinstance(kind, Arithmetic) and kind.type == F64
+    return is_fp64 and not computes(kind, Operator.SPECIAL)
+
+
+def _compares_fp64(kind: InstructionKind) -> bool:
+    return isinstance(kind, Comparison) and kind.type == F64
+
+
+def _narrows(kind: InstructionKind) -> bool:
+    return isinstance(kind, Conversion) and kind.source == F64 and kind.result.bits < 64
+
+
+def _brings_data(kind: InstructionKind) -> bool:
+    """From memory or from another lane."""
+    if isinstance(kind, kinds.Access):
+        return kind.returns and kind.space is not Space.CONSTANT
+    return isinstance(kind, Collective) and kind.exchange is kinds.Exchange.SHUFFLE
 
 
 def find(code: Inspection) -> Iterator[Finding | Skip]:
-    if not any(map(_widens, code.operations("F2F"))):
+    if not code.contains(_widens):
         return
-    comparisons = (site for site in code.sites("DSETP") if _compares_with_literal(code, site))
-    for site in {made for each in comparisons for made in code.makers(each) if _widens(code[made])}:
+    comparisons = (s for s in code.select(_compares_fp64) if _compares_with_literal(code, s))
+    compared = {producer for test in comparisons for producer in code.producers(test)}
+    for site in sorted(site for site in compared if _widens(code[site].kind)):
         if users := code.only_users(site, lambda user: _compares_with_literal(code, user)):
             summary = "A float is widened only to be compared with a double literal."
             yield code.finding([users[0], site], summary, "float_literal")
-    for site in code.sites("F2F", "F2I", "DSETP") if code.has(*_ARITHMETIC) else ():
-        if _ends_fp64(code, site):
+    if not code.contains(_is_fp64_arithmetic):
+        return
+    for site in code.select(lambda kind: _narrows(kind) or _compares_fp64(kind)):
+        if _narrows(code[site].kind) or _is_only_use(code, site):
             try:
                 yield from _narrowed(code, site)
             except InputError as error:
                 yield Skip(str(error))
 
 
-def _ends_fp64(code: Inspection, site: Site) -> bool:
-    operation = code[site]
-    if operation.opcode == "DSETP":  # of a product or a sum that serves nothing else
-        steps = [made for made in code.makers(site) if code[made].opcode in _ARITHMETIC]
-        is_near = any(_widens(code[made]) for step in steps for made in code.makers(step))
-        return is_near and all(code.only_users(step, site.__eq__) for step in steps)
-    is_long = not {"S64", "U64"}.isdisjoint(operation.modifiers)
-    return "F64" in operation.modifiers and not _widens(operation) and not is_long
+def _is_only_use(code: Inspection, comparison: Site) -> bool:
+    """Whether it tests a product or a sum of a widened float, which serves nothing else."""
+    steps = [site for site in code.producers(comparison) if _is_fp64_arithmetic(code[site].kind)]
+    is_near = any(_widens(code[site].kind) for step in steps for site in code.producers(step))
+    return is_near and all(code.only_users(step, comparison.__eq__) for step in steps)
 
 
 def _is_literal(code: Inspection, site: Site) -> bool:
     operation = code[site]
-    if operation.opcode in _ARITHMETIC or operation.opcode == "DSETP":
+    if _is_fp64_arithmetic(operation.kind) or _compares_fp64(operation.kind):
         numbers = (o for o in operation.sources if o.kind in (Kind.REAL, Kind.CONSTANT))
         return any(not code.is_parameter(operand) for operand in numbers)
     return operation.mnemonic.is_move and operation.sources[-1].kind in (Kind.INTEGER, Kind.REAL)
 
 
 def _compares_with_literal(code: Inspection, site: Site) -> bool:
-    if code[site].opcode != "DSETP" or not {"MIN", "MAX"}.isdisjoint(code[site].modifiers):
+    kind = code[site].kind
+    if not isinstance(kind, Comparison) or kind.type != F64:
         return False
-    return any(_is_literal(code, each) for each in (site, *code.makers(site)))
+    is_extreme = kind.relation in (Relation.MIN, Relation.MAX)
+    return not is_extreme and any(_is_literal(code, s) for s in (site, *code.producers(site)))
 
 
 def _narrowed(code: Inspection, sink: Site) -> Iterator[Finding]:
     def followed(site: Site) -> list[int]:
-        operation = code[site]
-        if _widens(operation) or operation.opcode in (*_LOADS, "I2F"):
+        kind = code[site].kind
+        is_from_integer = isinstance(kind, Conversion) and kind.source.is_integer
+        if _widens(kind) or _brings_data(kind) or is_from_integer:
             return []
-        return [register for register in operation.reads or () if not is_predicate(register)]
+        return [register for register in code[site].reads or () if not is_predicate(register)]
 
     position, is_in_helper = code.body.forest.position, code.body.graph.is_in_helper
     behind: dict[Site, None] = {}
@@ -81,35 +118,35 @@ def _narrowed(code: Inspection, sink: Site) -> Iterator[Finding]:
         if is_in_helper(site.node):
             continue
         is_carried = (position[site.node], site.number) >= (position[user.node], user.number)
-        is_given = any(map(code.is_parameter, operation.operands)) and not _widens(operation)
-        if operation.opcode in _LOADS and not _is_table(code, site):
-            is_given = True
-            if not (code.is_triton and code.body.lanes.is_same_in_warp(site)):
+        is_given = any(map(code.is_parameter, operation.operands)) and not _widens(operation.kind)
+        if _brings_data(operation.kind) and not _is_table(code, site):
+            is_scalar = code.is_triton and operation.addresses
+            if not (is_scalar and code.body.lanes.is_same_in_warp(site)):
                 return
         if is_carried or (is_given and not code.is_triton):
             return
-    widened = [site for site in behind if _widens(code[site])]
-    work = [
-        site for site in behind if code[site].opcode in _ARITHMETIC and not is_in_helper(site.node)
-    ]
+    widened = [site for site in behind if _widens(code[site].kind)]
+    work = [s for s in behind if _is_fp64_arithmetic(code[s].kind) and not is_in_helper(s.node)]
     has_literal = code.is_triton or any(_is_literal(code, site) for site in behind)
     if work and has_literal and 0 < len(widened) <= _MOST_WIDENED:
         summary = (
             f"{len(widened)} float{'s are' if len(widened) > 1 else ' is'} widened for "
             f"{len(work)} FP64 operation{'s' if len(work) > 1 else ''}, and no double is kept."
         )
-        cure = "float_function" if len(work) > 8 else "float_literal"
+        cure = "float_function" if len(work) > _LONGEST_EXPRESSION else "float_literal"
         yield code.finding([*sorted(work), sink], summary, cure)
 
 
 def _is_table(code: Inspection, load: Site) -> bool:
     """Whether it reads the maths library's coefficients, or a helper's result."""
-    if code[load].opcode == "LDL":
-        return "64" not in code[load].modifiers
-    if "CONSTANT" not in code[load].modifiers:
+    kind = code[load].kind
+    if not isinstance(kind, kinds.Access):
         return False
-    near = [site for made in code.body.ssa.producers(load) for site in (made, *code.makers(made))]
-    return any(operand.bank == 4 for site in near for operand in code[site].operands)
+    if kind.space is Space.LOCAL:
+        return kind.bytes != 8
+    producers = code.body.ssa.producers(load) if kind.is_read_only else []
+    near = [site for producer in producers for site in (producer, *code.producers(producer))]
+    return any(operand.bank == _ADDRESSES for site in near for operand in code[site].operands)
 
 
 CHECK = Check("stray-fp64", Severity.SLOW, __doc__, find)

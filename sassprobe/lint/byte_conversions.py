@@ -1,0 +1,212 @@
+"""Conversions from a float to a byte, with the rounding and the clamps around them."""
+
+from __future__ import annotations
+
+import math
+import struct
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from sassprobe.analysis.ssa import Site
+from sassprobe.lint.inspection import Inspection
+from sassprobe.lint.kind_tests import (
+    computes,
+    computes_integer,
+    stores,
+)
+from sassprobe.sass import kinds
+from sassprobe.sass.datatypes import F32, Rounding
+from sassprobe.sass.kinds import (
+    Arithmetic,
+    Conversion,
+    InstructionKind,
+    Operator,
+    Space,
+)
+from sassprobe.sass.operands import Kind, Operand
+
+RANGES = {"s8": (-128, 127), "u8": (0, 255)}
+# PRMT's selectors that take the low byte of a source, by their low byte or as a whole.
+_PAIRS_OF_BYTES, _MORE_BYTES = (0x40, 0x04), (0x7604, 0x7054, 0x654)
+
+
+class ToByte(NamedTuple):
+    type: str  # s8 or u8, or empty if the code does not show which
+    rounding: str  # nearest, truncate or away
+    low: float  # infinite where no constant bounds it
+    high: float
+    has_run_time_bound: bool
+    rounds_first: bool  # by an FRND that the cure replaces
+    directed: str  # floorf or ceilf, which the cure does not replace
+    flushes: bool
+    is_packed: bool  # by a cvt.pack already
+
+    @property
+    def is_clamped(self) -> bool:
+        return math.isfinite(self.low) and math.isfinite(self.high)
+
+
+class _Range:
+    """What the clamps around a conversion leave."""
+
+    def __init__(self) -> None:
+        self.low, self.high, self.has_run_time_bound = -math.inf, math.inf, False
+
+    def narrow(self, low: float = -math.inf, high: float = math.inf) -> None:
+        self.low, self.high = max(self.low, low), min(self.high, high)
+
+    def add(self, code: Inspection, clamp: Site) -> None:
+        operation = code[clamp]
+        constants = [_constant(code, clamp, source) for source in operation.sources]
+        self.has_run_time_bound |= constants.count(None) > 1
+        takes_maximum = any(predicate.sign for predicate in operation.predicates[:1])
+        for bound in (constant for constant in constants if constant is not None):
+            self.narrow(**{"low" if takes_maximum else "high": bound})
+        if isinstance(operation.kind, Arithmetic) and operation.kind.clamps:
+            self.narrow(low=0)
+
+
+def suits_f2ip(kind: InstructionKind) -> bool:
+    if not isinstance(kind, Conversion) or kind.is_packed or kind.source != F32:
+        return False
+    rounds_alike = kind.rounding in (Rounding.NEAREST, Rounding.ZERO)
+    return kind.result.is_integer and kind.result.bits <= 32 and rounds_alike
+
+
+def is_clamp(kind: InstructionKind) -> bool:
+    return (
+        isinstance(kind, Arithmetic) and kind.operator is Operator.EXTREME and kind.type.bits == 32
+    )
+
+
+def narrows_integer(kind: InstructionKind) -> bool:
+    return isinstance(kind, Conversion) and kind.source.is_integer and kind.result.is_integer
+
+
+def is_rounding(kind: InstructionKind) -> bool:
+    return isinstance(kind, Conversion) and kind.is_to_integral
+
+
+def clamps_or_packs(kind: InstructionKind) -> bool:
+    return is_clamp(kind) or narrows_integer(kind) or computes(kind, Operator.PERMUTE)
+
+
+def _constant(code: Inspection, site: Site, operand: Operand) -> float | None:
+    producer = code.producer(site, operand)
+    if producer and code[producer].mnemonic.is_move:
+        operand = code[producer].sources[-1]
+    if operand.kind is not Kind.INTEGER:
+        return operand.value if operand.kind is Kind.REAL or operand.is_zero else None
+    kind, bits = code[site].kind, int(operand.value) % (1 << 32)
+    is_float = isinstance(kind, Arithmetic) and not kind.type.is_integer
+    value: float = struct.unpack("<f" if is_float else "<i", struct.pack("<I", bits))[0]
+    return value
+
+
+def _narrowing_users(code: Inspection, site: Site) -> list[Site]:
+    """There are none if any user does something else with the value."""
+
+    def narrows(user: Site) -> bool:
+        kind = code[user].kind
+        return clamps_or_packs(kind) or stores(kind, Space.GLOBAL, Space.SHARED, Space.GENERIC)
+
+    return code.only_users(site, narrows)
+
+
+def _adds_signed_half(code: Inspection, site: Site) -> bool:
+    """As roundf does before it truncates: the sum is towards zero, and one side is a copysign."""
+    kind = code[site].kind
+    if not isinstance(kind, Arithmetic) or kind.operator is not Operator.ADD:
+        return False
+    if kind.rounding is not Rounding.ZERO:
+        return False
+    return any(computes(code[producer].kind, Operator.LOGIC) for producer in code.producers(site))
+
+
+def to_byte(code: Inspection, site: Site) -> ToByte | None:
+    """None unless the result of this conversion ends as a byte."""
+    conversion = code[site].kind
+    assert isinstance(conversion, Conversion)
+    if any(computes_integer(code[s].kind, Operator.ADD) for s in code.producers(site)):
+        return None  # the estimate of an integer division
+    bounds, rounding, directed, rounds_first = _Range(), conversion.rounding, "", False
+    step = site
+    while steps := [
+        producer
+        for producer in code.producers(step)
+        if is_clamp(code[producer].kind) or is_rounding(code[producer].kind)
+    ]:
+        kind = code[steps[0]].kind
+        if isinstance(kind, Conversion) and kind.rounding in (Rounding.DOWN, Rounding.UP):
+            directed = "floorf" if kind.rounding is Rounding.DOWN else "ceilf"
+            break
+        step = steps[0]
+        if isinstance(kind, Conversion):
+            # The clamps so far follow this rounding, so the conversion rounds their bounds.
+            whole = math.trunc if rounding is Rounding.ZERO else round
+            ends = bounds.low, bounds.high
+            bounds.low, bounds.high = (whole(end) if math.isfinite(end) else end for end in ends)
+            rounding, rounds_first = kind.rounding, True
+        else:
+            bounds.add(code, step)
+    name = "nearest" if rounding is Rounding.NEAREST else "truncate"
+    if name == "truncate" and any(_adds_signed_half(code, s) for s in code.producers(step)):
+        name = "away"
+
+    users = _narrowing_users(code, site)
+    while len(users) == 1 and is_clamp(clamp := code[users[0]].kind):
+        is_unsigned = isinstance(clamp, Arithmetic) and not clamp.type.is_signed
+        if is_unsigned and conversion.result.is_signed and bounds.low < 0:
+            return None  # a negative value counts as a huge one
+        bounds.add(code, users[0])
+        users = _narrowing_users(code, users[0])
+    sinks = [code[user].kind for user in users if narrows_integer(code[user].kind)]
+    results = [sink.result for sink in (conversion, *sinks) if isinstance(sink, Conversion)]
+    saturated = next((result.name.lower() for result in results if result.bits == 8), "")
+    if saturated:
+        bounds.narrow(*RANGES[saturated])
+    if not conversion.result.is_signed:
+        bounds.narrow(low=0)
+
+    byte = saturated or _byte_for(bounds)
+    fills_a_byte = math.isfinite(bounds.low) and 127 <= bounds.high <= 255
+    if byte is None or not (saturated or fills_a_byte or _end_as_bytes(code, users)):
+        return None
+    is_packed = any(isinstance(sink, Conversion) and sink.is_packed for sink in sinks)
+    return ToByte(
+        byte,
+        name,
+        bounds.low,
+        bounds.high,
+        bounds.has_run_time_bound,
+        rounds_first,
+        directed,
+        conversion.flushes,
+        is_packed,
+    )
+
+
+def _byte_for(bounds: _Range) -> str | None:
+    """The type that holds the range. It is empty if both might, and None if neither does."""
+    finite = [end for end in (bounds.low, bounds.high) if math.isfinite(end)]
+    fitting = [
+        name for name, (low, high) in RANGES.items() if all(low <= end <= high for end in finite)
+    ]
+    if not fitting or bounds.high - bounds.low <= 1:
+        return None
+    if bounds.low >= 0:
+        return "u8"
+    return fitting[0] if len(fitting) == 1 or math.isfinite(bounds.high) else ""
+
+
+def _end_as_bytes(code: Inspection, users: Sequence[Site]) -> bool:
+    def takes_one_byte(user: Site) -> bool:
+        operation, kind = code[user], code[user].kind
+        if isinstance(kind, kinds.Access):
+            return kind.bytes == 1
+        if not computes(kind, Operator.PERMUTE) or operation.sources[1].kind is not Kind.INTEGER:
+            return False
+        selector = int(operation.sources[1].value)
+        return selector & 0xFF in _PAIRS_OF_BYTES or selector in _MORE_BYTES
+
+    return bool(users) and all(map(takes_one_byte, users))
