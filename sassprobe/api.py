@@ -23,6 +23,7 @@ from sassprobe.gate.plan import every_directive, no_directive, plan_check
 from sassprobe.loading.quoting import with_evidence
 from sassprobe.loading.survey import survey
 from sassprobe.report.formats import text
+from sassprobe.report.skips import rule_skips
 from sassprobe.report.views.diff import groups_of, render
 from sassprobe.report.views.show import instruction_lines
 from sassprobe.results import ERROR, Report, Result
@@ -192,7 +193,7 @@ class Module:
         plan = plan_check(selection, Config(opcodes=selection.opcodes), _texts(rules))
         plan = replace(plan, follows=no_directive if rules else every_directive)
         report = check(plan, [self._toolkit])
-        _warn_of(report)
+        _warn_of(replace(report, warnings=[*report.warnings, *rule_skips(report)]))
         _raise_for(report)
         return self
 

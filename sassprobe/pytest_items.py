@@ -29,7 +29,7 @@ from sassprobe.measure.mode import GpuMode
 from sassprobe.probe.directives import Directive, read_source
 from sassprobe.probe.sources import header_has_directives, is_header, mentions_directives
 from sassprobe.report.common import statement
-from sassprobe.report.skips import skips
+from sassprobe.report.skips import rule_skips, skips
 from sassprobe.results import PASS, SKIPPED, Asker, Report, Result, Topic, Worse
 from sassprobe.targets.files import Files, Kind, cuda_sources_in, for_headers
 from sassprobe.targets.selection import Selection
@@ -179,12 +179,12 @@ class ProbeFile(_File):
         def follow(directives: Sequence[Directive], arch: Arch | None) -> Report:
             places = {directive.location for directive in directives}
             if arch and is_included:
-                return _own_part(_on_arch(rules_on(None), arch, archs), places)
+                return _part_for(_on_arch(rules_on(None), arch, archs), places)
             if arch:
-                return _own_part(rules_on(arch), places)
+                return _part_for(rules_on(arch), places)
             plan = plan_gates(gates, selection, config)
             report = self.run(replace(plan, follows=lambda directive: directive.location in places))
-            return _own_part(report, places)
+            return _part_for(report, places)
 
         names = [probe.name for probe in source.probes]
         for probe in source.probes:
@@ -229,7 +229,7 @@ def _on_arch(report: Report, arch: Arch, listed: Sequence[Arch]) -> Report:
     return Report([result for result in report.results if home(result) == arch])
 
 
-def _own_part(report: Report, places: set[Any]) -> Report:
+def _part_for(report: Report, places: set[Any]) -> Report:
     """The results of these directives, and what is wrong with their file as a whole."""
     results = [
         result
@@ -237,7 +237,11 @@ def _own_part(report: Report, places: set[Any]) -> Report:
         if result.origin.location in places
         or (result.origin.asker is Asker.COMMAND and not _is_about_the_baseline(result))
     ]
-    return Report(results, warnings_about(results))
+    of_results = set(warnings_about(report.results))
+    files = tuple({f"{result.target}: " for result in results})
+    of_file = (w for w in report.warnings if w.startswith(files) and w not in of_results)
+    skipped = rule_skips(Report(results))
+    return Report(results, [*warnings_about(results), *of_file, *skipped])
 
 
 class BuildFile(_File):

@@ -129,7 +129,10 @@ def _for_archs(
             continue
         chosen = [_chosen_by_driver(outputs, gpu) for outputs in known]
         if not any(chosen):
-            caution = f"its build has no code for {gpu}, so it was compiled with the build's flags"
+            lack = "has no code for"
+            if any(setup.outputs.is_a_guess for setup in setups):
+                lack = "has -arch=native, which finds no GPU here and so may not mean"
+            caution = f"its build {lack} {gpu}; it was compiled for that with the build's flags"
             chosen = [_Image(gpu, gpu, gpu, caution)] * len(known)
         for of_entry, image in zip(images, chosen, strict=True):
             of_entry += [image] if image else []

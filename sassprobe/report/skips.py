@@ -20,6 +20,12 @@ def skips(report: Report) -> list[str]:
     return [*_of_rules(report.results), *_of_lint(report.results)]
 
 
+def rule_skips(report: Report) -> list[str]:
+    """As warnings, for pytest and the API, where a check that returns would look like a pass."""
+    of_rules = Report([result for result in report.results if result.rule])
+    return [f"skipped {line}" for line in skips(of_rules)]
+
+
 def _of_rules(results: Sequence[Result]) -> Iterable[str]:
     by_reason: dict[tuple[str, str], list[Result]] = {}
     for result in results:

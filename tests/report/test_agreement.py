@@ -8,6 +8,8 @@ from pathlib import Path
 import junitparser
 import pytest
 
+import sassprobe
+
 # Each kernel's name is told once, and each finding is on a line of its own.
 SOURCE = """\
     __global__ void twice_wide(float* x, float* y) {
@@ -163,3 +165,15 @@ def test_another_commands_output_names_what_it_could_not_read(cli, write, listin
     assert cli(*command.split(), "--output", "report").code == 2
     written = Path("report").read_text()
     assert ("junk.cubin" in written, "no change" in written) == (True, False)
+
+
+@pytest.mark.slow
+def test_the_api_and_pytest_warn_of_a_skip(write, listing, pytester):
+    module = sassprobe.load(write("k.sass", listing({"gathering": GATHER})))
+    with pytest.warns(UserWarning, match="skipped lint could not work out"):
+        module.check("lint", block=32)
+    source = "// sass: lint\n__global__ void gather(float* x, int* at) { *x = x[at[threadIdx.x]]; }"
+    pytester.makefile(".cu", gather=source)
+    done = pytester.runpytest_inprocess("--sass-arch", "sm_90")
+    done.assert_outcomes(passed=1)
+    done.stdout.fnmatch_lines(["*skipped lint could not work out*(gather)*"])
