@@ -14,8 +14,8 @@ from functools import lru_cache
 from sassprobe.binary.candidates import Candidates
 from sassprobe.binary.containers import Image
 from sassprobe.binary.cubin import FunctionEntry
-from sassprobe.errors import InputError, SassprobeError
-from sassprobe.isa.arch import Arch
+from sassprobe.errors import InputError, SassprobeError, ToolError
+from sassprobe.isa.arch import OLDEST_SM, Arch
 from sassprobe.isa.control import FIRST_BIT
 from sassprobe.isa.opcodes import (
     BRANCHES,
@@ -48,6 +48,11 @@ class OpenCubin:
     def __init__(
         self, image: Image, arch: Arch, entries: Sequence[FunctionEntry], toolkit: Toolkit
     ) -> None:
+        if entries and arch.number < OLDEST_SM:  # its words have another size and layout
+            raise ToolError(
+                f"{arch} is too old: sassprobe reads sm_{OLDEST_SM} and later; choose other archs "
+                "with --arch"
+            )
         self.image, self.arch, self.entries = image, arch, entries
         self.candidates: Candidates | None = None
         self.listed: dict[int, ListedCode] = {}
@@ -241,8 +246,6 @@ class CubinCode:
         return list(map(found.decoded.text_of, found.rows[self._span].tolist()))
 
     def controls(self, part: slice = WHOLE) -> Sequence[int] | None:
-        if self.cubin.arch.number < 70:
-            return None
         last_quarters, shift = memoryview(self._words()).cast("I")[3::4], FIRST_BIT - 96
         return [quarter >> shift for quarter in last_quarters[part].tolist()]
 
@@ -264,7 +267,7 @@ class CubinCode:
         return self._listed().size() if self._size is None else self._size
 
     def size_bound(self) -> int:
-        return self.entry.size // (INSTRUCTION_BYTES if self.cubin.arch.number >= 70 else 8)
+        return self.entry.size // INSTRUCTION_BYTES
 
     def listing(self) -> Sequence[Instruction]:
         return self._listed().listing()

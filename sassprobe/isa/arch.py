@@ -9,11 +9,13 @@ from typing import NamedTuple
 
 from sassprobe.errors import InputError
 
+OLDEST_SM = 70  # earlier archs have 8-byte instructions, which sassprobe does not read
+
 _ARCH = re.compile(r"(?:(?:sm|compute)[_-]?)?(\d{2,3}|\d{1,2}\.\d)([a-z]?)", re.I | re.A)
 _RANGE_DASH = re.compile(r"(?<=[\da-z])(?<!sm)(?<!compute)-", re.I)
 _VERSION = re.compile(r"(\d{1,2})(?:\.(\d{1,3}|x))?", re.I | re.A)
 _OPEN_END = 10_000
-_TEGRA = frozenset({53, 62, 72, 87, 88, 101, 110})
+_TEGRA = frozenset({72, 87, 88, 101, 110})
 
 
 class Arch(NamedTuple):

@@ -4,19 +4,22 @@ from __future__ import annotations
 
 from functools import cache
 
+from sassprobe.isa.arch import OLDEST_SM
 from sassprobe.isa.tables import read_table
 
 WARP = 32
 USUAL_BLOCK = 128  # threads, where a kernel has no launch bound
 _REGISTERS = 65536
+_SCHEDULERS = 4  # each has its own quarter of the registers
 _REGISTER_STEP = 8
 
 
 @cache
 def _limits(sm: int) -> dict[str, int]:
     table = read_table("occupancy")
-    nearest = max((key for key in table if int(key) <= sm), key=int, default="50")
-    return {"schedulers": 4, "block_registers": _REGISTERS, **table[nearest]}
+    nearest = max((key for key in table if int(key) <= sm), key=int, default=str(OLDEST_SM))
+    limits: dict[str, int] = table[nearest]
+    return limits
 
 
 def most_warps(sm: int) -> int:
@@ -31,10 +34,9 @@ def resident_warps(sm: int, registers: int, max_threads: int | None = None, shar
     limits = _limits(sm)
     block_warps = _rounded_up(max_threads or USUAL_BLOCK, WARP) // WARP
     warp_registers = WARP * _rounded_up(max(registers, 1), _REGISTER_STEP)
-    if warp_registers * _rounded_up(block_warps, 4) > limits["block_registers"]:
+    if warp_registers * _rounded_up(block_warps, _SCHEDULERS) > _REGISTERS:
         return 0
-    schedulers = limits["schedulers"]
-    warps = min(limits["warps"], _REGISTERS // schedulers // warp_registers * schedulers)
+    warps = min(limits["warps"], _REGISTERS // _SCHEDULERS // warp_registers * _SCHEDULERS)
     blocks = min(warps // block_warps, limits["blocks"])
     reserved, step = (1024, 128) if sm >= 80 else (0, 256)
     if shared + reserved:

@@ -121,6 +121,22 @@ def test_an_arch_that_the_disassembler_refuses(check, cubin, write):
     assert (done.code, "cannot read sm_250" in done.out) == (2, True)
 
 
+@pytest.mark.parametrize("rule", ["forbid @tensor", "limit registers <= 255", "lint"])
+def test_code_before_sm_70_is_never_a_pass(check, cubin, copy, write, rule):
+    data = bytearray(copy(cubin("kernels.cu"), "lib/new.cubin").read_bytes())
+    data[49] = 61  # the arch, within e_flags
+    write("lib/old.cubin", bytes(data))
+    done = check("lib", rule, options="--kernel copy4")
+    (result,) = done.results(arch="sm_61")
+    assert (done.code, result["rule"], result["status"]) == (2, "unchecked", "error")
+    assert "sm_61 is too old" in result["message"]
+
+    assert check("lib", rule, options="--kernel copy4 --arch sm_70+").code == 0
+    write("sassprobe.toml", '[[waiver]]\nrule = "unchecked"\non = "sm_61"\nwhy = "old GPUs"')
+    done = check("lib", rule, options="--kernel copy4")
+    assert (done.code, [r["status"] for r in done.results(arch="sm_61")]) == (0, ["waived"])
+
+
 def test_an_entry_of_an_unknown_kind_is_not_passed_over(check, fatbin, write):
     data = bytearray(fatbin.read_bytes())
     data[16] = 0x77

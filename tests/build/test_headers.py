@@ -29,6 +29,7 @@ def verdicts(done):
     return sorted((r["kernel"], r["status"]) for r in done.results(rule="forbid @fp64"))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("target", [".", "src", "src/*.cu"])
 def test_each_instance_is_reported_once(project, check, target):
     project("a"), project("b"), project("c", by="2", type="int")
@@ -97,6 +98,7 @@ def test_a_wrong_directive_is_an_error_at_its_line(project, cli, write):
     assert (done.code, "include/ops.cuh:3" in done.text) == (2, True)
 
 
+@pytest.mark.slow
 def test_a_system_header_is_not_the_projects(cli, write):
     write("theirs/ops.cuh", HEADER)
     own = "\n// sass: expect EXIT\n__global__ void k() {}"

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from sassprobe.binary.cubin import Cubin
-from sassprobe.isa.arch import Arch
+from sassprobe.isa.arch import OLDEST_SM, Arch
 from sassprobe.isa.occupancy import resident_warps
 from sassprobe.isa.tables import read_table
 from sassprobe.sass.launch import Block
@@ -61,7 +61,7 @@ def calculator(traits, data, tmp_path_factory):
 
 def test_every_arch_has_a_row(traits):
     known = set(map(int, re.findall(r"arch_id::sm_(\d+)", traits.read_text())))
-    assert set(SMS) == known | {101}
+    assert set(SMS) == {sm for sm in known if sm >= OLDEST_SM} | {101}
 
 
 @pytest.mark.parametrize("sm", SMS)
