@@ -20,6 +20,7 @@ from sassprobe.toolkit.process import run, scratch
 
 HEAD_BYTES = 128
 UNKNOWN = "code of an unknown kind"
+AS_DATA = "code that is kept as plain data"  # it is noticed, and not read
 _ELF, _ZIP, _ARCHIVE, _THIN_ARCHIVE = b"\x7fELF", b"PK\x03\x04", b"!<arch>\n", b"!<thin>\n"
 _CUPY_CHECKSUM = re.compile(rb"[0-9a-f]{40}(?=\x7fELF)")
 _MUST_BE_BINARY = (".cubin", ".fatbin", ".whl")
@@ -31,7 +32,7 @@ _FOREIGN_CODE = (b"BC", b"MZ", b"\xcf\xfa\xed\xfe", b"\xca\xfe\xba\xbe")  # LLVM
 class Image:
     """One piece of device code, still packed."""
 
-    kind: str  # "cubin", "PTX", "LTO" or UNKNOWN
+    kind: str  # "cubin", "PTX", "LTO", UNKNOWN or AS_DATA
     arch: Arch
     size: int
     read: Callable[[], bytes]
@@ -92,7 +93,10 @@ class _Opener:
         elif head.startswith(_ELF):
             from sassprobe.binary.host import device_sections  # pyelftools is slow to import
 
-            yield from self._fatbins(device_sections(region), part)
+            sections = device_sections(region)
+            yield from self._fatbins(sections.fatbins, part)
+            if sections.has_code_as_data:
+                yield Image(AS_DATA, Arch(0), 0, bytes, part)
         elif is_binary(head):
             NESTING.enforce(depth + 1, "its nesting")
             members = self._zip if head.startswith(_ZIP) else self._archive

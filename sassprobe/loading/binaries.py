@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from sassprobe._files import decode
-from sassprobe.binary.containers import UNKNOWN, Image, images_in
+from sassprobe.binary.containers import AS_DATA, UNKNOWN, Image, images_in
 from sassprobe.binary.elf import is_cubin
 from sassprobe.binary.scan import Demand, Scanned, scan
 from sassprobe.build.ptxas_options import parse_options
@@ -100,8 +100,12 @@ def _open(request: Request, assembles_ptx: bool, toolkit: Toolkit) -> LoadResult
     unread: set[str] = set()
     try:
         images = images_in(request.file.region(), toolkit, request.file.path.parent)
+        as_data = [image for image in images if image.kind == AS_DATA]
+        images = [image for image in images if image.kind != AS_DATA]
         if not images and request.file.found is Found.BY_NAME:
-            raise InputError("nothing to check: it holds no device code")
+            lack = _not_read(as_data[0]) if as_data else "it holds no device code"
+            raise InputError(f"nothing to check: {lack}")
+        problems += (request.unchecked(SKIPPED, _not_read(image)) for image in as_data)
         if request.only_probes:
             raise InputError(NO_RULES)
         _ = request.file.variant  # a damaged record is refused here
@@ -135,6 +139,13 @@ def _open(request: Request, assembles_ptx: bool, toolkit: Toolkit) -> LoadResult
         ptx={image.arch for image in images if image.kind == "PTX"},
         was_assembling=assembles_ptx,
         cautions=list(_cautions(made, toolkit)),
+    )
+
+
+def _not_read(as_data: Image) -> str:
+    return (
+        f"{as_data.part or 'it'} keeps cubins or fatbins as plain data, which is not read; check "
+        "them before they are embedded"
     )
 
 
