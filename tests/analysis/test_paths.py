@@ -20,7 +20,10 @@ def left_out(loop):
     return [branch["left_out"] for branch in loop["branches"] if branch["left_out"]]
 
 
-@pytest.mark.parametrize(("arch", "flags"), [("sm_90", ()), ("sm_120", ("-rdc=true",))])
+@pytest.mark.parametrize(
+    ("arch", "flags"),
+    [("sm_90", ()), pytest.param("sm_120", ("-rdc=true",), marks=pytest.mark.slow)],
+)
 def test_a_loop_costs_as_much_as_its_costly_side(loops, arch, flags):
     cycles = {kernel: loop["cycles"] for kernel, loop in loops(*flags, arch=arch).items()}
     pairs = [kernel for kernel in cycles if "__like__" in kernel]
@@ -40,7 +43,14 @@ def test_only_true_slow_paths_are_left_out(loops):
         (reason,) = left_out(found[kernel])
         assert words in reason and found[kernel]["instructions"] <= most_instructions
         assert any(text.startswith(f"left out: {reason}") for text in found[kernel]["assumptions"])
-    assert not left_out(found["guarded__like__power"])
+    assert not left_out(found["no_slowpath__like__power"])
+
+
+def test_an_inner_loop_that_leaves_from_its_middle_runs_whole(cli, cubin, loops):
+    options = "--kernel", "leaves_from_the_middle", *LAUNCH.split(), "--format", "json"
+    (function,) = cli("cycles", cubin("paths.cu"), *options).json["functions"]
+    inner, outer = (loop["cycles"] for loop in function["loops"])
+    assert min(inner, outer) >= 0.95 * loops()["sines_and_cosines"]["cycles"]
 
 
 def test_the_rule_says_what_it_left_out(check, cubin):
@@ -50,6 +60,7 @@ def test_the_rule_says_what_it_left_out(check, cubin):
     assert any("leave out a printf" in warning for warning in done.json["warnings"])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("kernel", "words"),
     [
@@ -66,7 +77,13 @@ def test_a_side_whose_cost_is_not_known_does_not_pass(check, cubin, kernel, word
 
 
 def test_a_subroutine_with_no_name_may_be_either(check, cubin, toolkit, write):
-    command = [toolkit.cuobjdump.path, "-sass", "-fun", "guarded__like__power", cubin("paths.cu")]
+    command = [
+        toolkit.cuobjdump.path,
+        "-sass",
+        "-fun",
+        "no_slowpath__like__power",
+        cubin("paths.cu"),
+    ]
     listing = write("a.sass", subprocess.run(command, capture_output=True, text=True).stdout)
     statuses = [
         check(listing, f"limit cycles <= {limit}", options=LAUNCH).json["results"][0]["status"]

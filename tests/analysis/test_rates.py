@@ -21,7 +21,9 @@ PUBLISHED = {
 }
 
 
-@pytest.mark.parametrize("arch", PUBLISHED)
+@pytest.mark.parametrize(
+    "arch", ["sm_86", "sm_103", pytest.param("sm_100", marks=pytest.mark.slow)]
+)
 def test_a_full_pipe_runs_at_the_published_rate(cli, cubin, arch):
     options = "--block", "128", "--warps", WARPS, "--format", "json"
     functions = cli("cycles", cubin("rates.cu", arch), *options).json["functions"]

@@ -27,7 +27,7 @@ LOOP(sines_and_cosines, float, SINES; TIMES(40) s = __cosf(s))
 LOOP(longer_side__like__sines, float, if (i & m) { SINES; } else { PRODUCTS; })
 LOOP(conflicts__like__columns, float, if (i & m) { COLUMNS; } else { PRODUCTS; })
 LOOP(latency__like__chase, float, if (i & m) { CHASE; } else { PRODUCTS; })
-LOOP(guarded__like__power, double, if (s > 0.5) s = pow(s, c))
+LOOP(no_slowpath__like__power, double, if (s > 0.5) s = pow(s, c))
 LOOP(either_width__like__long_division, long long, s = c / s)
 LOOP(callee__like__sines, float, if (i & m) s = apart(s))
 LOOP(beside_a_printf__like__sines, float, if (i & m) { if (s > c) printf("!"); else SINES; })
@@ -35,6 +35,9 @@ LOOP(behind_a_wait__like__sines, float, if (i & m) { while (__float_as_int(tile[
 LOOP(odd_and_even__like__sines_and_cosines, float,
      if (threadIdx.x & 1) { SINES; } else { TIMES(40) s = __cosf(s); })
 LOOP(by_warp__like__sines, float, if (threadIdx.x & 32) { SINES; } else { TIMES(40) s = __cosf(s); })
+
+LOOP(leaves_from_the_middle, float,
+     _Pragma("unroll 1") for (;;) { TIMES(40) s = __cosf(s); if (s > c) break; SINES; } x[i] = s)
 
 LOOP(division, float, s = c / s)
 LOOP(double_division, double, s = c / s)

@@ -45,8 +45,9 @@ def is_slow_loop(body: Body, loop: Loop) -> bool:
 
 
 def _slow_callee(name: str, unnamed_are_slow: bool) -> str:
-    if is_helper(name) and _SLOW_HELPER.search(name):
-        return f"the slow path {name.rpartition('$')[2]}"
+    routine = name.rpartition("$")[2]  # without the name of the kernel that has this copy
+    if is_helper(routine) and _SLOW_HELPER.search(routine):
+        return f"the slow path {routine}"
     if name == UNNAMED and unnamed_are_slow:
         return "a subroutine with no name"
     return _DIAGNOSTICS.get(name, "")
