@@ -23,9 +23,12 @@ _ENCODINGS: dict[str, Any] = {
 
 def decode(data: bytes) -> str:
     """UTF-8, UTF-16 or Latin-1, with any line ending."""
-    from charset_normalizer import from_bytes  # it would slow the start of every command
+    if data.isascii() and b"\0" not in data:  # UTF-16 without a mark has zero bytes
+        text = data.decode()
+    else:
+        from charset_normalizer import from_bytes  # slow to import
 
-    text = str(from_bytes(data, **_ENCODINGS).best())
+        text = str(from_bytes(data, **_ENCODINGS).best())
     return re.sub(r"\r+\n?", "\n", text) if "\r" in text else text
 
 

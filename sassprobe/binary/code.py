@@ -35,6 +35,7 @@ from sassprobe.sass.instruction import (
     immediate_of,
     parse_text,
 )
+from sassprobe.sass.listing import parse_listing
 from sassprobe.sass.operation import Operation
 from sassprobe.toolkit.disassemble import list_cubin
 from sassprobe.toolkit.discover import Toolkit
@@ -72,8 +73,6 @@ class OpenCubin:
         return self.listed[entry.symbol_index]
 
     def disassemble(self, entries: Iterable[FunctionEntry]) -> None:
-        from sassprobe.sass.listing import parse_listing
-
         missing = [entry for entry in entries if entry.symbol_index not in self.listed]
         if not missing:
             return

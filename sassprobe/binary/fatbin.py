@@ -6,6 +6,8 @@ import struct
 from collections.abc import Iterator
 from typing import NamedTuple
 
+import zstandard
+
 from sassprobe._limits import CUBIN_BYTES
 from sassprobe.binary.region import Region
 from sassprobe.errors import InputError
@@ -38,8 +40,6 @@ class Entry(NamedTuple):
 
 
 def _unzstd(data: bytes, size: int) -> bytes:
-    import zstandard
-
     try:
         if zstandard.frame_content_size(data) not in (-1, size):
             return b""

@@ -11,7 +11,6 @@ from sassprobe.catalogue import find as finding
 from sassprobe.catalogue.index import Index
 from sassprobe.cli import options
 from sassprobe.cli.output import emit
-from sassprobe.report.formats import json
 from sassprobe.report.views import find as view
 
 
@@ -45,6 +44,8 @@ def find(
         verified, status = verify_recipes(findings, given)
         remarks += verified
     if form == "json":
+        from sassprobe.report.formats import json  # it brings in all that a check reports
+
         recipes = view.recipe_objects(findings)
         emit(json.document(toolkit=index.toolkit, recipes=recipes, remarks=remarks), output)
     elif findings.shown:
