@@ -21,7 +21,13 @@ from sassprobe.sass.launch import Block
 
 _ACCELERATED = 0x09  # an attribute of `.nv.compat`
 _BLOCK_BOUNDS = (info.MAX_THREADS, info.REQUIRED_THREADS)
-_SCANNED_ATTRIBUTES = {*_BLOCK_BOUNDS, info.EXTERNS, info.BRANCH_TARGETS, info.ANNOTATIONS}
+_SCANNED_ATTRIBUTES = {
+    *_BLOCK_BOUNDS,
+    info.EXTERNS,
+    info.BRANCH_TARGETS,
+    info.ANNOTATIONS,
+    info.WARP_WIDE_ADDRESSES,
+}
 # The call graph is lists of pairs, each under a marker.
 _DIRECT_CALLS, _ADDRESS_TAKEN, _CALLS_POINTERS = -1, -2, -3
 _UNKNOWN_STACK = 0xFFFFFFFF
@@ -39,6 +45,7 @@ class Links(NamedTuple):
     externs: tuple[str, ...] = ()  # what a call through a register may reach
     callees: tuple[str, ...] = ()  # the other functions whose addresses it holds
     calls_pointers: bool = False
+    warp_wide: tuple[int, ...] = ()  # the shuffles, votes and `__syncwarp`s
 
 
 class FunctionEntry(NamedTuple):
@@ -190,6 +197,8 @@ class Cubin:
                 links["externs"] = tuple(map(name_of, info.words(value)))
             elif attribute == info.BRANCH_TARGETS:
                 links.setdefault("branch_targets", {}).update(info.branch_targets(value))
+            elif attribute == info.WARP_WIDE_ADDRESSES:
+                links["warp_wide"] = links.get("warp_wide", ()) + info.words(value)
             elif attribute == info.ANNOTATIONS and (spills := info.spills(value)):
                 links["spills"] = links.get("spills", frozenset()) | spills
         if symbol in self._pointer_callers:

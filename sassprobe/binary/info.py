@@ -14,9 +14,9 @@ from sassprobe.sass.launch import Block
 # Attributes, by the numbers that cuobjdump prints as EIATTR_*.
 MAX_THREADS, REQUIRED_THREADS, EXTERNS = 0x05, 0x10, 0x0F
 FRAME, STACK, REGISTERS = 0x11, 0x12, 0x2F
-BRANCH_TARGETS, ANNOTATIONS = 0x34, 0x55
+BRANCH_TARGETS, ANNOTATIONS, WARP_WIDE_ADDRESSES = 0x34, 0x55, 0x28
 _PARAMETER_BANK, _PARAMETER, _LARGE_PARAMETER = 0x0A, 0x17, 0x45
-_WARP_WIDE_ADDRESSES, _WARP_WIDE_MASKS = 0x28, 0x29
+_WARP_WIDE_MASKS = 0x29
 _CLUSTER, _EXPLICIT_CLUSTER, _MAX_CLUSTER_RANK, _BLOCKS_ARE_CLUSTERS = 0x3D, 0x3E, 0x3F, 0x5B
 _BARRIERS = 0x4C
 
@@ -75,7 +75,7 @@ def launch_attributes(elf: Elf, code_section: int, arch: Arch) -> Attributes:
             parameters.append(Parameter(offset, size))
         elif attribute == _PARAMETER_BANK:
             (fields["parameter_base"],) = struct.unpack("<4xH2x", value)
-        elif attribute == _WARP_WIDE_ADDRESSES:
+        elif attribute == WARP_WIDE_ADDRESSES:
             addresses += words(value)
         elif attribute == _WARP_WIDE_MASKS:
             masks += words(value)

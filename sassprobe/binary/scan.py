@@ -20,6 +20,7 @@ from sassprobe.binary.code import CubinCode, OpenCubin
 from sassprobe.binary.containers import Image
 from sassprobe.binary.cubin import Cubin
 from sassprobe.binary.decoding import REFUSED, Decoded, decode
+from sassprobe.binary.digests import code_digests, names_digest
 from sassprobe.errors import InputError, SassprobeError
 from sassprobe.isa.arch import Arch, Version
 from sassprobe.isa.opcodes import EVERYTHING, LOCAL, PADDING, OpcodeSet
@@ -75,7 +76,7 @@ class _Work:
     wanted: int = 0  # how many of the cubin's entries were asked for; the rest are their callees
     error: SassprobeError | None = None
     kept: bytes | None = None
-    digests: list[tuple[bytes, bytes]] = field(default_factory=list)
+    digests: list[bytes] = field(default_factory=list)
     samples: Words | None = None
     sifted: Sifted | None = None
 
@@ -194,10 +195,8 @@ class _Wave:
         entries += cubin.callees_of(entries)
         work.cubin, work.cuda = OpenCubin(image, cubin.arch, entries, self._toolkit), cubin.cuda
         if self._demand.digests:
-            from sassprobe.binary.digests import digests, identified
-
-            work.unit = identified(work.unit, cubin)
-            work.digests = digests(cubin, work.unit, entries)
+            work.unit = replace(work.unit, names_digest=names_digest(cubin))
+            work.digests = code_digests(cubin, entries)
         if self._needs_decoding(work) and not self._exact and cubin.arch.number >= 70:
             if self._keep:
                 work.kept = data
@@ -311,8 +310,7 @@ class _Wave:
                 work.image.part,
                 callees=entry.links.callees,
                 calls_pointers=entry.links.calls_pointers,
-                digest=work.digests[n][0] if work.digests else b"",
-                literals=work.digests[n][1] if work.digests else b"",
+                digest=work.digests[n] if work.digests else b"",
             )
             for n, entry in enumerate(cubin.entries)
         ]

@@ -13,6 +13,8 @@ from sassprobe.isa.opcodes import BRANCHES, CALLS, OpcodeSet
 from sassprobe.sass.function import Code
 from sassprobe.sass.instruction import INSTRUCTION_BYTES, Instruction, Mnemonic
 
+_WARP_SYNCS = OpcodeSet(["NOP", "WARPSYNC"])
+
 
 def places_of(code: Code, opcodes: OpcodeSet, within: range) -> list[tuple[int, Mnemonic]]:
     """The number and the mnemonic of each."""
@@ -29,6 +31,15 @@ def backward_branches(code: Code) -> list[range]:
         jumps = ((i.address, target) for i in code.select(BRANCHES) for target in i.targets)
         branches = [(at // INSTRUCTION_BYTES, to // INSTRUCTION_BYTES) for at, to in jumps]
     return [range(target, at + 1) for at, target in branches if target < at]
+
+
+def warp_syncs(code: Code) -> list[int] | None:
+    """The number of each `__syncwarp`. None for a listing, in which many look like padding."""
+    if not isinstance(code, CubinCode):
+        return None
+    marked = {address // INSTRUCTION_BYTES for address in code.entry.links.warp_wide}
+    places = places_of(code, _WARP_SYNCS, range(min(marked), max(marked) + 1)) if marked else []
+    return [n for n, mnemonic in places if n in marked and "COLLECTIVE" not in mnemonic.modifiers]
 
 
 def distinct_calls(code: Code) -> Sequence[Instruction]:

@@ -13,7 +13,7 @@ from sassprobe.cli.problems import emit_failure, emit_problems, replaces_old_out
 from sassprobe.compare.diff import diff as compare
 from sassprobe.compare.diff import fetch_rows
 from sassprobe.report.formats import diff_pages, json, problems
-from sassprobe.report.views.diff import change_object, groups_of, render
+from sassprobe.report.views.diff import diff_object, groups_of, render
 
 
 @click.command(cls=options.CompilingCommand)
@@ -45,10 +45,7 @@ def diff(old: str, new: str, form: str, output: Path | None, **given: Any) -> in
     verbose = given["verbose"]
     fetch_rows([group[0] for group in groups_of(found, verbose)])
     if form == "json":
-        changes = list(map(change_object, found.changes))
-        worse = {loss.kind: loss.message for loss in found.losses}
-        content = {"changes": changes, "unchanged": found.unchanged, "worse": worse}
-        emit(json.document(**content, **problems.json_keys(found.report)), output)
+        emit(json.document(**diff_object(found), **problems.json_keys(found.report)), output)
     else:
         forms = {"markdown": diff_pages.render_markdown, "html": diff_pages.render_html}
         emit(forms.get(form, render)(found, verbose), output)

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from sassprobe.analysis.body import Body
 from sassprobe.analysis.ssa import Written
-from sassprobe.compare.forms import Freedom, forms_of, freedom_of
+from sassprobe.compare.forms import Forms, Freedom, freedom_of
 from sassprobe.errors import InputError
 from sassprobe.sass.instruction import INSTRUCTION_BYTES
 
@@ -28,19 +28,21 @@ class Pair(NamedTuple):
 
 
 class _Side:
-    def __init__(self, body: Body) -> None:
+    def __init__(self, body: Body, with_tables: bool) -> None:
         self.body, self.main = body, set[int]()
         self.sources: list[tuple[tuple[int, int], ...]] = []
         listing = body.code.listing()
         self.opcodes = [instruction.opcode for instruction in listing]
-        self.numbers = [n for n, opcode in enumerate(self.opcodes) if opcode != "NOP"]
+        self.fillers = set[int]()
         try:
-            self.forms = forms_of(body)
+            forms = Forms(body, with_tables)
+            self.fillers, self.forms = forms.fillers, forms.texts
             if main := body.loops.main:
                 self.main = {address // INSTRUCTION_BYTES for address in main.region.addresses()}
             self.sources = list(self._sources())
         except InputError:
             self.forms = list(map(str, listing))
+        self.numbers = [number for number in range(len(listing)) if number not in self.fillers]
         self.labels: list[Hashable] = list(self.forms)
 
     def _sources(self) -> Iterator[tuple[tuple[int, int], ...]]:
@@ -53,10 +55,10 @@ class _Side:
                     read = ssa.definitions(site, register)
                     writers = sorted(d.site.number for d in read if isinstance(d, Written))
                     sources += (
-                        (made, (ssa.operation(made).writes or ()).index(register))
-                        for made in writers
+                        (writer, (ssa.operation(writer).writes or ()).index(register))
+                        for writer in writers
                     )
-            if freedom_of(operation) is Freedom.NONE and operation.opcode != "NOP":
+            if freedom_of(operation) is Freedom.NONE and number not in self.fillers:
                 sources += [] if last_ordered is None else [(last_ordered, -1)]
                 last_ordered = number
             yield tuple(sources)
@@ -64,7 +66,7 @@ class _Side:
     def look_further_back(self) -> None:
         if self.sources:
             self.labels = [
-                hash((label, *((self.labels[made], word) for made, word in sources)))
+                hash((label, *((self.labels[writer], word) for writer, word in sources)))
                 for label, sources in zip(self.labels, self.sources, strict=True)
             ]
 
@@ -105,9 +107,9 @@ def _pairs(old: _Side, new: _Side) -> Iterator[Pair]:
         yield from (Pair(a, b, in_main, True) for a, b in rewired)
 
 
-def align(before: Body, after: Body) -> list[Pair]:
+def align(before: Body, after: Body, with_tables: bool) -> list[Pair]:
     """The main loop's come first. There are none if only the paths between blocks differ."""
-    old, new = _Side(before), _Side(after)
+    old, new = _Side(before, with_tables), _Side(after, with_tables)
     for _ in range(_DEEPEST):
         old.look_further_back()
         new.look_further_back()

@@ -10,11 +10,11 @@ from typing import NamedTuple
 
 from sassprobe._files import display_path
 from sassprobe.compare.baseline_file import Baseline
-from sassprobe.compare.deep import slowdown
+from sassprobe.compare.deep import not_compared, with_analysis_of
 from sassprobe.compare.kinds import Tolerance, lost_ptx
 from sassprobe.compare.observed import Observed
 from sassprobe.compare.pairing import is_retuned, pair_files, pair_up, successors
-from sassprobe.compare.profile import Level, Profile
+from sassprobe.compare.profile import FORMAT, Profile
 from sassprobe.compare.regressions import weigh
 from sassprobe.isa.arch import Arch
 from sassprobe.loading.requests import LoadResult, Request
@@ -26,10 +26,10 @@ from sassprobe.targets.triton_cache import without_hash
 
 _Functions = dict[str, dict[Arch, list[Profile]]]
 _LOST = Worse("lost")
-_NOT_IN_FORMAT_1 = (
-    "its baseline has format 1, without copies, waits, loads in flight, barriers, fences, "
-    "setmaxnreg, tensor types, alloca or PTX; `sassprobe baseline` adds them"
-)
+_NOT_IN_FORMAT = {
+    1: "copies, waits, loads in flight, barriers, fences, setmaxnreg, tensor types, alloca or PTX",
+    2: "grid-dependency waits, __syncwarp or what each barrier separates",
+}
 
 
 class Comparison(NamedTuple):
@@ -100,18 +100,18 @@ def compare(
                 for arch, profiles in archs.items():
                     recorded.setdefault(name, {}).setdefault(arch, []).extend(profiles)
         current: dict[tuple[str, Arch], list[Observed]] = {}
-        for observed in (each for path in news for each in observed_in.get(path, ())):
+        for observed in (seen for path in news for seen in observed_in.get(path, ())):
             current.setdefault(_key(observed, recorded), []).append(observed)
         file_results = [load_result for path in news for load_result in read[path]]
         former = _former_names(recorded, current, file_results)
 
         pairs: list[tuple[Observed, Profile]] = []
-        for (name, arch), namesakes in current.items():
+        for (name, arch), duplicates in current.items():
             was = former.get((name, arch), name)
             before = recorded.get(was, {}).pop(arch, [])
-            if len(before) > len(namesakes) and before[0].level > Level.FORMAT_1:
-                results.append(_fewer_namesakes(len(before), namesakes))
-            for observed, partner in _partners(before, namesakes, tolerance):
+            if len(before) > len(duplicates) and before[0].format > 1:
+                results.append(_fewer_duplicates(len(before), duplicates))
+            for observed, partner in _partners(before, duplicates, tolerance):
                 results += _changes(partner, observed, tolerance, was)
                 if partner:
                     revised.update(_known_failures(partner, observed))
@@ -122,7 +122,7 @@ def compare(
 
 
 def _key(observed: Observed, recorded: _Functions) -> tuple[str, Arch]:
-    """Format 1 knew Triton's variants only as namesakes."""
+    """Format 1 knew Triton's variants only as duplicates of one name."""
     name = signature(observed.function.symbol)
     bare, _ = split_variant(name)
     return bare if name not in recorded and bare in recorded else name, observed.function.arch
@@ -154,25 +154,25 @@ def _of_whole_files(
 ) -> Iterator[Result]:
     """What would be the same for thousands of functions is said once."""
     without_ptx: Counter[str] = Counter()
-    in_format_1: Counter[str] = Counter()
-    other_timings: Counter[str] = Counter()
+    older_formats: dict[tuple[str, int], None] = {}
     for observed, old in pairs:
         label, new = observed.request.label, observed.profile
         without_ptx[label] += old.ptx > new.ptx
-        in_format_1[label] += old.level == Level.FORMAT_1
-        is_lost = "cycles" in old.loop and new.loop and slowdown(old, new) is None
-        other_timings[label] += bool(is_lost)
+        if old.format < FORMAT and not (old.format > 1 and _is_unchanged(old, new)):
+            older_formats[label, old.format] = None
     for label, count in without_ptx.items():
         if count > tolerance.ptx:
             yield Result(label, Worse("ptx"), FAIL, found=count, message=lost_ptx(count))
-    for label, count in (+other_timings).items():
+    for label, version in older_formats:
         message = (
-            f"the cycles of {count:,} function(s) are not compared: their main loop is another or "
-            "cannot be predicted, or the timings changed; `sassprobe baseline --deep` records them"
+            f"its baseline has format {version}, without {_NOT_IN_FORMAT[version]}; "
+            "`sassprobe baseline` adds them"
         )
         yield Result(label, Topic.BASELINE, SKIPPED, message=message)
-    for label in +in_format_1:
-        yield Result(label, Topic.BASELINE, SKIPPED, message=_NOT_IN_FORMAT_1)
+
+
+def _is_unchanged(old: Profile, new: Profile) -> bool:
+    return old.identity is not None and old.identity == new.identity
 
 
 def _absent_file(path: str, is_expected: bool) -> Result:
@@ -183,7 +183,7 @@ def _absent_file(path: str, is_expected: bool) -> Result:
     return Result(label, Topic.BASELINE, SKIPPED, message=message)
 
 
-def _fewer_namesakes(recorded: int, left: Sequence[Observed]) -> Result:
+def _fewer_duplicates(recorded: int, left: Sequence[Observed]) -> Result:
     """A library's copies of one template come and go with its sources, and so do not fail."""
     request, function = left[0].request, left[0].function
     message = f"the baseline has {recorded} functions of this name, and now there are {len(left)}"
@@ -198,7 +198,7 @@ def _partners(
 ) -> list[tuple[Observed, Profile | None]]:
     if not olds:
         return [(observed, None) for observed in news]
-    numbers = pair_up(olds, [each.entry for each in news], news[0].function.arch, tolerance)
+    numbers = pair_up(olds, [observed.entry for observed in news], news[0].function.arch, tolerance)
     return [(observed, olds[number]) for observed, number in zip(news, numbers, strict=True)]
 
 
@@ -215,7 +215,10 @@ def _changes(
     name = signature(function.symbol)
     if name != was == split_variant(name)[0]:  # recorded without its dynamic shared memory
         old, was = replace(old, shared=observed.profile.shared), name
-    worse, trades = weigh(old, observed.profile, function.arch, tolerance, is_retuned(was, name))
+    new, is_deep = observed.profile, old.deep and observed.profile.deep
+    if is_deep and _is_unchanged(old, new):
+        new = with_analysis_of(new, old)
+    worse, trades = weigh(old, new, function.arch, tolerance, is_retuned(was, name))
     notes = [f"it follows {was}"] if was != name else []
     if worse:
         return [
@@ -225,6 +228,8 @@ def _changes(
             for kind, found, said in worse
         ]
     notes += (f"trade: {trade}" for trade in trades)
+    if is_deep and not _is_unchanged(old, new) and (skips := [*not_compared(old, new, tolerance)]):
+        return [Result(label, Topic.BASELINE, SKIPPED, function, message="; ".join(skips + notes))]
     return [Result(label, Topic.BASELINE, PASS, function, found=0, message="; ".join(notes))]
 
 

@@ -5,32 +5,48 @@ from __future__ import annotations
 import json
 import os
 import re
-from dataclasses import fields, replace
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
 from sassprobe._files import display_path, read_text, write_text
-from sassprobe.compare.profile import Level, Profile
+from sassprobe.compare.profile import CODE_DIGITS, FORMAT, Phases, Profile
 from sassprobe.errors import InputError
 from sassprobe.isa.arch import Arch
 from sassprobe.sass.names import qualified_name, signature
 
-FORMAT = 2
 _MARKER = "sassprobe_baseline"
-_FIELDS = [each.name for each in fields(Profile) if each.compare]
+_FIELDS = [field.name for field in fields(Profile) if field.compare]
 _ACCESS = re.compile(r"[A-Z]+\.[1-9]\d{0,3}", re.A)
+# Format 2 had one number for an entry's format and depth, and did not list lint's checks.
+_LEVELS: dict[int, dict[str, Any]] = {1: {"format": 1}, 2: {}, 3: {"deep": True}}
+_CHECKS_OF_FORMAT_2 = """async-not-awaited atomic-loop bank-conflict constant-divergent
+    divergent-barrier division empty-kernel emulated generic-access load-before-wait local-memory
+    narrow-access not-uniform operand-copies proxy-fence serial-loads serial-wgmma shared-race
+    slow-convert stray-fp64 uncoalesced"""
 
 # By the file's absolute path, the function's signature, and the arch. Names repeat, hence the list.
 Baseline = dict[str, dict[str, dict[Arch, list[Profile]]]]
 
 
-def _line(profile: Profile, has_namesakes: bool) -> str:
+def _profiles_in(baseline: Baseline) -> Iterator[Profile]:
+    for functions in baseline.values():
+        for archs in functions.values():
+            for profiles in archs.values():
+                yield from profiles
+
+
+def _line(profile: Profile, has_duplicates: bool, usual_checks: tuple[str, ...]) -> str:
     values = {name: getattr(profile, name) for name in _FIELDS}
-    if profile.level == Level.PLAIN:
-        del values["level"]
-    if not has_namesakes:
+    if profile.format == FORMAT:
+        del values["format"]
+    if profile.checks == usual_checks:
+        del values["checks"]
+    if not has_duplicates:
         del values["home"]
-    if not has_namesakes and not profile.is_deep:
+    if not has_duplicates and not profile.deep:
         del values["code"]
     return json.dumps({name: value for name, value in values.items() if value or value is None})
 
@@ -41,18 +57,15 @@ def _block(items: list[tuple[str, str]], indent: str) -> str:
 
 
 def write_baseline(baseline: Baseline, path: Path) -> None:
+    lists = Counter(profile.checks for profile in _profiles_in(baseline) if profile.deep)
+    checks = max(sorted(lists), key=lists.__getitem__, default=())
+
+    def entry(profiles: list[Profile]) -> str:
+        lines = sorted(_line(profile, len(profiles) > 1, checks) for profile in profiles)
+        return lines[0] if len(lines) == 1 else f"[{', '.join(lines)}]"
+
     def function(archs: dict[Arch, list[Profile]]) -> str:
-        lines = {
-            arch: sorted(_line(profile, len(profiles) > 1) for profile in profiles)
-            for arch, profiles in sorted(archs.items())
-        }
-        return _block(
-            [
-                (str(a), own[0] if len(own) == 1 else f"[{', '.join(own)}]")
-                for a, own in lines.items()
-            ],
-            "    ",
-        )
+        return _block([(str(arch), entry(archs[arch])) for arch in sorted(archs)], "    ")
 
     targets = sorted(
         (
@@ -61,9 +74,8 @@ def write_baseline(baseline: Baseline, path: Path) -> None:
         )
         for target, functions in baseline.items()
     )
-    write_text(
-        path, _block([(_MARKER, str(FORMAT)), ("targets", _block(targets, "  "))], " ") + "\n"
-    )
+    head = [(_MARKER, str(FORMAT)), *([("checks", json.dumps(checks))] if checks else [])]
+    write_text(path, _block([*head, ("targets", _block(targets, "  "))], " ") + "\n")
 
 
 def read_baseline(path: Path) -> Baseline:
@@ -82,10 +94,11 @@ def read_baseline(path: Path) -> Baseline:
             raise InputError(
                 f"{shown} has format {version}, from a newer sassprobe; upgrade this one"
             )
-        if version not in (1, FORMAT):
+        if type(version) is not int or version < 1:
             raise ValueError(f"its format is {version!r}")
+        checks = tuple(document.get("checks", ()) if version >= 3 else _CHECKS_OF_FORMAT_2.split())
         return {
-            os.path.abspath(path.parent / target): _functions(functions, version)
+            os.path.abspath(path.parent / target): _functions(functions, version, checks)
             for target, functions in document["targets"].items()
         }
     except (ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
@@ -96,15 +109,18 @@ def read_baseline(path: Path) -> Baseline:
         ) from None
 
 
-def _functions(stored: dict[str, Any], version: int) -> dict[str, dict[Arch, list[Profile]]]:
+def _functions(
+    stored: dict[str, Any], version: int, checks: tuple[str, ...]
+) -> dict[str, dict[Arch, list[Profile]]]:
     """The first release kept the linker's copies of functions under their mangled names."""
     functions: dict[str, dict[Arch, list[Profile]]] = {}
     for name, archs in stored.items():
         entries = functions.setdefault(signature(name) if _is_a_copy(name) else name, {})
         for arch, entry in archs.items():
-            for profile in _profiles(entry, Level.FORMAT_1 if version == 1 else Level.PLAIN):
-                calls = [qualified_name(c) if _is_a_copy(c) else c for c in profile.calls]
-                entries.setdefault(Arch.parse(arch), []).append(replace(profile, calls=calls))
+            if entry == []:
+                raise ValueError("an entry is empty")
+            for values in entry if isinstance(entry, list) else [entry]:
+                entries.setdefault(Arch.parse(arch), []).append(_profile(values, version, checks))
     return functions
 
 
@@ -132,26 +148,40 @@ def _are_texts(values: Any) -> bool:
 
 
 def _is_whole(p: Profile) -> bool:
-    counts = [p.threads, p.fp64, p.generic, p.alloca, p.ptx, p.instructions]
-    counts += [n for n in (p.registers, p.stack, p.spills, p.shared, p.flight) if n is not None]
-    tables = p.accesses, p.tensor, p.packed, p.bulk, p.ordering, p.tensor_work, p.findings
+    optional = p.registers, p.stack, p.spills, p.shared, p.flight, p.warp_syncs
+    counts = [p.threads, p.fp64, p.generic, p.alloca, p.ptx, p.instructions, p.format]
+    counts += [n for n in optional if n is not None]
+    counts += [n for parts in p.phases.values() for part in parts for n in part]
+    tables = [p.accesses, p.tensor, p.packed, p.bulk, p.ordering, p.tensor_work, p.findings]
+    tables += [p.syncs, p.exchanges, p.stream]
     return (
         all(map(_is_count, [*counts, *(n for table in tables for n in table.values())]))
-        and all(_is_amount(n) for table in (p.accepted, p.waits, p.loop) for n in table.values())
-        and all(map(_are_texts, (p.calls, p.home, [p.code, p.timing])))
+        and all(_is_amount(n) for table in (p.accepted, p.waits) for n in table.values())
+        and all(_is_amount(n) and n for n in p.loop.values())
+        and all(map(_are_texts, (p.calls, p.home, p.undecided, [p.code, p.timing, *p.checks])))
         and len(p.home) in (0, 3)
-        and p.level in tuple(Level)
+        and 1 <= p.format <= FORMAT
+        and type(p.deep) is bool
         and all(map(_ACCESS.fullmatch, p.accesses))
         and all(bits.isdecimal() and work for bits, work in p.tensor_work.items())
-        and ("cycles" not in p.loop or bool(p.loop["cycles"] and p.loop["warps"]))
+        and all(loop.separators for parts in p.phases.values() for loop in parts[1:])
+        and ("cycles" not in p.loop or "warps" in p.loop)
     )
 
 
-def _profiles(entry: Any, level: Level) -> list[Profile]:
-    listed = entry if isinstance(entry, list) else [entry]
-    profiles = [Profile(**{"level": level, **values}) for values in listed]
-    if not all(map(_is_whole, profiles)):
-        raise ValueError(f"cannot read the entry {entry}")
-    if not profiles:
-        raise ValueError("an entry is empty")
-    return profiles
+def _profile(stored: dict[str, Any], version: int, checks: tuple[str, ...]) -> Profile:
+    values = {"format": version, **stored}
+    if version < 3:
+        values.update(_LEVELS[values.pop("level", 2)])
+    if values.get("deep"):
+        values["checks"] = tuple(values.get("checks", checks))
+    if "code" in values:  # format 2 appended a digest of the launch
+        values["code"] = values["code"][:CODE_DIGITS]
+    if "phases" in values:
+        values["phases"] = {k: list(map(Phases._make, v)) for k, v in values["phases"].items()}
+    if "calls" in values and _are_texts(values["calls"]):
+        values["calls"] = [qualified_name(c) if _is_a_copy(c) else c for c in values["calls"]]
+    profile = Profile(**values)
+    if not _is_whole(profile):
+        raise ValueError(f"cannot read the entry {stored}")
+    return profile

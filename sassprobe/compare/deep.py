@@ -2,130 +2,92 @@
 
 from __future__ import annotations
 
-import zlib
-from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import cache
-from statistics import median_high, median_low
 
 from sassprobe.analysis.body import Body
-from sassprobe.analysis.cycles.prediction import LoopModel
-from sassprobe.analysis.loops import Loop
-from sassprobe.analysis.roles import tensor_work
-from sassprobe.analysis.ssa import Site, Written
+from sassprobe.compare import main_loop
 from sassprobe.compare.kinds import Regression, Tolerance
-from sassprobe.compare.profile import Level, Profile
+from sassprobe.compare.profile import Profile
 from sassprobe.errors import InputError
-from sassprobe.isa.timing import Timing
 from sassprobe.lint.inspection import Inspection
-from sassprobe.lint.registry import Severity, all_checks
+from sassprobe.lint.registry import Check, Severity, all_checks
 from sassprobe.lint.review import review
-from sassprobe.sass.effects import access_bytes
-from sassprobe.sass.operands import Kind, is_predicate
-from sassprobe.sass.operation import Operation
 
-_MOVED = {"LDG": "loaded", "LDGSTS": "loaded", "STG": "stored", "LDS": "shared", "LDSM": "shared"}
-_REAL = ("FFMA", "FADD", "FMUL", "DFMA", "DADD", "DMUL")
-_UNCALIBRATED = "?"  # ends the digest of such timings
-_WORK = ("tensor", "loaded", "stored", "shared", "real", "step")
-# Remarks are there only where a source was compiled, so a binary could not be compared with it.
+_DEEP_FIELDS = ("deep", "instructions", "checks", "findings", "undecided", "loop", "timing")
 
 
 @cache
-def timing_digest(timing: Timing) -> str:
-    numbers = sorted((*timing.numbers.items(), *timing.pipes.items()))
-    return f"{zlib.crc32(ascii(numbers).encode()):08x}" + (
-        "" if timing.measured_on else _UNCALIBRATED
-    )
+def _checks() -> dict[str, Check]:
+    """Remarks come only from compiling a source, so a binary could not be compared with it."""
+    gated = {name: c for name, c in all_checks().items() if c.severity is not Severity.HINT}
+    return {name: gated[name] for name in sorted(gated) if name != "compiler-remark"}
 
 
 def deepened(profile: Profile, body: Body) -> Profile:
-    profile = replace(profile, level=Level.DEEP, instructions=body.code.size())
-    if body.function.arch.number < 70:
-        return profile
+    profile = replace(profile, deep=True, instructions=body.code.size(), checks=tuple(_checks()))
     code = Inspection(body)
-    gated = (check for check in all_checks().values() if check.severity is not Severity.HINT)
-    checks = (check for check in gated if check.name != "compiler-remark")
-    findings = {check.name: total for check in checks if (total := review(check, code).total)}
+    reviews = {name: review(check, code) for name, check in _checks().items()}
+    findings = {name: found.total for name, found in reviews.items() if found.total}
+    undecided = [name for name, found in reviews.items() if found.unknown]
+    cause = ""
     try:
-        loop = _main_loop_figures(body, body.loops.main) if body.loops.main else {}
-    except InputError:
-        loop = {"unknown": 1}
-    timing = timing_digest(body.function.timing) if loop else ""
-    return replace(profile, findings=findings, loop=loop, timing=timing)
+        loop = main_loop.figures_of(body, body.loops.main) if body.loops.main else {}
+    except InputError as error:
+        loop, cause = main_loop.UNKNOWN, str(error)
+    return replace(
+        profile,
+        findings=findings,
+        undecided=undecided,
+        loop=loop,
+        timing=main_loop.timing_digest(body.function.timing) if loop else "",
+        why_unpredicted=cause,
+    )
 
 
-def _main_loop_figures(body: Body, loop: Loop) -> dict[str, float]:
-    model = LoopModel(body, loop)
-    found, work = model.predict(), Counter[str]()
-    for executed in model.trace.executed:
-        operation = executed.operation
-        if operation.opcode.endswith("MMA"):
-            work["tensor"] += tensor_work(operation.mnemonic)
-        elif operation.opcode in _MOVED and not operation.never_runs:
-            work[_MOVED[operation.opcode]] += access_bytes(operation.mnemonic)
-        elif operation.opcode in _REAL:
-            work["real"] += 1
-    work["step"] = _counter_step(body, loop)
-    return {"cycles": round(found.cycles), "warps": found.warps, **+work}
+def with_analysis_of(profile: Profile, same_code: Profile) -> Profile:
+    """Unchanged code keeps its recorded figures, so that a newer sassprobe raises no alarm."""
+    return replace(profile, **{name: getattr(same_code, name) for name in _DEEP_FIELDS})
 
 
-def _counter_step(body: Body, loop: Loop) -> int:
-    """What an iteration adds to the counter that its last branch tests. 0 if that is not plain."""
-    ssa = body.ssa
-
-    def makers(site: Site, registers: list[int]) -> list[Site]:
-        found = (ssa.before(site, register) for register in registers)
-        return [d.site for d in found if isinstance(d, Written) and d.node in loop.nodes]
-
-    def step_of(operation: Operation) -> int:
-        constants = [int(o.value) % 2**32 for o in operation.sources if o.kind is Kind.INTEGER]
-        is_add = "ADD" in operation.opcode and len(constants) == 1
-        return min(constants[0], 2**32 - constants[0]) if is_add else 0
-
-    pending = body.sites_at(loop.closing)[:1]
-    for _ in range(4):  # the branch, perhaps a copy of its predicate, the test, the addition
-        if steps := [step for site in pending if (step := step_of(ssa.operation(site.number)))]:
-            return steps[0]
-        tests = (s for s in pending if all(map(is_predicate, ssa.operation(s.number).writes or ())))
-        pending = [m for s in tests for m in makers(s, list(ssa.operation(s.number).reads or ()))]
-    return 0
-
-
-def slowdown(old: Profile, new: Profile) -> float | None:
-    """For the same work. Unrolling multiplies all measures of work alike; an edit, only some."""
-    if "cycles" not in old.loop or "cycles" not in new.loop or old.timing != new.timing:
-        return None
-    ratios = {m: new.loop[m] / old.loop[m] for m in _WORK if old.loop.get(m) and new.loop.get(m)}
-    if not ratios and any(measure in side.loop for measure in _WORK for side in (old, new)):
-        return None  # they are different loops
-    middle = [median(ratios.values()) for median in (median_low, median_high)] if ratios else [1]
-    work = ratios.get("tensor") or min(middle, key=lambda ratio: max(ratio, 1 / ratio))
-    before, after = (profile.loop["cycles"] / profile.loop["warps"] for profile in (old, new))
-    return after / work / before
-
-
-def cycles_text(old: Profile, new: Profile) -> str:
-    if "cycles" not in old.loop or "cycles" not in new.loop:
-        return ""
-    before, after = old.loop, new.loop
-    warps = " -> ".join(dict.fromkeys(f"{side['warps']:g}" for side in (before, after)))
-    text = f"main loop {before['cycles']:,g} -> {after['cycles']:,g} cycles with {warps} warps"
-    if (ratio := slowdown(old, new)) and abs(ratio - 1) >= 0.005:
-        text += f": {ratio - 1:+.0%} for the same work"
-    return text + (" (uncalibrated)" if new.timing.endswith(_UNCALIBRATED) else "")
-
-
-def deep_regressions(old: Profile, new: Profile, tolerance: Tolerance) -> Iterator[Regression]:
+def _risen(old: Profile, new: Profile, tolerance: Tolerance) -> list[str]:
     growth = max(1, new.instructions / max(1, old.instructions))  # as unrolling would bring
-    risen = [
-        f"{check} {old.findings.get(check, 0)} -> {count}"
+    return [
+        check
         for check, count in new.findings.items()
         if count > round(old.findings.get(check, 0) * growth) + tolerance.lint
     ]
+
+
+def _is_comparable(check: str, old: Profile) -> bool:
+    """What a check could not decide before may have been there all along.
+
+    A fault that is now certain fails even so.
+    """
+    is_wrong = check in _checks() and _checks()[check].severity is Severity.WRONG
+    return check in old.checks and (is_wrong or check not in old.undecided)
+
+
+def deep_regressions(old: Profile, new: Profile, tolerance: Tolerance) -> Iterator[Regression]:
+    risen = [
+        f"{check} {old.findings.get(check, 0)} -> {new.findings[check]}"
+        for check in _risen(old, new, tolerance)
+        if _is_comparable(check, old)
+    ]
     if risen:
         yield Regression("lint", sum(new.findings.values()), f"lint finds {', '.join(risen)}")
-    allowed = tolerance.cycles * (2 if new.timing.endswith(_UNCALIBRATED) else 1)
-    if (ratio := slowdown(old, new)) and ratio > 1 + allowed:
-        yield Regression("cycles", int(new.loop["cycles"]), cycles_text(old, new))
+    allowed = tolerance.cycles * (1 if main_loop.is_calibrated(new) else 2)
+    if (ratio := main_loop.slowdown(old, new)) and ratio > 1 + allowed:
+        yield Regression("cycles", int(new.loop["cycles"]), main_loop.cycles_text(old, new))
+
+
+def not_compared(old: Profile, new: Profile, tolerance: Tolerance) -> Iterator[str]:
+    """What could have got worse unseen, between two deep profiles of different code."""
+    if reason := main_loop.why_not_compared(old, new):
+        yield reason
+    if unrecorded := [c for c in _risen(old, new, tolerance) if not _is_comparable(c, old)]:
+        yield f"lint finds {', '.join(unrecorded)}, which it had not decided for the old code"
+    undecided = [check for check in new.undecided if check not in old.undecided]
+    if undecided and old.format >= 3:
+        yield f"lint can no longer decide {', '.join(undecided)}"

@@ -14,28 +14,31 @@ from collections.abc import Iterator
 from sassprobe.analysis.body import Body
 from sassprobe.analysis.cfg import ENTRY
 from sassprobe.analysis.ssa import Definition, Entry, Guard, Phi, Site, Written, opposite
-from sassprobe.compare.forms import Freedom, forms_of, freedom_of
+from sassprobe.compare.forms import Forms, Freedom, freedom_of
 from sassprobe.errors import InputError
-from sassprobe.isa.opcodes import group
-from sassprobe.sass.operands import FIRST_PREDICATE, STACK_POINTER, Kind
+from sassprobe.isa.opcodes import OpcodeSet, group
+from sassprobe.sass.kinds import Branch, Flow, Mma
+from sassprobe.sass.operands import FIRST_PREDICATE, FIRST_UNIFORM, STACK_POINTER, Kind
 
 _RETURNED = (STACK_POINTER, *range(4, 16))  # what a caller may read, by the calling convention
-_COUNTER_OR_BARRIER = re.compile(r"S?B\d+")
+_WGMMA_WAITS_AND_FENCES = OpcodeSet(["WARPGROUP"])
+_SCOREBOARD_OR_BARRIER = re.compile(r"S?B\d+")
 
 
-def fingerprint(body: Body) -> bytes:
+def fingerprint(body: Body, forms: Forms) -> bytes:
     """Where the data flow cannot be followed, any difference in the text is one."""
     try:
-        tokens = list(_Speller(body).tokens())
+        tokens = list(_Speller(body, forms).tokens())
     except InputError:
-        tokens = [(str(each), each.targets) for each in body.code.listing()]
-    return hashlib.sha256(ascii(tokens).encode() + body.function.literals).digest()
+        tokens = [(str(i), i.targets, i.immediate) for i in body.code.listing()]
+        tokens += forms.reads.spellings, forms.reads.pointers, forms.member_masks
+    return hashlib.sha256(ascii(tokens).encode()).digest()
 
 
 class _Speller:
-    def __init__(self, body: Body) -> None:
+    def __init__(self, body: Body, forms: Forms) -> None:
         self._body, self._ssa, self._graph = body, body.ssa, body.graph
-        self._forms = forms_of(body)
+        self._forms, self._fillers, self._masks = forms.texts, forms.fillers, forms.member_masks
         self._nodes = {ENTRY: 0}  # numbered by the edges that lead to them
         order = [ENTRY]
         for node in order:
@@ -50,7 +53,7 @@ class _Speller:
         self._in_flight = {
             register
             for operation in body.operations
-            if operation.opcode.endswith("GMMA")
+            if isinstance(operation.kind, Mma) and operation.kind.is_asynchronous
             for register in (*(operation.reads or ()), *(operation.writes or ()))
             if register < FIRST_PREDICATE
         }
@@ -67,8 +70,8 @@ class _Speller:
                 self._number(site)
                 yield from self._spell_pending()
         reached = {number for node in self._nodes for number in self._graph.spans[node]}
-        unreached = (form for number, form in enumerate(self._forms) if number not in reached)
-        yield sorted(form for form in unreached if not form.startswith("NOP"))
+        reached |= self._fillers
+        yield sorted(form for number, form in enumerate(self._forms) if number not in reached)
 
     def _take_ordered(self, node: int) -> Iterator[Site]:
         """Numbers those that keep their order, and yields the others."""
@@ -76,12 +79,12 @@ class _Speller:
         for number in self._graph.spans[node]:
             operation, site = self._ssa.operation(number), Site(node, number)
             freedom = freedom_of(operation)
-            if operation.opcode == "NOP":
+            if number in self._fillers:
                 continue
             if freedom is Freedom.NONE:
                 self._number(site)
-                regroupings += operation.opcode in group("regrouping")
-                waits += operation.opcode == "WARPGROUP"
+                regroupings += operation.opcode in group("regrouping") or number in self._masks
+                waits += operation.opcode in _WGMMA_WAITS_AND_FENCES
                 continue
             # The registers of a wgmma hold its results only after a wait.
             used = (*(operation.reads or ()), *(operation.writes or ())) if waits else ()
@@ -105,8 +108,12 @@ class _Speller:
     def _instruction(self, site: Site) -> object:
         ssa, operation = self._ssa, self._body.operations[site.number]
         reads = operation.reads or ()
-        if operation.opcode == "RET" and not self._graph.is_in_subroutine(site.node):
+        returns = isinstance(operation.kind, Branch) and operation.kind.flow is Flow.RETURN
+        if returns and not self._graph.is_in_subroutine(site.node):
             reads += _RETURNED
+        mask = self._masks.get(site.number)
+        if mask and mask.register is not None:
+            reads += (mask.register + (FIRST_UNIFORM if mask.is_uniform else 0),)
         guard = ssa.guard(site) if operation.guard else None
         named = (o.text for o in operation.operands if o.kind is Kind.OTHER)
         return (
@@ -116,7 +123,7 @@ class _Speller:
             [self._value(ssa.before(site, register), guard) for register in reads],
             [
                 self._names.setdefault(text, len(self._names))
-                for text in filter(_COUNTER_OR_BARRIER.fullmatch, named)
+                for text in filter(_SCOREBOARD_OR_BARRIER.fullmatch, named)
             ],
         )
 

@@ -1,23 +1,27 @@
-"""Instructions without the names of their registers, and without addresses in the code."""
+"""Instructions without the names of their registers, and without addresses in code or data."""
 
 from __future__ import annotations
 
+import math
 import re
+from collections.abc import Mapping
 from enum import Enum
-from functools import lru_cache
+from functools import cached_property, lru_cache
 
 from sassprobe.analysis.body import Body
-from sassprobe.isa.opcodes import CALLS, POSITION_DEPENDENT, group
-from sassprobe.sass.function import Function
+from sassprobe.compare.reads import DataReads
+from sassprobe.isa.opcodes import CALLS, POSITION_DEPENDENT, OpcodeSet, group
+from sassprobe.sass.attributes import MemberMask
 from sassprobe.sass.instruction import INSTRUCTION_BYTES
+from sassprobe.sass.kinds import Barrier, Move, SpecialRead
 from sassprobe.sass.names import signature
-from sassprobe.sass.operands import Kind
+from sassprobe.sass.operands import Kind, Operand
 from sassprobe.sass.operation import Operation
 
 _REGISTER = re.compile(r"\b(U?[RP]|S?B)\d+\b|(?<=\{)[\d,]+(?=\})")
-_SYMBOL = re.compile(r"\.L_\w+|[A-Za-z_$][\w$]*")
-_ADDRESS_BANK = 4
+_SYMBOL = re.compile(r"\.L_\w+|[A-Za-z_$][\w$.]*")
 _READS_TIME = ("CLOCK", "TIMER")
+FILLERS = OpcodeSet(["NOP"])
 
 
 class Freedom(Enum):
@@ -33,9 +37,12 @@ def freedom_of(operation: Operation) -> Freedom:
         return Freedom.IN_ITS_GROUP
     if operation.opcode not in group("pure") and not operation.never_runs:
         return Freedom.NONE
-    last = operation.operands[-1].text if operation.operands else ""
-    is_timed = last.startswith("SR_") and any(word in last for word in _READS_TIME)
-    return Freedom.NONE if is_timed else Freedom.ANY
+    special = operation.operands[-1].text if isinstance(operation.kind, SpecialRead) else ""
+    return Freedom.NONE if any(word in special for word in _READS_TIME) else Freedom.ANY
+
+
+def is_unknown_nan(operand: Operand) -> bool:
+    return operand.kind is Kind.REAL and operand.bits is None and math.isnan(operand.value)
 
 
 @lru_cache(maxsize=1 << 16)
@@ -43,51 +50,74 @@ def _nameless(text: str) -> str:
     return _REGISTER.sub(lambda name: name[1] or "", text)
 
 
-def _texts(operation: Operation, function: Function) -> list[str]:
-    def symbol(name: re.Match[str]) -> str:
-        is_own = name[0] == function.symbol or name[0].startswith(".L_")
-        return "here" if is_own else signature(name[0])
+class Forms:
+    def __init__(self, body: Body, with_tables: bool = True) -> None:
+        self._body, self.reads = body, DataReads(body, with_tables)
+        attributes = body.function.attributes if with_tables else None
+        marks = attributes.warp_wide if attributes else {}
+        self.member_masks: Mapping[int, MemberMask] = {
+            address // INSTRUCTION_BYTES: mask for address, mask in marks.items()
+        }
+        # A NOP that the cubin marks is all that is left of a `__syncwarp()`.
+        self.fillers = {
+            number
+            for number, operation in enumerate(body.operations)
+            if operation.opcode in FILLERS and number not in self.member_masks
+        }
 
-    texts = []
-    for operand in operation.operands:
-        if operand.kind is Kind.OTHER and "(" in operand.text:
-            texts.append(_SYMBOL.sub(symbol, operand.text))
-        elif operand.bank == _ADDRESS_BANK and not operand.terms:
-            pointer, half = divmod(int(operand.value), 8)
-            name = function.unit.addresses.get(8 * pointer)
-            texts.append(f"&{name}+{half}" if name else operand.text)
-        else:
-            texts.append(_nameless(operand.text))
-    if operation.opcode in POSITION_DEPENDENT and texts:
-        is_mask = operation.opcode == "WARPSYNC" and "COLLECTIVE" not in operation.modifiers
-        last = operation.operands[-1]
-        if last.kind is Kind.REGISTER:
-            texts[-1] = texts[-1].partition(" ")[0]
-        elif last.kind in (Kind.INTEGER, Kind.OTHER) and not is_mask:
-            texts.pop()
-    return texts
+    @cached_property
+    def texts(self) -> list[str]:
+        """One for each instruction."""
+        operations = self._body.operations
+        known = {operation: self._text(operation, {}) for operation in set(operations)}
+        texts = [known[operation] for operation in operations]
+        for number, spellings in self.reads.spellings.items():
+            texts[number] = self._text(operations[number], spellings)
+        for number, pointer in self.reads.pointers.items():
+            if number < len(texts):
+                texts[number] += f" {pointer}"
+        self._name_calls(texts)
+        return texts
 
-
-def forms_of(body: Body) -> list[str]:
-    """One for each instruction."""
-    function, operations = body.function, body.operations
-    known: dict[Operation, str] = {}
-    for operation in operations:
-        if operation not in known:
-            guard = f"@{_nameless(operation.guard.text)} " if operation.guard else ""
-            known[operation] = (
-                f"{guard}{operation.mnemonic} {', '.join(_texts(operation, function))}"
+    def _text(self, operation: Operation, spellings: Mapping[int, str]) -> str:
+        operands = operation.operands
+        texts = [self._operand(o, spellings.get(position)) for position, o in enumerate(operands)]
+        if operation.opcode in POSITION_DEPENDENT and texts:
+            is_mask = (
+                isinstance(operation.kind, Barrier) and "COLLECTIVE" not in operation.modifiers
             )
-    forms = [known[operation] for operation in operations]
+            if operands[-1].kind is Kind.REGISTER:
+                texts[-1] = texts[-1].partition(" ")[0]
+            elif operands[-1].kind in (Kind.INTEGER, Kind.OTHER) and not is_mask:
+                texts.pop()
+        guard = f"@{_nameless(operation.guard.text)} " if operation.guard else ""
+        return f"{guard}{operation.mnemonic} {', '.join(texts)}"
 
-    for call in body.code.select(CALLS):
-        number = call.address // INSTRUCTION_BYTES
-        forms[number] += " ".join(map(signature, call.callees))
-        back = call.address + INSTRUCTION_BYTES
-        for node in body.graph.nodes_at(call.address)[:1]:
-            for earlier in reversed(body.graph.spans[node]):
-                move = operations[earlier]
-                if move.mnemonic.is_move and move.operands[-1].value == back:
-                    forms[earlier] = f"{move.mnemonic} return address"
-                    break
-    return forms
+    def _operand(self, operand: Operand, spelling: str | None) -> str:
+        if spelling is not None:
+            terms = [_nameless(term.text) for term in operand.terms]
+            rest = operand.kind.name, operand.sign, operand.is_absolute, operand.suffixes, terms
+            return f"{spelling} {rest}"
+        if operand.kind is Kind.REAL and operand.bits is not None:
+            return f"{operand.text} {operand.bits:#x}"  # every quiet NaN is printed alike
+        if "(" in operand.text:
+            return _SYMBOL.sub(self._symbol, _nameless(operand.text))
+        return _nameless(operand.text)
+
+    def _symbol(self, match: re.Match[str]) -> str:
+        name = match[0]
+        if name == self._body.function.symbol or name.startswith(".L_"):
+            return "here"
+        return self.reads.symbols.get(name) or signature(name)
+
+    def _name_calls(self, texts: list[str]) -> None:
+        graph, operations = self._body.graph, self._body.operations
+        for call in self._body.code.select(CALLS):
+            texts[call.address // INSTRUCTION_BYTES] += " ".join(map(signature, call.callees))
+            return_address = call.address + INSTRUCTION_BYTES
+            for node in graph.nodes_at(call.address)[:1]:
+                for number in reversed(graph.spans[node]):
+                    move = operations[number]
+                    if isinstance(move.kind, Move) and move.operands[-1].value == return_address:
+                        texts[number] = f"{move.mnemonic} return address"
+                        break

@@ -8,13 +8,15 @@ from collections.abc import Callable, Iterable, Sequence
 from difflib import SequenceMatcher
 from itertools import product
 
+from sassprobe.compare.figures import code_of, home_of
 from sassprobe.compare.kinds import Tolerance
 from sassprobe.compare.profile import Profile
 from sassprobe.compare.regressions import regressions
 from sassprobe.isa.arch import Arch
-from sassprobe.sass.names import qualified_name, template_name, with_new_parameters
+from sassprobe.loading.requests import Loaded
+from sassprobe.sass.names import qualified_name, signature, template_name, with_new_parameters
 
-_NEIGHBOURS = 24  # namesakes that are compared each with each; more are sorted and taken in turns
+_NEIGHBOURS = 24  # duplicates that are compared each with each; more are sorted and taken in turns
 
 
 def pair_files(
@@ -71,7 +73,7 @@ def pair_up(
 ) -> list[int]:
     """The index of an old profile for each new one of the same name, one to one where possible.
 
-    Otherwise a good copy could get as bad as its worst namesake unnoticed.
+    Otherwise a good copy could get as bad as its worst duplicate unnoticed.
     """
     if len(olds) == 1:
         return [0] * len(news)
@@ -81,6 +83,47 @@ def pair_up(
     likest = _by_likeness([olds[n] for n in free], [news[n] for n in rest], arch, tolerance)
     chosen.update((new, free[old]) for new, old in zip(rest, likest, strict=True))
     return [chosen[new] for new in range(len(news))]
+
+
+def pair_functions(
+    olds: Sequence[Loaded], news: Sequence[Loaded], tolerance: Tolerance
+) -> list[tuple[Loaded | None, Loaded | None]]:
+    """One to one, from what is known without decoding."""
+    sides: dict[tuple[str, Arch], tuple[list[Loaded], list[Loaded]]] = {}
+    for side, functions in enumerate((olds, news)):
+        for loaded in functions:
+            key = signature(loaded.function.symbol), loaded.function.arch
+            sides.setdefault(key, ([], []))[side].append(loaded)
+    for arch in {arch for _, arch in sides}:
+        names = (
+            [n for (n, a), both in sides.items() if a == arch and both[side]] for side in (0, 1)
+        )
+        for new, old in successors(*names).items():
+            sides[new, arch][0].extend(sides.pop((old, arch))[0])
+
+    def outline(loaded: Loaded) -> Profile:
+        function, (registers, stack, shared, *_) = loaded.function, loaded.function.resources
+        home = home_of(function)
+        home[0] = f"{os.path.basename(loaded.request.label)} {home[0]}" if has_files else home[0]
+        return Profile(registers, stack, 0, shared, home=home, code=code_of(function))
+
+    has_files = len({loaded.request for loaded in olds}) > 1
+    pairs: list[tuple[Loaded | None, Loaded | None]] = []
+    for (_, arch), (before, after) in sides.items():
+        if len(before) == 1 and len(after) == 1:
+            partners = [0]
+        elif before:
+            partners = pair_up(
+                list(map(outline, before)), list(map(outline, after)), arch, tolerance
+            )
+        else:
+            partners = [-1] * len(after)
+        pairs += (
+            (before[n] if n >= 0 else None, new) for n, new in zip(partners, after, strict=True)
+        )
+        taken = set(partners)
+        pairs += ((old, None) for number, old in enumerate(before) if number not in taken)
+    return pairs
 
 
 def _by_identity(olds: Sequence[Profile], news: Sequence[Profile]) -> dict[int, int]:
@@ -133,17 +176,17 @@ def _by_likeness(
                 chosen[new] = old
                 taken.add(old)
 
-    # A new namesake beyond the old ones' number is held to whichever it is most like.
+    # A new duplicate beyond the old ones' number is held to whichever it is most like.
     distinct = sorted(twins.values(), key=lambda old: _rank(olds[old]))
-    spread = distinct[:: len(distinct) // _NEIGHBOURS + 1]
+    sample = distinct[:: len(distinct) // _NEIGHBOURS + 1]
     for new in set(rest) - chosen.keys():
-        likely = [twins[repr(news[new])]] if repr(news[new]) in twins else spread
+        likely = [twins[repr(news[new])]] if repr(news[new]) in twins else sample
         chosen[new] = min(product([new], likely), key=cost)[1]
     return [chosen[new] for new in range(len(news))]
 
 
 def _rank(profile: Profile) -> tuple[object, ...]:
     """Sorts like code together: by what it does, and then by what it takes."""
-    kinds = (sorted(each.items()) for each in (profile.tensor, profile.packed, profile.accesses))
+    kinds = (sorted(table.items()) for table in (profile.tensor, profile.packed, profile.accesses))
     sizes = (profile.shared, profile.stack, profile.spills, profile.registers)
     return (*kinds, profile.fp64, profile.generic, profile.calls, *(size or 0 for size in sizes))

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from sassprobe.compare import deep, ordering, trades, traffic
 from sassprobe.compare.kinds import KINDS, Regression, Tolerance
-from sassprobe.compare.profile import POINTER, SOME_FUNCTION, Level, Profile
+from sassprobe.compare.profile import POINTER, SOME_FUNCTION, Profile
 from sassprobe.isa.arch import Arch
 from sassprobe.isa.occupancy import USUAL_BLOCK
 from sassprobe.isa.opcodes import SYSTEM_CALLS, group
@@ -58,23 +58,23 @@ def regressions(old: Profile, new: Profile, arch: Arch, tolerance: Tolerance) ->
     """Of the kinds that both recorded, before any trade."""
     if old == new:
         return []
-    level = min(old.level, new.level)
+    version = min(old.format, new.format)
     found = [
         *_memory(old, new, tolerance),
         *_occupancy(old, new, arch, tolerance),
-        *traffic.widths(old, new, tolerance, across=level >= Level.PLAIN),
+        *traffic.widths(old, new, tolerance, across=version >= 2),
         *_losses(old, new, tolerance),
         *_growth(old, new, tolerance),
         *_calls(old, new, tolerance),
     ]
-    if level >= Level.PLAIN:
+    if version >= 2:
         found += traffic.lost_copies(old, new, tolerance)
         found += traffic.shallower(old, new, tolerance)
         found += ordering.lost_ordering(old, new, tolerance)
         found += _slower_types(old, new, tolerance)
         if new.alloca > old.alloca + tolerance.alloca:
             found.append(Regression("alloca", 1, "it now grows its stack at run time"))
-    if level >= Level.DEEP:
+    if old.deep and new.deep:
         found += deep.deep_regressions(old, new, tolerance)
     return sorted(found, key=lambda regression: KINDS.index(regression.kind))
 

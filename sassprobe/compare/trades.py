@@ -10,8 +10,17 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import TypeVar
 
-from sassprobe.compare.deep import slowdown
+from sassprobe.compare.counting import (
+    ARRIVALS,
+    ATOMICS,
+    CLUSTER_BARRIERS,
+    SHUFFLES,
+    SWAPS,
+    WARP_REDUCTIONS,
+)
 from sassprobe.compare.kinds import Tolerance
+from sassprobe.compare.main_loop import slowdown
+from sassprobe.compare.ordering import mixed_phases
 from sassprobe.compare.profile import Profile
 from sassprobe.compare.traffic import bytes_of
 from sassprobe.isa.arch import Arch
@@ -22,10 +31,17 @@ _EMULATING = ("F2FP", "HADD2", "HMUL2", "HFMA2", "IDP")
 # Waiting for what was read too early takes time.
 _ORDERING_CHECKS = ("load-before-wait", "async-not-awaited", "proxy-fence", "shared-race")
 _LOOPING_CHECKS = ("not-uniform", "atomic-loop")  # their loop may have been the main one
+_PACKED_FOR_A_SWAP = 2  # of one opcode, in a loop that emulates an atomic
 
 
 def _without(table: Mapping[str, _Value], keys: tuple[str, ...]) -> dict[str, _Value]:
     return {key: value for key, value in table.items() if key not in keys}
+
+
+def _without_barriers(profile: Profile) -> Profile:
+    ordering = _without(profile.ordering, ("barrier",))
+    syncs = _without(profile.syncs, (CLUSTER_BARRIERS, ARRIVALS))
+    return replace(profile, ordering=ordering, syncs=syncs, warp_syncs=0)
 
 
 def mean_bits(profile: Profile) -> float:
@@ -46,6 +62,9 @@ def gains(
     yield from _resources(old, new, arch)
     yield from _arithmetic(old, new, tolerance)
     yield from _synchronisation(old, new)
+    if min(old.format, new.format) >= 3:
+        yield from _shuffles(old, new)
+        yield from _native_atomics(old, new)
     if old.findings:
         yield from _cures(old, new)
 
@@ -79,18 +98,56 @@ def _synchronisation(old: Profile, new: Profile) -> Iterator[tuple[str, Profile]
     if has_more_bulk or bytes_of(new, "LDGSTS") > bytes_of(old, "LDGSTS"):
         yield "asynchronous copies", replace(old, flight=0)
     if "mbarrier" in new.ordering and "mbarrier" not in old.ordering:
-        yield "mbarriers", replace(old, ordering=_without(old.ordering, ("barrier",)))
+        yield "mbarriers", _without_barriers(old)
+
+
+def _more(old: Profile, new: Profile, exchange: str) -> int:
+    return new.exchanges.get(exchange, 0) - old.exchanges.get(exchange, 0)
+
+
+def _with_findings_of(check: str, old: Profile, new: Profile) -> dict[str, int]:
+    return {**old.findings, check: new.findings.get(check, 0)}
+
+
+def _shuffles(old: Profile, new: Profile) -> Iterator[tuple[str, Profile]]:
+    """A reduction that went through shared memory or atomics, and now stays within each warp."""
+    reductions = _more(old, new, WARP_REDUCTIONS)
+    if reductions < 0 or _more(old, new, SHUFFLES) + reductions <= 0:
+        return
+    gain, findings = "a reduction by shuffles", _with_findings_of("warp-reduce", old, new)
+    has_fewer_stores = bytes_of(new, "STS") < bytes_of(old, "STS")
+    has_fewer_mixed = mixed_phases(new) < mixed_phases(old)
+    has_atomics = ATOMICS in old.exchanges or SWAPS in old.exchanges
+    if has_fewer_stores or has_fewer_mixed or has_atomics:
+        # The model does not price atomics that contend, or a read that one thread makes for all.
+        is_in_loop = "atomics" in old.loop or old.loop.get("shared", 0) > new.loop.get("shared", 0)
+        yield gain, replace(old, findings=findings, loop={} if is_in_loop else old.loop)
+    # What is left in shared memory must still have a barrier between its writes and its reads.
+    is_ordered = "barrier" in new.ordering or not (bytes_of(new, "STS") and bytes_of(new, "LDS"))
+    if is_ordered and (has_fewer_mixed or (has_fewer_stores and not mixed_phases(new))):
+        accesses = {k: n for k, n in old.accesses.items() if not k.startswith(("LDS.", "STS."))}
+        yield gain, replace(_without_barriers(old), accesses=accesses, syncs=old.syncs)
+
+
+def _native_atomics(old: Profile, new: Profile) -> Iterator[tuple[str, Profile]]:
+    swaps_gone = -_more(old, new, SWAPS)
+    if swaps_gone > 0 and ATOMICS in new.exchanges:
+        emulating = _PACKED_FOR_A_SWAP * swaps_gone
+        packed = {opcode: max(0, count - emulating) for opcode, count in old.packed.items()}
+        findings = _with_findings_of("contended-atomic", old, new)
+        loop = {} if "atomics" in old.loop else old.loop
+        yield "a native atomic", replace(old, packed=packed, findings=findings, loop=loop)
 
 
 def _cures(old: Profile, new: Profile) -> Iterator[tuple[str, Profile]]:
     for check, count in old.findings.items():
-        if new.findings.get(check, 0) >= count or not new.is_deep:
+        if new.findings.get(check, 0) >= count or check not in new.checks or check in new.undecided:
             continue
         gain = f"curing {check}"
         if check == "empty-kernel":
             yield gain, new
         elif check == "divergent-barrier":
-            yield gain, replace(old, ordering=_without(old.ordering, ("barrier",)), loop={})
+            yield gain, replace(_without_barriers(old), loop={})
         elif check in _ORDERING_CHECKS:
             yield gain, replace(old, waits={}, flight=0, loop={})
         elif check in _LOOPING_CHECKS:

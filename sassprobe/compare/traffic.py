@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from sassprobe.compare.kinds import Regression, Tolerance
 from sassprobe.compare.profile import ACCESSES, Profile
 
 # The opcodes that can take over each other's bytes.
 _ROUTES = (("LDG", "LDGSTS"), ("LDS", "LDSM"), ("STS", "STSM"))
+_SAME_LENGTH = 0.75  # the share of a loop's other instructions that stay when a load is hoisted
 _WAITED_FOR = {"copies": "cp.async", "wgmma": "wgmma"}
 
 
@@ -90,8 +91,40 @@ def shallower(old: Profile, new: Profile, tolerance: Tolerance) -> Iterator[Regr
         if new.waits.get(name, depth) < depth * (1 - tolerance.wait)
     ]
     if fallen:
-        message = f"the main loop's waits leave {', '.join(fallen)} in flight"
+        message = f"the streaming loop's waits leave {', '.join(fallen)} in flight"
         yield Regression("wait", int(min(new.waits.values())), message)
-    if old.flight and new.flight and new.flight < old.flight * (1 - tolerance.flight):
-        message = f"the main loop has {old.flight} -> {new.flight} bytes of loads in flight"
-        yield Regression("flight", new.flight, message)
+    if old.flight and new.flight:
+        expected = old.flight - _bytes_no_longer_loaded(old, new)
+        if new.flight < expected * (1 - tolerance.flight):
+            message = (
+                f"the streaming loop has {old.flight} -> {new.flight} bytes of loads in flight"
+            )
+            yield Regression("flight", new.flight, message)
+
+
+def _bytes_no_longer_loaded(old: Profile, new: Profile) -> float:
+    """By an iteration of the old loop: those of loads that were hoisted, or are not needed now.
+
+    Less unrolling also leaves fewer loads in the loop, but then there is less of its other work.
+    """
+    before: Mapping[str, float] = old.stream or old.loop
+    after: Mapping[str, float] = new.stream if old.stream else new.loop
+    if not (before.get("loaded") and after.get("loaded")):
+        return 0
+    is_main_loop = all(
+        side.loop.get("loaded") == work["loaded"] for side, work in ((old, before), (new, after))
+    )
+    unrolling = _ratio(before, after, "stored")
+    if unrolling is None and is_main_loop:
+        unrolling = _ratio(old.loop, new.loop, "step") or _ratio(old.loop, new.loop, "real")
+    if unrolling is None:
+        # Less unrolling would also take loads from the remainder, outside the loop.
+        gained = bytes_of(new, "LDG") - after["loaded"] - bytes_of(old, "LDG") + before["loaded"]
+        if gained < 0 or (_ratio(before, after, "other") or 0) < _SAME_LENGTH:
+            return 0
+        unrolling = 1
+    return max(0, before["loaded"] - after["loaded"] / unrolling)
+
+
+def _ratio(before: Mapping[str, float], after: Mapping[str, float], measure: str) -> float | None:
+    return after[measure] / before[measure] if before.get(measure) and after.get(measure) else None

@@ -66,17 +66,18 @@ class Plan:
     records_deep: bool = False
 
     @cached_property
-    def deep_entries(self) -> dict[str, Profile]:
-        """The baseline's deep profiles, by the digest of their code."""
-        files = (self.baseline or {}).values()
-        entries = (
-            p
-            for file in files
-            for archs in file.values()
-            for profiles in archs.values()
-            for p in profiles
+    def deep_entries(self) -> dict[object, Profile]:
+        """The baseline's deep profiles, by their arch and identity."""
+        archs = (
+            archs for functions in (self.baseline or {}).values() for archs in functions.values()
         )
-        return {entry.code: entry for entry in entries if entry.is_deep}
+        return {
+            (arch, profile.identity): profile
+            for entries in archs
+            for arch, profiles in entries.items()
+            for profile in profiles
+            if profile.deep
+        }
 
     @property
     def is_deep(self) -> bool:

@@ -41,6 +41,11 @@ class Section(NamedTuple):
     variables: tuple[Symbol, ...]  # in order of offset
     relocations: tuple[Relocation, ...]  # in order of offset
 
+    @property
+    def is_private(self) -> bool:
+        """Whether it is one function's constant bank, whose name ends with that function's."""
+        return "." in self.name.partition(".nv.constant")[2]
+
     def read(self, offset: int, size: int) -> bytes:
         """The initial bytes, before relocation."""
         return self.contents[offset : offset + size].ljust(size, b"\0")

@@ -160,9 +160,7 @@ class Unit:
     is_debug: bool = False
     has_lines: bool = False
     read_tables: Callable[[], Tables] | None = None  # a listing has none
-    # These two are read only where digests are asked for.
-    names_digest: str = ""  # of all its functions, to know the cubin again in another build
-    addresses: Mapping[int, str] = field(default_factory=dict)  # the symbols in constant bank 4
+    names_digest: str = ""  # of all its functions' names, where digests were asked for
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -179,8 +177,7 @@ class Function:
     notes: tuple[str, ...] | None = None  # what ptxas said of its speed, if we compiled it
     callees: tuple[str, ...] = ()  # those that were compiled apart from it
     calls_pointers: bool = False  # to functions that were compiled apart
-    digest: bytes = b""  # of its words and all that they refer to, where that was asked for
-    literals: bytes = b""  # with that, the digest of its constant bank 2
+    digest: bytes = b""  # of its words and the names that they refer to, where that was asked for
     launch: Launch = Launch()  # noqa: RUF009 (immutable); as far as the user gave it
     calibration: Timing | None = None  # the user's own, for its arch
     build: str = ""  # the compile_commands.json that it was compiled by

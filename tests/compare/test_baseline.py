@@ -84,7 +84,7 @@ def test_known_failures_are_accepted_until_they_get_worse(cli, check, rebuild):
     assert "forbid LDG" in alarms(check, "forbid LDG")
 
 
-def test_a_good_namesake_cannot_hide_behind_a_bad_one(cli, check, rebuild, write):
+def test_a_good_duplicate_cannot_hide_behind_a_bad_one(cli, check, rebuild, write):
     def pack(*files):
         members = (
             b"%-48s%-10d`\n%s" % (b"k.cubin/", len(f), f + b"\n" * (len(f) % 2)) for f in files
@@ -123,7 +123,7 @@ def test_a_baseline_as_people_save_it(check, recorded, tmp_path):
 @pytest.mark.parametrize(
     ("old", "new", "complaint"),
     [
-        ('baseline": 2', 'baseline": 3', "newer sassprobe"),
+        ('baseline": 3', 'baseline": 4', "newer sassprobe"),
         ('"tensor"', '"tensors"', "damaged"),
         ('"HMMA": 1', '"HMMA": "one"', "damaged"),
         (' "targets"', '<<<<<<< HEAD\n "targets"', "merge conflict"),

@@ -7,7 +7,7 @@ from dataclasses import replace
 import pytest
 
 from sassprobe.analysis.body import Body
-from sassprobe.compare.fingerprint import fingerprint
+from sassprobe.compare.behaviour import behaviour_of
 from sassprobe.compare.forms import Freedom, freedom_of
 from sassprobe.isa.opcodes import POSITION_DEPENDENT
 from sassprobe.sass.function import ListedCode
@@ -25,6 +25,10 @@ SOURCES = [
 def kernels(cubin, tool):
     listings = (tool("nvdisasm", "-c", cubin(*source)) for source in SOURCES)
     return [f for text in listings for f in parse_listing(text, "listing") if f.is_kernel]
+
+
+def fingerprint(body):
+    return behaviour_of(body, with_tables=False).code
 
 
 def print_of(function, instructions):

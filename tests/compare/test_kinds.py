@@ -7,7 +7,7 @@ from dataclasses import replace
 import pytest
 
 from sassprobe.compare.kinds import Tolerance
-from sassprobe.compare.profile import Level, Profile
+from sassprobe.compare.profile import Profile
 from sassprobe.compare.regressions import weigh
 from sassprobe.isa.arch import Arch
 
@@ -96,7 +96,7 @@ BY_GROUP = Profile(90, tensor={"HGMMA": 2}, tensor_work={"16": 32768})
         (Profile(packed={"I2IP": 2, "IDP": 2}), Profile(packed={"F2IP": 2}), ["packed"], []),
         (Profile(accesses={"LDSM.128": 2}), Profile(accesses={"LDS.32": 8}), ["width"], []),
         (
-            Profile(accesses={"LDSM.128": 2}, level=Level.FORMAT_1),
+            Profile(accesses={"LDSM.128": 2}, format=1),
             Profile(accesses={"LDS.32": 8}),
             [],
             [],
@@ -142,7 +142,7 @@ def test_a_retuned_template_is_paired_with_its_successor(cli, check, write):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("command", ["ar rc ops", "ld -r -o ops"])
-def test_namesakes_cannot_swap_their_faults(cli, check, write, toolkit, tmp_path, command):
+def test_duplicates_cannot_swap_their_faults(cli, check, write, toolkit, tmp_path, command):
     def build(faulty, order="a.o b.o"):
         for name, sign in (("a", "+"), ("b", "*")):
             by = "0.1" if name == faulty else "0.1f"
@@ -179,6 +179,6 @@ def test_init_drafts_a_deep_baseline_and_leaves_an_existing_one(cli, build, tmp_
         "baseline cycles"
     }
     stored = (tmp_path / "sassprobe-baseline.json").read_text()
-    assert json.loads(stored)["sassprobe_baseline"] == 2
+    assert json.loads(stored)["sassprobe_baseline"] == 3
     cli("init", "ops.cubin", "-o", "other.toml")
     assert (tmp_path / "sassprobe-baseline.json").read_text() == stored

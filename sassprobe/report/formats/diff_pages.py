@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator, Sequence
 from html import escape
 
-from sassprobe.compare.diff import Change, Diff
+from sassprobe.compare.changes import Change, Diff
 from sassprobe.report.common import printable
 from sassprobe.report.formats import problems
 from sassprobe.report.formats.markdown import as_text
@@ -34,6 +34,8 @@ def render_markdown(diff: Diff, verbose: bool) -> Iterator[str]:
         yield from ("", f"**WORSE** {as_text(loss.message)}")
     for note in problems.notes(diff.report)[:_MOST_NOTES]:
         yield from ("", as_text(note))
+    for line in view.doubt_lines(diff, verbose):
+        yield from ("", as_text(line))
     room, shown = _LONGEST_COMMENT, 0
     for group in view.groups_of(diff, verbose):
         lines = list(_section(group, verbose))
@@ -53,7 +55,7 @@ def _text(text: str) -> str:
 def _cells(quoted: Quoted | None, colour: str) -> str:
     if quoted is None:
         return "<td></td><td></td>"
-    text = _text(f"{quoted.instruction.address:04x}  {quoted.instruction}")
+    text = _text(f"{quoted.instruction.address:04x}  {view.text_of(quoted.instruction)}")
     return (
         f'<td class="{colour}">{text}</td><td class="faint">{_text(view.beside(quoted)[:70])}</td>'
     )
@@ -63,6 +65,8 @@ def render_html(diff: Diff, verbose: bool) -> Iterator[str]:
     yield from problems.html_start("sassprobe diff", view.summary_of(diff), diff.report)
     yield '<main><section id="charts">'
     yield from (f'<p class="result fail">{_text(loss.message)}</p>' for loss in diff.losses)
+    for line in view.doubt_lines(diff, verbose):
+        yield f'<p class="result">{_text(line)}</p>'
     groups = view.groups_of(diff, verbose)
     for group in groups:
         change = group[0]

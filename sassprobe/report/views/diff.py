@@ -7,10 +7,11 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from sassprobe.compare.diff import Change, Diff, Row
+from sassprobe.compare.changes import Change, Diff, Row, Skip
 from sassprobe.report.common import plural, printable
 from sassprobe.report.views.cycles import place_of
 from sassprobe.results import Quoted
+from sassprobe.sass.instruction import Instruction
 from sassprobe.sass.names import family_name, shorten, split_variant
 
 MOST_CHANGES, _MOST_MNEMONICS, _MOST_ROWS = 40, 8, 10
@@ -38,8 +39,23 @@ def summary_of(diff: Diff) -> str:
     changed = ", ".join(f"{count:,} {state}" for state, count in counts.items())
     same = plural(diff.unchanged, "function")
     if changed:
-        return f"{changed}; {same} unchanged"
-    return f"the SASS of {same} is unchanged" if diff.losses else f"no change in {same}"
+        summary = f"{changed}; {same} unchanged"
+    else:
+        summary = f"the SASS of {same} is unchanged" if diff.losses else f"no change in {same}"
+    return f"{summary}; {len(diff.skips):,} skipped" if diff.skips else summary
+
+
+def doubt_lines(diff: Diff, verbose: bool) -> list[str]:
+    """One for each reason why functions that count as unchanged might not be."""
+    by_reason: dict[str, list[Skip]] = {}
+    for skip in diff.doubts:
+        by_reason.setdefault(skip.reason, []).append(skip)
+    lines = []
+    for reason, skips in by_reason.items():
+        shown = skips if verbose else skips[:1]
+        alike = f" (and {len(skips) - 1:,} alike)" if len(shown) < len(skips) else ""
+        lines += [f"SKIP {shorten(skip.kernel)}  {skip.arch}{alike}: {reason}" for skip in shown]
+    return lines if verbose else lines[:MOST_CHANGES]
 
 
 def details(change: Change, verbose: bool) -> Iterator[str]:
@@ -47,6 +63,8 @@ def details(change: Change, verbose: bool) -> Iterator[str]:
         yield f"it follows {change.was if verbose else shorten(change.was)}"
     yield from (f"worse: {regression.message}" for regression in change.worse)
     yield from (f"trade: {trade}" for trade in change.trades)
+    yield from (f"skipped: {reason}" for reason in change.skipped)
+    yield from change.context
     if change.better:
         yield f"better: {', '.join(regression.kind for regression in change.better)}"
     told = {regression.kind for regression in (*change.worse, *(t.price for t in change.trades))}
@@ -61,7 +79,7 @@ def details(change: Change, verbose: bool) -> Iterator[str]:
     if change.operands:
         yield f"{plural(change.operands, 'instruction')} with other operands, or in another order"
     if change.rows == []:
-        yield "the same instructions, on other paths or other constants"
+        yield "the same instructions, on other paths"
 
 
 def shown_rows(change: Change, verbose: bool) -> list[Row]:
@@ -73,10 +91,16 @@ def beside(quoted: Quoted) -> str:
     return f"{os.path.basename(source.file)}:{source.line}  {quoted.source_text}" if source else ""
 
 
+def text_of(instruction: Instruction) -> str:
+    """With the bits of a NaN, which the disassembler leaves out."""
+    bits = instruction.immediate
+    return str(instruction) if bits is None else f"{instruction} ({bits:#010x})"
+
+
 def row_lines(change: Change, verbose: bool) -> Iterator[str]:
     """As in a patch: each starts with -, + or a space."""
     rows = shown_rows(change, verbose)
-    texts = (str(side.instruction) for row in rows for side in (row.old, row.new) if side)
+    texts = (text_of(side.instruction) for row in rows for side in (row.old, row.new) if side)
     width = min(_WIDEST, max(map(len, texts), default=0))
     has_main, part, last_source = any(row.in_main_loop for row in rows), None, ""
     for row in rows:
@@ -87,7 +111,7 @@ def row_lines(change: Change, verbose: bool) -> Iterator[str]:
             if side:
                 source = "" if beside(side) == last_source else beside(side)[:100]
                 instruction, last_source = side.instruction, beside(side)
-                text = str(instruction).ljust(width)
+                text = text_of(instruction).ljust(width)
                 yield f"{sign} {instruction.address:#06x}  {text}  {source}".rstrip()
     if more := len(change.rows or ()) - len(rows):
         yield f"  ... and {more:,} more, moves included; --verbose lists all"
@@ -102,6 +126,7 @@ def render(diff: Diff, verbose: bool = False) -> Iterator[str]:
         yield from (f"  {printable(line)}" for line in row_lines(group[0], verbose))
     if hidden := len(diff.changes) - sum(map(len, groups)):
         yield f"... and {hidden:,} more; --verbose lists all."
+    yield from map(printable, doubt_lines(diff, verbose))
     yield summary_of(diff)
 
 
@@ -110,10 +135,19 @@ def _side_object(quoted: Quoted | None) -> dict[str, Any] | None:
         return None
     instruction = quoted.instruction
     source = place_of(instruction.source) or None
-    return {"address": instruction.address, "text": str(instruction), "source": source}
+    return {"address": instruction.address, "text": text_of(instruction), "source": source}
 
 
-def change_object(change: Change) -> dict[str, Any]:
+def diff_object(diff: Diff) -> dict[str, Any]:
+    return {
+        "changes": list(map(_change_object, diff.changes)),
+        "unchanged": diff.unchanged,
+        "worse": {loss.kind: loss.message for loss in diff.losses},
+        "skipped": [{**skip._asdict(), "arch": str(skip.arch)} for skip in diff.skips],
+    }
+
+
+def _change_object(change: Change) -> dict[str, Any]:
     rows = [
         {
             "old": _side_object(row.old),
@@ -133,6 +167,8 @@ def change_object(change: Change) -> dict[str, Any]:
         "worse": {regression.kind: regression.message for regression in change.worse},
         "better": [regression.kind for regression in change.better],
         "trades": {trade.price.kind: str(trade) for trade in change.trades},
+        "context": change.context,
+        "skipped": change.skipped,
         "metrics": change.metrics,
         "mnemonics": change.mnemonics,
         "operands": change.operands,
