@@ -8,23 +8,15 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-from sassprobe._files import repository_root
 from sassprobe.cli import arguments
 from sassprobe.cli.output import emit, progress
-from sassprobe.commands.locations import lines_at_fault
 from sassprobe.errors import SassprobeError
 from sassprobe.gate.check import check, with_idle_rules_named
 from sassprobe.gate.plan import Plan
 from sassprobe.loading.quoting import with_evidence
 from sassprobe.measure.mode import GpuMode
-from sassprobe.report.common import Repository
-from sassprobe.report.formats import github, sarif, text
+from sassprobe.report.formats import text
 from sassprobe.results import ERROR, Report, Result
-
-
-def _repository(shown: Iterable[Result]) -> Repository:
-    root = repository_root()
-    return Repository(root, *lines_at_fault(shown, root))
 
 
 def _lines(report: Report, form: str, verbose: bool) -> Iterable[str]:
@@ -32,12 +24,12 @@ def _lines(report: Report, form: str, verbose: bool) -> Iterable[str]:
         return text.render(report, verbose)
     if form == "text":
         return text.render(with_evidence(report, text.printed_in_full(report, verbose)), verbose)
-    if form == "github":
-        return github.render(report, _repository(github.annotated(report)))
-    if form == "sarif":
-        alerts = sarif.alerts_of(report)
-        return sarif.render(report, alerts, _repository(alerts[: sarif.MOST_RESULTS]))
-    if form == "html":  # it brings in the views of `show`, `cycles`, `bench` and `peak`
+    # The other formats load only when they are asked for.
+    if form in ("github", "sarif"):
+        from sassprobe.cli.alerts import render_alerts
+
+        return render_alerts(report, form)
+    if form == "html":
         from sassprobe.commands.show import listings_of
         from sassprobe.report.formats import html
 
