@@ -36,7 +36,6 @@ def results(library, rules, *options):
     return {
         (r.get("part"), r["symbol"], r["arch"], r["rule"]): (r["status"], r["found"])
         for r in json.loads(done.stdout)["results"]
-        if r["kernel"]
         if "symbol" in r
     }
 

@@ -70,10 +70,12 @@ class Config:
     assembles_ptx: bool = False
 
     def with_defaults(self, selection: Selection) -> Selection:
+        # The `show` command that a report suggests spells out the project's flags too.
+        has_flags = selection.flags[: len(self.flags)] == self.flags
         return replace(
             selection,
             archs=selection.archs or self.archs,
-            flags=(*self.flags, *selection.flags),
+            flags=selection.flags if has_flags else (*self.flags, *selection.flags),
             opcodes=self.opcodes,
             build=selection.build or self.build,
             assembles_ptx=selection.assembles_ptx or self.assembles_ptx,

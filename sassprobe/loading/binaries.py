@@ -61,8 +61,9 @@ def read_binaries(
         if ptx := scanned.image.assembled_from:
             origin = f"by ptxas {toolkit.compiler.tool} from PTX for {ptx.arch}"
             functions = [replace(function, assembled=origin) for function in functions]
-        if scanned.image.built_for:
-            functions = [replace(function, arch=scanned.image.arch) for function in functions]
+        if ptx or scanned.image.built_for:
+            arch, options = scanned.image.arch, (*toolkit.options, "--assemble-ptx")
+            functions = [replace(f, arch=arch, show_options=options) for f in functions]
         has_ptx = scanned.image.part in with_ptx[request]
         return [Loaded(request, function, has_ptx=has_ptx) for function in functions]
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -9,6 +10,7 @@ from dataclasses import replace
 
 from sassprobe.binary.containers import Image
 from sassprobe.binary.scan import Demand, scan
+from sassprobe.build.compile_commands import FILE_NAME
 from sassprobe.errors import SassprobeError
 from sassprobe.isa.arch import Arch
 from sassprobe.isa.opcodes import EVERYTHING
@@ -82,11 +84,10 @@ def read_sources(
             request, built = owners[image]
             if failure:
                 problems[request].append(request.refusal(failure, built.arch))
+            options = _show_options(request, built, selection, toolkit)
             for function in functions:
                 origin = built.origins[image][function.symbol]
-                adopted = built.adopt(function, origin)
-                if selection.build and built.job.working_folder:
-                    adopted = replace(adopted, build=selection.build.label)
+                adopted = replace(built.adopt(function, origin), show_options=options)
                 batch.append(Loaded(request, adopted, origin.probe, built, origin.is_asked_for))
         examine(batch)
 
@@ -117,6 +118,17 @@ def read_sources(
             load_result = replace(load_result, problems=[skip])
         load_results.append(load_result)
     return load_results
+
+
+def _show_options(
+    request: Request, built: Build, selection: Selection, toolkit: Toolkit
+) -> tuple[str, ...]:
+    options = toolkit.options
+    if selection.build and built.job.working_folder:
+        is_usual = selection.build.path.name == FILE_NAME
+        label = selection.build.label
+        options += ("-p", (os.path.dirname(label) or ".") if is_usual else label)
+    return (*options, "--", *request.flags) if request.flags else options
 
 
 def _cautions(task: Task) -> Iterator[str]:

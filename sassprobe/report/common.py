@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import re
 import shlex
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -164,8 +163,8 @@ def show_command(result: Result) -> str:
     glob = name if len(name) <= _LONGEST_GLOB else result.function.symbol
     target = f"./{result.target}" if result.target.startswith("-") else result.target
     words = ["sassprobe", "show", target, "--arch", str(result.arch), "--kernel", glob]
-    words += ["-p", os.path.dirname(result.function.build) or "."] if result.function.build else []
-    words += ["--assemble-ptx"] if result.function.assembled else []
+    words += ["--block", str(block)] if (block := result.function.launch.block) else []
+    words += result.function.show_options
     return printable(shlex.join(words))
 
 

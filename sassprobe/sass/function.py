@@ -180,7 +180,7 @@ class Function:
     digest: bytes = b""  # of its words and the names that they refer to, where that was asked for
     launch: Launch = Launch()  # noqa: RUF009 (immutable); as far as the user gave it
     calibration: Timing | None = None  # the user's own, for its arch
-    build: str = ""  # the compile_commands.json that it was compiled by
+    show_options: tuple[str, ...] = ()  # what `sassprobe show` needs to get the same code
     assembled: str = ""  # by which ptxas and from which PTX, if its binary has no such SASS
 
     @property

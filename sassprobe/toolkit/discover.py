@@ -168,9 +168,9 @@ class Toolkit:
         self._of_builds: dict[tuple[Path, str], Compiler] = {}
 
     @property
-    def named(self) -> Path | None:
-        """What the user gave as --cuda."""
-        return self._cuda
+    def options(self) -> tuple[str, ...]:
+        """Those of the command line that choose this toolkit."""
+        return ("--cuda", str(self._cuda)) if self._cuda else ()
 
     def versions(self) -> dict[str, str]:
         """Of the tools that were used so far."""

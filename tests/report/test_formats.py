@@ -1,6 +1,7 @@
 import gzip
 import json
 import re
+import shlex
 import subprocess
 import sys
 from html import unescape
@@ -295,3 +296,14 @@ def test_a_closed_pipe_ends_quietly(write, listing):
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
         process.stdout.close()
         assert (process.stderr.read(), process.wait()) == (b"", 1)
+
+
+def test_the_suggested_command_shows_the_code_that_failed(cli, write):
+    write("by.h", "constexpr auto by = BY;")  # it cannot be included twice
+    write("k.cu", "__global__ void k(float* x) { *x *= by + PLUS; }")
+    gate = 'targets = ["k.cu"]\nrules = ["forbid @fp64"]\nflags = ["-DBY=0.1"]\nblock = [32, 2]'
+    write("sassprobe.toml", f'flags = ["-include", "by.h"]\n[[gate]]\n{gate}')
+    failed = cli("check", "--arch", "sm_90", "--", "-DPLUS=1").out
+    command = shlex.split(re.search("see it: sassprobe (.*)", failed)[1])
+    assert "--block" in command
+    assert "DMUL" in cli(*command).out
