@@ -4,7 +4,17 @@ from __future__ import annotations
 
 from sassprobe.isa.arch import Arch
 from sassprobe.sass.operation import Operation
-from sassprobe.semantics import control, integer, logic, memory, warp  # noqa: F401 (they define)
+from sassprobe.semantics import (  # noqa: F401 (they define)
+    control,
+    convert,
+    floating,
+    half,
+    integer,
+    logic,
+    memory,
+    special,
+    warp,
+)
 from sassprobe.semantics.lifting import DEFINITIONS, Lifting, Undefined
 from sassprobe.semantics.meaning import Meaning
 
