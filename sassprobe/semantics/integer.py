@@ -205,6 +205,7 @@ def _compare(at: Lifting) -> None:
     kind = at.kind(Comparison)
     a, b = (at.value(operand, kind.type.bits) for operand in at.sources)
     truth = _related(kind.relation, a, b, kind.type.is_signed)
-    if at.has("EX"):  # these are the high words, and the low ones decide a tie
+    if at.has("EX") and kind.relation not in (Relation.ALWAYS, Relation.NEVER):
+        # These are the high words, and the low ones decide a tie.
         truth = select(a.eq(b), at.predicates[1], truth)
     at.write_predicates(combined(at, truth), combined(at, ~truth))
