@@ -17,6 +17,7 @@ from sassprobe.isa.opcodes import SYSTEM_CALLS
 from sassprobe.sass.attributes import Attributes, Parameter
 from sassprobe.sass.data import ModuleData
 from sassprobe.sass.function import Resources, Unit
+from sassprobe.sass.instruction import INSTRUCTION_BYTES
 from sassprobe.sass.launch import Block
 
 _ACCELERATED = 0x09  # an attribute of `.nv.compat`
@@ -166,8 +167,7 @@ class Cubin:
     def _function(self, index: int, symbol: int) -> FunctionEntry:
         elf = self._elf
         section = elf.sections[index]
-        word = 16 if self.arch.number >= 70 else 8
-        if not section.size or section.size % word or section.offset + section.size > len(elf.data):
+        if not section.size or section.size % INSTRUCTION_BYTES or section.offset + section.size > len(elf.data):
             raise damaged("a function's code is not whole")
         records = info.function_records(elf, index, _SCANNED_ATTRIBUTES)
         links = self._links(index, symbol, records)

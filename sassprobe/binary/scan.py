@@ -170,10 +170,10 @@ class _Wave:
     def run(self) -> Iterator[tuple[Scanned, OpenCubin | None]]:
         self._each(self._open, self._works, self._unpackers)
         active = [work for work in self._works if not work.error and self._needs_decoding(work)]
-        # Before Volta a word has another size and layout, so there is only the long way.
-        in_full = [w for w in active if self._exact or w.image.arch.number < 70]
-        self._each(self._disassemble, in_full, self._toolkit.jobs)
-        self._decode([work for work in active if work not in in_full])
+        if self._exact:
+            self._each(self._disassemble, active, self._toolkit.jobs)
+        else:
+            self._decode(active)
         for work in self._works:
             functions = [] if work.error else self._functions(work)
             yield Scanned(work.image, functions, work.error), work.cubin
@@ -197,7 +197,7 @@ class _Wave:
         if self._demand.digests:
             work.unit = replace(work.unit, names_digest=names_digest(cubin))
             work.digests = code_digests(cubin, entries)
-        if self._needs_decoding(work) and not self._exact and cubin.arch.number >= 70:
+        if self._needs_decoding(work) and not self._exact:
             if self._keep:
                 work.kept = data
             else:

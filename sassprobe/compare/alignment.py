@@ -3,19 +3,22 @@
 from __future__ import annotations
 
 from collections import defaultdict, deque
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from difflib import SequenceMatcher
 from itertools import zip_longest
 from typing import NamedTuple
 
 from sassprobe.analysis.body import Body
-from sassprobe.analysis.ssa import Written
+from sassprobe.analysis.ssa import Definition, Phi, Ssa, Written
 from sassprobe.compare.forms import Forms, Freedom, freedom_of
 from sassprobe.errors import InputError
 from sassprobe.sass.instruction import INSTRUCTION_BYTES
 
 _DEEPEST = 12  # steps back through the data flow, to find where alike instructions differ
-_MOST_MATCHED = 3000  # more differing instructions than this are simply put side by side
+_MOST_MATCHED = 1000  # more differing instructions than this are simply put side by side
+
+_Value = int | Phi  # an instruction is known by its number
+_Source = tuple[_Value, int]  # with which of its results is read
 
 
 class Pair(NamedTuple):
@@ -28,51 +31,66 @@ class Pair(NamedTuple):
 
 
 class _Side:
+    """Each instruction has a label, which takes in more of what it reads with each step back."""
+
     def __init__(self, body: Body, with_tables: bool) -> None:
-        self.body, self.main = body, set[int]()
-        self.sources: list[tuple[tuple[int, int], ...]] = []
-        listing = body.code.listing()
+        listing, forms = body.code.listing(), Forms(body, with_tables)
         self.opcodes = [instruction.opcode for instruction in listing]
-        self.fillers = set[int]()
+        self.numbers = [number for number in range(len(listing)) if number not in forms.fillers]
+        self.main = set[int]()
+        self._sources: dict[_Value, list[_Source]] = {}
         try:
-            forms = Forms(body, with_tables)
-            self.fillers, self.forms = forms.fillers, forms.texts
+            self.forms = forms.texts
             if main := body.loops.main:
                 self.main = {address // INSTRUCTION_BYTES for address in main.region.addresses()}
-            self.sources = list(self._sources())
+            self._sources = _sources(body.ssa, self.numbers)
         except InputError:
-            self.forms = list(map(str, listing))
-        self.numbers = [number for number in range(len(listing)) if number not in self.fillers]
-        self.labels: list[Hashable] = list(self.forms)
-
-    def _sources(self) -> Iterator[tuple[tuple[int, int], ...]]:
-        """What each instruction reads, and for an ordered one the ordered one before it."""
-        ssa, last_ordered = self.body.ssa, None
-        for number, operation in enumerate(self.body.operations):
-            sources: list[tuple[int, int]] = []
-            for site in ssa.sites(number)[:1]:
-                for register in operation.reads or ():
-                    read = ssa.definitions(site, register)
-                    writers = sorted(d.site.number for d in read if isinstance(d, Written))
-                    sources += (
-                        (writer, (ssa.operation(writer).writes or ()).index(register))
-                        for writer in writers
-                    )
-            if freedom_of(operation) is Freedom.NONE and number not in self.fillers:
-                sources += [] if last_ordered is None else [(last_ordered, -1)]
-                last_ordered = number
-            yield tuple(sources)
+            self.forms = [f"{instruction} {instruction.immediate}" for instruction in listing]
+        self.labels: dict[_Value, Hashable] = dict(enumerate(self.forms))
 
     def look_further_back(self) -> None:
-        if self.sources:
-            self.labels = [
-                hash((label, *((self.labels[writer], word) for writer, word in sources)))
-                for label, sources in zip(self.labels, self.sources, strict=True)
-            ]
+        earlier, self.labels = self.labels, dict(self.labels)
+        for value, sources in self._sources.items():
+            read = [(earlier.get(source), result) for source, result in sources]
+            inputs = frozenset(read) if isinstance(value, Phi) else tuple(read)
+            self.labels[value] = hash((earlier.get(value), inputs))
+
+
+def _sources(ssa: Ssa, numbers: Sequence[int]) -> dict[_Value, list[_Source]]:
+    """What each instruction and phi reads, and for an ordered instruction the one before it."""
+    sources: dict[_Value, list[_Source]] = {}
+    phis: list[Phi] = []
+
+    def source(definition: Definition) -> Iterator[_Source]:
+        if isinstance(definition, Written):
+            writer = definition.site.number
+            yield writer, (ssa.operation(writer).writes or ()).index(definition.register)
+        elif isinstance(definition, Phi):
+            phis.append(definition)
+            yield definition, 0
+
+    last_ordered = None
+    for number in numbers:
+        operation = ssa.operations[number]
+        sources[number] = []
+        for site in ssa.sites(number)[:1]:
+            for register in operation.reads or ():
+                sources[number] += source(ssa.before(site, register))
+        if freedom_of(operation) is Freedom.NONE:
+            sources[number] += [] if last_ordered is None else [(last_ordered, -1)]
+            last_ordered = number
+    while phis:
+        if (phi := phis.pop()) not in sources:
+            arriving = (ssa.leaving(node, phi.register) for node in ssa.graph.predecessors[phi.node])
+            sources[phi] = [found for definition in arriving for found in source(definition)]
+    return sources
 
 
 def _unmatched(
-    olds: Sequence[int], news: Sequence[int], before: Sequence[Hashable], after: Sequence[Hashable]
+    olds: Sequence[int],
+    news: Sequence[int],
+    before: Mapping[_Value, Hashable] | Sequence[str],
+    after: Mapping[_Value, Hashable] | Sequence[str],
 ) -> tuple[list[int], list[int], list[tuple[int, int]]]:
     """The olds and the news that have no like on the other side, and the pairs that do."""
     waiting: dict[Hashable, deque[int]] = defaultdict(deque)

@@ -40,13 +40,13 @@ def is_calibrated(profile: Profile) -> bool:
 
 def figures_of(body: Body, loop: Loop) -> dict[str, float]:
     model = LoopModel(body, loop)
-    prediction, work = model.predict(), Counter[str]()
+    work = Counter[str]()
     for executed in model.trace.executed:
         measure, amount = _work_of(executed.operation)
         work[measure] += amount
     work["step"] = _counter_step(body, loop)
     work["depth"], work["loops"] = len(list(loop.outwards())), len(body.loops.innermost)
-    return {"cycles": round(prediction.cycles), "warps": prediction.warps, **+work}
+    return {"cycles": round(model.cycles()), "warps": model.warps, **+work}
 
 
 def _work_of(operation: Operation) -> tuple[str, int]:

@@ -31,7 +31,8 @@ _EMULATING = ("F2FP", "HADD2", "HMUL2", "HFMA2", "IDP")
 # Waiting for what was read too early takes time.
 _ORDERING_CHECKS = ("load-before-wait", "async-not-awaited", "proxy-fence", "shared-race")
 _LOOPING_CHECKS = ("not-uniform", "atomic-loop")  # their loop may have been the main one
-_PACKED_FOR_A_SWAP = 2  # of one opcode, in a loop that emulates an atomic
+# A loop that emulates an atomic has a few packed instructions, and first loads the old value.
+_PACKED_FOR_A_SWAP, _LOADED_FOR_A_SWAP = 2, 8
 
 
 def _without(table: Mapping[str, _Value], keys: tuple[str, ...]) -> dict[str, _Value]:
@@ -136,7 +137,9 @@ def _native_atomics(old: Profile, new: Profile) -> Iterator[tuple[str, Profile]]
         packed = {opcode: max(0, count - emulating) for opcode, count in old.packed.items()}
         findings = _with_findings_of("contended-atomic", old, new)
         loop = {} if "atomics" in old.loop else old.loop
-        yield "a native atomic", replace(old, packed=packed, findings=findings, loop=loop)
+        flight = max(0, (old.flight or 0) - _LOADED_FOR_A_SWAP * swaps_gone)
+        paid = replace(old, packed=packed, findings=findings, loop=loop, flight=flight)
+        yield "a native atomic", paid
 
 
 def _cures(old: Profile, new: Profile) -> Iterator[tuple[str, Profile]]:

@@ -137,6 +137,11 @@ class LoopModel:
     def _running(self, residents: int) -> int:
         return -(-residents * self._loop_warps // self._block_warps)
 
+    @property
+    def warps(self) -> int:
+        """The resident ones that run the loop."""
+        return self._running(self.residents.warps)
+
     def cycles_of(self, trace: Sequence[Executed], residents: int = 0) -> float:
         warps = self._running(residents or self.residents.warps)
         _, simulated = _simulated(trace, self.timing, warps, self._loop_warps)
