@@ -53,11 +53,6 @@ def _written_predicates() -> dict[str, int]:
     return {opcode: int(rows[0][1]) for opcode, rows in _by_pattern("writes_predicates").items()}
 
 
-def mma_shape(mnemonic: Mnemonic) -> tuple[int, int, int] | None:
-    kind = kind_of(mnemonic)
-    return kind.shape if isinstance(kind, Mma) else None
-
-
 def _fragment_registers(letter: str, mma: Mma) -> int | None:
     if mma.shape is None:
         return None

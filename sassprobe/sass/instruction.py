@@ -42,12 +42,6 @@ class Mnemonic(NamedTuple):
     def __str__(self) -> str:
         return ".".join((self.opcode, *self.modifiers))
 
-    @property
-    def access_bytes(self) -> int:
-        from sassprobe.sass.classify import access_bytes
-
-        return access_bytes(self)
-
 
 class Instruction(NamedTuple):
     address: int
