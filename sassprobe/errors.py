@@ -24,6 +24,10 @@ class ToolError(SassprobeError):
     """One of NVIDIA's tools is missing, or refused its input."""
 
 
+class Unfinished(SassprobeError):
+    """The CPU cannot finish a kernel: an instruction has no definition, or a limit is met."""
+
+
 class CheckFailed(AssertionError):
     """A rule was checked and did not hold."""
 

@@ -7,7 +7,7 @@ PACKAGE = Path(__file__).parents[1] / "sassprobe"
 LAYERS = [
     *["errors", "_toml", "_globs", "_limits", "_files"],
     *["isa", "sass", "ir", "semantics", "analysis", "lint", "rules", "results", "verdicts"],
-    *["toolkit", "binary", "probe", "build", "targets", "loading"],
+    *["toolkit", "binary", "emulator", "probe", "build", "targets", "loading"],
     *["gpu", "measure", "compare", "gate", "catalogue", "commands", "report", "api", "cli"],
     *["pytest_fixtures", "pytest_items", "pytest_plugin", "__init__", "__main__"],
 ]

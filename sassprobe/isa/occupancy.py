@@ -9,6 +9,7 @@ from sassprobe.isa.tables import read_table
 
 WARP = 32
 USUAL_BLOCK = 128  # threads, where a kernel has no launch bound
+RESERVED_SHARED = 1024  # the system's bytes in each block; from sm_90 they come first
 _REGISTERS = 65536
 _SCHEDULERS = 4  # each has its own quarter of the registers
 _REGISTER_STEP = 8
@@ -26,6 +27,15 @@ def most_warps(sm: int) -> int:
     return _limits(sm)["warps"]
 
 
+def _reserved_shared(sm: int) -> int:
+    return RESERVED_SHARED if sm >= 80 else 0
+
+
+def most_block_shared(sm: int) -> int:
+    """In bytes, for a kernel that opts in."""
+    return _limits(sm)["shared"] * 1024 - _reserved_shared(sm)
+
+
 def _rounded_up(value: int, step: int) -> int:
     return -(-value // step) * step
 
@@ -38,7 +48,7 @@ def resident_warps(sm: int, registers: int, max_threads: int | None = None, shar
         return 0
     warps = min(limits["warps"], _REGISTERS // _SCHEDULERS // warp_registers * _SCHEDULERS)
     blocks = min(warps // block_warps, limits["blocks"])
-    reserved, step = (1024, 128) if sm >= 80 else (0, 256)
+    reserved, step = _reserved_shared(sm), 128 if sm >= 80 else 256
     if shared + reserved:
         blocks = min(blocks, limits["shared"] * 1024 // _rounded_up(shared + reserved, step))
     return blocks * block_warps

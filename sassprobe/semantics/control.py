@@ -41,13 +41,13 @@ def _condition(at: Lifting) -> Expr:
 def _branch(at: Lifting) -> None:
     at.accept("U")
     when, test = _condition(at), at.which("DIV CONV ANY")
-    if test == "ANY":  # the whole warp goes, if any lane would
-        when, at.guard = ballot(at, at.guard & when).ne(0), TRUE
-    elif test:
+    if test:  # the whole warp goes one way, and its predicates say which lanes count
+        counted, at.guard = at.guard & when, TRUE
+        present = Special.ACTIVE_LANES.word if counted is TRUE else ballot(at, counted)
         *masks, _ = at.sources
         members = at.signed_value(masks[0]) if masks else const(-1)
-        is_diverged = (members & Special.LIVE_LANES.word & ~Special.ACTIVE_LANES.word).ne(0)
-        when &= is_diverged if test == "DIV" else ~is_diverged
+        is_diverged = (members & Special.LIVE_LANES.word & ~present).ne(0)
+        when = {"ANY": present.ne(0), "DIV": is_diverged, "CONV": ~is_diverged}[test]
     at.effect(Jump(when=when))
 
 
@@ -132,12 +132,11 @@ def _move_convergence(at: Lifting) -> None:
 
 @defines("WARPSYNC")
 def _warp_sync(at: Lifting) -> None:
-    at.accept("EXCLUSIVE")
     mask = const(-1) if at.has("ALL") else at.signed_value(at.sources[0])
     is_collective = at.has("COLLECTIVE")
     if is_collective:
         at.write_register(COLLECTIVE_RETURN, CodeAddress.TARGET.address)
-    at.effect(WarpSync(mask, is_collective, _condition(at)))
+    at.effect(WarpSync(mask, at.has("EXCLUSIVE"), is_collective, _condition(at)))
 
 
 @defines("ENDCOLLECTIVE")

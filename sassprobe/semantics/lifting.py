@@ -8,20 +8,28 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import NoReturn, TypeVar
 
-from sassprobe.errors import InputError
+from sassprobe.errors import Unfinished
 from sassprobe.ir.expr import TRUE, Expr, const, joined, variable
 from sassprobe.isa.arch import Arch
 from sassprobe.sass.datatypes import DataType, data_type
-from sassprobe.sass.operands import Kind, Operand
+from sassprobe.sass.operands import FIRST_PREDICATE, Kind, Operand
 from sassprobe.sass.operation import Operation
-from sassprobe.semantics.meaning import Constant, Effect, Meaning, Relocated, Result, register
+from sassprobe.semantics.meaning import (
+    FIRST_CONVERGENCE,
+    Constant,
+    Effect,
+    Meaning,
+    Relocated,
+    Result,
+    register,
+)
 
 _Kind = TypeVar("_Kind")
 Definition = Callable[["Lifting"], None]
 DEFINITIONS: dict[str, Definition] = {}
 
 
-class Undefined(InputError):
+class Undefined(Unfinished):
     def __init__(self, operation: Operation, what: str) -> None:
         super().__init__(f"sassprobe has no definition of {what}, in `{operation}`")
         self.what = what
@@ -127,13 +135,20 @@ class Lifting:
         if operand.kind is Kind.REGISTER:
             if operand.register is None:
                 return const(0, width)
-            words = range(operand.register, operand.register + -(-width // 32))
+            words = self._registers(operand, -(-width // 32))
             return joined(list(map(register, words))).bits(0, width)
         if operand.kind is Kind.CONSTANT and operand.bank is not None and not operand.terms:
             return constant_bits(operand.bank, int(operand.value), width)
         if operand.kind is Kind.OTHER and "(" in operand.text:
             return variable(Relocated(operand.text), max(width, 32)).bits(0, width)
         self.refuse(f"the operand {operand.text}")
+
+    def _registers(self, operand: Operand, count: int) -> range:
+        assert operand.register is not None
+        end = FIRST_PREDICATE if operand.register < FIRST_PREDICATE else FIRST_CONVERGENCE
+        if operand.register + count > end:
+            self.refuse(f"the registers after {operand.text}")
+        return range(operand.register, operand.register + count)
 
     def words(self, operand: Operand, count: int) -> tuple[Expr, ...]:
         return tuple(self.value(operand, 32 * count).split(32))
@@ -146,6 +161,7 @@ class Lifting:
         if operand.kind > Kind.PREDICATE or operand.suffixes:
             self.refuse(f"the result {operand.text}")
         if operand.register is not None:
+            self._registers(operand, -(-value.width // 32))
             self.write_register(operand.register, TRUE.like(value) if is_predicate else value)
 
     def write_register(self, first: int, value: Expr) -> None:

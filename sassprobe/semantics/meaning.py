@@ -245,7 +245,8 @@ class WarpSync(Control):
     """Wait for the lanes of a mask, at whichever such instruction they reach."""
 
     mask: Expr
-    is_collective: bool = False  # they then all go on from one of those instructions
+    is_exclusive: bool = False  # they then go on without any other lane
+    is_collective: bool = False  # and all from one of those instructions
     when: Expr = TRUE
 
 

@@ -13,6 +13,7 @@ _BELOW = _OWN_BIT - 1
 _SPECIAL_WORDS = {
     **{special.value: special.word for special in Special if special.value.startswith("SR_")},
     "SRZ": const(0),
+    "SR_LMEMHIOFF": const(0),  # the lowest address of the stack
     "SR_EQMASK": _OWN_BIT,
     "SR_LTMASK": _BELOW,
     "SR_LEMASK": _BELOW | _OWN_BIT,

@@ -1,0 +1,91 @@
+"""What the driver puts into constant bank 0, before a kernel's parameters."""
+
+from __future__ import annotations
+
+import math
+import struct
+from collections.abc import Set
+from fractions import Fraction
+from functools import cache
+
+from sassprobe.emulator.runtime.scheduler import SMS
+from sassprobe.emulator.state import LOCAL_WINDOW, SHARED_WINDOW
+from sassprobe.ir.evaluate import rounded
+from sassprobe.ir.floats import SINGLE
+from sassprobe.isa.arch import Arch
+from sassprobe.isa.tables import read_table
+from sassprobe.sass.datatypes import Rounding
+from sassprobe.sass.geometry import Geometry
+
+_LAYOUTS = {  # for `struct`; any other is one word
+    **dict.fromkeys(
+        ("block", "grid", "cluster", "clusters", "cluster_reciprocals", "environment"), "3I"
+    ),
+    **dict.fromkeys(("shared_window", "local_window", "grid_id", "descriptor"), "Q"),
+    **dict.fromkeys(("bank_0_address", "bank_3_address", "parameters_address"), "Q"),
+}
+
+
+@cache
+def _fields(arch: Arch) -> dict[str, tuple[int, struct.Struct]]:
+    tables = read_table("driver_constants")
+    offsets = tables[str(max(int(first) for first in tables if int(first) <= arch.number))]
+    return {
+        name: (at, struct.Struct("<" + _LAYOUTS.get(name, "I"))) for name, at in offsets.items()
+    }
+
+
+def is_provided(offset: int, arch: Arch) -> bool:
+    spans = (range(at, at + layout.size) for at, layout in _fields(arch).values())
+    return offset >= arch.parameters_offset or any(offset in span for span in spans)
+
+
+def asks_for_reserved_shared(operands: Set[str], arch: Arch) -> bool:
+    """Whether code with these operands finds out where the system's shared memory is."""
+    offsets = (_fields(arch)[name][0] for name in ("reserved_shared_end", "groups_scratch"))
+    return not operands.isdisjoint(("SR_SMEMSZ", *(f"c[0x0][{offset:#x}]" for offset in offsets)))
+
+
+def driver_constants(
+    arch: Arch,
+    geometry: Geometry,
+    *,
+    stack: int,
+    all_shared: int,
+    reserved_shared: range,
+    bank_0_address: int,
+    bank_3_address: int,
+    workspace_address: int,
+) -> bytearray:
+    """`workspace_address` is where a cooperative launch keeps the barrier of its grid."""
+    cluster = geometry.cluster_shape
+    values: dict[str, tuple[int, ...]] = {
+        "block": geometry.block,
+        "grid": geometry.grid,
+        "shared_window": (SHARED_WINDOW << 32,),
+        "local_window": (LOCAL_WINDOW << 32,),
+        "stack": (stack,),
+        "dynamic_shared": (geometry.shared,),
+        "all_shared": (all_shared,),
+        "reserved_shared": (len(reserved_shared),),
+        "reserved_shared_end": (reserved_shared.stop,),
+        "groups_scratch": (reserved_shared.start + len(reserved_shared) // 4,),
+        "grid_id": (1,),
+        "sms": (SMS,),
+        "bank_0_address": (bank_0_address,),
+        "bank_3_address": (bank_3_address,),
+        "parameters_address": (bank_0_address + arch.parameters_offset,),
+        "environment": (0, workspace_address >> 32, workspace_address & 0xFFFFFFFF),
+        "has_cluster": (geometry.cluster is not None,),
+        "cluster": cluster,
+        # The code multiplies a block's index by one and cuts the product, so it must not be low.
+        "cluster_reciprocals": tuple(rounded(Fraction(1, n), SINGLE, Rounding.UP) for n in cluster),
+        "clusters": geometry.clusters,
+        "cluster_size": (math.prod(cluster),),
+        "descriptor": (0,),
+        "alias_scope": (0,),
+    }
+    bank = bytearray(arch.parameters_offset)
+    for name, (offset, layout) in _fields(arch).items():
+        layout.pack_into(bank, offset, *values[name])
+    return bank

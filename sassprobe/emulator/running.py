@@ -1,0 +1,180 @@
+"""Running a launch to its end, on as many cores as give the same result."""
+
+from __future__ import annotations
+
+import ctypes
+import math
+import threading
+from collections.abc import Callable
+
+from sassprobe._limits import BLOCK_INSTRUCTIONS, LAUNCH_INSTRUCTIONS, Limit
+from sassprobe.emulator import system_calls
+from sassprobe.emulator.faults import KernelFault, fault_at, place_of, reported_fault, thread_of
+from sassprobe.emulator.launch import Launch, warps_of
+from sassprobe.emulator.native.compiler import Instance
+from sassprobe.emulator.native.jit import jit
+from sassprobe.emulator.runtime import scheduler
+from sassprobe.emulator.runtime.divergence import PC_MASK
+from sassprobe.emulator.state import Cluster, Status, Warp
+from sassprobe.errors import Unfinished
+from sassprobe.sass.names import qualified_name
+
+_BUDGET = 2_000_000  # instructions between pauses, at which Ctrl-C and the limits are seen
+_PATIENCE = (
+    64_000_000  # instructions, after which a cluster's lanes stop waiting for those that yield
+)
+_REPEATS = 3  # of a state, which show that nothing will change
+_MOST_RESIDENT_WARPS = scheduler.SMS * 64
+
+
+def run(launch: Launch, jobs: int = 1) -> int:
+    """Returns how many instructions its warps ran. Raises KernelFault or Unfinished.
+
+    Where blocks can see each other's order, one core runs them, so that every run is the same.
+    """
+    communicates = launch.module.survey(launch.kernel).communicates
+    launch.native.is_alone = communicates or jobs == 1
+    try:
+        return _Run(launch, 1 if launch.native.is_alone else jobs, communicates).finish()
+    finally:
+        launch.free()
+
+
+class _Resident:
+    """A cluster's memory, and what has been seen of the cluster in it."""
+
+    def __init__(self, cluster: Cluster) -> None:
+        self.cluster, self.ticket = cluster, -1
+        self.states: set[int] = set()
+        self.repeats = 0
+
+    def observe(self, launch: Launch) -> bool:
+        """Whether it is the same cluster as at the last pause."""
+        if self.ticket != self.cluster.ticket:
+            self.ticket, self.states, self.repeats = self.cluster.ticket, set(), 0
+            return False
+        state = launch.digest(self.cluster)
+        self.repeats = self.repeats + 1 if state in self.states else 0
+        self.states.add(state)
+        return True
+
+
+class _Run:
+    def __init__(self, launch: Launch, jobs: int, communicates: bool) -> None:
+        self._launch, self._jobs, self._communicates = launch, jobs, communicates
+        address = jit().function(Instance(scheduler.work), launch.module.toolkit.cache)
+        self._work: Callable[[int], int] = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_void_p)(
+            address
+        )
+        self._clusters: list[Cluster] = []
+        self._threads: list[threading.Thread] = []
+        self._errors: dict[float, BaseException] = {}  # by ticket
+        self._last_ticket = math.inf  # of those that must still finish
+        self._lock = threading.Lock()
+
+    def finish(self) -> int:
+        try:
+            self._serve(is_first=True)
+            for thread in self._threads:
+                thread.join()
+        finally:  # also on Ctrl-C, since the others use memory that is about to go
+            self._last_ticket = -1
+            for thread in self._threads:
+                thread.join()
+        if self._errors:
+            raise self._errors[min(self._errors)]
+        return self._executed()
+
+    def _executed(self) -> int:
+        return sum(cluster.executed_before + cluster.executed for cluster in self._clusters)
+
+    def _new_resident(self) -> _Resident:
+        with self._lock:
+            self._clusters.append(self._launch.new_cluster())
+            return _Resident(self._clusters[-1])
+
+    def _serve(self, is_first: bool = False) -> None:
+        """Run clusters until none is left. If one waits for a later one, keep both."""
+        residents = [self._new_resident()]
+        while residents:
+            resident = residents.pop(0)
+            try:
+                if not self._advance(resident.cluster):
+                    continue
+                residents.append(resident)
+                self._after_pause(resident, residents)
+            except Exception as error:
+                self._stop_after(resident.cluster.ticket, error)
+                return
+            if is_first and not self._threads:  # by now it is worth starting them
+                self._threads = [
+                    threading.Thread(target=self._serve) for _ in range(self._jobs - 1)
+                ]
+                for thread in self._threads:
+                    thread.start()
+
+    def _stop_after(self, ticket: int, error: Exception) -> None:
+        """Earlier clusters finish, so that the first fault is the one reported."""
+        with self._lock:
+            self._errors[ticket] = error
+            self._last_ticket = min(self._last_ticket, ticket)
+            self._launch.native.count = min(self._launch.native.count, ticket)
+
+    def _advance(self, cluster: Cluster) -> bool:
+        """Until it pauses. Returns whether it has more to do."""
+        launch = self._launch
+        cluster.budget, cluster.yields = _BUDGET, 0
+        while (status := self._work(cluster.address)) != Status.FINISHED:
+            if cluster.ticket > self._last_ticket:
+                break
+            if status == Status.PAUSED:
+                return True
+            if status == Status.DEADLOCK:
+                raise self._stuck(cluster, "bad-sync", "a deadlock: each thread waits for another")
+            warp = warps_of(cluster)[cluster.turn]
+            if status == Status.NEEDS_CODE:
+                launch.program.translate_from(warp.pc)
+            elif status == Status.CALLS_HOST:
+                system_calls.perform(launch, warp)
+            else:
+                raise reported_fault(launch, warp)
+        return False
+
+    def _after_pause(self, resident: _Resident, residents: list[_Resident]) -> None:
+        cluster, native = resident.cluster, self._launch.native
+        self._enforce(LAUNCH_INSTRUCTIONS, self._executed(), cluster)
+        self._enforce(BLOCK_INSTRUCTIONS, cluster.executed // cluster.size, cluster)
+        if not cluster.live_warps or not resident.observe(self._launch):
+            return
+        cluster.is_impatient = (
+            cluster.is_impatient or resident.repeats > 0 or cluster.executed > _PATIENCE
+        )
+        has_room = (len(residents) + 1) * cluster.warp_count <= _MOST_RESIDENT_WARPS
+        can_start = self._communicates and has_room and native.taken[0] < native.count
+        if can_start and (cluster.yields or resident.repeats):
+            residents.insert(0, self._new_resident())
+        elif all(other.repeats >= _REPEATS for other in residents):
+            what = "a deadlock or an endless loop: nothing changes any more"
+            raise self._stuck(min(residents, key=lambda r: r.ticket).cluster, "bad-sync", what)
+
+    def _enforce(self, limit: Limit, executed: int, cluster: Cluster) -> None:
+        if executed > limit.value:
+            launch, (warp, lane, pc) = self._launch, _first_live_thread(cluster)
+            place = place_of(thread_of(launch, warp, lane), launch.module.locate(pc).instruction)
+            name = qualified_name(launch.kernel)
+            raise Unfinished(f"{name} is still running ({place}), {limit.refusal()}")
+
+    def _stuck(self, cluster: Cluster, kind: str, what: str) -> KernelFault:
+        return fault_at(self._launch, *_first_live_thread(cluster), kind, what)
+
+
+def _first_live_thread(cluster: Cluster) -> tuple[Warp, int, int]:
+    """Its warp, its lane and its pc. One that can run comes before one that waits."""
+    warps = warps_of(cluster)
+    warp = max(warps, key=lambda warp: (bool(warp.active | warp.ready), bool(warp.live)))
+    lanes = warp.active or warp.ready or warp.live or 1
+    lane = (lanes & -lanes).bit_length() - 1
+    if warp.active:
+        return warp, lane, warp.pc
+    following = warp.lane_pcs[lane] & PC_MASK
+    return warp, lane, following if warp.ready else following - 1

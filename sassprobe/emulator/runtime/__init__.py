@@ -1,0 +1,8 @@
+"""The native functions that carry out effects, and the scheduler that calls them."""
+
+from sassprobe.emulator.runtime import (  # noqa: F401 (each adds its translators)
+    barriers,
+    divergence,
+    exchanges,
+    memory,
+)

@@ -1,0 +1,43 @@
+"""What a launch must know of a kernel's code before it starts."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence, Set
+from typing import NamedTuple
+
+from sassprobe.sass.classify import kind_of
+from sassprobe.sass.instruction import Instruction
+from sassprobe.sass.kinds import Access, Copy, InstructionKind, Reduction, Space
+from sassprobe.sass.operands import STACK_POINTER, register_name
+
+_PROLOGUE_WRITES = 2  # of the stack pointer: its first value, and the frame
+
+
+class Survey(NamedTuple):
+    communicates: bool  # its results may depend on the order in which its blocks run
+    grows_its_stack: bool  # as alloca does
+    operands: Set[str]
+
+
+def survey(code: Sequence[Instruction], system_calls: Set[str]) -> Survey:
+    """`code` is the kernel's, and that of all that it may call."""
+    kinds = {kind_of(instruction.mnemonic) for instruction in code}
+    prints_or_allocates = bool(system_calls - {"__assertfail"})
+    first_operands = [instruction.operands[0] for instruction in code if instruction.operands]
+    return Survey(
+        prints_or_allocates or any(map(_shows_order, kinds)),
+        first_operands.count(register_name(STACK_POINTER)) > _PROLOGUE_WRITES,
+        {operand.lstrip("-") for instruction in code for operand in instruction.operands},
+    )
+
+
+def _shows_order(kind: InstructionKind) -> bool:
+    """A sum of integers, for one, is the same in any order."""
+    if isinstance(kind, Copy):
+        return kind.reduction is not None
+    if not isinstance(kind, Access) or kind.space not in (Space.GLOBAL, Space.GENERIC):
+        return False
+    if kind.atomic and not kind.returns:
+        is_integer = kind.type is not None and kind.type.is_integer
+        return not is_integer or kind.atomic in (Reduction.INC, Reduction.DEC)
+    return kind.reads and kind.scope is not None

@@ -1,0 +1,53 @@
+import numpy as np
+import pytest
+
+from sassprobe.emulator.launch import Launch
+from sassprobe.emulator.memory import Memory
+from sassprobe.emulator.module import Module
+from sassprobe.emulator.program import Program
+from sassprobe.emulator.running import run
+from sassprobe.sass.geometry import Geometry
+from sassprobe.sass.launch import Block
+
+
+def xyz(shape):
+    return (*(shape if isinstance(shape, tuple) else (shape,)), 1, 1)[:3]
+
+
+class Loaded:
+    """A cubin in the emulator. Calling it launches a kernel on arrays, numbers and bytes."""
+
+    def __init__(self, cubin, toolkit):
+        self.memory = Memory()
+        self.module = Module(cubin, self.memory, toolkit)
+        self.program = Program(self.module)
+
+    def __call__(self, kernel, *arguments, grid=1, block=32, shared=0, cluster=None, jobs=1):
+        packed, buffers = bytearray(), []
+        parameters = self.module.cubin.attributes(kernel).parameters
+        for number, (value, (offset, size)) in enumerate(
+            zip(arguments, parameters, strict=True), 1
+        ):
+            if isinstance(value, np.ndarray):
+                buffers.append((value, self.memory.upload(value, f"argument {number}")))
+                value = buffers[-1][1].address
+            if isinstance(value, int):
+                value = (value % (1 << 8 * size)).to_bytes(size, "little")
+            packed = packed.ljust(offset, b"\0") + (
+                value if isinstance(value, bytes) else value.tobytes()
+            )
+        geometry = Geometry(xyz(grid), Block(*xyz(block)), shared, cluster and xyz(cluster))
+        launch = Launch(self.program, kernel, bytes(packed), geometry)
+        run(launch, jobs)
+        for array, buffer in buffers:
+            array[...] = buffer.contents.view(array.dtype).reshape(array.shape)
+            self.memory.free(buffer)
+        return launch
+
+
+@pytest.fixture(scope="session")
+def emulated(cubin, toolkit):
+    """Loads a source under tests/data."""
+    return lambda name, arch="sm_90", *flags: Loaded(
+        cubin(name, arch, *flags).read_bytes(), toolkit
+    )
