@@ -12,6 +12,7 @@ from sassprobe.semantics import (  # noqa: F401 (they define)
     integer,
     logic,
     memory,
+    packing,
     special,
     warp,
 )
