@@ -7,6 +7,7 @@ from sassprobe.ir.expr import FALSE, TRUE, Expr, const, joined, select
 from sassprobe.sass.datatypes import U32, DataType
 from sassprobe.sass.kinds import Access, Reduction, Space
 from sassprobe.sass.operands import Kind, Operand
+from sassprobe.semantics import reals
 from sassprobe.semantics.lifting import Lifting, constant_bits, defines
 from sassprobe.semantics.meaning import Atomic, Load, Special, Store
 
@@ -133,7 +134,11 @@ def _reduced_float(how: Reduction, of: floats.Format, old: Expr, new: Expr, flus
     if how is Reduction.ADD:
         if flushes:
             return of.flushed(of.add(of.flushed(old), of.flushed(new)))
-        return of.add(old, new)
+        total = of.add(old, new)
+        if of != floats.DOUBLE:
+            return total
+        # Unlike DADD, memory passes on a signalling NaN as it is.
+        return select(of.is_nan(new), new, select(of.is_nan(old), old, reals.passing_nans(total)))
     low, high = (new, old) if how is Reduction.MIN else (old, new)
     is_new = of.less(low, high) | (of.equal(low, high) & low.sign) | of.is_nan(old)
     return select(of.is_nan(old) & of.is_nan(new), of.nan, select(is_new, new, old))
