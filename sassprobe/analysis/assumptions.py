@@ -9,4 +9,7 @@ class Assumption(IntFlag):
     NONE = 0
     BLOCK = 1  # the block has the shape that `Body.assumed_block` gives
     ALIGNED_POINTERS = 2  # a pointer among a kernel's parameters is a multiple of 256
-    NO_WRAP = 4  # an index with a run-time part does not wrap around between a block's threads
+    NO_WRAP = 4  # an index with a run-time part does not wrap around within a warp
+    FULL_WARPS = 8  # a run-time bound, or a test of each thread's data, lets every lane through
+    INITIALISED = 16  # no thread uses a register that it never wrote
+    OWN_WINDOW = 32  # shared addresses count from the block's own start, whatever its cluster rank

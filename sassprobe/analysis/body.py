@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Protocol
 
 from sassprobe.analysis.accesses import Accesses
+from sassprobe.analysis.assumptions import Assumption
 from sassprobe.analysis.cfg import Graph
 from sassprobe.analysis.dominators import Dominators
 from sassprobe.analysis.loops import Forest, Loop
@@ -157,6 +158,10 @@ class Body:
         """The block that lanes are worked out for, if that is only a guess."""
         return None if self.given_block else self.block
 
+    @property
+    def _assumptions(self) -> Assumption:
+        return Assumption.NONE if self.given_block else Assumption.BLOCK
+
     @cached_property
     def lanes(self) -> Lanes:
         return self.lanes_of(self.block)
@@ -188,19 +193,25 @@ class Body:
     def first_trip(self) -> FirstTrip:
         from sassprobe.analysis.lanes.trips import FirstTrip
 
-        return FirstTrip(self.ssa, self.dominators, self.forest, self.block, self.function)
+        return FirstTrip(
+            self.ssa, self.dominators, self.forest, self.block, self.function, self._assumptions
+        )
 
     def second_trip(self, loop: Loop) -> Lanes:
         from sassprobe.analysis.lanes.trips import SecondTrip
 
-        lanes = SecondTrip(self.ssa, self.dominators, self.forest, self.block, self.function)
+        lanes = SecondTrip(
+            self.ssa, self.dominators, self.forest, self.block, self.function, self._assumptions
+        )
         lanes.first, lanes.loop = self.first_trip, loop
         return lanes
 
     def lanes_of(self, block: Block) -> Lanes:
         from sassprobe.analysis.lanes.solver import Lanes  # NumPy is slow to import
 
-        return Lanes(self.ssa, self.dominators, self.forest, block, self.function)
+        return Lanes(
+            self.ssa, self.dominators, self.forest, block, self.function, self._assumptions
+        )
 
     @cached_property
     def divergence(self) -> Divergence:

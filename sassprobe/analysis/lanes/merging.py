@@ -3,153 +3,174 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import reduce
 
 import numpy as np
 
-from sassprobe.analysis.lanes import values
-from sassprobe.analysis.lanes.domain import AbstractValue, Cause, Unknown, Unset
-from sassprobe.analysis.lanes.threads import PredicateMask, Threads, Uniformity
+from sassprobe.analysis.assumptions import Assumption
+from sassprobe.analysis.lanes import packing, values
+from sassprobe.analysis.lanes.domain import (
+    AbstractValue,
+    Cause,
+    Packed,
+    Strided,
+    Unknown,
+    Unset,
+    Word,
+    resting_on,
+    uniformity_of,
+)
+from sassprobe.analysis.lanes.threads import NO_LIMIT, PredicateMask, Threads, Uniformity
 from sassprobe.analysis.lanes.values import Untraceable, Value
-from sassprobe.isa.occupancy import WARP
 
 _BY_LANE = "is chosen by a condition that differs between lanes"
-
-
-def uniformity_of(held: AbstractValue, threads: Threads) -> Uniformity:
-    if isinstance(held, Unknown):
-        return Uniformity.LANE
-    return (
-        threads.uniformity_of(held)
-        if isinstance(held, PredicateMask)
-        else values.uniformity_of(held)
-    )
-
-
-def surely_differs(held: AbstractValue) -> bool:
-    if isinstance(held, Value):
-        return values.variation(held.cases) is Uniformity.LANE
-    return held.differs if isinstance(held, Unknown) else not held.is_guess
+_USEFUL_BITS = 5  # with fewer known low bits, lanes that are apart tell nothing about banks
 
 
 def is_fixed(held: AbstractValue) -> bool:
-    """Whether each thread has the same in it whenever it looks."""
+    """Whether nothing that is known of it depends on when a thread looks."""
     if isinstance(held, Value):
-        return held.is_exact and len(held.cases) == 1
-    return isinstance(held, Unknown) or not held.open
-
-
-def widened_to(held: AbstractValue, uniformity: Uniformity) -> AbstractValue:
-    if isinstance(held, Unknown) or held.uniformity >= uniformity:
-        return held
-    if isinstance(held, PredicateMask):
-        return held._replace(uniformity=uniformity, is_guess=True)
-    return held._replace(uniformity=uniformity)
+        return held.is_fixed
+    return type(held) in (Unknown, Unset) if isinstance(held, Unknown) else not held.open
 
 
 def is_same(a: AbstractValue, b: AbstractValue) -> bool:
     if isinstance(a, Value) and isinstance(b, Value):
         return values.is_same(a, b)
+    if isinstance(a, Packed):
+        return isinstance(b, Packed) and a.bits == b.bits
+    if isinstance(a, Unset):
+        return isinstance(b, Unset)
     return a == b if isinstance(a, PredicateMask) else isinstance(a, Unknown)
+
+
+def at_any_time(held: AbstractValue, choice: Uniformity, number: int) -> AbstractValue:
+    """What threads have if only those that `choice` spans took it on the same trip."""
+    if choice is Uniformity.BLOCK or isinstance(held, Strided):
+        return held
+    if isinstance(held, Unknown):
+        return held.derived()
+    if held.uniformity >= choice and choice is not Uniformity.LANE:
+        return held
+    if isinstance(held, Value):
+        return _if_useful(held.but(uniformity=choice, family=0), number, is_data=False)
+    if choice is Uniformity.LANE:
+        held = held._replace(if_true=NO_LIMIT, if_false=NO_LIMIT)
+    return held._replace(uniformity=choice, is_guess=held.is_guess or held.uniformity < choice)
 
 
 def given_up(held: AbstractValue, number: int, threads: Threads) -> AbstractValue:
     """For what a loop changes in a new way each time."""
-    uniformity = uniformity_of(held, threads)
     if isinstance(held, PredicateMask):
         return threads.unknown(Uniformity.LANE, held.is_data, is_guess=True)
+    uniformity = uniformity_of(held, threads)
     if uniformity is Uniformity.LANE:
         return Unknown(Cause(number, "steps differently in each lane, in the loop"))
     return values.unknown(uniformity)
 
 
-def without_unset(held: list[AbstractValue]) -> list[AbstractValue]:
-    """A path on which a register was never set is one on which its value is not used."""
-    return [each for each in held if not isinstance(each, Unset)] or held
-
-
 def one_of(
-    held: Sequence[AbstractValue],
+    options: Sequence[AbstractValue],
     choice: Uniformity,
     number: int,
     threads: Threads,
     is_data: bool = False,
 ) -> AbstractValue:
-    truths = [each for each in held if isinstance(each, PredicateMask)]
-    if truths:
-        merged = reduce(lambda a, b: threads.one_of(a, b, choice), truths)
-        return merged._replace(is_data=merged.is_data or is_data)
-    if lost := next((each for each in held if isinstance(each, Unknown)), None):
-        return lost
+    """Any of them, chosen alike by all threads that `choice` spans."""
+    if masks := [option for option in options if isinstance(option, PredicateMask)]:
+        merged = reduce(lambda a, b: threads.one_of(a, b, choice), masks)
+        return merged._replace(is_data=True) if is_data else merged
+    words = [option for option in options if isinstance(option, Value | Unknown)]
+    written = [word for word in words if not isinstance(word, Unset)]
+    if len(written) < len(words):
+        if not written:
+            return words[0]
+        return resting_on(one_of(written, choice, number, threads, is_data), Assumption.INITIALISED)
+    if lost := next((word for word in words if isinstance(word, Unknown)), None):
+        if packing.is_packed(words):
+            return packing.bit_by_bit(
+                lambda *bits: reduce(lambda a, b: threads.one_of(a, b, choice), bits),
+                words,
+                threads,
+            )
+        return renewed(lost)
     try:
-        known = (each for each in held if isinstance(each, Value))
+        known = (word for word in words if isinstance(word, Value))
         value = reduce(lambda a, b: values.one_of(a, b, choice), known)
     except Untraceable as error:
         return Unknown(Cause(number, error.reason))
-    if choice is not Uniformity.LANE or is_fixed(value) or (not is_data and _is_in_step(value)):
+    return _if_useful(value, number, is_data) if choice is Uniformity.LANE else value
+
+
+def renewed(held: AbstractValue) -> AbstractValue:
+    """As much is known of it, but it is no longer linked to the value that it was."""
+    if isinstance(held, Strided | Packed | Unset):
+        return replace(held)  # the path that has a stride does have it, whatever the others have
+    if isinstance(held, Unknown):
+        return held.derived()
+    return held.but(family=0) if isinstance(held, Value) and held.family else held
+
+
+def _if_useful(value: Value, number: int, is_data: bool) -> Word:
+    """Lanes that are whole steps apart still keep their banks."""
+    if value.uniformity is not Uniformity.LANE:
         return value
-    return Unknown(Cause(number, _BY_LANE), is_data)
+    known_bits = max(value.alignment, value.beside_parameter or 0)
+    if is_data or len(value.cases) > 1 or known_bits < _USEFUL_BITS:
+        return Unknown(Cause(number, _BY_LANE), is_data)
+    return value
 
 
-def _is_in_step(value: Value) -> bool:
-    """Whether the paths differ only by whole steps of a loop over the lanes.
-
-    Bounds then send all but one warp one way, and that one's lanes keep their banks.
-    """
-    if len(value.cases) > 1 or value.cases.shape[1] == 1:
-        return False
-    alignment = max(value.alignment, value.beside_parameter or 0)
-    warps = value.cases.reshape(-1, WARP).view(np.int32).astype(np.int64)
-    return bool((np.ptp(warps, axis=1) < 1 << alignment).all())
-
-
+@values.remembered
 def _where(mask: int, a: Value, b: Value, threads: Threads) -> Value:
     if mask in (0, threads.all):
         return a if mask else b
     (x, y), uniformity, family = values.crossed((a, b))
-    alignment = min(a.alignment, b.alignment)
+    alignment, rest = min(a.alignment, b.alignment), None
     if alignment < values.BITS:  # their unknown parts need not be the same
         uniformity = max(uniformity, threads.variation(mask))
-        if uniformity is Uniformity.LANE:
-            raise Untraceable(_BY_LANE)
-    return Value(np.where(threads.flags(mask), x, y), alignment, uniformity, family)
+    if a.beside_parameter is not None and b.beside_parameter is not None:
+        rest = min(a.beside_parameter, b.beside_parameter)
+    return values.of(np.where(threads.flags(mask), x, y), alignment, uniformity, family, rest)
 
 
 def select(
-    condition: PredicateMask,
-    a: AbstractValue,
-    b: AbstractValue,
-    number: int,
-    threads: Threads,
-    is_branch: bool,
+    condition: PredicateMask, a: AbstractValue, b: AbstractValue, number: int, threads: Threads
 ) -> AbstractValue:
-    """`is_branch` is set for a guarded write, which is what a short branch becomes."""
+    """`a` for the threads for which the condition holds, and `b` for the rest."""
     if isinstance(a, PredicateMask) and isinstance(b, PredicateMask):
         return threads.choose(condition, a, b)
     if not condition.may or condition.must == threads.all:
         return a if condition.may else b
-    held = without_unset([a, b])
-    if len(held) == 1 or not (isinstance(a, Value) and isinstance(b, Value)):
-        return next((each for each in held if isinstance(each, Unknown)), held[0])
-    if condition.open and condition.uniformity is Uniformity.LANE:
-        merged = one_of(held, Uniformity.LANE, number, threads, condition.is_data)
-        return (
-            merged
-            if is_branch or is_fixed(merged)
-            else Unknown(Cause(number, _BY_LANE), condition.is_data)
+    if isinstance(a, Unset) or isinstance(b, Unset):
+        return resting_on(b if isinstance(a, Unset) else a, Assumption.INITIALISED)
+    assert not isinstance(a, PredicateMask)
+    assert not isinstance(b, PredicateMask)
+    is_by_lane = bool(condition.open) and condition.uniformity is Uniformity.LANE
+    if packing.is_packed((a, b)) or (is_by_lane and packing.sets_a_flag(a, b)):
+        cause = Cause(number, _BY_LANE)
+        return packing.bit_by_bit(
+            lambda x, y: threads.choose(condition, x, y),
+            (a, b),
+            threads,
+            Unknown(cause, condition.is_data),
         )
+    if is_by_lane or not (isinstance(a, Value) and isinstance(b, Value)):
+        return one_of((a, b), Uniformity.LANE, number, threads, condition.is_data)
     try:
         extremes = [_where(mask, a, b, threads) for mask in {condition.may, condition.must}]
     except Untraceable as error:
         return Unknown(Cause(number, error.reason))
-    return one_of(extremes, condition.uniformity, number, threads)
+    chosen = one_of(extremes, condition.uniformity, number, threads)
+    return _if_useful(chosen, number, is_data=False) if isinstance(chosen, Value) else chosen
 
 
 def by_thread(
     arrivals: Sequence[tuple[int, AbstractValue]], number: int, threads: Threads
 ) -> AbstractValue:
     """Each thread is known to come by one of these paths."""
-    (_, merged), *others = [arrival for arrival in arrivals if arrival[0]] or arrivals
+    (_, merged), *others = [(mask, held) for mask, held in arrivals if mask] or arrivals
     for mask, held in others:
-        merged = select(PredicateMask(mask, mask), held, merged, number, threads, is_branch=True)
+        merged = select(PredicateMask(mask, mask), held, merged, number, threads)
     return merged

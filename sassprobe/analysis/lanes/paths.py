@@ -5,7 +5,7 @@ from __future__ import annotations
 import heapq
 from typing import NamedTuple
 
-from sassprobe.analysis.blocks import flow_of
+from sassprobe.analysis.blocks import flow_of, is_call
 from sassprobe.analysis.cfg import Graph, reach
 from sassprobe.analysis.dominators import Dominators
 from sassprobe.analysis.loops import Forest, Loop
@@ -25,6 +25,25 @@ class Paths:
         self.successors, self.usual = graph.usual_successors, graph.usual
         self._arriving: dict[int, list[int]] = {}
         self._deciding: dict[int, list[int]] = {}
+        self._deciding_exit: dict[Loop, list[int]] = {}
+        self._follows: dict[int, bool] = {}
+        self._regions: dict[int, DivergentRegion] = {}
+
+    def is_branch(self, node: int) -> bool:
+        return len(self.successors[node]) > 1
+
+    def is_taken(self, node: int, successor: int) -> bool | None:
+        """Whether its jump's condition holds along an edge. None if the edge does not tell."""
+        graph = self._graph
+        jump, edges = graph.jump(node), graph.edges[node]
+        if jump is None or jump.is_indirect_call or (is_call(jump) and not jump.targets):
+            return None
+        if sum(edge.target == successor for edge in edges) > 1:
+            return None
+        if not graph.is_jump(node, successor):
+            return False
+        jumps = [edge for edge in edges if graph.is_jump(node, edge.target)]
+        return True if len(jumps) == 1 and len(edges) > 1 else None
 
     def arriving(self, node: int) -> list[int]:
         """The predecessors that lead forward into it."""
@@ -48,25 +67,81 @@ class Paths:
             node = following[0]
         return False
 
+    def _between(self, node: int) -> set[int]:
+        """The nodes on the forward paths to it from its nearest dominator, with both of those."""
+        top, between, pending = self._dominators.parent[node], {node}, [node]
+        while pending:
+            if (step := pending.pop()) != top:
+                earlier = [p for p in self.arriving(step) if p not in between]
+                between.update(earlier)
+                pending += earlier
+        return between
+
+    def branches_above(self, node: int) -> list[int]:
+        """Those on the way from its nearest dominator."""
+        return [step for step in self._between(node) - {node} if self.is_branch(step)]
+
+    def always_follows(self, node: int) -> bool:
+        """Whether paths join in it, and every thread at its nearest dominator gets there."""
+        if node not in self._follows:
+            self._follows[node] = len(self.arriving(node)) > 1 and self._has_no_way_out(node)
+        return self._follows[node]
+
+    def _has_no_way_out(self, node: int) -> bool:
+        between, innermost = self._between(node), self._forest.innermost
+        around = innermost.get(self._dominators.parent[node])
+        inside = set(between)
+        for inner in {innermost[step] for step in between if step in innermost}:
+            loops = inner.outwards()
+            inside.update(*(loop.nodes for loop in loops if node not in loop.nodes))
+        for step in inside - {node}:
+            jump, following = self._graph.jump(step), self.successors[step]
+            may_end = jump is not None and flow_of(jump) in (Flow.EXIT, Flow.TRAP)
+            goes_round = (
+                around
+                and node in around.nodes
+                and any(h != node and h in following for h in around.headers)
+            )
+            if may_end or goes_round or not following or not inside.issuperset(following):
+                return False
+        return True
+
+    def deciding_exit(self, loop: Loop) -> list[int]:
+        """The branches that decide on which trip a thread leaves a loop, and goes on."""
+        if loop not in self._deciding_exit:
+            exits = {node for node, target in loop.exits if not self.only_exits(target)}
+            dominates = self._dominators.dominates
+            skippable = {n for n in exits if not all(dominates(n, latch) for latch in loop.latches)}
+            around = (
+                branch
+                for branch in (loop.nodes if skippable else ())
+                if self.is_branch(branch) and skippable & self.divergent_region(branch).nodes
+            )
+            self._deciding_exit[loop] = sorted({*filter(self.is_branch, exits), *around})
+        return self._deciding_exit[loop]
+
+    def deciding_latch(self, loop: Loop) -> list[int]:
+        """The branches that decide by which edge a thread comes to a header."""
+        branches = {node for node in loop.nodes if self.is_branch(node)}
+        for header in loop.headers if len(loop.headers) > 1 else ():
+            branches.update(self.branches_above(header))
+        return sorted(branches)
+
     def deciding(self, node: int) -> list[int]:
         """The branches whose sides meet no sooner than at this node."""
         if node not in self._deciding:
-            top, between, pending = self._dominators.parent[node], {node}, [node]
-            while pending:
-                if (each := pending.pop()) != top:
-                    pending += (p for p in self.arriving(each) if p not in between)
-                    between.update(pending)
+            between = self._between(node)
             order = sorted(between, key=self._forest.position.__getitem__, reverse=True)
             passes = {node: 0}  # for each one, as bits, the others that lie on all its paths
             deciding = []
-            for bit, each in enumerate(order[1:]):
-                ahead = [passes[s] for s in self.successors[each] if s in passes]
+            for bit, step in enumerate(order[1:]):
+                ahead = [passes[s] for s in self.successors[step] if s in passes]
                 common = ahead[0] if ahead else 0
                 for other in ahead[1:]:
                     common &= other
                 if len(ahead) > 1 and not common:
-                    deciding.append(each)
-                passes[each] = common | 1 << bit
+                    deciding.append(step)
+                passes[step] = common | 1 << bit
             self._deciding[node] = deciding
         return self._deciding[node]
 
@@ -76,6 +151,11 @@ class Paths:
         return self.arriving(successor) == [node] and all(map(self.only_exits, frontier))
 
     def divergent_region(self, branch: int) -> DivergentRegion:
+        if branch not in self._regions:
+            self._regions[branch] = self._region_after(branch)
+        return self._regions[branch]
+
+    def _region_after(self, branch: int) -> DivergentRegion:
         """Follow all sides in order, until only one place is left that threads can be in."""
         forest, successors = self._forest, self.successors
         apart: set[int] = set()
@@ -108,7 +188,7 @@ class Paths:
             edges = [edge for edge in edges if not self.only_exits(edge[1])]
             rejoining = [edge for edge in edges if not self._never_rejoins(*edge)]
             for source, side in edges:
-                if (source, side) in rejoining or any(side == each for _, each in waiting):
+                if (source, side) in rejoining or any(side == place for _, place in waiting):
                     step(source, [side])
                 else:
                     apart |= reach([side], successors)

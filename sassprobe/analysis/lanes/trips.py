@@ -7,7 +7,8 @@ from __future__ import annotations
 
 from sassprobe.analysis.lanes import merging
 from sassprobe.analysis.lanes.domain import AbstractValue, Cause, Unknown
-from sassprobe.analysis.lanes.solver import Lanes, Source
+from sassprobe.analysis.lanes.queries import Source
+from sassprobe.analysis.lanes.solver import Lanes
 from sassprobe.analysis.lanes.threads import Uniformity
 from sassprobe.analysis.loops import Loop
 from sassprobe.analysis.ssa import Phi
@@ -23,7 +24,7 @@ class FirstTrip(Lanes):
     def seen_from(self, node: int, definition: Source) -> AbstractValue:
         loop = self.forest.innermost.get(definition.node)
         if loop is None or node in loop.nodes:
-            return self.held(definition)
+            return self._answer(definition)
         if is_predicate(definition.register):
             return self.threads.unknown(Uniformity.LANE, is_guess=True)
         return Unknown(Cause(self._start(definition.node), "comes out of the loop"))
@@ -40,4 +41,5 @@ class SecondTrip(FirstTrip):
         if node not in self.loop.headers:
             return super()._at_header(phi)
         held = [self.first.leaving(latch, register) for latch in self.loop.latches]
-        return merging.one_of(held, Uniformity.BLOCK, self._start(node), self.threads)
+        choice = Uniformity.LANE if len(held) > 1 else Uniformity.BLOCK
+        return merging.one_of(held, choice, self._start(node), self.threads)

@@ -1,50 +1,73 @@
-"""A 32-bit value in every thread, and arithmetic that keeps it exact.
+"""A 32-bit value in every thread, and the sums and products of such values.
 
-A value is a known number for each thread, plus an unknown multiple of a power of two that is the
-same for all threads of the block, or at least of each warp. Where the known numbers depend on
-something unknown, as after a mask, there is a row of them for each case.
+A value is a known number for each thread, plus an unknown multiple of a power of two. Where the
+known numbers depend on something unknown, as after a mask, there is a row of them for each case.
+Its uniformity says which threads share the unknown part and the case.
 
-A sum with an unknown part is taken not to wrap around between the threads of a block.
+Most values recur, so those with one case are shared, and what is made of them is remembered.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from functools import lru_cache, reduce
+from collections.abc import Callable, Hashable, Sequence
+from functools import cached_property, lru_cache, reduce, wraps
 from itertools import count
-from typing import Any, NamedTuple
+from typing import Any, TypeVar, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
+from sassprobe.analysis.assumptions import Assumption
 from sassprobe.analysis.lanes.threads import Uniformity
 from sassprobe.isa.occupancy import WARP
 
 Cases = NDArray[np.uint32]  # a row for each case, with a column for each thread or one for all
+_Function = TypeVar("_Function", bound=Callable[..., Any])
 
 BITS = 32
 ONES = (1 << BITS) - 1
+MOST_NEW_BITS = 10  # of an unknown part, that one step may turn into cases
 _MOST_NUMBERS = 1 << 20  # in all the cases of one value
-_MOST_NEW_BITS = 10
 _FEW_CASES = 8
+_REMEMBERED = 4096
 _families = count(1)
 
 
-class Value(NamedTuple):
-    cases: Cases
-    alignment: int = BITS  # the unknown part is a multiple of two to this power
-    uniformity: Uniformity = Uniformity.BLOCK  # of the unknown part, and of which case holds
-    family: int = 0  # values of one family are always in the same case
-    # If one kernel parameter was only ever added to, the alignment of the rest of the sum.
-    beside_parameter: int | None = None
+class Value:
+    """Make one with `of`. It never changes."""
 
-    @property
-    def is_exact(self) -> bool:
-        return self.alignment >= BITS
+    def __init__(
+        self,
+        cases: Cases,
+        alignment: int = BITS,
+        uniformity: Uniformity = Uniformity.BLOCK,
+        family: int = 0,
+        beside_parameter: int | None = None,
+        assumptions: Assumption = Assumption.NONE,
+    ) -> None:
+        self.cases = cases
+        self.alignment = alignment  # the unknown part is a multiple of two to this power
+        self.uniformity = uniformity
+        self.family = family  # values of one family are always in the same case
+        # If one kernel parameter was only ever added to, the alignment of the rest of the sum.
+        self.beside_parameter = beside_parameter
+        self.assumptions = assumptions
+        self.is_exact = alignment >= BITS
+        self.is_fixed = self.is_exact and len(cases) == 1  # nothing in it depends on the run
+        self.constant = int(cases[0, 0]) if self.is_exact and cases.size == 1 else None
 
-    @property
-    def constant(self) -> int | None:
-        return int(self.cases[0, 0]) if self.is_exact and self.cases.size == 1 else None
+    def __repr__(self) -> str:
+        unknown = "" if self.is_exact else f" + a multiple of 2**{self.alignment}"
+        return f"Value({self.cases.tolist()}{unknown}, by {self.uniformity.name})"
+
+    @cached_property
+    def variation(self) -> Uniformity:
+        """Among which threads its known numbers are the same."""
+        return variation(self.cases)
+
+    def but(self, **changes: Any) -> Value:
+        names = "cases", "alignment", "uniformity", "family", "beside_parameter", "assumptions"
+        return of(**{name: getattr(self, name) for name in names} | changes)
 
 
 class Untraceable(Exception):
@@ -54,16 +77,66 @@ class Untraceable(Exception):
         self.reason, self.multiples = reason, multiples
 
 
-@lru_cache(maxsize=4096)
+def of(
+    cases: Cases,
+    alignment: int = BITS,
+    uniformity: Uniformity = Uniformity.BLOCK,
+    family: int = 0,
+    beside_parameter: int | None = None,
+    assumptions: Assumption = Assumption.NONE,
+) -> Value:
+    """Without a family, its cases have nothing to do with any other value's."""
+    if len(cases) > 1:
+        family = family or next(_families)
+        return Value(cases, alignment, uniformity, family, beside_parameter, assumptions)
+    if alignment >= BITS:
+        alignment, uniformity = BITS, Uniformity.BLOCK
+    return _shared(cases.tobytes(), alignment, uniformity, beside_parameter, assumptions)
+
+
+@lru_cache(maxsize=_REMEMBERED)
+def _shared(
+    numbers: bytes,
+    alignment: int,
+    uniformity: Uniformity,
+    beside_parameter: int | None,
+    assumptions: Assumption,
+) -> Value:
+    if len(numbers) > 4 and numbers == numbers[:4] * (len(numbers) // 4):
+        return _shared(numbers[:4], alignment, uniformity, beside_parameter, assumptions)
+    cases = np.frombuffer(numbers, np.uint32)[None]
+    return Value(cases, alignment, uniformity, 0, beside_parameter, assumptions)
+
+
+def remembered(operation: _Function) -> _Function:
+    """Only results with one case are kept: two that shared a family would seem to be linked."""
+    results: dict[Hashable, Value] = {}
+
+    @wraps(operation)
+    def recall(*arguments: Hashable) -> Value:
+        result = results.get(arguments)
+        if result is None:
+            result = operation(*arguments)
+            if len(results) > _REMEMBERED:
+                results.clear()
+            if not any(isinstance(v, Value) and v.family for v in (result, *arguments)):
+                results[arguments] = result
+        return result
+
+    return cast(_Function, recall)
+
+
+@lru_cache(maxsize=_REMEMBERED)
 def constant(number: int) -> Value:
-    return Value(np.full((1, 1), number & ONES, np.uint32))
+    return of(np.full((1, 1), number & ONES, np.uint32))
 
 
 ZERO = constant(0)
 
 
+@lru_cache
 def unknown(uniformity: Uniformity = Uniformity.BLOCK, alignment: int = 0) -> Value:
-    return Value(ZERO.cases, alignment, uniformity)
+    return of(ZERO.cases, alignment, uniformity)
 
 
 def trailing_zeros(cases: NDArray[Any]) -> int:
@@ -80,17 +153,13 @@ def variation(cases: NDArray[Any]) -> Uniformity:
     return Uniformity.WARP if (warps[:, :, 0] != cases[:, :1]).any() else Uniformity.BLOCK
 
 
-def open_uniformity(value: Value) -> Uniformity:
-    return Uniformity.BLOCK if value.is_exact and len(value.cases) == 1 else value.uniformity
-
-
 def uniformity_of(value: Value) -> Uniformity:
-    return max(variation(value.cases), open_uniformity(value))
+    return max(value.variation, value.uniformity)
 
 
 def crossed(values: Sequence[Value]) -> tuple[list[Cases], Uniformity, int]:
     """Their cases, lined up in every combination that can occur; its uniformity and family."""
-    uniformity = max(map(open_uniformity, values))
+    uniformity = max([value.uniformity for value in values])
     sizes = {value.family: len(value.cases) for value in values if len(value.cases) > 1}
     if len(sizes) < 2:
         return [value.cases for value in values], uniformity, next(iter(sizes), 0)
@@ -106,208 +175,87 @@ def _require_room(cases: int, threads: int) -> None:
 
 
 def exactly(operation: Callable[..., NDArray[Any]], *values: Value) -> Value:
-    """Any operation, on values that have no unknown part."""
+    """Any operation, on the known numbers alone."""
     cases, uniformity, family = crossed(values)
-    return Value(operation(*cases).astype(np.uint32), BITS, uniformity, family)
+    result = operation(*cases).astype(np.uint32)
+    if len(result) > 1 and (result == result[0]).all():
+        result = result[:1]
+    return of(result, BITS, uniformity, family)
 
 
+@remembered
 def add(a: Value, b: Value) -> Value:
-    if b is ZERO or a is ZERO:
-        return a if b is ZERO else b
-    if len(a.cases) == len(b.cases) == 1:
-        x, y, uniformity, family = a.cases, b.cases, max(open_uniformity(a), open_uniformity(b)), 0
-    else:
-        (x, y), uniformity, family = crossed((a, b))
+    if a.constant == 0 or b.constant == 0:
+        return a if b.constant == 0 else b
+    (x, y), uniformity, family = crossed((a, b))
     rest = None
     if (a.beside_parameter is None) != (b.beside_parameter is None):
         rest = min(
             v.alignment if v.beside_parameter is None else v.beside_parameter for v in (a, b)
         )
-    return Value(x + y, min(a.alignment, b.alignment), uniformity, family, rest)
+    return of(x + y, min(a.alignment, b.alignment), uniformity, family, rest)
 
 
+def total(values: Sequence[Value]) -> Value:
+    return reduce(add, values, ZERO)
+
+
+@remembered
 def negated(value: Value) -> Value:
-    return Value(ZERO.cases - value.cases, value.alignment, value.uniformity, value.family)
+    return of(ZERO.cases - value.cases, value.alignment, value.uniformity, value.family)
 
 
+def subtract(a: Value, b: Value) -> Value:
+    return add(a, negated(b))
+
+
+@remembered
 def multiply(a: Value, b: Value) -> Value:
     if a.constant == 1 or b.constant == 1:
         return b if a.constant == 1 else a
-    if a is ZERO or b is ZERO:
+    if a.constant == 0 or b.constant == 0:
         return ZERO
     (x, y), uniformity, family = crossed((a, b))
     alignment = a.alignment + b.alignment
-    for open_one, factor in ((a, y), (b, x)):
+    for open_one, factor in ((a, b), (b, a)):
         if not open_one.is_exact:
-            varies = variation(factor)
-            if varies is Uniformity.LANE:
-                raise Untraceable("multiplies a lane's number by a run-time value", factor)
-            alignment = min(alignment, open_one.alignment + trailing_zeros(factor))
-            uniformity = max(uniformity, varies)
-    return Value(x * y, min(alignment, BITS), uniformity, family)
+            if factor.variation is Uniformity.LANE:
+                raise Untraceable("multiplies a lane's number by a run-time value", factor.cases)
+            alignment = min(alignment, open_one.alignment + trailing_zeros(factor.cases))
+            uniformity = max(uniformity, factor.variation)
+    return of(x * y, min(alignment, BITS), uniformity, family)
 
 
 def refined(value: Value, alignment: int) -> Value:
     """The same, with a case for each value of the unknown part's low bits."""
     if value.alignment >= alignment:
         return value
-    if alignment - value.alignment > _MOST_NEW_BITS:
+    if alignment - value.alignment > MOST_NEW_BITS:
         raise Untraceable("mixes a lane's number with bits that only the run knows")
     steps = np.arange(0, 1 << alignment, 1 << value.alignment, dtype=np.uint64).astype(np.uint32)
     _require_room(len(steps) * len(value.cases), value.cases.shape[1])
     cases = (steps[:, None, None] + value.cases).reshape(-1, value.cases.shape[1])
-    return Value(cases, alignment, value.uniformity, next(_families))
+    return of(cases, alignment, value.uniformity)
 
 
-def shift_right(value: Value, amount: int, is_signed: bool) -> Value:
-    if value.is_exact:
-        cases = value.cases.view(np.int32) if is_signed else value.cases
-        wide = cases.astype(np.int64) >> min(amount, BITS)
-        return Value(wide.astype(np.uint32), BITS, value.uniformity, value.family)
-    if value.alignment < amount and (uniformity := uniformity_of(value)) is not Uniformity.LANE:
-        return unknown(uniformity)
-    if amount == BITS - 1:  # its sign, which all share while nothing wraps
-        return unknown(value.uniformity)
-    value = refined(value, amount)
-    cases = (value.cases.view(np.int32) >> amount).view(np.uint32)
-    return Value(cases, value.alignment - amount, value.uniformity, value.family)
-
-
-def _apply_table(table: int, a: Any, b: Any, c: Any) -> Any:
-    """A function of three inputs, bit by bit, as LOP3 gives it."""
-    if table == 0xC0:
-        return a & b
-    result = a & np.uint32(0)
-    for row in range(8):
-        if table >> row & 1:
-            result = result | (a if row & 4 else ~a) & (b if row & 2 else ~b) & (
-                c if row & 1 else ~c
-            )
-    return result
-
-
-def _matters(table: int, inputs: Sequence[Value], position: int) -> int:
-    """The bits of the result that one input can change."""
-    mask = 0
-    options = [
-        [v.cases] if v.is_exact and v.cases.size == 1 else [ZERO.cases, ~ZERO.cases] for v in inputs
-    ]
-    others = [each for number, each in enumerate(options) if number != position]
-    for first in others[0]:
-        for second in others[1]:
-            both = []
-            for bits in (ZERO.cases, ~ZERO.cases):
-                operands = [first, second]
-                operands.insert(position, bits)
-                both.append(int(_apply_table(table, *operands)[0, 0]))
-            mask |= both[0] ^ both[1]
-    return mask
-
-
-def bitwise(table: int, *inputs: Value) -> Value:
-    def apply(*cases: Cases) -> Cases:
-        result: Cases = _apply_table(table, *cases)
-        return result
-
-    if all(value.is_exact for value in inputs):
-        return exactly(apply, *inputs)
-    # The bits at which each input's unknown part reaches the result.
-    reached = [
-        0 if v.is_exact else _matters(table, inputs, n) >> v.alignment << v.alignment
-        for n, v in enumerate(inputs)
-    ]
-    if not any(reached):
-        return exactly(apply, *inputs)
-    open_bits = reached[0] | reached[1] | reached[2]
-    uniformities = [uniformity_of(value) for value in inputs]
-    if max(uniformities) is not Uniformity.LANE and open_bits.bit_count() > 3:
-        low = (open_bits & -open_bits).bit_length() - 1
-        return exactly(apply, *inputs)._replace(alignment=low, uniformity=max(uniformities))
-    if open_bits.bit_length() < BITS:  # a mask keeps few of them: list the cases
-        listed = (
-            _with_bits_listed(value, bits, uniformity)
-            for value, bits, uniformity in zip(inputs, reached, uniformities, strict=True)
-        )
-        return exactly(apply, *listed)
-    return _with_open_top(table, inputs, reached, apply)
-
-
-def _with_bits_listed(value: Value, bits: int, uniformity: Uniformity) -> Value:
-    if not bits or uniformity is Uniformity.LANE or bits.bit_count() > _MOST_NEW_BITS:
-        return refined(value, bits.bit_length())
-    # It is the same in all lanes, so no carry tells them apart, and other bits need no cases.
-    steps = np.zeros(1, np.uint32)
-    for bit in (1 << n for n in range(BITS) if bits >> n & 1):
-        steps = np.concatenate([steps, steps | np.uint32(bit)])
-    cases = (steps[:, None, None] ^ value.cases).reshape(-1, value.cases.shape[1])
-    is_one_choice = variation(value.cases) is Uniformity.BLOCK
-    return Value(cases, BITS, value.uniformity if is_one_choice else uniformity, next(_families))
-
-
-def _with_open_top(
-    table: int, inputs: Sequence[Value], reached: Sequence[int], apply: Callable[..., Cases]
-) -> Value:
-    """Find a bit above which the result is one input's, or is the same in all lanes."""
-    lowest = min(value.alignment for value, bits in zip(inputs, reached, strict=True) if bits)
-    for boundary in range(lowest, min(lowest + _MOST_NEW_BITS + 1, BITS)):
-        split = [
-            refined(value, min(boundary, bits.bit_length()))
-            for value, bits in zip(inputs, reached, strict=True)
-        ]
-        tops = [_top(value, boundary) for value in split]
-        uniformity = max(variation(top.cases) for top in tops)
-        if uniformity is not Uniformity.LANE or _passes_one_input(table, tops):
-            result = exactly(apply, *split)
-            if uniformity is Uniformity.WARP and not _passes_one_input(table, tops):
-                result = result._replace(uniformity=max(result.uniformity, uniformity))
-            return result._replace(alignment=boundary)
-    raise Untraceable("mixes a lane's number with bits that only the run knows")
-
-
-def _top(value: Value, boundary: int) -> Value:
-    cases = (value.cases.view(np.int32) >> boundary).view(np.uint32)
-    if value.is_exact and (cases == cases[0, 0]).all():
-        return constant(int(cases[0, 0]))
-    return Value(cases, 0)
-
-
-def _passes_one_input(table: int, tops: Sequence[Value]) -> bool:
-    matters = [_matters(table, tops, n) for n, top in enumerate(tops) if not top.is_exact]
-    is_plain = all(top.constant in (None, 0, ONES) for top in tops)
-    return is_plain and sorted(matters) in ([ONES], [0, ONES], [0, 0, ONES])
-
-
+@remembered
 def one_of(a: Value, b: Value, choice: Uniformity) -> Value:
     """Either of them, chosen alike by all threads that `choice` spans."""
     if a is b and choice is Uniformity.BLOCK:
         return a
-    if a.cases.size == b.cases.size == 1:
-        return _one_of_two_numbers(a, b, choice)
     width = max(a.cases.shape[1], b.cases.shape[1])
     cases = np.concatenate([np.broadcast_to(v.cases, (len(v.cases), width)) for v in (a, b)])
-    uniformity = max(choice, open_uniformity(a), open_uniformity(b))
-    merged, step = _distinct_patterns(cases, width)
+    uniformity = max(choice, a.uniformity, b.uniformity)
+    merged, step = _distinct_patterns(cases, 1 if uniformity is Uniformity.LANE else width)
     if len(merged) > _FEW_CASES and width > WARP:
         by_warp, warp_step = _distinct_patterns(cases, WARP)
         if len(by_warp) < len(merged):
             merged, step, uniformity = by_warp, warp_step, max(uniformity, Uniformity.WARP)
     _require_room(len(merged), width)
-    return _merged(a, b, merged, step, uniformity)
-
-
-def _one_of_two_numbers(a: Value, b: Value, choice: Uniformity) -> Value:
-    uniformity = max(choice, open_uniformity(a), open_uniformity(b))
-    return _merged(a, b, a.cases, trailing_zeros(a.cases - b.cases), uniformity)
-
-
-def _merged(a: Value, b: Value, merged: Cases, step: int, uniformity: Uniformity) -> Value:
     rest = None
     if a.beside_parameter is not None and b.beside_parameter is not None:
         rest = min(a.beside_parameter, b.beside_parameter, step)
-    alignment = min(a.alignment, b.alignment, step)
-    if alignment >= BITS and len(merged) == 1:
-        uniformity = Uniformity.BLOCK
-    return Value(merged, alignment, uniformity, next(_families) if len(merged) > 1 else 0, rest)
+    return of(merged, min(a.alignment, b.alignment, step), uniformity, beside_parameter=rest)
 
 
 def _distinct_patterns(cases: Cases, group: int) -> tuple[Cases, int]:
@@ -322,14 +270,7 @@ def _distinct_patterns(cases: Cases, group: int) -> tuple[Cases, int]:
 def is_same(a: Value, b: Value) -> bool:
     if a is b:
         return True
-    if (a.alignment, a.uniformity, a.beside_parameter) != (
-        b.alignment,
-        b.uniformity,
-        b.beside_parameter,
-    ):
-        return False
-    return len(a.cases) == len(b.cases) and bool((a.cases == b.cases).all())
-
-
-def total(values: Sequence[Value]) -> Value:
-    return reduce(add, values, ZERO)
+    first, second = (
+        (v.alignment, v.uniformity, v.beside_parameter, v.assumptions, len(v.cases)) for v in (a, b)
+    )
+    return first == second and bool((a.cases == b.cases).all())
