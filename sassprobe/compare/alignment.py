@@ -81,7 +81,9 @@ def _sources(ssa: Ssa, numbers: Sequence[int]) -> dict[_Value, list[_Source]]:
             last_ordered = number
     while phis:
         if (phi := phis.pop()) not in sources:
-            arriving = (ssa.leaving(node, phi.register) for node in ssa.graph.predecessors[phi.node])
+            arriving = (
+                ssa.leaving(node, phi.register) for node in ssa.graph.predecessors[phi.node]
+            )
             sources[phi] = [found for definition in arriving for found in source(definition)]
     return sources
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from functools import lru_cache
 from typing import NamedTuple, TypeVar
 
@@ -76,11 +76,10 @@ def _launch(attributes: Attributes) -> dict[str, str]:
 
 
 def _changed(old: Mapping[_Key, object], new: Mapping[_Key, object]) -> list[_Key]:
-    """What only one side has needs no mention: then the code that names it differs."""
     return [key for key in old if key in new and old[key] != new[key]]
 
 
-def _names(parts: list[Part]) -> list[str]:
+def _names(parts: Iterable[Part]) -> list[str]:
     return sorted({name for name, _ in parts})
 
 
@@ -91,6 +90,10 @@ def differences(old: Behaviour, new: Behaviour) -> Iterator[str]:
     for name in _names(_changed(old.data, new.data)):
         what = "layout" if name == ALL_CONSTANTS else "initial value"
         yield f"the {what} of {name} changed"
+    before, after = (set(_names(side.data)) - {ALL_CONSTANTS} for side in (old, new))
+    for words, names in (("no longer uses", before - after), ("now uses", after - before)):
+        if names and old.code != new.code:
+            yield f"it {words} {', '.join(sorted(names))}"
     for name in _changed(old.callees, new.callees):
         yield f"it calls {name}, which changed"
 

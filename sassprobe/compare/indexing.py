@@ -33,10 +33,20 @@ class Sum(NamedTuple):
     """An address on one path, apart from its index and from what loops add to it."""
 
     addends: tuple[Addend, ...] = ()
-    is_opaque: bool = False  # it also has a term that could be an address, and not only an index
+    has_index: bool = False
+    is_opaque: bool = False  # a term that is not known could be an address, and not only an index
+
+    @property
+    def total(self) -> int:
+        return sum(addend.value for addend in self.addends)
+
+    @property
+    def base(self) -> Addend:
+        """The addend that is likeliest to be a variable's address."""
+        return max(reversed(self.addends), key=lambda addend: addend.value)
 
 
-_INDEX, _OPAQUE = [Sum()], [Sum(is_opaque=True)]
+_ZERO, _INDEX, _OPAQUE = [Sum()], [Sum((), True)], [Sum((), True, True)]
 
 
 def sums_of(body: Body, number: int, position: int, literals: Section | None) -> list[Sum] | None:
@@ -47,7 +57,8 @@ def sums_of(body: Body, number: int, position: int, literals: Section | None) ->
     try:
         for site in body.ssa.sites(number):
             walk = _Walk(body.ssa, literals)
-            found += _added([offset, *(walk.register(site, term) for term in operand.terms)])
+            sums = _added([offset, *(walk.register(site, term) for term in operand.terms)])
+            found += _added([sums, _INDEX]) if walk.met_a_loop else sums
     except InputError:
         return None
     return found or None
@@ -57,7 +68,8 @@ def _added(terms: list[list[Sum]]) -> list[Sum]:
     sums: list[Sum] = []
     for choice in product(*terms):
         addends = tuple(addend for term in choice for addend in term.addends)
-        sums.append(Sum(addends, any(term.is_opaque for term in choice)))
+        has_index = any(term.has_index for term in choice)
+        sums.append(Sum(addends, has_index, any(term.is_opaque for term in choice)))
         if len(sums) > _MOST_SUMS:
             raise InputError("the address is made in too many ways")
     return sums
@@ -73,16 +85,18 @@ class _Walk:
     def __init__(self, ssa: Ssa, literals: Section | None) -> None:
         self._ssa, self._literals = ssa, literals
         self._path: set[Site] = set()
-        self._steps = 0
+        self._steps, self.met_a_loop = 0, False
 
     def register(self, site: Site, operand: Operand) -> list[Sum]:
         if operand.register is None:
-            return _INDEX
+            return _ZERO
         sums: list[Sum] = []
         for definition in self._ssa.definitions(site, operand.register):
             if not isinstance(definition, Written):
                 sums += _OPAQUE
-            elif definition.site not in self._path:  # else it is a later trip of a loop
+            elif definition.site in self._path:
+                self.met_a_loop = True
+            else:
                 self._path.add(definition.site)
                 sums += self._result(definition)
                 self._path.remove(definition.site)
@@ -106,7 +120,10 @@ class _Walk:
         if kind.operator is Operator.SELECT:
             return [found for source in sources for found in self._operand(site, source)]
         added = _added_positions(operation, kind, sources)
-        return _OPAQUE if added is None else _added([self._operand(site, p) for p in added])
+        if added is None:
+            return _OPAQUE
+        is_plain = added == sources and not operation.predicates
+        return _added([_ZERO if is_plain else _INDEX, *(self._operand(site, p) for p in added)])
 
     def _operand(self, site: Site, position: int) -> list[Sum]:
         operands = self._ssa.operations[site.number].operands

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import re
 from functools import cached_property
 
 from sassprobe.analysis.body import Body
@@ -10,13 +11,15 @@ from sassprobe.compare.indexing import Sum, sums_of
 from sassprobe.compare.variables import Variables, overlapping, variables_of, whole
 from sassprobe.isa.arch import Arch
 from sassprobe.sass.data import LITERAL_BANK, PARAMETER_BANK, USER_BANK, Section, Symbol
+from sassprobe.sass.effects import roles
 from sassprobe.sass.instruction import INSTRUCTION_BYTES
 from sassprobe.sass.kinds import Access
-from sassprobe.sass.operands import Operand
+from sassprobe.sass.operands import Kind, Operand
 from sassprobe.sass.operation import Operation
 
 ALL_CONSTANTS = "constant memory"
 _LARGEST_SCALAR = 8
+_RELOCATED_CONSTANT = re.compile(r"c\[`[^\]]*\](?!\[)")
 # Where bank 0 has the generic address of the `__constant__` variables, from each arch on.
 _CONSTANT_WINDOWS = {100: 0x120, 90: 0xD0, 0: 0x50}
 
@@ -54,10 +57,21 @@ class DataReads:
                 self.symbols[relocation.symbol.name] = variables.name(relocation.symbol)
                 number = relocation.offset // INSTRUCTION_BYTES
                 self.pointers[number] = variables.pointer(relocation)
-                self._take(variables.target(relocation)[0])
+                variable, offset = variables.target(relocation)
+                self._take(variable, self._relocated_span(number, offset))
+
+    def _relocated_span(self, number: int, offset: int) -> Span | None:
+        """The bytes that it reads, if the relocation is the whole address of a constant operand."""
+        for operation in self._body.operations[number : number + 1]:
+            for position, operand in enumerate(operation.operands):
+                if operand.kind is Kind.CONSTANT and _RELOCATED_CONSTANT.search(operand.text):
+                    return offset, _bytes_read(operation, position)
+        return None
 
     def _read_banks(self) -> None:
         window = _constant_window(self._body.function.arch)
+        # Before linking, relocations name every `__constant__` variable that the code uses.
+        is_unlinked = self._body.function.unit.is_relocatable
         banks: dict[Operation, list[int]] = {}  # the positions of its operands that matter
         indexed = []
         for number, operation in enumerate(self._body.operations):
@@ -70,7 +84,7 @@ class DataReads:
             for position in banks[operation]:
                 operand = operation.operands[position]
                 bank = self._bank(operand.bank or USER_BANK)
-                if bank is None:
+                if bank is None or (is_unlinked and operand.bank in (PARAMETER_BANK, USER_BANK)):
                     continue
                 if operand.bank == PARAMETER_BANK:
                     self._take_all(bank)
@@ -102,26 +116,31 @@ class DataReads:
         return " ".join(names) or bank.read(offset, size).hex()
 
     def _indexed(self, number: int, position: int, operand: Operand, bank: Section) -> None:
-        if operand.bank != USER_BANK:  # such as a table of jumps
+        sums = sums_of(self._body, number, position, self._bank(LITERAL_BANK))
+        if sums and not any(address.has_index for address in sums):
+            # Its register only holds a number, as for the address of `vprintf`.
+            size = _bytes_read(self._body.operations[number], position)
+            names = [self._direct(bank, address.total, size) for address in sums]
+            for address, name in zip(sums, names, strict=True):
+                self._spell(address.base.number, address.base.position, f"the offset of {name}")
+            self._spell(number, position, " or ".join(sorted(set(names))))
+        elif operand.bank != USER_BANK:  # such as a table of jumps
             pointers = [(r.offset, self._variables.pointer(r)) for r in bank.relocations]
             table = hashlib.sha256(bank.contents + ascii(pointers).encode()).hexdigest()
             self._spell(number, position, f"table {table}{int(operand.value):+#x}")
             for pointer in bank.relocations:
                 self._take(self._variables.target(pointer)[0])
-            return
-        sums = sums_of(self._body, number, position, self._bank(LITERAL_BANK))
-        if sums is None or not all(self._in_array(address, bank) for address in sums):
+        elif not sums or not all(self._in_array(address, bank) for address in sums):
             self._take_all(bank)
 
     def _in_array(self, address: Sum, bank: Section) -> bool:
         """Takes the array that an address is in. False if that cannot be told."""
         starts = {variable.offset: variable for variable in bank.variables if variable.offset}
-        base = max(address.addends, key=lambda addend: addend.value)
-        total = sum(addend.value for addend in address.addends)
+        base, inside = address.base, next(overlapping(bank, address.total, 1), None)
         if base.value in starts:
             array, offset = starts[base.value], 0
-        elif (inside := next(overlapping(bank, total, 1), None)) and not address.is_opaque:
-            array, offset = inside, total - inside.offset
+        elif inside and not address.is_opaque:
+            array, offset = inside, address.total - inside.offset
         else:
             return False
         name = self._variables.name(array)
@@ -173,4 +192,7 @@ def _constant_window(arch: Arch) -> int:
 def _bytes_read(operation: Operation, position: int) -> int:
     if isinstance(operation.kind, Access):
         return operation.kind.bytes
-    return 4 * operation.roles[position].width if operation.roles else _LARGEST_SCALAR
+    # It is as wide as a register in its place would be.
+    kinds = (Kind.REGISTER if o.kind is Kind.CONSTANT else o.kind for o in operation.operands)
+    as_registers = roles(operation.mnemonic, tuple(kinds))
+    return 4 * as_registers[position].width if as_registers else _LARGEST_SCALAR

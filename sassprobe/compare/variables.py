@@ -93,6 +93,7 @@ def overlapping(section: Section, offset: int, size: int) -> Iterator[Symbol]:
 
 
 def _quoted(contents: bytes) -> str:
+    contents = contents.removesuffix(b"\0")
     if len(contents) <= _LONGEST_QUOTE:
         return repr(contents)[1:]
     return f"{repr(contents[:_LONGEST_QUOTE])[1:]}...{hashlib.sha256(contents).hexdigest()[:16]}"

@@ -27,7 +27,7 @@ def test_exactly_the_kernels_that_behave_differently_have_changed(cli, builds, h
     kernels = Cubin(old.read_bytes()).kernels()
     changes = cli("diff", old, new, "--format", "json").json["changes"]
     changed = {change["kernel"] for change in changes} & kernels
-    assert changed == {kernel for kernel in kernels if kernel.startswith("changed_")}
+    assert changed ^ {kernel for kernel in kernels if kernel.startswith("changed_")} == set()
 
 
 def test_what_changed_is_named(cli, builds):
@@ -40,6 +40,10 @@ def test_what_changed_is_named(cli, builds):
         "changed_parameter": "bytes of parameters (4 at 0, 8 at 8) -> (8 at 0, 8 at 8)",
     }.items():
         assert (changes[kernel]["state"], changes[kernel]["context"]) == ("changed", [said])
+    assert changes["changed_string"]["context"] == [
+        "it no longer uses 'yes'",
+        "it now uses 'no!'",
+    ]
     (row,) = (row for row in changes["changed_nan"]["instructions"] if not row["rewired"])
     assert "0x7fc00000" in row["old"]["text"] and "0x7fffffff" in row["new"]["text"]
     assert "__syncwarp 1 -> 0" in changes["changed_syncwarp"]["worse"]["barrier"]

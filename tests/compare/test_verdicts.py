@@ -45,7 +45,9 @@ def test_diff(cli, builds, arch):
 def test_a_baseline(cli, check, builds, copy, depth):
     old, new = builds()
     assert cli("baseline", copy(old, "k.cubin"), "-o", "b.json", *depth).code == 0
-    assert {r["status"] for r in check("k.cubin", options="--baseline b.json").results()} == {"pass"}
+    assert {r["status"] for r in check("k.cubin", options="--baseline b.json").results()} == {
+        "pass"
+    }
     done, worse = check(copy(new, "k.cubin"), options="--baseline b.json"), {}
     for result in done.results(status="fail"):
         worse.setdefault(result["kernel"], {})[result["rule"].split()[1]] = result["message"]
