@@ -130,6 +130,8 @@ class Body:
     @cached_property
     def given_block(self) -> Block | None:
         """The user's, or the cubin's own record."""
+        if conflict := self.function.block_conflict:
+            raise InputError(conflict)
         resources = self.function.resources
         if block := self.function.launch.block or resources.required_block:
             return block
@@ -187,6 +189,7 @@ class Body:
         )
         body.graph, body.dominators, body.forest = self.graph, self.dominators, self.forest
         body.ssa, body.accesses = self.ssa, self.accesses
+        body.given_block = block  # a trial, which need not fit its launch bound
         return body
 
     @cached_property

@@ -97,7 +97,11 @@ def _figures(body: Body, loop: Loop) -> Figures:
 
 
 def _predict(loaded: Loaded) -> FunctionPrediction:
-    body = Body(loaded.function)
+    function, block = loaded.function, loaded.function.launch.block
+    if block and function.block_conflict:
+        refused = FunctionPrediction(loaded.request.label, function, block, False, [])
+        return refused._replace(error=function.block_conflict)
+    body = Body(function)
     predicted = FunctionPrediction(
         loaded.request.label, loaded.function, body.block, not body.given_block, []
     )

@@ -201,5 +201,17 @@ class Function:
         return read().module_data if read else None
 
     @property
+    def block_conflict(self) -> str:
+        """Why no GPU would launch it with the block that the user gave, or an empty text."""
+        block, resources = self.launch.block, self.resources
+        if block and resources.required_block not in (None, block):
+            limit = f"it requires a block of {resources.required_block}"
+        elif block and resources.max_threads and block.threads > resources.max_threads:
+            limit = f"its launch bound is {resources.max_threads} threads"
+        else:
+            return ""
+        return f"it cannot be launched with a block of {block}: {limit}"
+
+    @property
     def name(self) -> str:
         return names.qualified_name(self.symbol)
