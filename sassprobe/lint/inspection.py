@@ -9,6 +9,7 @@ from itertools import chain
 
 from sassprobe.analysis.accesses import Access, sides_of
 from sassprobe.analysis.body import Body
+from sassprobe.analysis.lanes.activity import Running
 from sassprobe.analysis.loops import Loop
 from sassprobe.analysis.pointers import Pointers
 from sassprobe.analysis.roles import Role
@@ -102,6 +103,10 @@ class Inspection:
     @cached_property
     def pointers(self) -> Pointers:
         return Pointers(self.body.ssa, self.function.arch)
+
+    def running(self, site: Site) -> Running:
+        """Which threads run an instruction, and how many of a warp can do so together."""
+        return self.body.lanes.activity.at(site, self.body.lanes)
 
     def is_library(self, node: int) -> bool:
         graph = self.body.graph

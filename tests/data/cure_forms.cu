@@ -128,3 +128,13 @@ KERNEL one_lane_in_global(float* y, int n) {
   int i = blockIdx.x * 128 + AT;
   if (i == n - 1) y[i * 32] = 1;
 }
+KERNEL one_lane_along_a_row(float* y, const float* __restrict__ x, int k, int n) {
+  if (AT != k) return;
+  float sum = 0;
+  for (int i = 0; i < n; ++i) sum += x[AT * n + i];
+  *y = sum;
+}
+__constant__ float table[128];
+KERNEL one_lane_in_constant(float* y, int k) {
+  if (AT == k) *y = table[AT];
+}

@@ -36,6 +36,9 @@ WITHHELD = {
         maximum_or_zero inverted low_word two_words gives_up
         few_tries capped either_space""",
     "narrow-access": "wait_between",
+    "bank-conflict": "one_lane_in_shared",
+    "uncoalesced": "one_lane_in_global one_lane_along_a_row",
+    "constant-divergent": "one_lane_in_constant",
 }
 
 

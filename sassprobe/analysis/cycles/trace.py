@@ -20,6 +20,7 @@ from sassprobe.sass.kinds import Space
 from sassprobe.sass.operation import Operation
 
 FETCH_LINE = 8  # instructions
+_MOST_BY_MISALIGNMENT = 2  # times an aligned access's cost
 
 
 class Executed(NamedTuple):
@@ -73,14 +74,24 @@ def _wavefronts(body: Body, site: Site, warps: int) -> tuple[float, float] | Non
     cases = access_costs.wavefronts(body.lanes, site)
     if not isinstance(cases, list):
         return None
-    needed = fmean(sum(cost.needed for cost in case) for case in cases)
-    return needed / warps, fmean(sum(cost.ideal for cost in case) for case in cases) / warps
+    needed = [sum(cost.needed for cost in case) for case in cases]
+    if _is_open(needed):
+        return None
+    return fmean(needed) / warps, fmean(sum(cost.ideal for cost in case) for case in cases) / warps
 
 
 def _sectors(body: Body, site: Site, warps: int) -> float | None:
     cases = access_costs.sectors_by_warp(body.lanes, site)
+    if not isinstance(cases, list):
+        return None
     # Where it rests on a pitch that only the run knows, that is taken as aligned.
-    return min(map(sum, cases)) / warps if isinstance(cases, list) else None
+    totals = list(map(sum, cases))
+    return None if _is_open(totals) else min(totals) / warps
+
+
+def _is_open(costs: Sequence[int]) -> bool:
+    """Whether the cases differ by more than an alignment explains, as when few lanes may run."""
+    return max(costs) > _MOST_BY_MISALIGNMENT * min(costs)
 
 
 def _rows(body: Body, site: Site) -> int:

@@ -11,7 +11,7 @@ from collections.abc import Iterator
 
 from sassprobe.analysis import access_costs
 from sassprobe.analysis.accesses import Access
-from sassprobe.analysis.lanes.domain import Unknown
+from sassprobe.analysis.lanes.domain import Cause, Unknown
 from sassprobe.analysis.lanes.solver import Lanes
 from sassprobe.analysis.lanes.values import Value
 from sassprobe.analysis.ssa import Site
@@ -27,6 +27,7 @@ from sassprobe.sass.kinds import (
     Space,
 )
 
+_WAYS_BY_MISALIGNMENT = 2
 _DESCRIPTORS = (
     "If a bulk copy or a wgmma uses this array too, it expects the present layout, and must be "
     "told of the new one."
@@ -37,7 +38,8 @@ def _ways(lanes: Lanes, site: Site) -> int | Unknown:
     """The fewest that the worst warp can have."""
     # Which threads run it is slow to work out, and fewer have no more conflicts than all.
     ways = _ways_of(lanes, site, lanes.threads.running)
-    return ways if ways == 1 or isinstance(ways, Unknown) else _ways_of(lanes, site, None)
+    is_settled = ways == 1 or (isinstance(ways, Unknown) and ways.is_data)
+    return ways if is_settled else _ways_of(lanes, site, None)
 
 
 def _ways_of(lanes: Lanes, site: Site, running: int | None) -> int | Unknown:
@@ -45,6 +47,8 @@ def _ways_of(lanes: Lanes, site: Site, running: int | None) -> int | Unknown:
     if isinstance(cases, Unknown):
         return cases
     figure = access_costs.figure(cases, lambda warp: warp.ways if warp.needed > warp.ideal else 1)
+    if figure and figure.low == 1 and figure.high > _WAYS_BY_MISALIGNMENT:
+        return Unknown(Cause(site.number, "only the run knows"))
     return int(figure.low) if figure else 1
 
 

@@ -45,7 +45,13 @@ def find(code: Inspection) -> Iterator[Finding | Skip]:
                 continue
             if isinstance(address, Value) and variation(address.cases) is not Uniformity.LANE:
                 continue
-            running = np.flatnonzero(lanes.threads.flags(lanes.running(site))[:WARP])
+            may, _, quota, _ = code.running(site)
+            if quota.most < _FEWEST_ADDRESSES:
+                continue
+            if not quota.admits_all:
+                yield Skip(f"the turns of {at(site)} depend on which lanes run it together")
+                continue
+            running = np.flatnonzero(lanes.threads.flags(may)[:WARP])
             if isinstance(address, Unknown):
                 turns, how = len(running), "by each lane's own data, which takes up to"
             else:

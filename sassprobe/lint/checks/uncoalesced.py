@@ -71,11 +71,14 @@ def _by_sectors(code: Inspection, same: list[Access], address: Value) -> Iterato
     if isinstance(figure, Unknown):
         yield Skip(f"the address of {at(site)} {figure}")
         return
-    sectors = int(figure.low) if figure else 0
+    sectors, too_many = int(figure.low) if figure else 0, max(_MANY_SECTORS, _WASTE * needed)
+    if figure and sectors <= needed and figure.high >= too_many:
+        yield Skip(f"the sectors of {at(site)} depend on which lanes run it together")
+        return
     # Up to 16 bytes in a row for each lane is the business of narrow-access.
     offsets = {access.offset for access in same}
     is_filled = sectors <= _MANY_SECTORS and any(offset + size in offsets for offset in offsets)
-    if sectors < max(_MANY_SECTORS, _WASTE * needed) or is_filled:
+    if sectors < too_many or is_filled:
         return
     if any(_fewest_sectors(other, site) < _MANY_SECTORS for other in code.body.other_lanes):
         yield Skip(f"the sectors of {at(site)} depend on the block's shape")
@@ -111,7 +114,10 @@ def _has_a_row_for_each_lane(
         or _steps_along(code, access, number)
         or any(_adds_a_column(code, site) for site in code.body.ssa.sites(number))
     )
-    return is_row and code.body.lanes.running(access.site).bit_count() >= WARP
+    running = code.running(access.site) if is_row else None
+    if running is None or running.quota.most < WARP or not running.quota.admits_all:
+        return False
+    return running.may.bit_count() >= WARP
 
 
 def _is_scaling(operation: Operation) -> bool:
