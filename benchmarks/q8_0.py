@@ -19,10 +19,10 @@ from types import ModuleType
 import numpy as np
 import torch
 
-from sassprobe.gpu.kernel_comparison import launches_of
-from sassprobe.gpu.launch import GpuModule
-from sassprobe.gpu.problems import Problem, problems_in
-from sassprobe.gpu.session import open_cubin
+from sassprobe.backends.gpu import open_cubin
+from sassprobe.backends.kernels import GpuModule
+from sassprobe.measure.kernel_comparison import launches_of
+from sassprobe.measure.problems import Problem, problems_in
 
 PROBE = Path(__file__).resolve().parents[1] / "probes" / "q8_0"
 

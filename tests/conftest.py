@@ -13,8 +13,8 @@ import pytest
 from hypothesis import settings
 
 from sassprobe.analysis.body import Body
+from sassprobe.backends.client import Gpu
 from sassprobe.cli.group import run
-from sassprobe.gpu.client import Gpu
 from sassprobe.isa.arch import Arch
 from sassprobe.sass.listing import parse_listing
 from sassprobe.toolkit.compile import compile_source

@@ -8,7 +8,7 @@ LAYERS = [
     *["errors", "_toml", "_globs", "_limits", "_files"],
     *["isa", "sass", "ir", "semantics", "analysis", "lint", "rules", "results", "verdicts"],
     *["toolkit", "binary", "emulator", "probe", "build", "targets", "loading"],
-    *["gpu", "measure", "compare", "gate", "catalogue", "commands", "report", "api", "cli"],
+    *["backends", "measure", "compare", "gate", "catalogue", "commands", "report", "api", "cli"],
     *["pytest_fixtures", "pytest_items", "pytest_plugin", "__init__", "__main__"],
 ]
 
@@ -33,7 +33,7 @@ def test_imports_go_one_way(layer):
     names = set(imports(layer))
     used = {name.split(".")[1] for name in names if name.startswith("sassprobe.")}
     assert used <= {*LAYERS[: LAYERS.index(layer) + 1], "__version__"}
-    assert any(name.startswith("pycuda") for name in names) == (layer == "gpu")
+    assert any(name.startswith("pycuda") for name in names) == (layer == "backends")
     if layer in ("isa", "sass", "analysis", "rules", "lint", "results", "verdicts"):
         assert "_files" not in used
         assert not any(name.startswith(("os", "subprocess")) for name in names)

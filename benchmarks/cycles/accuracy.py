@@ -146,7 +146,7 @@ def main():
 @click.argument("folder", type=Path)
 @click.argument("out", type=Path, default=KEPT)
 def measure(folder, out):
-    from sassprobe.gpu.client import Gpu
+    from sassprobe.backends.client import Gpu
     from sassprobe.measure.bench import require_device
     from sassprobe.toolkit.discover import Toolkit
 

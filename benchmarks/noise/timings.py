@@ -172,7 +172,7 @@ def cub(folder, out):
 @click.argument("folder", type=Path)
 @click.argument("out", type=Path)
 def loops(folder, out):
-    from sassprobe.gpu.client import Gpu
+    from sassprobe.backends.client import Gpu
     from sassprobe.measure.bench import require_device
     from sassprobe.measure.timed_loops import clock
     from sassprobe.toolkit.discover import Toolkit

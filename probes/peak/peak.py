@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 if TYPE_CHECKING:
-    from sassprobe.gpu.launch import Buffer, GpuKernel, Launch
+    from sassprobe.backends.kernels import Buffer, GpuKernel, Launch
 
 Array = NDArray[Any]
 Row = dict[str, Any]

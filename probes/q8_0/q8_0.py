@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 if TYPE_CHECKING:
-    from sassprobe.gpu.launch import GpuKernel
+    from sassprobe.backends.kernels import GpuKernel
 
 BLOCK = np.dtype([("scale", "<f2"), ("values", "i1", 32)])  # ggml's block_q8_0
 

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
+from sassprobe.backends.client import Gpu
 from sassprobe.catalogue.index import catalogue_folder
 from sassprobe.gate.check import check
 from sassprobe.gate.config import Config
 from sassprobe.gate.plan import plan_check
-from sassprobe.gpu.client import Gpu
 from sassprobe.loading.requests import Progress
 from sassprobe.measure.bench import native_archs, require_device
 from sassprobe.measure.mode import GpuMode

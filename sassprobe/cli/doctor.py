@@ -10,11 +10,11 @@ from typing import Any
 import click
 
 from sassprobe import __version__
+from sassprobe.backends.client import Gpu
 from sassprobe.cli import arguments, options
 from sassprobe.cli.output import emit
 from sassprobe.errors import SassprobeError, ToolError
 from sassprobe.gate.config import find_config
-from sassprobe.gpu.client import Gpu
 from sassprobe.toolkit.discover import GET_DISASSEMBLER, Toolkit
 
 

@@ -7,11 +7,11 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import NamedTuple
 
+from sassprobe.backends import jobs
+from sassprobe.backends.client import Gpu
+from sassprobe.backends.device import Device
 from sassprobe.binary.scan import Demand
 from sassprobe.errors import InputError, SassprobeError, ToolError
-from sassprobe.gpu import jobs
-from sassprobe.gpu.client import Gpu
-from sassprobe.gpu.device import Device
 from sassprobe.isa.arch import Arch, ArchSet
 from sassprobe.isa.opcodes import EVERYTHING
 from sassprobe.loading.requests import Loaded, Progress, no_progress

@@ -12,8 +12,8 @@ from typing import NamedTuple
 from sassprobe.analysis.cycles.simulation import simulate
 from sassprobe.analysis.cycles.steps import steps_of
 from sassprobe.analysis.cycles.trace import Trace
+from sassprobe.backends.client import Gpu
 from sassprobe.errors import InputError
-from sassprobe.gpu.client import Gpu
 from sassprobe.isa.arch import Arch
 from sassprobe.isa.timing import FORMAT, Timing, shipped
 from sassprobe.loading.requests import Progress, no_progress

@@ -8,10 +8,10 @@ from typing import NamedTuple, TypeVar
 
 from sassprobe.analysis.body import Body
 from sassprobe.analysis.cycles.prediction import LoopModel
+from sassprobe.backends import jobs
 from sassprobe.binary.containers import Image
 from sassprobe.binary.scan import Demand, scan
 from sassprobe.errors import InputError, SassprobeError
-from sassprobe.gpu import jobs
 from sassprobe.isa.occupancy import WARP
 from sassprobe.isa.opcodes import EVERYTHING
 from sassprobe.loading.requests import Progress

@@ -7,9 +7,9 @@ from collections.abc import Callable, Sequence
 from itertools import islice
 from typing import NamedTuple
 
+from sassprobe.backends import jobs
 from sassprobe.binary.cubin import Cubin
 from sassprobe.errors import InputError, did_you_mean
-from sassprobe.gpu import jobs
 from sassprobe.loading.requests import Loaded
 from sassprobe.measure.generation import Generated, Loops, describe_extras
 from sassprobe.measure.step import Step

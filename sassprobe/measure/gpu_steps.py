@@ -10,9 +10,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 
+from sassprobe.backends.client import Gpu
+from sassprobe.backends.device import Device
 from sassprobe.errors import SassprobeError
-from sassprobe.gpu.client import Gpu
-from sassprobe.gpu.device import Device
 from sassprobe.loading.requests import Loaded, Progress
 from sassprobe.measure.generation import generate
 from sassprobe.measure.gpu_jobs import (

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
-from sassprobe.gpu.device import Device
-from sassprobe.gpu.theory import UNITS, Model, Peak, find_model, model_of
+from sassprobe.backends.device import Device
+from sassprobe.measure.theory import UNITS, Model, Peak, find_model, model_of
 from sassprobe.results import PASS, Report
 
 

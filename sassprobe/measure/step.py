@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from sassprobe.gpu.device import Device
+from sassprobe.backends.device import Device
 from sassprobe.probe.build import Build
 from sassprobe.probe.directives import Probe
 from sassprobe.probe.harness import (

@@ -10,11 +10,11 @@ from string import Template
 from sassprobe.analysis.body import Body
 from sassprobe.analysis.cycles.prediction import LoopModel
 from sassprobe.analysis.cycles.trace import Trace
+from sassprobe.backends.client import Gpu
+from sassprobe.backends.jobs import Clock
 from sassprobe.binary.containers import Image
 from sassprobe.binary.scan import Demand, scan
 from sassprobe.errors import ToolError
-from sassprobe.gpu.client import Gpu
-from sassprobe.gpu.jobs import Clock
 from sassprobe.isa.arch import Arch
 from sassprobe.isa.opcodes import EVERYTHING
 from sassprobe.measure.microbenchmarks import WARPS, Microbenchmark

@@ -234,7 +234,7 @@ def test_calibrating_needs_a_gpu(cli, no_gpu):
 
 @pytest.mark.gpu
 def test_the_gpu_agrees_with_the_shipped_numbers(toolkit, hopper):
-    from sassprobe.gpu.client import Gpu
+    from sassprobe.backends.client import Gpu
 
     every = microbenchmarks.microbenchmarks(90)
     written = {name: every[name] for name in ("convert", "shared_chain", "mma_fp16", "wgmma")}

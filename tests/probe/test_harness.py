@@ -80,7 +80,7 @@ def test_the_kernels_of_the_gpu_tests_compile(check, data):
 
 
 def test_the_support_kernels_compile(check, root):
-    done = check(root / "sassprobe/gpu/support.cu", "forbid @local", options="--arch 75,120")
+    done = check(root / "sassprobe/measure/support.cu", "forbid @local", options="--arch 75,120")
     assert len(done.results(status="pass")) == 6
 
 

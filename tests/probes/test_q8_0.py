@@ -9,7 +9,7 @@ import gguf
 import numpy as np
 import pytest
 
-from sassprobe.gpu.problems import problems_in
+from sassprobe.measure.problems import problems_in
 
 PROBE = Path(__file__).resolve().parents[2] / "probes" / "q8_0"
 Q8_0 = gguf.GGMLQuantizationType.Q8_0

@@ -7,9 +7,9 @@ import shutil
 import pytest
 from playwright.sync_api import sync_playwright
 
+from sassprobe.backends.device import Device
+from sassprobe.backends.jobs import Timing
 from sassprobe.binary.scan import Demand
-from sassprobe.gpu.device import Device
-from sassprobe.gpu.jobs import Timing
 from sassprobe.isa.opcodes import EVERYTHING
 from sassprobe.loading.survey import as_it_is, survey
 from sassprobe.measure.bench import Bench, Figure, Measurement

@@ -10,10 +10,10 @@ from typing import Any
 
 from sassprobe.commands.cycles import Figures, FunctionPrediction
 from sassprobe.commands.show import Listing
-from sassprobe.gpu.theory import UNITS
 from sassprobe.isa.timing import Timing
 from sassprobe.measure.bench import Bench
 from sassprobe.measure.peak import Peaks
+from sassprobe.measure.theory import UNITS
 from sassprobe.report.common import in_full, place, severity, show_command, statement, summary
 from sassprobe.report.findings import advice_for, cure_for
 from sassprobe.report.formats import problems

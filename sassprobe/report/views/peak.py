@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from dataclasses import asdict
 from typing import Any
 
-from sassprobe.gpu.theory import UNITS
 from sassprobe.measure.peak import Peaks, Row
+from sassprobe.measure.theory import UNITS
 from sassprobe.report.common import table
 
 _BAR = 20

@@ -15,9 +15,9 @@ import numpy as np
 import pycuda.driver as cuda
 from numpy.typing import NDArray
 
+from sassprobe.backends.device import Device
+from sassprobe.backends.gpu_memory import Buffer, name_buffer, require_intact_guards
 from sassprobe.errors import InputError
-from sassprobe.gpu.buffers import Buffer, name_buffer, require_intact_guards
-from sassprobe.gpu.device import Device
 from sassprobe.sass.names import KernelFilter, qualified_name
 
 Shape = int | tuple[int, ...]

@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
+from sassprobe.backends.gpu_memory import Buffer
+from sassprobe.backends.jobs import Answer, KernelComparison
+from sassprobe.backends.kernels import GpuKernel, GpuModule, Launch
 from sassprobe.errors import InputError
-from sassprobe.gpu.buffers import Buffer
-from sassprobe.gpu.jobs import Answer, KernelComparison
-from sassprobe.gpu.launch import GpuKernel, GpuModule, Launch
-from sassprobe.gpu.problems import Difference, Problem, Setting, differences, problems_in
+from sassprobe.measure.problems import Difference, Problem, Setting, differences, problems_in
 from sassprobe.results import FAIL, PASS
 from sassprobe.sass.names import qualified_name
 

@@ -20,8 +20,8 @@ from pathlib import Path
 from typing import IO, Any
 
 from sassprobe._limits import GPU_SECONDS
-from sassprobe.gpu.device import SUPPORT_SOURCE, Device
-from sassprobe.gpu.jobs import Answer, Job
+from sassprobe.backends.device import SUPPORT_SOURCE, Device
+from sassprobe.backends.jobs import Answer, Job
 from sassprobe.isa.arch import Arch
 from sassprobe.results import ERROR, FAIL
 from sassprobe.toolkit.compile import compile_source
@@ -34,7 +34,7 @@ _MOST_OUTPUT = 1 << 16
 _COMPLAINT = re.compile(r"^.*PyCUDA WARNING: .*\n?(?:cu\w+ failed.*\n?)?", re.M)
 _ASSERTION = re.compile(r"^.*: block: \[.*(?:\n|\Z)", re.M)
 # Started by -c so that it imports this very package, wherever that was found.
-_START = "import sys; sys.path[0] = sys.argv[1]; from sassprobe.gpu.worker import main; main()"
+_START = "import sys; sys.path[0] = sys.argv[1]; from sassprobe.backends.worker import main; main()"
 
 
 def without_echoes(output: str) -> str:

@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from sassprobe.errors import InputError
-from sassprobe.gpu.lanes import Lane, Layout, edge_values
+from sassprobe.measure.layouts import Lane, Layout, edge_values
 from sassprobe.rules.steps import Range
 
 SWEEP, CROSS_EDGES, ANY_EDGE, RANDOM = range(4)  # the same as in support.cu

@@ -10,8 +10,8 @@ from importlib import resources
 from typing import Any
 
 from sassprobe import _toml
+from sassprobe.backends.device import Device
 from sassprobe.errors import InputError
-from sassprobe.gpu.device import Device
 
 UNITS: dict[str, str] = {
     "fp64": "FP64",
@@ -69,7 +69,7 @@ def model_of(device: Device) -> Model | None:
 
 @cache
 def _data() -> dict[str, Any]:
-    text = resources.files("sassprobe.gpu").joinpath("peaks.toml").read_text(encoding="utf-8")
+    text = resources.files("sassprobe.measure").joinpath("peaks.toml").read_text(encoding="utf-8")
     return _toml.loads(text)
 
 

@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sassprobe.errors import InputError, did_you_mean
-from sassprobe.gpu.distances import Worst, worst_of
-from sassprobe.gpu.lanes import Lane
+from sassprobe.measure.distances import Worst, worst_of
+from sassprobe.measure.layouts import Lane
 from sassprobe.rules.steps import Bounds
 
 _LAUNCH_KEYS = ("arguments", "grid", "block", "shared")

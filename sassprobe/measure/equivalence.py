@@ -15,12 +15,12 @@ import numpy as np
 import pycuda.driver as cuda
 from numpy.typing import NDArray
 
+from sassprobe.backends.jobs import Answer, Equals, Suspects
+from sassprobe.backends.kernels import GpuKernel, GpuModule, fault_of
 from sassprobe.errors import InputError
-from sassprobe.gpu.distances import Worst, worst_of
-from sassprobe.gpu.jobs import Answer, Equals, Suspects
-from sassprobe.gpu.lanes import Lane, Layout, read_layouts
-from sassprobe.gpu.launch import GpuKernel, GpuModule, fault_of
-from sassprobe.gpu.plan import SEED, Phase, domains_of, phases
+from sassprobe.measure.distances import Worst, worst_of
+from sassprobe.measure.inputs import SEED, Phase, domains_of, phases
+from sassprobe.measure.layouts import Lane, Layout, read_layouts
 from sassprobe.results import FAIL, PASS
 from sassprobe.toolkit.process import default_jobs
 

@@ -3,10 +3,10 @@ import sys
 
 import pytest
 
+from sassprobe.backends.device import Device
 from sassprobe.errors import InputError
-from sassprobe.gpu import theory
-from sassprobe.gpu.device import Device
-from sassprobe.gpu.theory import UNITS, find_model, model_of
+from sassprobe.measure import theory
+from sassprobe.measure.theory import UNITS, find_model, model_of
 
 # Dense figures in 10^12 a second, in the order of UNITS. 0 is no such unit; None is not compared.
 PUBLISHED = {
@@ -134,6 +134,6 @@ def test_a_relative_does_not_borrow_peaks(found: Device) -> None:
 def test_theory_needs_no_gpu_packages() -> None:
     script = (
         "import sys; sys.modules.update(numpy=None, pycuda=None); "
-        "from sassprobe.gpu.theory import find_model; find_model('H100')"
+        "from sassprobe.measure.theory import find_model; find_model('H100')"
     )
     subprocess.run([sys.executable, "-c", script], check=True)

@@ -9,7 +9,7 @@ extern "C" __global__ void sassprobe_hold(unsigned long long nanoseconds) {
   } while (now - start < nanoseconds);
 }
 
-// One number within an argument or a result. gpu/equivalence.py builds these.
+// One number within an argument or a result. measure/equivalence.py builds these.
 struct Lane {
   unsigned long long start, stride, size;  // in bytes
   unsigned long long bits, mantissa;       // a mantissa of 0 marks an integer
@@ -30,7 +30,7 @@ static __device__ unsigned long long mix(unsigned long long x) {
 
 static __device__ unsigned long long mask(unsigned bits) { return ~0ull >> (64 - bits); }
 
-// A value's place among all bit patterns, in the order of their values. As in gpu/lanes.py.
+// A value's place among all bit patterns, in the order of their values. As in measure/layouts.py.
 static __device__ unsigned long long rank_of(const Lane& lane, unsigned long long value) {
   unsigned long long sign = 1ull << (lane.bits - 1);
   if (lane.mantissa && (value & sign)) return ~value & mask(lane.bits);
@@ -107,7 +107,7 @@ static __device__ double number(const Lane& lane, unsigned long long bits) {
 struct Errors { double ulp, absolute, relative; };
 
 // Any NaN is near any other, the zeros are equal, and an infinity is near only itself.
-// gpu/distances.py does the same on the host.
+// measure/distances.py does the same on the host.
 static __device__ Errors errors_of(const Lane& lane, unsigned long long a, unsigned long long b) {
   const double ours = number(lane, a), theirs = number(lane, b), far = INFINITY;
   const unsigned long long x = rank_of(lane, a), y = rank_of(lane, b);

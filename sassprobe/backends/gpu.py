@@ -8,9 +8,9 @@ from functools import cache
 
 import pycuda.driver as cuda
 
+from sassprobe.backends.device import SUPPORT_SOURCE, Device
+from sassprobe.backends.kernels import GpuModule
 from sassprobe.binary.cubin import Cubin
-from sassprobe.gpu.device import SUPPORT_SOURCE, Device
-from sassprobe.gpu.launch import GpuModule
 from sassprobe.isa.arch import Arch
 from sassprobe.toolkit.compile import compile_source
 from sassprobe.toolkit.discover import Toolkit

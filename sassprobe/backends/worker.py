@@ -13,13 +13,13 @@ from pathlib import Path
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
+from sassprobe.backends.jobs import Answer, Clock, Equals, Job, KernelComparison, Run
 from sassprobe.errors import InputError, SassprobeError
-from sassprobe.gpu.jobs import Answer, Clock, Equals, Job, KernelComparison, Run
 from sassprobe.results import ERROR, FAIL, PASS
 from sassprobe.rules.steps import PythonFunction
 
 if TYPE_CHECKING:
-    from sassprobe.gpu.launch import GpuModule
+    from sassprobe.backends.kernels import GpuModule
 
 _MOST_SUSPECTS = 2
 
@@ -27,7 +27,7 @@ _MOST_SUSPECTS = 2
 def main() -> None:
     connection = Connection(int(sys.argv[2]))
     try:
-        from sassprobe.gpu.session import open_device
+        from sassprobe.backends.gpu import open_device
 
         connection.send(open_device())
     except Exception as error:
@@ -41,8 +41,8 @@ def main() -> None:
 def _answer(job: Job, support: bytes, report_progress: Callable[[], None]) -> Answer:
     import pycuda.driver as cuda
 
-    from sassprobe.gpu.buffers import Overrun, require_intact_guards
-    from sassprobe.gpu.session import open_cubin
+    from sassprobe.backends.gpu import open_cubin
+    from sassprobe.backends.gpu_memory import Overrun, require_intact_guards
 
     try:
         module = open_cubin(job.cubin, support)
@@ -70,7 +70,7 @@ def _answer(job: Job, support: bytes, report_progress: Callable[[], None]) -> An
 
 
 def _fault(error: Exception, pending: list[str]) -> str:
-    from sassprobe.gpu.launch import fault_of
+    from sassprobe.backends.kernels import fault_of
 
     launches = " or ".join(pending[-_MOST_SUSPECTS:]) or "it"
     earlier = " or an earlier launch" if len(pending) > _MOST_SUSPECTS else ""
@@ -90,11 +90,11 @@ def _blame(error: BaseException) -> str:
 
 
 def _perform(job: Job, module: GpuModule, report_progress: Callable[[], None]) -> Answer:
-    from sassprobe.gpu.equivalence import compare
-    from sassprobe.gpu.kernel_comparison import compare_kernels
-    from sassprobe.gpu.launch import GpuKernel
-    from sassprobe.gpu.loop_clocks import clock_loops
-    from sassprobe.gpu.timing import time_loops
+    from sassprobe.backends.kernels import GpuKernel
+    from sassprobe.measure.equivalence import compare
+    from sassprobe.measure.kernel_comparison import compare_kernels
+    from sassprobe.measure.loop_clocks import clock_loops
+    from sassprobe.measure.timing import time_loops
 
     if isinstance(job, KernelComparison):
         return compare_kernels(module, job, _load(job.problem), report_progress)

@@ -5,9 +5,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from sassprobe.backends.client import without_echoes
 from sassprobe.errors import InputError
-from sassprobe.gpu.client import without_echoes
-from sassprobe.gpu.problems import differences, problems_in
+from sassprobe.measure.problems import differences, problems_in
 from sassprobe.rules.steps import parse_step
 
 PROBLEM = {"arguments": (1,), "grid": 2, "block": 32}

@@ -7,9 +7,9 @@ import statistics
 import numpy as np
 from numpy.typing import NDArray
 
-from sassprobe.gpu.equivalence import describe
-from sassprobe.gpu.jobs import TIMED_THREADS, Answer, Loop, Time, Timing
-from sassprobe.gpu.launch import GpuKernel, GpuModule
+from sassprobe.backends.jobs import TIMED_THREADS, Answer, Loop, Time, Timing
+from sassprobe.backends.kernels import GpuKernel, GpuModule
+from sassprobe.measure.equivalence import describe
 from sassprobe.results import PASS
 
 _UNIFORM_BYTES = 64  # of harness.cuh's `Uniform`

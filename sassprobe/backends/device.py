@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from pathlib import Path
 
-SUPPORT_SOURCE = Path(__file__).with_name("support.cu")
+SUPPORT_SOURCE = Path(__file__).parents[1] / "measure" / "support.cu"
 
 
 @dataclass(frozen=True)

@@ -10,8 +10,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from sassprobe.gpu.jobs import Answer, Clock
-from sassprobe.gpu.launch import GpuKernel, GpuModule
+from sassprobe.backends.jobs import Answer, Clock
+from sassprobe.backends.kernels import GpuKernel, GpuModule
 from sassprobe.isa.occupancy import WARP
 from sassprobe.results import PASS
 
