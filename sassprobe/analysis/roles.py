@@ -103,7 +103,7 @@ class LoopRoles:
         opcodes = {operation.opcode for operation in body}
         if marks["remainder"] in texts:
             return not any(map(_moves_data, body))
-        is_long_product = any(str(each.mnemonic) == "IMAD.WIDE.U32" for each in body)
+        is_long_product = any(str(step.mnemonic) == "IMAD.WIDE.U32" for step in body)
         if (
             "0x6" not in texts
             or not is_long_product
@@ -133,31 +133,31 @@ class LoopRoles:
         return [distinct[key] for key in sorted(distinct)]
 
     def _around(self, loop: Loop) -> Loop | None:
-        return next((each for each in loop.outwards() if self.of(each) is not Role.WAIT), None)
+        return next((outer for outer in loop.outwards() if self.of(outer) is not Role.WAIT), None)
 
     @cached_property
     def main(self) -> Loop | None:
         tensor = self._code.select(TENSOR)
-        if with_tensor := self.holding(each.address for each in tensor):
+        if with_tensor := self.holding(mma.address for mma in tensor):
 
             def work(loop: Loop) -> tuple[int, int]:
-                held = (each.mnemonic for each in tensor if each.address in loop.region)
+                held = (mma.mnemonic for mma in tensor if mma.address in loop.region)
                 return sum(map(tensor_work, held)), len(loop.region)
 
             return max(with_tensor, key=work)
 
-        return max(self.innermost, key=self._own_size, default=None)
+        return max(self.innermost, key=self._size_without_inner_loops, default=None)
 
     @cached_property
     def innermost(self) -> list[Loop]:
         """Of those that do work."""
         working = [loop for loop in self._forest.loops if self.of(loop) is Role.WORK]
-        outer = {each for loop in working if loop.parent for each in loop.parent.outwards()}
+        outer = {around for loop in working if loop.parent for around in loop.parent.outwards()}
         return sorted(
             (loop for loop in working if loop not in outer), key=lambda loop: loop.address
         )
 
-    def _own_size(self, loop: Loop) -> int:
+    def _size_without_inner_loops(self, loop: Loop) -> int:
         """Its inner loops are all waits and slow paths, and do not count."""
         inner = {node for child in loop.children for node in child.nodes}
         nodes = (node for node in loop.nodes - inner if not loop.graph.is_in_helper(node))

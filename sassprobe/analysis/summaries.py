@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from sassprobe.analysis.body import OLDEST_ARCH, Body
+from sassprobe.analysis.body import Body
 from sassprobe.analysis.loops import Loop
 from sassprobe.analysis.roles import Role
 from sassprobe.errors import InputError
@@ -44,8 +44,6 @@ def named_loops(body: Body) -> Iterator[tuple[str, Loop]]:
 
 
 def summarise_loops(body: Body) -> list[LoopSummary]:
-    if body.function.arch.number < OLDEST_ARCH:
-        return []
     listing = {instruction.address: instruction for instruction in body.code.listing()}
     main = body.loops.main
 
@@ -93,7 +91,7 @@ class Annotations(NamedTuple):
 def annotations_of(body: Body) -> Annotations:
     listing = body.code.listing()
     controls = {i.address: control for i in listing if (control := body.control(i))}
-    costs = {i.address: own for i in listing if (own := costs_of(i, body))}
+    costs = {i.address: found for i in listing if (found := costs_of(i, body))}
     return Annotations(controls, costs, body.block, body.given_block is None)
 
 
@@ -122,4 +120,4 @@ def cost_of(name: str, instruction: Instruction, body: Body) -> Cost | None:
         return Cost(name, unknown=str(error))
     if not figures:
         return cost_of(name, instruction, body.widest) if body.widest else None
-    return Cost(name, max(each.low for each in figures), max(each.high for each in figures))
+    return Cost(name, max(figure.low for figure in figures), max(figure.high for figure in figures))

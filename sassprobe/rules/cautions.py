@@ -51,7 +51,7 @@ def near_miss(pattern: Pattern, body: Body, named_elsewhere: OpcodeSet) -> str:
 
 
 def sibling_opcodes(pattern: Pattern) -> OpcodeSet:
-    return OpcodeSet(other for each in pattern.written for other in facts.siblings(each.opcode))
+    return OpcodeSet(other for option in pattern.written for other in facts.siblings(option.opcode))
 
 
 @lru_cache(maxsize=4096)
@@ -79,8 +79,8 @@ def _misplaced(alternative: Alternative, pattern: Pattern, body: Body) -> str:
     if not alternative.operands:
         return ""
     # A register turns up in any place, so only the other kinds of operand tell.
-    telling = [each for each in alternative.operands if not each.is_anything]
-    if not telling or all(each.text.upper().lstrip("-~!U")[:1] in "RP" for each in telling):
+    telling = [wanted for wanted in alternative.operands if not wanted.is_anything]
+    if not telling or all(wanted.text.upper().lstrip("-~!U")[:1] in "RP" for wanted in telling):
         return ""
 
     def is_somewhere(wanted: OperandPattern, instruction: Instruction) -> bool:

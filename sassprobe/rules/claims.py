@@ -103,4 +103,4 @@ class Rule:
     @cached_property
     def patterns(self) -> list[Pattern]:
         anchors = (anchor for scope in self.scopes for anchor in scope.anchors)
-        return [each for each in (self.pattern, self.required, self.per, *anchors) if each]
+        return [pattern for pattern in (self.pattern, self.required, self.per, *anchors) if pattern]

@@ -73,8 +73,8 @@ def opcodes_read(rule: Rule) -> tuple[OpcodeSet, OpcodeSet]:
 
 def _needed(rule: Rule) -> Pattern | None:
     """A pattern without which it fails, wherever the main loop is."""
-    needs_its_own = rule.pattern and (rule.required or not rule.bound.holds(0))
-    return rule.per or (rule.pattern if needs_its_own else None)
+    needs_a_match = rule.pattern and (rule.required or not rule.bound.holds(0))
+    return rule.per or (rule.pattern if needs_a_match else None)
 
 
 def body_for(rule: Rule, body: Body) -> Body:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
-from sassprobe.analysis.body import OLDEST_ARCH, Body
+from sassprobe.analysis.body import Body
 from sassprobe.analysis.ssa import Site
 from sassprobe.errors import InputError
 from sassprobe.isa.opcodes import LOCAL, SYSTEM_CALLS
@@ -58,7 +58,7 @@ def why_only_a_floor(function: Function, name: str) -> str:
 def moves_stack(function: Function) -> bool:
     has_frame = function.resources.has_frame
     for_a_fixed_frame = 1 + has_frame if function.is_kernel else 2 * has_frame
-    if function.resources.registers is None or function.arch.number < OLDEST_ARCH:
+    if function.resources.registers is None:
         return False  # a listing, which does not give the stack at all
     if function.code.most_writes(STACK_POINTER) <= for_a_fixed_frame:
         return False
@@ -72,8 +72,8 @@ def moves_stack(function: Function) -> bool:
 
 def _stack_step(operation: Operation) -> int | None:
     """By how much a write moves the stack pointer, if by a constant."""
-    sources = [each for each in operation.sources if not each.is_zero]
-    registers = [each.register for each in sources if each.kind is Kind.REGISTER]
+    sources = [source for source in operation.sources if not source.is_zero]
+    registers = [source.register for source in sources if source.kind is Kind.REGISTER]
     kind = operation.kind
     is_constant_load = isinstance(kind, Access) and kind.space is Space.CONSTANT
     if is_constant_load or (isinstance(kind, Move) and not registers):
@@ -82,7 +82,7 @@ def _stack_step(operation: Operation) -> int | None:
         return None
     if isinstance(kind, Arithmetic) and kind.operator is Operator.LOGIC:  # it aligns the frame
         return 0
-    number = next((int(each.value) for each in sources[::-1] if each.kind is Kind.INTEGER), 0)
+    number = next((int(source.value) for source in sources[::-1] if source.kind is Kind.INTEGER), 0)
     return number - (1 << 32) if number >= 1 << 31 else number
 
 
@@ -106,7 +106,7 @@ def measure(name: str, body: Body, scope: Collection[int] | None) -> Measured:
     if value and scope is not None:
         accesses = [access for access in body.code.select(LOCAL) if access.address in scope]
         return Measured(
-            _spill_bytes(accesses), [each.address for each in accesses if each.is_spill]
+            _spill_bytes(accesses), [access.address for access in accesses if access.is_spill]
         )
     return Measured(value)
 

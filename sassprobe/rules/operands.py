@@ -66,7 +66,7 @@ class OperandPattern:
         self.wants_reuse = plain != self.text
         self.is_anything = set(plain) == {"*"} or plain == ANY_NUMBER
         self.value = _number(plain)
-        self._globs = [glob_regex(each, re.I) for each in (plain, _with_plain_numbers(plain))]
+        self._globs = [glob_regex(glob, re.I) for glob in (plain, _with_plain_numbers(plain))]
         self._callee = KernelFilter([text], ignore_case=True)
 
     def matches(self, instruction: Instruction, position: int) -> bool:
@@ -79,7 +79,7 @@ class OperandPattern:
         if as_written.fullmatch(text):
             return True
         spellings = {text, _DESCRIPTOR.sub("", text)} if "[" in text else ()
-        return any(by_value.fullmatch(_with_plain_numbers(each)) for each in spellings)
+        return any(by_value.fullmatch(_with_plain_numbers(spelling)) for spelling in spellings)
 
     @staticmethod
     def _equals(wanted: float, text: str, mnemonic: Mnemonic) -> bool:
@@ -91,7 +91,7 @@ class OperandPattern:
             return False
         if isinstance(wanted, float) and (mnemonic.is_move or mnemonic.opcode.endswith("SEL")):
             return operand.value in (wanted, _float_bits(wanted), _float_bits(wanted) - _WORD)
-        fit_a_word = all(-_WORD // 2 <= each < _WORD for each in (wanted, operand.value))
+        fit_a_word = all(-_WORD // 2 <= number < _WORD for number in (wanted, operand.value))
         return wanted == operand.value or (fit_a_word and (wanted - operand.value) % _WORD == 0)
 
     def matches_callee(self, call: Instruction) -> bool:

@@ -79,11 +79,11 @@ class Alternative:
     ) -> None:
         self.name, self.moves = name, moves
         self.opcode, *modifiers = name.upper().split(".")
-        self.modifiers = [each for each in modifiers if not each.startswith("!")]
-        self.absent = [each[1:] for each in modifiers if each.startswith("!")]
+        self.modifiers = [word for word in modifiers if not word.startswith("!")]
+        self.absent = [word[1:] for word in modifiers if word.startswith("!")]
         self._opcode = glob_regex(self.opcode)
         self._wanted, self._unwanted = (
-            [glob_regex(each, re.I) for each in globs] for globs in (self.modifiers, self.absent)
+            [glob_regex(glob, re.I) for glob in globs] for globs in (self.modifiers, self.absent)
         )
         pieces = [] if operands is None else split_outside_brackets(operands, ",")
         if not all(pieces):
@@ -105,7 +105,9 @@ class Alternative:
                 del wanted[0]
             else:
                 others.append(modifier)
-        return not wanted and not any(g.fullmatch(each) for g in self._unwanted for each in others)
+        return not wanted and not any(
+            g.fullmatch(other) for g in self._unwanted for other in others
+        )
 
     def has_modifiers_of(self, mnemonic: Mnemonic) -> bool:
         """In any order."""
@@ -127,8 +129,10 @@ class Pattern:
         names = [self._add(piece, extra_opcodes) for piece in split_outside_brackets(text, "|")]
         self.canonical = "|".join(names)
         self.opcodes = OpcodeSet(alternative.opcode for alternative in self.alternatives)
-        self.has_operands = any(each.operands for each in self.alternatives)
-        self.is_by_mnemonic = not any(each.operands or each.tests for each in self.alternatives)
+        self.has_operands = any(option.operands for option in self.alternatives)
+        self.is_by_mnemonic = not any(
+            option.operands or option.tests for option in self.alternatives
+        )
         self.doubts = tuple(dict.fromkeys(self._doubts(extra_opcodes)))
         self._needs_listing = any(o.wants_reuse for a in self.alternatives for o in a.operands)
         self._admitted: dict[Mnemonic, list[Alternative]] = {}
@@ -148,7 +152,7 @@ class Pattern:
             )
         inner = partial(Pattern, extra_opcodes=extra_opcodes)
         texts = [] if listed is None else split_outside_brackets(listed, ",")
-        tests = [parse_test(each, inner) for each in texts]
+        tests = [parse_test(text, inner) for text in texts]
         spelt_tests = f"[{', '.join(sorted(map(str, tests)))}]" if tests else ""
         if piece.startswith("@"):
             members = _class_members(head[0][1:].lower())
@@ -161,23 +165,26 @@ class Pattern:
             name = head[0].upper()
             if operands is not None:
                 name += f"({', '.join(operand.text.lower() for operand in added[0].operands)})"
-        _require_fitting_tests(tests, OpcodeSet(each.opcode for each in added), head[0])
+        _require_fitting_tests(tests, OpcodeSet(option.opcode for option in added), head[0])
         self.alternatives += added
         return name + spelt_tests
 
     def _doubts(self, extra_opcodes: Collection[str]) -> Iterator[Doubt]:
         declared = [name.upper().split(".") for name in extra_opcodes]
-        for each in self.written:
-            if not (each.modifiers or each.absent):
+        for option in self.written:
+            if not (option.modifiers or option.absent):
                 continue
-            is_this = glob_regex(each.opcode).fullmatch
-            own = [modifiers for opcode, *modifiers in declared if is_this(opcode)]
-            if [] in own or not _is_described(each.opcode):
+            is_this = glob_regex(option.opcode).fullmatch
+            allowed = [modifiers for opcode, *modifiers in declared if is_this(opcode)]
+            if [] in allowed or not _is_described(option.opcode):
                 continue
-            known = [*_modifiers_of(each.opcode), *(modifier for some in own for modifier in some)]
-            for modifier in (*each.modifiers, *each.absent):
+            known = [
+                *_modifiers_of(option.opcode),
+                *(modifier for some in allowed for modifier in some),
+            ]
+            for modifier in (*option.modifiers, *option.absent):
                 if modifier != "*" and not any(map(glob_regex(modifier, re.I).fullmatch, known)):
-                    yield Doubt(each.opcode, modifier, modifier in each.absent)
+                    yield Doubt(option.opcode, modifier, modifier in option.absent)
         yield from (doubt for inner in self.inner_patterns() for doubt in inner.doubts)
 
     @property
@@ -185,13 +192,15 @@ class Pattern:
         return any(test.reads_lanes for option in self.alternatives for test in option.tests)
 
     def inner_patterns(self) -> list[Pattern]:
-        return [test.pattern for each in self.alternatives for test in each.tests if test.pattern]
+        return [
+            test.pattern for option in self.alternatives for test in option.tests if test.pattern
+        ]
 
     @property
     def whole_with(self) -> OpcodeSet:
         """The opcodes whose tests need every instruction of their function."""
         deep = (a for a in self.alternatives if any(t.needs_whole_function for t in a.tests))
-        return OpcodeSet(each.opcode for each in deep)
+        return OpcodeSet(option.opcode for option in deep)
 
     def admitting(self, mnemonic: Mnemonic) -> list[Alternative]:
         found = self._admitted.get(mnemonic)
@@ -206,10 +215,12 @@ class Pattern:
     def fits(self, instruction: Instruction) -> bool:
         """Whether it matches, if its tests pass."""
         admitting = self.admitting(instruction.mnemonic)
-        return any(match_operands(each.operands, instruction) for each in admitting)
+        return any(match_operands(option.operands, instruction) for option in admitting)
 
     def matches(self, instruction: Instruction, body: Body) -> bool:
-        return any(each.matches(instruction, body) for each in self.admitting(instruction.mnemonic))
+        return any(
+            option.matches(instruction, body) for option in self.admitting(instruction.mnemonic)
+        )
 
     def candidates(self, body: Body, other: Pattern | None = None) -> list[Instruction]:
         """Those with an admitted mnemonic, in as much detail as this pattern and `other` need."""

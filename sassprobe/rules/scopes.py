@@ -79,7 +79,7 @@ class Part(Collection[int]):
         self._body, self._within, self.loop, self.whole_loop = body, within, loop, whole_loop
 
     def __contains__(self, address: object) -> bool:
-        return all(address in each for each in self._within)
+        return all(address in region for region in self._within)
 
     def __iter__(self) -> Iterator[int]:
         end = self._body.code.size() * INSTRUCTION_BYTES

@@ -94,7 +94,7 @@ def _is_scalar(_test: Test, instruction: Instruction, _body: Body) -> bool:
         return "UNPACK_B" not in instruction.modifiers and not {"RZ", "URZ"}.isdisjoint(
             operands[1:3]
         )
-    sources = [each for each in operands[1:] if re.search(r"R\d|c\[", each)]
+    sources = [operand for operand in operands[1:] if re.search(r"R\d|c\[", operand)]
     return bool(sources) and all(map(_HALF.search, sources))
 
 
@@ -126,7 +126,9 @@ def _is_linked(test: Test, instruction: Instruction, body: Body) -> bool:
     assert test.pattern
     others = body.matching(test.pattern)
     sites = body.sites(instruction) if others else ()
-    linked = (each for site in sites for each in body.ssa.through_moves(site, test.name == "feeds"))
+    linked = (
+        other for site in sites for other in body.ssa.through_moves(site, test.name == "feeds")
+    )
     return any(site.address in others for site in linked)
 
 

@@ -100,6 +100,8 @@ class Reader(ABC):
 
     def value(self, operand: Operand, number: int) -> Word:
         """The low word of an operand that has no sign."""
+        if operand.sign or operand.is_absolute:
+            return Unknown(Cause(number, f"is the operand {operand.text}"))
         if operand.kind is Kind.INTEGER or operand.is_zero:
             return constant(int(operand.value))
         if operand.kind is Kind.REGISTER and operand.register is not None:

@@ -102,6 +102,7 @@ class Paths:
                 and node in around.nodes
                 and any(h != node and h in following for h in around.headers)
             )
+            may_end = may_end or step in self._graph.summaries
             if may_end or goes_round or not following or not inside.issuperset(following):
                 return False
         return True

@@ -41,7 +41,7 @@ from sassprobe.sass.operands import STACK_POINTER, Kind, Operand, is_predicate, 
 if TYPE_CHECKING:
     from sassprobe.analysis.access_costs import Figure
 
-_APART = "lanes reach by different paths or on different trips, for the instruction"
+_APART = "lanes may have stepped apart in, by a branch or a loop, before its use"
 
 
 class Lanes(FixedPoint):
