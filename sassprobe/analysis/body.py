@@ -32,8 +32,6 @@ if TYPE_CHECKING:
     from sassprobe.analysis.lanes.solver import Lanes
     from sassprobe.analysis.lanes.trips import FirstTrip
 
-OLDEST_ARCH = 70
-
 
 class Finder(Protocol):
     def find(self, body: Body) -> Sequence[Instruction]: ...
@@ -66,14 +64,7 @@ class Body:
             self._matching[finder] = {instruction.address for instruction in finder.find(self)}
         return self._matching[finder]
 
-    def _require_supported_arch(self) -> None:
-        if self.function.arch.number < OLDEST_ARCH:
-            raise InputError(
-                f"loops, scopes, data flow and lanes are worked out only from sm_{OLDEST_ARCH} on"
-            )
-
     def graph_with(self, marks: Iterable[Instruction]) -> Graph:
-        self._require_supported_arch()
         return Graph(self.code.select(FLOW), self.code.size() * INSTRUCTION_BYTES, marks)
 
     @cached_property
@@ -98,7 +89,6 @@ class Body:
 
     @cached_property
     def operations(self) -> Sequence[Operation]:
-        self._require_supported_arch()
         return self.code.operations()
 
     @cached_property

@@ -10,7 +10,10 @@ from functools import lru_cache
 
 from sassprobe._globs import glob_regex
 from sassprobe.errors import InputError
+from sassprobe.sass.classify import kind_of
+from sassprobe.sass.datatypes import BF16, F16, F32, F64
 from sassprobe.sass.instruction import UNNAMED, Instruction, Mnemonic
+from sassprobe.sass.kinds import Arithmetic, Comparison
 from sassprobe.sass.names import KernelFilter
 from sassprobe.sass.operands import Kind, parse_operand
 
@@ -40,13 +43,14 @@ def _with_plain_numbers(text: str) -> str:
 
 def _rounded(value: float, mnemonic: Mnemonic) -> float:
     """To the type of this instruction's constants."""
-    is_half = mnemonic.opcode.startswith(("H", "VH"))
+    kind = kind_of(mnemonic._replace(is_move=False))
+    of = kind.type.element if isinstance(kind, Arithmetic | Comparison) else F32
     try:
-        if is_half and any("BF16" in modifier for modifier in mnemonic.modifiers):
+        if of == BF16:
             bits = _float_bits(value)
             bits = bits + 0x7FFF + (bits >> 16 & 1) >> 16 << 16
             return float(struct.unpack("<f", struct.pack("<I", bits))[0])
-        form = "<e" if is_half else "<d" if mnemonic.opcode.startswith("D") else "<f"
+        form = {F16: "<e", F64: "<d"}.get(of, "<f")
         return float(struct.unpack(form, struct.pack(form, value))[0])
     except (OverflowError, struct.error):
         return math.nan

@@ -6,6 +6,7 @@ import re
 from collections.abc import Callable
 from typing import TYPE_CHECKING, NamedTuple
 
+from sassprobe.analysis.accesses import sides_of
 from sassprobe.analysis.body import Body
 from sassprobe.analysis.summaries import cost_of
 from sassprobe.errors import InputError, did_you_mean
@@ -13,7 +14,7 @@ from sassprobe.isa.opcodes import group
 from sassprobe.rules.bounds import Bound
 from sassprobe.sass.classify import kind_of
 from sassprobe.sass.instruction import Instruction
-from sassprobe.sass.kinds import Conversion
+from sassprobe.sass.kinds import Conversion, Space
 
 if TYPE_CHECKING:
     from sassprobe.rules.pattern import Pattern
@@ -147,7 +148,7 @@ def _is_divergent(_test: Test, instruction: Instruction, body: Body) -> bool:
 def _access_cost(test: Test, instruction: Instruction, body: Body) -> bool:
     assert test.bound
     what = f"the {test.name} of {instruction.mnemonic} at {instruction.address:#06x}"
-    if instruction.opcode in group("generic_accesses"):
+    if any(side.space is Space.GENERIC for side in sides_of(kind_of(instruction.mnemonic))):
         raise InputError(f"{what} cannot be worked out: it names no address space")
     if instruction.opcode not in group(ACCESS_GROUPS[test.name]):
         return False
