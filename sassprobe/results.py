@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from sassprobe.errors import LocatedError, SassprobeError
 from sassprobe.isa.arch import Arch, Version
-from sassprobe.rules.claims import Rule
+from sassprobe.rules.assertions import Rule
 from sassprobe.rules.cycles import Predicted
 from sassprobe.rules.pattern import Doubt
 from sassprobe.rules.scopes import NamedLoop

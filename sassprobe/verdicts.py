@@ -10,7 +10,7 @@ from sassprobe.errors import SassprobeError
 from sassprobe.isa.opcodes import union
 from sassprobe.lint.registry import Severity, check_named
 from sassprobe.results import ERROR, FAIL, PASS, SKIPPED, Details, Origin, Result, Status
-from sassprobe.rules.claims import Rule
+from sassprobe.rules.assertions import Rule
 from sassprobe.rules.evaluate import evaluate
 from sassprobe.sass.function import Function
 

@@ -12,7 +12,7 @@ from sassprobe.analysis.body import Body
 from sassprobe.binary.code import CubinCode, prefetch
 from sassprobe.errors import SassprobeError
 from sassprobe.results import FAIL, Result, Worse
-from sassprobe.rules.claims import Rule
+from sassprobe.rules.assertions import Rule
 from sassprobe.rules.evaluate import body_for
 from sassprobe.rules.evidence import counted
 from sassprobe.sass.calls import JoinedCode

@@ -18,7 +18,7 @@ from sassprobe.isa.arch import Arch, ArchRange
 from sassprobe.loading import coverage
 from sassprobe.loading.requests import LoadResult, Request
 from sassprobe.results import Assertion, Result, Topic
-from sassprobe.rules.claims import Rule
+from sassprobe.rules.assertions import Rule
 from sassprobe.sass.names import KernelIndex
 from sassprobe.toolkit.discover import Toolkit
 

@@ -25,7 +25,7 @@ from sassprobe.measure.mode import GpuMode
 from sassprobe.measure.step import Step
 from sassprobe.probe.build import Build
 from sassprobe.results import ERROR, PASS, SKIPPED, Asker, Origin, Report, Result, Topic
-from sassprobe.rules.claims import Rule
+from sassprobe.rules.assertions import Rule
 from sassprobe.rules.steps import GpuStep
 from sassprobe.sass.launch import Launch
 from sassprobe.sass.names import KernelIndex

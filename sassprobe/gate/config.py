@@ -18,7 +18,7 @@ from sassprobe.errors import InputError, did_you_mean
 from sassprobe.gate.waivers import Waiver, waived_assertion
 from sassprobe.isa.arch import ArchSet, VersionSet
 from sassprobe.results import Asker, Origin
-from sassprobe.rules.claims import Conditions, Rule
+from sassprobe.rules.assertions import Conditions, Rule
 from sassprobe.rules.grammar import parse_rules
 from sassprobe.sass.instruction import SourceLine
 from sassprobe.sass.launch import Block, Launch, parse_warps

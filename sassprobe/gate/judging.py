@@ -15,7 +15,7 @@ from sassprobe.lint.findings import Finding
 from sassprobe.loading.parallel import shared_out
 from sassprobe.loading.requests import Progress, no_progress
 from sassprobe.results import FAIL, Origin, Result
-from sassprobe.rules.claims import Rule
+from sassprobe.rules.assertions import Rule
 from sassprobe.rules.evaluate import body_for, opcodes_read
 from sassprobe.sass.function import Function
 from sassprobe.sass.instruction import INSTRUCTION_BYTES, Instruction

@@ -9,7 +9,7 @@ from sassprobe._files import display_path
 from sassprobe.compare.kinds import KINDS
 from sassprobe.errors import InputError, did_you_mean
 from sassprobe.results import PASS, WAIVED, Absent, Asker, Result, Topic, Worse
-from sassprobe.rules.claims import Conditions
+from sassprobe.rules.assertions import Conditions
 from sassprobe.rules.grammar import parse_rule
 from sassprobe.sass.instruction import SourceLine
 from sassprobe.sass.names import KernelFilter, KernelIndex

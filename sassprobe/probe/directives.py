@@ -16,7 +16,7 @@ from sassprobe._files import decode, display_path, read_bytes, read_text
 from sassprobe.errors import InputError, LocatedError, did_you_mean
 from sassprobe.isa.arch import Arch, ArchSet
 from sassprobe.probe.outline import Comment, Declaration, Outline, outline_cuda, outline_ptx
-from sassprobe.rules.claims import Rule
+from sassprobe.rules.assertions import Rule
 from sassprobe.rules.grammar import VERBS, parse_rule, with_each_check
 from sassprobe.rules.steps import GPU_VERBS, GpuStep, parse_step
 from sassprobe.sass.instruction import SourceLine

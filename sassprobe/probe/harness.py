@@ -22,7 +22,7 @@ from sassprobe.errors import InputError
 from sassprobe.isa.opcodes import BRANCHES, CALLS, EVERYTHING, FLOW, group
 from sassprobe.probe.build import Build, with_header
 from sassprobe.probe.directives import Probe
-from sassprobe.rules.claims import Rule
+from sassprobe.rules.assertions import Rule
 from sassprobe.rules.evaluate import evaluate
 from sassprobe.rules.pattern import Pattern
 from sassprobe.sass.function import Code, Function

@@ -8,7 +8,7 @@ from sassprobe.analysis.body import Body
 from sassprobe.errors import InputError
 from sassprobe.isa import opcodes as facts
 from sassprobe.isa.opcodes import OpcodeSet
-from sassprobe.rules.claims import Rule
+from sassprobe.rules.assertions import Rule
 from sassprobe.rules.operands import OperandPattern, match_operands
 from sassprobe.rules.pattern import Alternative, Pattern
 from sassprobe.sass.instruction import Instruction

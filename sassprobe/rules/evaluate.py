@@ -18,7 +18,7 @@ from sassprobe.isa.opcodes import (
     union,
 )
 from sassprobe.rules import cautions, metrics, scopes
-from sassprobe.rules.claims import Rule, Where
+from sassprobe.rules.assertions import Rule, Where
 from sassprobe.rules.cycles import Predicted, cycles_in
 from sassprobe.rules.pattern import Doubt, Pattern
 from sassprobe.rules.scopes import NamedLoop, Part

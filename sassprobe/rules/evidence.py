@@ -10,7 +10,7 @@ from typing import NamedTuple
 from sassprobe.analysis.body import Body
 from sassprobe.errors import InputError
 from sassprobe.isa.opcodes import LOCAL, classes
-from sassprobe.rules.claims import Rule, Where
+from sassprobe.rules.assertions import Rule, Where
 from sassprobe.rules.evaluate import body_for, worst_count
 from sassprobe.rules.pattern import Pattern
 from sassprobe.sass.instruction import Instruction

@@ -9,8 +9,8 @@ from dataclasses import replace
 from sassprobe.errors import InputError, did_you_mean
 from sassprobe.isa.arch import ArchSet, VersionSet
 from sassprobe.lint.registry import all_checks, check_named
+from sassprobe.rules.assertions import AT_LEAST_ONE, NONE, Conditions, Rule, Scope, Where
 from sassprobe.rules.bounds import Bound
-from sassprobe.rules.claims import AT_LEAST_ONE, NONE, Conditions, Rule, Scope, Where
 from sassprobe.rules.metrics import METRICS, SCOPED_METRICS
 from sassprobe.rules.pattern import Pattern
 

@@ -11,7 +11,7 @@ from sassprobe.analysis.body import Body
 from sassprobe.analysis.loops import Loop
 from sassprobe.analysis.regions import Region
 from sassprobe.errors import InputError
-from sassprobe.rules.claims import Scope, Where
+from sassprobe.rules.assertions import Scope, Where
 from sassprobe.rules.pattern import Pattern
 from sassprobe.sass.instruction import INSTRUCTION_BYTES, Instruction
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from sassprobe.errors import InputError
-from sassprobe.rules.claims import Conditions
+from sassprobe.rules.assertions import Conditions
 from sassprobe.rules.grammar import split_conditions
 
 GPU_VERBS = ("equals", "faster", "run")
