@@ -6,9 +6,10 @@ from typing import NamedTuple
 
 from sassprobe.emulator.launch import Launch, coordinates
 from sassprobe.emulator.runtime import addressing
+from sassprobe.emulator.runtime.divergence import NO_CODE
 from sassprobe.emulator.runtime.problems import PROBLEMS
 from sassprobe.emulator.state import LANES, RANK_SHIFT, Warp
-from sassprobe.errors import CheckFailed
+from sassprobe.errors import CheckFailed, Unfinished
 from sassprobe.sass.geometry import Shape
 from sassprobe.sass.instruction import Instruction
 from sassprobe.sass.names import qualified_name
@@ -53,12 +54,19 @@ def fault_at(launch: Launch, warp: Warp, lane: int, pc: int, kind: str, what: st
     return KernelFault(kind, what, launch.kernel, thread_of(launch, warp, lane), instruction)
 
 
-def reported_fault(launch: Launch, warp: Warp) -> KernelFault:
+def reported_fault(launch: Launch, warp: Warp) -> KernelFault | Unfinished:
     """The one that a step left in the warp."""
     problem, details = PROBLEMS[warp.problem], [warp.details[number] for number in range(3)]
+    missing = {address: name for name, address in launch.module.missing.items()}
+    if problem is NO_CODE and details[0] in missing:
+        kernel, callee = map(qualified_name, (launch.kernel, missing[details[0]]))
+        return Unfinished(
+            f"{kernel} calls {callee}, whose code is in the driver or in another file"
+        )
     access = describe_access(launch, *details) if "{access}" in problem.text else ""
     what = problem.text.format(*(detail % (1 << 64) for detail in details), access=access)
-    return fault_at(launch, warp, warp.problem_lane, warp.pc, problem.kind, what)
+    fault = fault_at(launch, warp, warp.problem_lane, warp.pc, problem.kind, what)
+    return Unfinished(str(fault)) if problem.kind == "undefined" else fault
 
 
 def describe_access(launch: Launch, address: int, size: int, code: int) -> str:

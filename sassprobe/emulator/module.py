@@ -50,6 +50,9 @@ class Module:
             raise Unfinished(f"the CPU runs cubins of up to {PC_MASK:,} instructions")
         self.starts = {e.symbol: pc for e, pc in zip(self._entries, self._starts, strict=False)}
         self._variables: dict[tuple[str, int], Allocation] = {}  # by section and offset
+        self.missing: dict[
+            str, int
+        ] = {}  # functions with no code here, and their made-up addresses
         self._surveys: dict[str, Survey] = {}
         self._user_bank: Allocation | None = None
 
@@ -93,6 +96,10 @@ class Module:
             return symbol.offset + (self.user_bank.address if is_generic else 0)
         if symbol.name in SYSTEM_PCS:
             return code_address(SYSTEM_PCS[symbol.name])
+        if symbol.section is None and symbol.is_function:  # a kernel that never calls it can run
+            return self.missing.setdefault(
+                symbol.name, code_address(PC_MASK + 1 + len(self.missing))
+            )
         if symbol.section is None or self.cubin.unit().is_relocatable:
             raise Unfinished(
                 f"it needs {qualified_name(symbol.name)} from the linker; link it first"
@@ -140,12 +147,7 @@ class Module:
                 raise Unfinished(
                     f"the CPU cannot load relocations of type {kind}, in {section.name}"
                 )
-            try:
-                address = self.address_of(symbol, kind == data.GENERIC_ADDRESS_64) + addend
-            except Unfinished:
-                if symbol.section is not None:
-                    raise
-                address = 0  # a kernel that never calls this missing function can still run
+            address = self.address_of(symbol, kind == data.GENERIC_ADDRESS_64) + addend
             contents[offset - start :][:8] = np.array([address % (1 << 64)], "<u8").view(np.uint8)
 
 

@@ -87,7 +87,8 @@ class Translation:
 
     def translate(self) -> list[Call]:
         for self._effect, effect in enumerate(self.meaning.effects):  # noqa: B020
-            _TRANSLATORS[type(effect)](self, effect)
+            kind = next(kind for kind in type(effect).__mro__ if kind in _TRANSLATORS)
+            _TRANSLATORS[kind](self, effect)
         self._make_writes()
         return self.calls
 

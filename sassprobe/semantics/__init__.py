@@ -7,16 +7,18 @@ from sassprobe.sass.operation import Operation
 from sassprobe.semantics import (  # noqa: F401 (they define)
     control,
     convert,
+    copies,
     floating,
     half,
     integer,
     logic,
+    mbarrier,
     memory,
     packing,
     special,
     warp,
 )
-from sassprobe.semantics.lifting import DEFINITIONS, Lifting, Undefined
+from sassprobe.semantics.lifting import Lifting, Undefined, definition_of
 from sassprobe.semantics.meaning import Meaning
 
 __all__ = ["Meaning", "Undefined", "lift"]
@@ -27,7 +29,7 @@ def lift(operation: Operation, arch: Arch) -> Meaning:
     lifting = Lifting(operation, arch)
     if operation.never_runs:
         return lifting.meaning()
-    definition = DEFINITIONS.get(operation.opcode)
+    definition = definition_of(operation.mnemonic)
     if definition is None or operation.roles is None:
         raise Undefined(operation, operation.opcode)
     try:

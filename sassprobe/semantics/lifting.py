@@ -6,12 +6,14 @@ Whatever a definition does not ask about is refused, so nothing is passed over i
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import cache
 from typing import NoReturn, TypeVar
 
 from sassprobe.errors import Unfinished
 from sassprobe.ir.expr import TRUE, Expr, const, joined, variable
 from sassprobe.isa.arch import Arch
 from sassprobe.sass.datatypes import DataType, data_type
+from sassprobe.sass.instruction import Mnemonic
 from sassprobe.sass.operands import FIRST_PREDICATE, Kind, Operand
 from sassprobe.sass.operation import Operation
 from sassprobe.semantics.meaning import (
@@ -26,7 +28,7 @@ from sassprobe.semantics.meaning import (
 
 _Kind = TypeVar("_Kind")
 Definition = Callable[["Lifting"], None]
-DEFINITIONS: dict[str, Definition] = {}
+_DEFINITIONS: dict[str, Definition] = {}
 
 
 class Undefined(Unfinished):
@@ -36,11 +38,19 @@ class Undefined(Unfinished):
 
 
 def defines(opcodes: str) -> Callable[[Definition], Definition]:
+    """An opcode may have one modifier, as in SYNCS.ARRIVE. That comes before the plain opcode."""
+
     def add(definition: Definition) -> Definition:
-        DEFINITIONS.update(dict.fromkeys(opcodes.split(), definition))
+        _DEFINITIONS.update(dict.fromkeys(opcodes.split(), definition))
         return definition
 
     return add
+
+
+@cache
+def definition_of(mnemonic: Mnemonic) -> Definition | None:
+    names = [f"{mnemonic.opcode}.{modifier}" for modifier in mnemonic.modifiers]
+    return next(filter(None, map(_DEFINITIONS.get, [*names, mnemonic.opcode])), None)
 
 
 def constant_bits(bank: int, offset: int, width: int) -> Expr:

@@ -2,6 +2,7 @@
 
 from sassprobe.emulator.runtime import (  # noqa: F401 (each adds its translators)
     barriers,
+    copies,
     divergence,
     exchanges,
     memory,
