@@ -12,6 +12,7 @@ import resource
 import subprocess
 import sys
 import tempfile
+from functools import partial
 from pathlib import Path
 
 from sassprobe.isa.arch import Arch
@@ -32,6 +33,42 @@ KERNEL = """\
   ret;
 }}
 """
+BRANCHES = """
+__global__ void k(float* x, int n) {{
+  float a = x[threadIdx.x], b = a + 1;
+#pragma unroll 1
+  for (int i = 0; i < n; i++) {{
+#pragma unroll
+    for (int j = 0; j < {steps}; j++)
+      if (a > j) {{
+        a = a * x[j * 128 + threadIdx.x] + {addend};
+        asm volatile("pmevent 1;");  // keeps the branch
+        if (a < b) {{ x[threadIdx.x + j * 128] = a; b *= x[threadIdx.x + 128]; }}
+      }}
+  }}
+  x[threadIdx.x] = a + b;
+}}
+"""
+SHARED = """
+__global__ void __launch_bounds__(128) k(float* x) {{
+  __shared__ float s[1024];
+  volatile float* own = s + threadIdx.x;
+  float a = x[threadIdx.x];
+  {steps}
+  x[threadIdx.x] = a;
+}}
+"""
+CALLS = """
+template <int N> __device__ __noinline__ float f(float a) {{
+  return f<N - 1>(f<N - 1>(a) + 1) * a;
+}}
+template <> __device__ __noinline__ float f<0>(float a) {{ return a * a + 3; }}
+__global__ void k(float* x, int n) {{
+  float a = x[threadIdx.x];
+  for (int i = 0; i < n; i++) a = f<{depth}>(a);
+  x[threadIdx.x] = a;
+}}
+"""
 
 
 def cubin(folder, kernels=1):
@@ -42,7 +79,7 @@ def cubin(folder, kernels=1):
     return compile_source(Toolkit(), source, Arch(90)).cubin
 
 
-def namesakes(folder, size):
+def duplicate_names(folder, size):
     """No kernel equals one in the baseline, so each must be paired by likeness."""
     (folder / "k.cubin").write_bytes(cubin(folder))
     subprocess.run(["ar", "qc", "n.a", *["k.cubin"] * size], cwd=folder, check=True)
@@ -82,7 +119,39 @@ def gates_by_file(folder, size):
     return configure(folder, (f'targets = ["{n}.cubin"]' for n in range(size)))
 
 
-JOBS = {namesakes: 1000, missing_archs: 4000, gates_by_kernel: 1000, gates_by_file: 1000}
+def built(folder, name, source):
+    path = folder / f"{name}.cu"
+    path.write_text(source)
+    (folder / f"{name}.cubin").write_bytes(compile_source(Toolkit(), path, Arch(90)).cubin)
+    return f"{name}.cubin"
+
+
+def diff_branches(folder, size):
+    """One loop of guarded steps, each of which changed."""
+    sources = (BRANCHES.format(steps=size, addend=addend) for addend in (3, 5))
+    return ["diff", *map(partial(built, folder), ("old", "new"), sources), "-j1"], 0
+
+
+def lint_shared(folder, size):
+    """Accesses to each thread's own shared words, with no barrier between them."""
+    steps = (f"own[{n % 8 * 128}] = a; a = a * own[{(n + 3) % 8 * 128}] + 3;" for n in range(size))
+    return ["lint", built(folder, "k", SHARED.format(steps="\n".join(steps))), "-j1"], 0
+
+
+def nested_calls(folder, size):
+    """Each function calls the one before it twice."""
+    return ["lint", built(folder, "k", CALLS.format(depth=size)), "-j1"], 0
+
+
+JOBS = {
+    duplicate_names: 1000,
+    missing_archs: 4000,
+    gates_by_kernel: 1000,
+    gates_by_file: 1000,
+    diff_branches: 320,
+    lint_shared: 2400,
+    nested_calls: 32,
+}
 
 
 def seconds(arguments, status, folder):

@@ -167,7 +167,11 @@ class Cubin:
     def _function(self, index: int, symbol: int) -> FunctionEntry:
         elf = self._elf
         section = elf.sections[index]
-        if not section.size or section.size % INSTRUCTION_BYTES or section.offset + section.size > len(elf.data):
+        if (
+            not section.size
+            or section.size % INSTRUCTION_BYTES
+            or section.offset + section.size > len(elf.data)
+        ):
             raise damaged("a function's code is not whole")
         records = info.function_records(elf, index, _SCANNED_ATTRIBUTES)
         links = self._links(index, symbol, records)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import zlib
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import cache
 from statistics import median_high, median_low
 
@@ -24,6 +24,8 @@ UNKNOWN = {"unknown": 1.0}  # the figures of a main loop whose cycles cannot be 
 _UNCALIBRATED = "?"  # ends the digest of such timings
 _TRAFFIC = {"tensor", "loaded", "stored"}
 _WORK = {*_TRAFFIC, "shared", "real"}
+# The part of each measure that is read at addresses which the data chooses.
+_LOOKUPS = {"loaded": "global lookups", "shared": "shared lookups"}
 _REAL_OPERATORS = (Operator.ADD, Operator.MULTIPLY, Operator.MULTIPLY_ADD)
 
 
@@ -40,13 +42,30 @@ def is_calibrated(profile: Profile) -> bool:
 
 def figures_of(body: Body, loop: Loop) -> dict[str, float]:
     model = LoopModel(body, loop)
-    work = Counter[str]()
-    for executed in model.trace.executed:
-        measure, amount = _work_of(executed.operation)
-        work[measure] += amount
+    work = _work_in(executed.operation for executed in model.trace.executed)
     work["step"] = _counter_step(body, loop)
     work["depth"], work["loops"] = len(list(loop.outwards())), len(body.loops.innermost)
     return {"cycles": round(model.cycles()), "warps": model.warps, **+work}
+
+
+def _work_in(iteration: Iterable[Operation]) -> Counter[str]:
+    work = Counter[str]()
+    from_memory: set[int] = set()  # the registers whose values follow from this iteration's loads
+    for operation in iteration:
+        measure, amount = _work_of(operation)
+        work[measure] += amount
+        follows = not from_memory.isdisjoint(operation.reads or ())
+        if measure in _LOOKUPS and _is_lookup(operation, from_memory):
+            work[_LOOKUPS[measure]] += amount
+        if follows or measure in _LOOKUPS:
+            from_memory.update(operation.writes or ())
+        elif not operation.guard:
+            from_memory.difference_update(operation.writes or ())
+    return work
+
+
+def _is_lookup(load: Operation, from_memory: set[int]) -> bool:
+    return any(term.register in from_memory for place in load.addresses for term in place.terms)
 
 
 def _work_of(operation: Operation) -> tuple[str, int]:
@@ -112,6 +131,8 @@ def _work_ratio(before: Mapping[str, float], after: Mapping[str, float]) -> floa
     """Unrolling multiplies all measures of work alike; an edit, only some."""
     if "tensor" in before and "tensor" in after:
         return after["tensor"] / before["tensor"]
+    if "depth" in before and "depth" in after:  # format 2 did not tell lookups apart
+        before, after = _without_lookups(before), _without_lookups(after)
     old_work, new_work = _WORK & before.keys(), _WORK & after.keys()
     is_only_loop = before.get("loops", 1) == after.get("loops", 1) == 1
     is_as_deep = _levels_inside(before, after) == 0
@@ -122,6 +143,12 @@ def _work_ratio(before: Mapping[str, float], after: Mapping[str, float]) -> floa
     if not ratios:
         return None if any(m in side for m in (*_WORK, "step") for side in (before, after)) else 1
     return min(median_low(ratios), median_high(ratios), key=lambda ratio: max(ratio, 1 / ratio))
+
+
+def _without_lookups(loop: Mapping[str, float]) -> dict[str, float]:
+    """Reading a table is a way to do the work, and not more of it."""
+    streamed = {m: loop[m] - loop[lookups] for m, lookups in _LOOKUPS.items() if lookups in loop}
+    return {measure: amount for measure, amount in {**loop, **streamed}.items() if amount}
 
 
 def _levels_inside(loop: Mapping[str, float], other: Mapping[str, float]) -> float:

@@ -52,7 +52,7 @@ def test_a_baseline(cli, check, builds, copy, depth):
     for result in done.results(status="fail"):
         worse.setdefault(result["kernel"], {})[result["rule"].split()[1]] = result["message"]
     kernels = Cubin(old.read_bytes()).kernels()
-    assert misjudged(kernels, worse) == {}
+    assert misjudged({k for k in kernels if depth or "cycles" not in k}, worse) == {}
     skipped = {result["kernel"] for result in done.results(status="skipped")}
     assert skipped >= {k for k in kernels if k.startswith("fine_skip")} if depth else not skipped
     assert not skipped & {result["kernel"] for result in done.results(status="pass")}

@@ -245,6 +245,18 @@ KERNEL(fine_native_atomic_in_a_loop) {
   UNROLL(1) for (int i = T; i < n; i += 256) add_pair((unsigned*)y + i, __float_as_uint(x[i]));
 }
 
+// Reading a table is no more work than computing the same values.
+__device__ const signed char levels[16] = {0, 3, 6, 9, 12, 15, 18, 21, 24, 27, 30, 33, 36, 39, 42, 45};
+
+KERNEL(worse_cycles_table) {
+  int sum = 0;
+  UNROLL(1) for (int i = T; i < n; i += blockDim.x) {
+    int word = __float_as_int(x[i]);
+    for (int j = 0; j < 4; j++) sum ^= V(3 * (word >> 4 * j & 15), levels[word >> 4 * j & 15]);
+  }
+  y[T] = sum;
+}
+
 // Cycles that cannot be compared.
 KERNEL(fine_skip_new_inner_loop) {
   float a = 0;
