@@ -11,7 +11,7 @@ from sassprobe.analysis.accesses import Accesses
 from sassprobe.analysis.assumptions import Assumption
 from sassprobe.analysis.cfg import Graph
 from sassprobe.analysis.dominators import Dominators
-from sassprobe.analysis.loops import Forest, Loop
+from sassprobe.analysis.loops import Forest
 from sassprobe.analysis.regions import Region
 from sassprobe.analysis.roles import LoopRoles
 from sassprobe.analysis.ssa import Site, Ssa
@@ -189,15 +189,6 @@ class Body:
         return FirstTrip(
             self.ssa, self.dominators, self.forest, self.block, self.function, self._assumptions
         )
-
-    def second_trip(self, loop: Loop) -> Lanes:
-        from sassprobe.analysis.lanes.trips import SecondTrip
-
-        lanes = SecondTrip(
-            self.ssa, self.dominators, self.forest, self.block, self.function, self._assumptions
-        )
-        lanes.first, lanes.loop = self.first_trip, loop
-        return lanes
 
     def lanes_of(self, block: Block) -> Lanes:
         from sassprobe.analysis.lanes.solver import Lanes  # NumPy is slow to import

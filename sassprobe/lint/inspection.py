@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
-from itertools import chain
 
 from sassprobe.analysis.accesses import Access, sides_of
 from sassprobe.analysis.body import Body
@@ -23,32 +22,14 @@ from sassprobe.sass.operation import Operation
 
 _LONGEST_SLICE = 600  # instructions
 KindTest = Callable[[InstructionKind], bool]
-Base = tuple[Definition, ...]  # the values that an address adds its offset to
 
 
 class Inspection:
     def __init__(self, body: Body) -> None:
         self.body, self.function, self.sm = body, body.function, body.function.arch.number
-        self._sites: dict[str, list[Site]] = {}
 
     def __getitem__(self, site: Site) -> Operation:
         return self.body.operations[site.number]
-
-    @cached_property
-    def numbers(self) -> dict[str, list[int]]:
-        """Of each opcode's instructions."""
-        numbers = defaultdict(list)
-        for number, operation in enumerate(self.body.operations):
-            numbers[operation.opcode].append(number)
-        return dict(numbers)
-
-    def has(self, *opcodes: str) -> bool:
-        return not self.numbers.keys().isdisjoint(opcodes)
-
-    def operations(self, *opcodes: str) -> Iterator[Operation]:
-        """Wherever they lie. This is quick, since it needs no graph."""
-        numbers = chain.from_iterable(self.numbers.get(opcode, ()) for opcode in opcodes)
-        return map(self.body.operations.__getitem__, numbers)
 
     def of_kind(self, *kinds: type) -> list[Operation]:
         """Wherever they lie. This is quick, since it needs no graph."""
@@ -57,16 +38,6 @@ class Inspection:
 
     def sites_of_kind(self, *kinds: type) -> list[Site]:
         return self.select(lambda kind: isinstance(kind, kinds))
-
-    def sites(self, *opcodes: str) -> list[Site]:
-        """Those that can run and that the author wrote, unlike a library's slow paths. In order."""
-        for opcode in opcodes:
-            if opcode not in self._sites:
-                found = (self._authors_site(number) for number in self.numbers.get(opcode, ()))
-                self._sites[opcode] = [site for site in found if site]
-        return sorted(
-            (s for opcode in opcodes for s in self._sites[opcode]), key=lambda s: s.number
-        )
 
     def _authors_site(self, number: int) -> Site | None:
         if self.body.operations[number].never_runs:
@@ -206,14 +177,6 @@ class Inspection:
                 if producer not in seen:
                     seen.add(producer)
                     pending.append(producer)
-
-    def base(self, site: Site, position: int = -1) -> Base:
-        terms = self[site].addresses[position].terms
-        before = self.body.ssa.before
-        return tuple(before(site, term.register) for term in terms if term.register is not None)
-
-    def offset(self, site: Site, position: int = -1) -> int:
-        return int(self[site].addresses[position].value)
 
     def is_parameter(self, operand: Operand) -> bool:
         is_in_bank = operand.kind is Kind.CONSTANT and operand.bank == 0

@@ -5,25 +5,38 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from sassprobe.errors import InputError
-from sassprobe.isa.opcodes import group
 from sassprobe.lint.findings import AssumedBlock, Finding, Heat, Remark, Review, Skip
 from sassprobe.lint.inspection import Inspection
 from sassprobe.lint.prices import priced
 from sassprobe.lint.registry import Check, Severity
+from sassprobe.lint.sync.events import is_generic
 from sassprobe.sass.instruction import INSTRUCTION_BYTES
+from sassprobe.sass.kinds import (
+    Access,
+    Arithmetic,
+    Branch,
+    Comparison,
+    Convergence,
+    Conversion,
+    Flow,
+    InstructionKind,
+    Move,
+    Other,
+    Space,
+    SpecialRead,
+)
 
 CLEAN = Review()
-_HARMLESS = ("CALL", "RET", "BRA", "BSSY", "BSYNC", "BMOV", "NOP", "LDL", "STL")
 
 
 def review(check: Check, code: Inspection) -> Review:
     unit, is_wrong = code.function.unit, check.severity is Severity.WRONG
-    if unit.is_debug and (not is_wrong or code.has("LD", "ST")):
+    if unit.is_debug and (not is_wrong or code.contains(is_generic)):
         return Review(unknown=1, reason="it was built with -G")
-    if is_wrong and (reason := _hidden_by_summaries(code)):
-        return Review(unknown=1, reason=reason)
     remarks: list[Remark] = []
     try:
+        if is_wrong:
+            _require_every_call(code)
         remarks.extend(check.find(code))
     except InputError as error:
         remarks.append(Skip(str(error)))
@@ -37,17 +50,23 @@ def review(check: Check, code: Inspection) -> Review:
     return Review(shown, len(findings), len(reasons), next(iter(reasons), ""), next(blocks, None))
 
 
-def _hidden_by_summaries(code: Inspection) -> str:
-    """Why no path can be vouched for, if calls that were not expanded do more than compute."""
-    try:
-        numbers = code.body.graph.summarised_numbers if code.has("CALL") else ()
-        for number in numbers:
-            opcode = code.body.operations[number].opcode
-            if opcode not in group("pure") and opcode not in _HARMLESS:
-                code.body.graph.require_every_call(number * INSTRUCTION_BYTES)
-    except InputError as error:
-        return str(error)
-    return ""
+def _require_every_call(code: Inspection) -> None:
+    """No path can be vouched for if calls that were not expanded do more than compute."""
+    if code.contains(lambda kind: isinstance(kind, Branch) and kind.flow is Flow.CALL):
+        graph = code.body.graph
+        for number in graph.summarised_numbers:
+            if not _only_computes(code.body.operations[number].kind):
+                graph.require_every_call(number * INSTRUCTION_BYTES)
+
+
+def _only_computes(kind: InstructionKind) -> bool:
+    if isinstance(kind, Access):
+        return kind.space in (Space.LOCAL, Space.CONSTANT)
+    if isinstance(kind, Branch):
+        return kind.flow is not Flow.EXIT
+    return isinstance(
+        kind, Arithmetic | Comparison | Conversion | Move | SpecialRead | Convergence | Other
+    )
 
 
 def _joined(findings: Iterable[Finding]) -> list[Finding]:

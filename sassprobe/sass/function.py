@@ -193,7 +193,8 @@ class Function:
     def attributes(self) -> Attributes | None:
         """None for a function that came from a listing, as is `module_data`."""
         read = self.unit.read_tables
-        return read().attributes(self.symbol) if read else None
+        symbol, _ = names.split_variant(self.symbol)  # as the cubin has it
+        return read().attributes(symbol) if read else None
 
     @property
     def module_data(self) -> ModuleData | None:

@@ -121,7 +121,7 @@ def test_a_hint_fails_only_where_it_is_named(cli, check, root):
 def test_what_is_not_worked_out_is_counted(cli, write):
     source = "__global__ void k(float* x, int* at) { x[at[threadIdx.x]] = 1; }"
     done = cli("lint", write("k.cu", source), "--arch", "sm_90")
-    assert (done.code, done.out.count("SKIP"), "uncoalesced 1" in done.out) == (0, 1, True)
+    assert (done.code, done.out.count("SKIP"), "uncoalesced" in done.out) == (0, 1, True)
 
 
 def test_a_bank_conflict_gets_a_layout_that_was_tried(cli, root):

@@ -82,9 +82,6 @@ class Lanes(FixedPoint):
             return Apart(Cause(site.number, _APART), value=held)
         return held
 
-    def leaving(self, node: int, register: int) -> AbstractValue:
-        return self._solve(lambda: self.seen_from(node, self.ssa.leaving(node, register)))
-
     def is_same_in_warp(self, access: Site) -> bool:
         address = self.address(access, self.ssa.operations[access.number].addresses[-1])
         return uniformity_of(address, self.threads) is not Uniformity.LANE

@@ -1,16 +1,14 @@
-"""Lanes on a loop's first or second trip, where what it carries is known exactly.
+"""Lanes on a loop's first trip, where what it carries is known exactly.
 
 What happens on one trip does happen, so it proves a fault that the loop as a whole hides.
 """
 
 from __future__ import annotations
 
-from sassprobe.analysis.lanes import merging
 from sassprobe.analysis.lanes.domain import AbstractValue, Cause, Unknown
 from sassprobe.analysis.lanes.queries import Source
 from sassprobe.analysis.lanes.solver import Lanes
 from sassprobe.analysis.lanes.threads import Uniformity
-from sassprobe.analysis.loops import Loop
 from sassprobe.analysis.ssa import Phi
 from sassprobe.sass.operands import is_predicate
 
@@ -28,18 +26,3 @@ class FirstTrip(Lanes):
         if is_predicate(definition.register):
             return self.threads.unknown(Uniformity.LANE, is_guess=True)
         return Unknown(Cause(self._start(definition.node), "comes out of the loop"))
-
-
-class SecondTrip(FirstTrip):
-    """Of one loop, and the first of the others."""
-
-    first: FirstTrip
-    loop: Loop
-
-    def _at_header(self, phi: Phi) -> AbstractValue:
-        node, register = phi.node, phi.register
-        if node not in self.loop.headers:
-            return super()._at_header(phi)
-        held = [self.first.leaving(latch, register) for latch in self.loop.latches]
-        choice = Uniformity.LANE if len(held) > 1 else Uniformity.BLOCK
-        return merging.one_of(held, choice, self._start(node), self.threads)

@@ -8,43 +8,65 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from sassprobe.isa.opcodes import SYSTEM_CALLS
+from sassprobe.analysis.ssa import Site
+from sassprobe.isa.opcodes import SYSTEM_CALLS, group
 from sassprobe.lint.findings import Finding
 from sassprobe.lint.inspection import Inspection
 from sassprobe.lint.registry import Check, Severity
+from sassprobe.sass.kinds import (
+    Access,
+    Arithmetic,
+    Branch,
+    Comparison,
+    Conversion,
+    Flow,
+    Move,
+    Other,
+    Space,
+    SpecialRead,
+)
 from sassprobe.sass.names import signature
+from sassprobe.sass.operation import Operation
 
-_IDLE = {"BPT", "EXIT", "BRA", "NOP", "MOV", "UMOV", "LDC", "ULDC", "LDCU", "IMAD", "HFMA2", "CS2R"}
-_FOR_A_MESSAGE = {"CALL", "LEPC", "STL", "IADD", "IADD3", "VIADD", "UIADD3", "LOP3", "S2UR"}
-_FOR_BOUNDS = {"S2R", "S2UR", "ISETP", "LEA", "UIMAD", "SHF"}
 _LONGEST = 80  # instructions
 
 
 def find(code: Inspection) -> Iterator[Finding]:
     function, operations = code.function, code.body.operations
-    if not function.is_kernel or len(operations) > _LONGEST:
+    if not function.is_kernel or len(operations) > _LONGEST or any(map(_has_effect, operations)):
         return
-    opcodes = code.numbers.keys()
-    if "BPT" in opcodes and opcodes <= _IDLE | _FOR_BOUNDS:
+    traps, calls, exits = (_jumps(code, flow) for flow in (Flow.TRAP, Flow.CALL, Flow.EXIT))
+    if traps and not calls and code.of_kind(Comparison) and not code.body.forest.loops:
         summary = "On this arch every thread either exits or traps."
-        if code.has("ISETP") and not code.body.forest.loops:
-            yield code.finding(code.sites("BPT")[:1], summary, "matching_guard")
-            return
-    if opcodes - _IDLE - (_FOR_A_MESSAGE if code.has("CALL") else set()):
+        yield code.finding(traps[:1], summary, "matching_guard")
         return
-    if any(each.guard or any(map(code.is_parameter, each.operands)) for each in operations):
+    if any(o.guard or any(map(code.is_parameter, o.operands)) for o in operations):
         return
     callees = {name for _, name in code.calls()}
-    if code.has("CALL") and not (callees and callees <= set(SYSTEM_CALLS)):
+    if calls and not (callees and callees <= set(SYSTEM_CALLS)):
         return
-    traps = code.has("BPT") or "__assertfail" in callees
-    if traps or not signature(function.symbol).endswith("()"):
-        does = "traps" if traps else "prints a message" if callees else "exits"
-        yield code.finding(
-            code.sites("BPT", "CALL", "EXIT")[:1],
-            f"On this arch it only {does}.",
-            "matching_guard",
-        )
+    does = "prints a message" if callees else "exits"
+    if traps or "__assertfail" in callees:
+        does = "traps"
+    elif signature(function.symbol).endswith("()") or code.body.forest.loops:
+        return
+    place = sorted(traps + calls + exits, key=lambda site: site.number)[:1]
+    yield code.finding(place, f"On this arch it only {does}.", "matching_guard")
+
+
+def _has_effect(operation: Operation) -> bool:
+    """Apart from jumps and calls, and the arguments of a message on the stack."""
+    kind = operation.kind
+    if isinstance(kind, Access):
+        return kind.space not in (Space.CONSTANT, Space.LOCAL)
+    if isinstance(kind, Other):  # such as a NOP, or a sleep
+        return bool(operation.operands) and operation.opcode not in group("pure")
+    return not isinstance(kind, Branch | Arithmetic | Comparison | Conversion | Move | SpecialRead)
+
+
+def _jumps(code: Inspection, flow: Flow) -> list[Site]:
+    kinds = ((site, code[site].kind) for site in code.sites_of_kind(Branch))
+    return [site for site, kind in kinds if isinstance(kind, Branch) and kind.flow is flow]
 
 
 CHECK = Check("empty-kernel", Severity.WRONG, __doc__, find)

@@ -1,59 +1,163 @@
-"""A global load that can run before the grid-dependency wait.
+"""A read of global memory that can run before the grid-dependency wait.
 
-With programmatic dependent launch, the kernel before may still be writing. The compiler moves a
-load through a const __restrict__ pointer above the wait. If nothing earlier writes what is loaded,
-as with weights, waive it.
+With programmatic dependent launch, the kernel before may still be writing. Copies, texture fetches
+and atomics whose result is used are reads too. The compiler moves a load through a const
+__restrict__ pointer above the wait. If nothing earlier writes what is loaded, as with weights,
+waive it.
 """
 
 from __future__ import annotations
 
 from collections.abc import Iterator
 
-from sassprobe.analysis.lanes.threads import WHOLE_WARP
+from sassprobe.analysis.cfg import ENTRY, beyond, reach
+from sassprobe.analysis.pointers import space_of
 from sassprobe.analysis.ssa import Site
-from sassprobe.isa.occupancy import WARP
-from sassprobe.lint.events import START, Events
-from sassprobe.lint.findings import Finding
+from sassprobe.lint.findings import AssumedBlock, Remark, Skip
 from sassprobe.lint.inspection import Inspection, at
 from sassprobe.lint.registry import Check, Severity
+from sassprobe.lint.sync.events import makes_generic_pointers, unseen_calls
+from sassprobe.lint.sync.masks import whole_warps
+from sassprobe.sass.kinds import Access, Barrier, Copy, GridDependency, MBarrier, Scope, Space
+from sassprobe.sass.operation import Operation
 
-_LOADS = ("LDG", "LDGSTS", "UTMALDG", "UBLKCP")
+_MAY_BE_GLOBAL = Space.GLOBAL, Space.TEXTURE, Space.GENERIC
+_DEPENDS = "the run decides whether a wait comes before a load"
 
 
-def find(code: Inspection) -> Iterator[Finding]:
-    if not code.has("ACQBULK"):
+def find(code: Inspection) -> Iterator[Remark]:
+    waits = _every_site(code, GridDependency(waits=True))
+    if not waits:
         return
-    events, own = Events(code, "ACQBULK", *_LOADS), set(code.sites(*_LOADS))
-    for load in events.until([START], lambda site: code[site].opcode == "ACQBULK"):
-        operation = code[load]
-        if load not in own or operation.modifiers[:2] == ("G", "S"):
-            continue
-        # A warp that never waits relies on one that does, through a barrier.
-        later = events.until([load], lambda site: code[site].opcode == "ACQBULK")
-        if waits := [site for site in later if code[site].opcode == "ACQBULK"]:
-            summary = f"{operation.mnemonic} runs before the wait at {at(waits[0])}."
-            if "CONSTANT" in operation.modifiers:
-                summary += " It is a read-only load, which the compiler may have moved there."
-            yield code.finding([load], summary, "load_after_wait")
-    yield from _past_a_partial_wait(code, own)
+    paths = _Paths(code, waits)
+    if any(paths.is_unprotected(site) for site in unseen_calls(code)):
+        yield Skip("it calls code that was compiled separately")
+    for first in code.sites_of_kind(Access, Copy):
+        if _reads_global(code[first]):
+            sites = filter(paths.is_unprotected, code.body.ssa.sites(first.number))
+            if load := next(sites, None):
+                yield from _judge(code, paths, load)
 
 
-def _past_a_partial_wait(code: Inspection, loads: set[Site]) -> Iterator[Finding]:
-    """Where only some threads wait, and no barrier holds the others back."""
-    waits, barriers = code.sites("ACQBULK"), ("BAR", "SYNCS", "WARPSYNC", "UCGABAR_WAIT")
-    events = Events(code, "ACQBULK", *barriers, *_LOADS)
-    reached = events.until(waits, lambda site: code[site].opcode in barriers)
-    later = [site for site in reached if site in loads and code[site].opcode == "LDG"]
-    if not later or not all(map(code.body.divergence.is_divergent, waits)):
+def _every_site(code: Inspection, kind: GridDependency) -> list[Site]:
+    """With one for each call of a subroutine."""
+    numbers = (
+        site.number for site in code.sites_of_kind(GridDependency) if code[site].kind == kind
+    )
+    return [site for number in numbers for site in code.body.ssa.sites(number)]
+
+
+def _reads_global(operation: Operation) -> bool:
+    kind = operation.kind
+    if isinstance(kind, Access):
+        has_result = operation.writes != ()
+        return kind.reads and kind.space in _MAY_BE_GLOBAL and has_result
+    return isinstance(kind, Copy) and kind.source is Space.GLOBAL
+
+
+class _Paths:
+    def __init__(self, code: Inspection, waits: list[Site]) -> None:
+        self.waits, self._code = waits, code
+        self._successors = successors = code.body.graph.usual_successors
+        self._first_waits = {w.node: w.number for w in reversed(waits) if not code[w].guard}
+        before = reach([ENTRY], successors, self._first_waits.keys())
+        self._entered = before.union(*(successors[node] for node in before))
+        self._beyond: dict[int, set[int]] = {}
+
+    def is_unprotected(self, site: Site) -> bool:
+        """Whether some path reaches it without a wait that every thread on that path runs."""
+        first_wait = self._first_waits.get(site.node, site.number + 1)
+        return site.node in self._entered and site.number < first_wait
+
+    def leads(self, earlier: Site, later: Site) -> bool:
+        """Whether one can run before the other, on one trip of the loops around them."""
+        if earlier.node == later.node:
+            return earlier.number < later.number
+        position = self._code.body.forest.position
+        if position[earlier.node] > position[later.node]:
+            return False
+        if earlier.node not in self._beyond:
+            self._beyond[earlier.node] = beyond([earlier.node], self._successors)
+        return later.node in self._beyond[earlier.node]
+
+
+def _judge(code: Inspection, paths: _Paths, load: Site) -> Iterator[Remark]:
+    kind, name = code[load].kind, code[load].mnemonic
+    earlier = [wait for wait in paths.waits if paths.leads(wait, load)]
+    later = [wait for wait in paths.waits if paths.leads(load, wait)]
+    space = _space_of(code, load)
+    if space is Space.SHARED:
         return
-    lanes, waiting = code.body.lanes, 0
+    if space is None:
+        yield Skip("a generic load before the wait may not be of global memory")
+    elif earlier:
+        yield from _past_a_partial_wait(code, paths, earlier, load)
+    elif later:
+        summary = f"{name} runs before the wait at {at(later[0])}."
+        if isinstance(kind, Access) and kind.is_read_only:
+            summary += " It is a read-only load, which the compiler may have moved there."
+        yield code.finding([load], summary, "load_after_wait")
+    else:
+        yield Skip("some threads load and never wait, and may rely on others that do")
+
+
+def _space_of(code: Inspection, load: Site) -> Space | None:
+    """None if a generic pointer may lead to several."""
+    kind = code[load].kind
+    if not isinstance(kind, Access) or kind.space is not Space.GENERIC:
+        return Space.GLOBAL
+    if not (makes_generic_pointers(code) or code.function.resources.stack):
+        return Space.GLOBAL
+    return space_of(code.pointers.roots(code.body.accesses.at(load)[0]))
+
+
+def _past_a_partial_wait(
+    code: Inspection, paths: _Paths, waits: list[Site], load: Site
+) -> Iterator[Remark]:
+    """A wait holds its whole warp, and through a barrier the whole block."""
+    body = code.body
+    if not all(_is_chosen_by_thread(code, wait, load) for wait in waits):
+        yield Skip(_DEPENDS)
+        return
+    waiting = 0
     for wait in waits:
-        waiting |= lanes.running(wait)
-    warps = range(0, lanes.threads.count, WARP)
-    idle = sum(WHOLE_WARP << first for first in warps if not waiting >> first & WHOLE_WARP)
-    for load in (site for site in later if lanes.running(site) & idle):
+        waiting |= whole_warps(body.lanes.running(wait))
+    between = [
+        site
+        for site in code.sites_of_kind(Barrier, MBarrier)
+        if paths.leads(site, load) and any(paths.leads(wait, site) for wait in waits)
+    ]
+    if waiting and any(_holds_the_block(code, barrier, load) for barrier in between):
+        return
+    idle = body.lanes.running(load) & ~waiting
+    if idle and not between and body.lanes.surely_running(load) & idle:
         summary = f"{code[load].mnemonic} is run by warps that skip the wait at {at(waits[0])}."
         yield code.finding([load], summary, "load_after_wait")
+        yield from map(AssumedBlock, filter(None, [body.assumed_block]))
+    elif idle or body.assumed_block:
+        yield Skip(_DEPENDS)
+
+
+def _is_chosen_by_thread(code: Inspection, wait: Site, load: Site) -> bool:
+    """Whether it is known which of the threads that come to the load have run this wait."""
+    body, node = code.body, wait.node
+    if body.lanes.predicate(wait, code[wait].guard).open:
+        return False
+    while not body.dominators.dominates(node, load.node):
+        above = body.dominators.parent[node]
+        if body.graph.predecessors[node] != [above]:
+            return False
+        if len(body.graph.usual_successors[above]) > 1 and body.lanes.taken(above).open:
+            return False
+        node = above
+    return True
+
+
+def _holds_the_block(code: Inspection, site: Site, load: Site) -> bool:
+    operation = code[site]
+    if operation.kind != Barrier(Scope.BLOCK) or operation.guard or operation.barrier.threads:
+        return False
+    return code.body.dominators.dominates(site.node, load.node)
 
 
 CHECK = Check("load-before-wait", Severity.WRONG, __doc__, find)

@@ -1,0 +1,198 @@
+"""Choosing the blocks to simulate a kernel for, and what each check may conclude from them.
+
+Where the block is not known, a pass comes from the largest block that the kernel allows, with
+blockDim unknown, since that stands for every smaller one. A finding comes only from a block that
+the kernel's own shared memory or launch bound points to.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
+from typing import NamedTuple
+from weakref import WeakKeyDictionary
+
+from sassprobe.errors import InputError
+from sassprobe.isa.occupancy import WARP
+from sassprobe.lint.findings import AssumedBlock, Finding, Remark, Skip
+from sassprobe.lint.inspection import Inspection
+from sassprobe.lint.sync.bounds import TooManyThreads
+from sassprobe.lint.sync.events import Event, UnseenCall, WarpSync, find_events
+from sassprobe.lint.sync.hazards import OF_BOUNDS, Fault, Hazard
+from sassprobe.lint.sync.inputs import Shape
+from sassprobe.lint.sync.program import Program
+from sassprobe.lint.sync.simulation import TOO_LONG, Outcome, simulate
+from sassprobe.sass.kinds import Barrier
+from sassprobe.sass.launch import MOST_THREADS, Block
+
+_TWO_WARPS = Block(2 * WARP)
+_PLANES = Block(16, 16), Block(32, 8), Block(32, 32)
+_SMALL = 400  # steps of a program for which blocks are guessed
+_PATIENCE = 1500  # steps after the first hazard, where the block is not known
+_UNKNOWN_BLOCK = "it depends on the block, which --block gives"
+
+
+class Verdict(NamedTuple):
+    proof: Outcome  # for every block that the kernel may have
+    is_for_one_block: bool
+    shown: list[Hazard]
+    guess: Block | None = None  # the block that `shown` is for, if it is not the given one
+
+
+class Survey:
+    def __init__(self, code: Inspection) -> None:
+        self._body = code.body
+        self.events = find_events(code)
+
+    @cached_property
+    def _given(self) -> Block | None:
+        """A launch bound is only the most that it can be."""
+        function = self._body.function
+        if function.block_conflict:
+            raise InputError(function.block_conflict)
+        return function.launch.block or function.resources.required_block
+
+    @cached_property
+    def _widest(self) -> Shape:
+        """It stands for every block that the kernel may have."""
+        if self._given:
+            return Shape(self._given)
+        if self._body.block.y > 1:
+            return Shape(_TWO_WARPS, is_exact=False, has_known_threads=False)
+        most = self._body.function.resources.max_threads or MOST_THREADS
+        return Shape(Block(most), is_exact=False)
+
+    @cached_property
+    def has_uniform_barriers(self) -> bool:
+        """A quick proof, for which few instructions matter."""
+        operations = self._body.operations
+        kept = {n: e for n, e in self.events.items() if isinstance(e, Barrier | UnseenCall)}
+        counts_threads = any(
+            isinstance(event, Barrier) and len(operations[number].sources) > 1
+            for number, event in kept.items()
+        )
+        program = Program(self._body, kept, has_returns=counts_threads)
+        outcome = simulate(program, self._widest, patience=0)
+        return not (outcome.hazards or outcome.unfinished)
+
+    @cached_property
+    def whole(self) -> Verdict:
+        program, shape = Program(self._body, self.events), self._widest
+        if self._given:
+            outcome = simulate(program, shape)
+            return Verdict(outcome, True, _sure(outcome))
+        patience = _PATIENCE if program.size <= _SMALL or self._is_sized else 0
+        if not shape.has_known_threads:
+            proof = simulate(program, shape, patience=0)
+            return Verdict(proof, False, *self._in_a_plane(program, proof))
+        overruns: list[Hazard] = []
+        while True:
+            try:
+                proof = simulate(program, shape, patience, is_guessed=True)
+            except TooManyThreads as error:
+                shape = shape._replace(block=Block(error.threads))
+                overruns = [Hazard(Fault.OUT_OF_BOUNDS, error.site, doubt=_UNKNOWN_BLOCK)]
+            else:
+                proof = proof._replace(hazards=overruns + proof.hazards)
+                return Verdict(proof, False, *self._in_a_line(program, proof, shape.block.threads))
+
+    @property
+    def _is_sized(self) -> bool:
+        """Whether anything may point to its block."""
+        resources = self._body.function.resources
+        return bool(resources.shared or resources.max_threads)
+
+    def _in_a_line(
+        self, program: Program, proof: Outcome, most: int
+    ) -> tuple[list[Hazard], Block | None]:
+        if not (_is_suspect(proof) or _sure(proof)):
+            return [], None
+        filling = proof.threads_to_fill and 1 << (proof.threads_to_fill - 1).bit_length()
+        is_pointed_to = most < MOST_THREADS or bool(self._body.function.resources.max_threads)
+        block = Block(min(most, max(filling, WARP) if filling else most))
+        if not filling and not is_pointed_to:
+            block = _TWO_WARPS
+        outcome = proof
+        if block.threads != most or proof.reads_block_shape:
+            if program.size > _SMALL:
+                return [], None
+            outcome = simulate(program, Shape(block), _PATIENCE)
+        shown = _sure(outcome)
+        if any(hazard.fault is Fault.OUT_OF_BOUNDS for hazard in shown):
+            return [], None
+        if not filling and not is_pointed_to and self._may_be_for_one_warp(proof):
+            shown = [hazard for hazard in shown if hazard.fault is not Fault.RACE]
+        return shown, block
+
+    def _may_be_for_one_warp(self, proof: Outcome) -> bool:
+        events = self.events.values()
+        if any(isinstance(event, Barrier) for event in events):
+            return False
+        return proof.reads_block_shape or any(isinstance(event, WarpSync) for event in events)
+
+    def _in_a_plane(self, program: Program, proof: Outcome) -> tuple[list[Hazard], Block | None]:
+        resources = self._body.function.resources
+        if not (resources.shared and program.size <= _SMALL and _is_suspect(proof)):
+            return [], None
+        for block in _PLANES:
+            if block.threads <= (resources.max_threads or MOST_THREADS):
+                outcome = simulate(program, Shape(block), _PATIENCE)
+                is_misfit = any(
+                    hazard.fault is Fault.OUT_OF_BOUNDS or hazard.site == hazard.earlier
+                    for hazard in _sure(outcome)
+                )
+                if not is_misfit and (outcome.threads_to_fill or 0) > block.threads // 2:
+                    return _sure(outcome), block
+        return [], None
+
+
+def _sure(outcome: Outcome) -> list[Hazard]:
+    return [hazard for hazard in outcome.hazards if not hazard.doubt]
+
+
+def _is_suspect(proof: Outcome) -> bool:
+    return bool(proof.unfinished) or any(hazard.fault not in OF_BOUNDS for hazard in proof.hazards)
+
+
+_SURVEYS: WeakKeyDictionary[Inspection, Survey] = WeakKeyDictionary()
+
+
+def _survey(code: Inspection) -> Survey:
+    return _SURVEYS.get(code) or _SURVEYS.setdefault(code, Survey(code))
+
+
+def has_event(code: Inspection, is_relevant: Callable[[Event], bool]) -> bool:
+    return any(map(is_relevant, _survey(code).events.values()))
+
+
+def judge(
+    code: Inspection,
+    is_relevant: Callable[[Event], bool],
+    faults: Sequence[Fault],
+    finding: Callable[[Inspection, Hazard], Finding],
+) -> Iterator[Remark]:
+    """A check's remarks. It has nothing to say of a function with no relevant event."""
+    if not has_event(code, is_relevant):
+        return
+    survey = _survey(code)
+    if not code.function.is_kernel:
+        yield Skip("its callers decide which threads run it")
+        return
+    if Fault.SKIPPED_BARRIER in faults and survey.has_uniform_barriers:
+        return
+    verdict = survey.whole
+    shown = [hazard for hazard in verdict.shown if hazard.fault in faults]
+    yield from (finding(code, hazard) for hazard in shown)
+    if shown and verdict.guess:
+        yield AssumedBlock(verdict.guess)
+
+    reported = {hazard.site for hazard in shown}
+    may_be_the_block = not verdict.is_for_one_block and (
+        verdict.proof.reads_block_shape or code.body.block.y > 1
+    )
+    for hazard in verdict.proof.hazards:
+        if hazard.fault in faults and hazard.site not in reported:
+            yield Skip(_UNKNOWN_BLOCK if may_be_the_block or not hazard.doubt else hazard.doubt)
+    if verdict.proof.unfinished and not shown:
+        is_cut_short = verdict.proof.unfinished == TOO_LONG and not verdict.is_for_one_block
+        yield Skip(_UNKNOWN_BLOCK if is_cut_short else verdict.proof.unfinished)

@@ -1,0 +1,324 @@
+// Kernels at the edge of what the model of synchronisation can decide, for 128 threads. A name is
+// CHECK__what__VERDICT, where the verdict is the check's: pass, fail or skip.
+#include <cooperative_groups.h>
+#include <cuda_pipeline.h>
+
+#define KERNEL(name) extern "C" __global__ void name(float* y, const float* x, int* keys, int n)
+#define T threadIdx.x
+#define AT (blockIdx.x * 128 + threadIdx.x)
+#define PTX(text, ...) asm volatile(text ::__VA_ARGS__ : "memory")
+#define ROLLED _Pragma("unroll 1")
+
+__device__ __forceinline__ unsigned shared(const void* p) { return __cvta_generic_to_shared(p); }
+
+__device__ __forceinline__ float warp_sum(float v) {
+  for (int d = 16; d; d /= 2) v += __shfl_xor_sync(~0u, v, d);
+  return v;
+}
+
+// ---- Values that agree
+
+KERNEL(shared_race__every_lane_stores_the_sum__pass) {
+  __shared__ float sums[4];
+  sums[T / 32] = warp_sum(x[AT]);
+  __syncthreads();
+  y[AT] = sums[T % 4];
+}
+KERNEL(shared_race__every_warp_stores_the_table__pass) {
+  __shared__ float table[32];
+  table[T % 32] = x[T % 32];
+  __syncthreads();
+  y[AT] = table[keys[AT] & 31];
+}
+KERNEL(shared_race__every_warp_stores_its_own_table__fail) {
+  __shared__ float table[32];
+  table[T % 32] = x[T];
+  __syncthreads();
+  y[AT] = table[keys[AT] & 31];
+}
+KERNEL(shared_race__scatter_by_a_permutation__skip) {
+  __shared__ float s[128];
+  s[keys[AT]] = x[AT];
+  __syncthreads();
+  y[AT] = s[T];
+}
+KERNEL(shared_race__the_match_stores_its_index__skip) {
+  __shared__ int found;
+  if (keys[AT] == n) found = T;
+  __syncthreads();
+  y[AT] = found;
+}
+
+// ---- Conditions
+
+KERNEL(shared_race__one_flag_for_all_three__pass) {
+  __shared__ float s[128];
+  if (n) s[T] = x[AT];
+  y[AT + 128] = __sinf(x[AT + 128]);
+  if (n) __syncthreads();
+  y[AT + 256] = __cosf(x[AT + 256]);
+  if (n) y[AT] = s[127 - T];
+}
+KERNEL(shared_race__modes_that_exclude_each_other__skip) {
+  __shared__ volatile float s[128];
+  if (n == 1 || n == 5) s[T] = x[AT];
+  y[AT + 128] = __sinf(x[AT + 128]);
+  if (n > 8) y[AT] = s[127 - T];
+}
+KERNEL(shared_race__a_bound_keeps_arrays_apart__skip) {
+  __shared__ volatile float s[160];
+  if (T < n) s[T] = x[AT];  // n is at most 32
+  y[AT] = s[32 + T];
+}
+KERNEL(shared_race__both_sides_of_a_branch__fail) {
+  __shared__ volatile float s[64];
+  if (T < 64) {
+    ROLLED for (int i = 0; i < n; ++i) s[T] = x[64 * i + T];
+  } else {
+    ROLLED for (int i = 0; i < n; ++i) y[64 * i + T] = s[T - 64];
+  }
+}
+
+// ---- Late in a loop
+
+KERNEL(shared_race__on_the_hundredth_trip__skip) {
+  __shared__ float s[128];
+  ROLLED for (int i = 0; i < n; ++i) {
+    s[T] = x[128 * i + T];
+    __syncthreads();
+    y[128 * i + T] = s[127 - T];
+    if (i != 100) __syncthreads();
+  }
+}
+KERNEL(shared_race__a_window_slides_into_others__skip) {
+  __shared__ volatile float s[128 * 64];
+  ROLLED for (int i = 0; i < n; ++i) s[64 * T + i] = x[128 * i + T];
+}
+KERNEL(shared_race__each_thread_keeps_its_column__pass) {
+  extern __shared__ float d[];
+  for (int i = T; i < n; i += 128) d[i] = x[i];
+  for (int i = T; i < n; i += 128) y[i] = d[i] * d[T];
+}
+KERNEL(shared_race__after_a_long_loop__fail) {
+  __shared__ float s[128];
+  ROLLED for (int i = 0; i < 1000; ++i) {
+    s[T] = x[128 * i + T];
+    __syncthreads();
+    y[128 * i + T] = s[127 - T];
+    __syncthreads();
+  }
+  s[T] = x[AT];
+  y[AT] = s[T ^ 64];
+}
+
+// ---- Other ways to order, and to reach shared memory
+
+KERNEL(shared_race__a_handmade_flag__skip) {
+  __shared__ volatile float value;
+  __shared__ volatile int ready;
+  if (T == 0) ready = 0;
+  __syncthreads();
+  if (T == 0) {
+    value = *x;
+    __threadfence_block();
+    ready = 1;
+  }
+  while (!ready) {}
+  y[AT] = value;
+}
+KERNEL(shared_race__a_lock__skip) {
+  __shared__ int lock;
+  __shared__ volatile float total;
+  if (T == 0) lock = 0, total = 0;
+  __syncthreads();
+  if (T % 32 == 0) {
+    while (atomicCAS(&lock, 0, 1)) {}
+    total += x[AT];
+    __threadfence_block();
+    atomicExch(&lock, 0);
+  }
+  __syncthreads();
+  y[AT] = total;
+}
+KERNEL(shared_race__within_a_tile__pass) {
+  __shared__ float s[128];
+  s[T] = x[AT];
+  cooperative_groups::tiled_partition<16>(cooperative_groups::this_thread_block()).sync();
+  y[AT] = s[T ^ 15];
+}
+KERNEL(shared_race__across_tiles__fail) {
+  __shared__ float s[128];
+  s[T] = x[AT];
+  cooperative_groups::tiled_partition<16>(cooperative_groups::this_thread_block()).sync();
+  y[AT] = s[T ^ 16];
+}
+KERNEL(shared_race__through_a_generic_pointer__skip) {
+  __shared__ float s[128];
+  (n ? s : y)[T] = x[AT];
+  y[AT + 128] = s[127 - T];
+}
+__device__ __noinline__ float reversed(float* s, float v) {
+  s[T] = v;
+  __syncthreads();
+  return s[127 - T];
+}
+KERNEL(shared_race__in_a_subroutine__fail) {
+  __shared__ float s[128];
+  y[AT] = reversed(s, reversed(s, x[AT]) + 1);
+}
+KERNEL(shared_race__bytes_of_one_word__pass) {
+  __shared__ volatile char s[128];
+  s[T] = keys[AT];
+  y[AT] = s[T];
+}
+
+// ---- Barriers
+
+KERNEL(divergent_barrier__early_return__pass) {
+  if (AT >= n) return;
+  y[AT] = 1;
+  __syncthreads();
+  y[AT ^ 1] += 1;
+}
+KERNEL(divergent_barrier__trips_from_memory__pass) {
+  ROLLED for (int i = keys[blockIdx.x]; i < keys[blockIdx.x + 1]; ++i) {
+    y[T] += x[i];
+    __syncthreads();
+  }
+  y[AT] *= 2;
+}
+KERNEL(divergent_barrier__whole_blocks_of_work__pass) {
+  ROLLED for (int i = T; i < n * 128; i += 128) {
+    y[i] += 1;
+    __syncthreads();
+  }
+  y[AT] *= 2;
+}
+KERNEL(divergent_barrier__one_more_for_a_half__fail) {
+  if (T < 64) {
+    y[AT] = 1;
+    __syncthreads();
+  }
+  y[AT ^ 64] += 1;
+  __syncthreads();
+  y[AT] *= 2;
+}
+KERNEL(divergent_barrier__counts_too_many__fail) {
+  if (T < 64) PTX("bar.sync 1, 96;");
+  y[AT] = 1;
+}
+
+// ---- Copies and waits
+
+KERNEL(async_not_awaited__copy_or_zero__pass) {
+  __shared__ float s[128];
+  if (AT < n) {
+    __pipeline_memcpy_async(s + T, x + AT, 4);
+  } else {
+    s[T] = 0;
+  }
+  __pipeline_commit();
+  __pipeline_wait_prior(0);
+  __syncthreads();
+  y[AT] = s[127 - T];
+}
+KERNEL(async_not_awaited__some_threads_wait__skip) {
+  __shared__ float s[128];
+  __pipeline_memcpy_async(s + T, x + AT, 4);
+  __pipeline_commit();
+  if (AT < n) __pipeline_wait_prior(0);
+  __syncthreads();
+  y[AT] = s[127 - T];
+}
+KERNEL(async_not_awaited__copies_arrive_at_an_mbarrier__pass) {
+  __shared__ float s[128];
+  __shared__ unsigned long long bar;
+  if (T == 0) PTX("mbarrier.init.shared.b64 [%0], 128;", "r"(shared(&bar)));
+  __syncthreads();
+  __pipeline_memcpy_async(s + T, x + AT, 4);
+  PTX("cp.async.mbarrier.arrive.noinc.shared.b64 [%0];", "r"(shared(&bar)));
+  PTX("{ .reg .pred p; again: mbarrier.try_wait.parity.shared.b64 p, [%0], 0; @!p bra again; }",
+      "r"(shared(&bar)));
+  y[AT] = s[127 - T];
+}
+KERNEL(async_not_awaited__tested_once__skip) {
+  __shared__ float s[128];
+  __shared__ unsigned long long bar;
+  if (T == 0) PTX("mbarrier.init.shared.b64 [%0], 128;", "r"(shared(&bar)));
+  __syncthreads();
+  __pipeline_memcpy_async(s + T, x + AT, 4);
+  PTX("cp.async.mbarrier.arrive.noinc.shared.b64 [%0];", "r"(shared(&bar)));
+  PTX("{ .reg .pred p; mbarrier.try_wait.parity.shared.b64 p, [%0], 0; }", "r"(shared(&bar)));
+  y[AT] = s[127 - T];
+}
+__device__ __forceinline__ void send(float* to, const float* from) {
+  PTX("cp.async.bulk.global.shared::cta.bulk_group [%0], [%1], 512;", "l"(to), "r"(shared(from)));
+  PTX("cp.async.bulk.commit_group;");
+}
+KERNEL(async_not_awaited__exit_before_the_store__fail) {
+  __shared__ __align__(128) float s[128];
+  s[T] = x[AT];
+  PTX("fence.proxy.async.shared::cta;");
+  __syncthreads();
+  if (T == 0) send(y, s);
+}
+KERNEL(proxy_fence__by_one_thread__fail) {
+  __shared__ __align__(128) float s[128];
+  s[T] = x[AT];
+  if (T == 0) PTX("fence.proxy.async.shared::cta;");
+  __syncthreads();
+  if (T == 0) send(y, s);
+  PTX("cp.async.bulk.wait_group 0;");
+}
+KERNEL(proxy_fence__by_the_sender__skip) {
+  __shared__ __align__(128) float s[128];
+  s[T] = x[AT];
+  __syncthreads();
+  if (T == 0) {
+    PTX("fence.proxy.async.shared::cta;");
+    send(y, s);
+  }
+  PTX("cp.async.bulk.wait_group 0;");
+}
+KERNEL(shared_race__a_block_leaves_early__fail) {
+  __shared__ float s[128];
+  auto cluster = cooperative_groups::this_cluster();
+  s[T] = x[AT];
+  cluster.sync();
+  y[AT] = cluster.map_shared_rank(s, cluster.block_rank() ^ 1)[T];
+}
+KERNEL(load_before_wait__on_request__skip) {
+  if (n) cudaGridDependencySynchronize();
+  y[AT] = x[AT];
+}
+KERNEL(load_before_wait__a_ticket__fail) {
+  int ticket = atomicAdd(keys + T, 1);
+  cudaGridDependencySynchronize();
+  y[ticket] = 2;
+}
+KERNEL(load_before_wait__a_count_that_is_not_read__pass) {
+  atomicAdd(keys + T, 1);
+  cudaGridDependencySynchronize();
+  y[AT] = x[AT];
+}
+
+// ---- Bounds
+
+KERNEL(shared_bounds__no_room_for_the_halo__fail) {
+  __shared__ float s[128];
+  s[T + 1] = x[AT];
+  __syncthreads();
+  y[AT] = s[T];
+}
+KERNEL(shared_bounds__a_masked_index__pass) {
+  __shared__ float s[128];
+  s[T] = x[AT];
+  __syncthreads();
+  y[AT] = s[keys[AT] & 127];
+}
+KERNEL(shared_bounds__any_index__skip) {
+  __shared__ float s[128];
+  s[T] = x[AT];
+  __syncthreads();
+  y[AT] = s[keys[AT]];
+}

@@ -1,0 +1,70 @@
+"""The checks for wrong code: no fault passes, and no healthy twin fails."""
+
+import pytest
+
+from sassprobe.lint.registry import Severity, all_checks
+
+WRONG = [name for name, check in all_checks().items() if check.severity is Severity.WRONG]
+ARCHS = ["sm_90", *(pytest.param(arch, marks=pytest.mark.slow) for arch in ("sm_80", "sm_120"))]
+# With the block given, all other faults are findings and all other twins pass.
+UNDECIDED = {
+    "shared_race__barrier_on_request__bad",  # a barrier that the launch may always ask for
+    "shared_race__histogram_cleared_late__bad",  # ptxas unrolls its loop by a run-time remainder
+    "shared_race__arrive_without_wait__good",  # before sm_90, the wait is a loop around a load
+}
+
+
+@pytest.fixture
+def statuses(check, cubin):
+    """Each kernel's status under each check."""
+
+    def run(source, arch, options=""):
+        done = check(cubin(source, arch), *(f"lint {name}" for name in WRONG), options=options)
+        found = {}
+        for result in done.results():
+            found.setdefault(result["kernel"], {})[result["rule"].split()[1]] = result["status"]
+        return found
+
+    return run
+
+
+def own_check(kernel):
+    return kernel.partition("__")[0].replace("_", "-")
+
+
+def assert_sound(found):
+    faults = [kernel for kernel in found if kernel.endswith("__bad")]
+    assert [kernel for kernel in faults if found[kernel][own_check(kernel)] == "pass"] == []
+    alarms = [
+        (kernel, name)
+        for kernel, results in found.items()
+        for name, status in results.items()
+        if status in ("fail", "error") and (kernel not in faults or name != own_check(kernel))
+    ]
+    assert alarms == []
+
+
+@pytest.mark.parametrize("arch", ARCHS)
+def test_with_the_block(statuses, arch):
+    found = statuses("sync_faults.cu", arch, "--block 128")
+    found |= statuses("sync_faults.cu", arch, "--block 16,16 --kernel *_2d__*")
+    assert len(found) >= 2 * (54 if arch != "sm_80" else 42)
+    assert_sound(found)
+    skipped = {kernel for kernel in found if found[kernel][own_check(kernel)] == "skipped"}
+    assert skipped <= UNDECIDED
+
+
+@pytest.mark.parametrize("arch", ARCHS)
+def test_without_the_block(statuses, arch):
+    found = statuses("sync_faults.cu", arch)
+    assert_sound(found)
+    decided = [kernel for kernel in found if found[kernel][own_check(kernel)] != "skipped"]
+    assert len(decided) >= 0.8 * len(found)
+
+
+def test_the_edge_of_what_is_decided(statuses):
+    found = statuses("sync_forms.cu", "sm_90", "--block 128")
+    kernels = [kernel for kernel in found if "__" in kernel]
+    verdicts = {kernel: found[kernel][own_check(kernel)][:4] for kernel in kernels}
+    assert len(kernels) > 30
+    assert {k: verdicts[k] for k in kernels if not k.endswith(verdicts[k])} == {}
