@@ -19,10 +19,11 @@ from types import ModuleType
 import numpy as np
 import torch
 
-from sassprobe.backends.gpu import open_cubin
-from sassprobe.backends.kernels import GpuModule
+from sassprobe.backends.gpu import Gpu
+from sassprobe.backends.kernels import LoadedCubin
 from sassprobe.measure.kernel_comparison import launches_of
 from sassprobe.measure.problems import Problem, problems_in
+from sassprobe.toolkit.discover import Toolkit
 
 PROBE = Path(__file__).resolve().parents[1] / "probes" / "q8_0"
 
@@ -43,7 +44,7 @@ def compile_probe() -> bytes:
         return cubin.read_bytes()
 
 
-def compare(probe: ModuleType, module: GpuModule, to_fp32: Problem, to_read: Problem) -> None:
+def compare(probe: ModuleType, module: LoadedCubin, to_fp32: Problem, to_read: Problem) -> None:
     fused, fp32, reader = map(module.kernel, ("matvec_q8_0", "matvec_f32", "plain_read"))
     (blocks, x, _, n, k), weights = to_fp32.ours.arguments, to_fp32.rivals.arguments[0]
 
@@ -83,7 +84,7 @@ def compare(probe: ModuleType, module: GpuModule, to_fp32: Problem, to_read: Pro
 def main() -> None:
     if not torch.cuda.is_available():
         raise SystemExit("this benchmark needs a GPU that PyTorch can use")
-    probe, module = import_probe(), open_cubin(compile_probe())
+    probe, module = import_probe(), LoadedCubin(Gpu(Toolkit()), compile_probe())
     print(f"{module.device.name}, PyTorch {torch.__version__}")
     fused = module.kernel("matvec_q8_0")
     makers = probe.against_fp32, probe.against_a_read

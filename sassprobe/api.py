@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 from sassprobe.analysis.body import Body
 from sassprobe.analysis.summaries import summarise_loops
+from sassprobe.binary.code import CubinCode
 from sassprobe.binary.scan import Demand
 from sassprobe.build.compile_commands import CompileCommands
 from sassprobe.commands.show import listing_of
@@ -21,9 +22,10 @@ from sassprobe.gate.check import check
 from sassprobe.gate.config import Config, find_config
 from sassprobe.gate.plan import every_directive, no_directive, plan_check
 from sassprobe.loading.quoting import with_evidence
+from sassprobe.loading.requests import Loaded
 from sassprobe.loading.survey import survey
 from sassprobe.report.formats import text
-from sassprobe.report.skips import rule_skips
+from sassprobe.report.skips import all_skips
 from sassprobe.report.views.diff import groups_of, render
 from sassprobe.report.views.show import instruction_lines
 from sassprobe.results import ERROR, Report, Result
@@ -31,15 +33,18 @@ from sassprobe.rules.evaluate import count_in_scopes
 from sassprobe.rules.grammar import parse_counted
 from sassprobe.rules.metrics import resource, why_only_a_floor
 from sassprobe.sass import function as model
+from sassprobe.sass.calls import JoinedCode
 from sassprobe.sass.launch import Block, Launch
 from sassprobe.sass.names import KernelFilter, split_variant
 from sassprobe.targets import inline_code
 from sassprobe.targets.files import Files, TargetFile
 from sassprobe.targets.selection import Selection
-from sassprobe.targets.triton_cache import variant_of
+from sassprobe.targets.triton_cache import Variant, variant_of
 from sassprobe.toolkit.discover import Toolkit
 
 _Path = str | os.PathLike[str]
+_Sides = int | tuple[int, ...]
+_MOST_LISTED = 10
 
 
 class Instruction(NamedTuple):
@@ -152,13 +157,18 @@ class Function:
         return count_in_scopes(rule, body) if rule.scopes else rule.pattern.count(body)
 
 
+def _with_variant(loaded: Loaded) -> tuple[model.Function, Variant | None]:
+    return loaded.function, loaded.request.file.variant
+
+
 class Module:
     """Some compiled functions. Get one from `compile` or `load`."""
 
     def __init__(
         self, selection: Selection, toolkit: Toolkit, among: set[str] | None = None
     ) -> None:
-        found, report = survey(selection, Demand(), lambda loaded: loaded.function, toolkit)
+        seen, report = survey(selection, Demand(), _with_variant, toolkit)
+        found, self._variants = [function for function, _ in seen], dict(seen)
         _raise_for(report)
         _warn_of(report)
         found = [function for function in found if among is None or function.symbol in among]
@@ -193,9 +203,59 @@ class Module:
         plan = plan_check(selection, Config(opcodes=selection.opcodes), _texts(rules))
         plan = replace(plan, follows=no_directive if rules else every_directive)
         report = check(plan, [self._toolkit])
-        _warn_of(replace(report, warnings=[*report.warnings, *rule_skips(report)]))
+        _warn_of(replace(report, warnings=[*report.warnings, *all_skips(report)]))
         _raise_for(report)
         return self
+
+    def launch(
+        self,
+        *arguments: Any,
+        grid: _Sides,
+        block: _Sides | None = None,
+        shared: int = 0,
+        cluster: _Sides | None = None,
+        on: str | None = None,
+        sanitize: bool = False,
+    ) -> str:
+        """Run its one kernel, and copy writable arrays back. Returns where it ran: cpu or gpu.
+
+        By default that is the GPU, if one here can run its arch. A fault raises CheckFailed.
+        """
+        __tracebackhide__ = True
+        from sassprobe.backends import single_launch  # which loads NumPy
+
+        kernel = self._only_kernel()
+        geometry = {"grid": grid, "block": block, "shared": shared, "cluster": cluster}
+        symbol, variant = split_variant(kernel.symbol)[0], self._variants[kernel]
+        launch = single_launch.SingleLaunch(_cubin_of(kernel), symbol, arguments, geometry)
+        if variant:
+            launch = single_launch.with_tritons_part(launch, variant)
+        elif block is None:
+            raise InputError(f"give the `block` of {kernel.name}; only Triton records one")
+        if sanitize:
+            raise SassprobeError("this release has no sanitizer")
+        processor = single_launch.choose_processor(on, kernel.arch, self._toolkit)
+        single_launch.launch_once(launch, processor, self._toolkit)
+        return processor
+
+    def _only_kernel(self) -> model.Function:
+        kernels = [function for function in self._found if function.is_kernel]
+        names = sorted({kernel.name for kernel in kernels})
+        archs = sorted({kernel.arch for kernel in kernels})
+        if not kernels:
+            raise InputError("there is no kernel to launch, only __device__ functions")
+        if len(names) > 1:
+            listed = ", ".join([*names[:_MOST_LISTED], *["..."] * (len(names) > _MOST_LISTED)])
+            raise InputError(f"choose one kernel to launch, with `kernel(NAME)`: {listed}")
+        if len(archs) > 1:
+            listed = ", ".join(map(str, archs))
+            raise InputError(f"choose one arch of {names[0]} to launch, with `arch=`: {listed}")
+        if len({kernel.symbol for kernel in kernels}) > 1:
+            listed = ", ".join(sorted({kernel.symbol for kernel in kernels}))
+            raise InputError(f"choose one overload to launch, with `kernel(SYMBOL)`: {listed}")
+        if len(set(map(_cubin_of, kernels))) > 1:
+            raise InputError(f"{len(kernels)} cubins have a {names[0]}; load just one of them")
+        return kernels[0]
 
     def _chosen(self) -> Selection:
         kernels, symbols = self._selection.kernels, (function.symbol for function in self._found)
@@ -241,6 +301,14 @@ class Diff:
         if self._found.exit_code(strict):
             raise CheckFailed(str(self))
         return self
+
+
+def _cubin_of(function: model.Function) -> bytes:
+    code = function.code
+    code = code.functions[0].code if isinstance(code, JoinedCode) else code
+    if not isinstance(code, CubinCode):
+        raise InputError(f"a listing cannot be launched; load the binary that has {function.name}")
+    return code.cubin.image.read()
 
 
 def _warn_of(report: Report) -> None:

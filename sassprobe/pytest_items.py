@@ -25,11 +25,11 @@ from sassprobe.gate.narrowing import Narrowed
 from sassprobe.gate.plan import Plan, all_but_gpu_steps, choose_gates, no_directive, plan_gates
 from sassprobe.isa.arch import Arch, ArchRange, ArchSet
 from sassprobe.loading.compile_configs import CompileConfig, compile_configs
-from sassprobe.measure.mode import GpuMode
+from sassprobe.measure.mode import Modes
 from sassprobe.probe.directives import Directive, read_source
 from sassprobe.probe.sources import header_has_directives, is_header, mentions_directives
 from sassprobe.report.common import statement
-from sassprobe.report.skips import rule_skips, skips
+from sassprobe.report.skips import all_skips, rule_skips
 from sassprobe.results import PASS, SKIPPED, Asker, Report, Result, Topic, Worse
 from sassprobe.targets.files import Files, Kind, cuda_sources_in, for_headers
 from sassprobe.targets.selection import Selection
@@ -89,6 +89,8 @@ class SassItem(pytest.Item):
 
     def runtest(self) -> None:
         report = self._part()
+        processors = sorted({result.ran_on for result in report.results if result.ran_on})
+        self.user_properties += [("sass_ran_on", processor) for processor in processors]
         for warning in report.warnings:
             self.warn(SassprobeWarning(warning))
         if report.bad:
@@ -123,8 +125,8 @@ class _File(pytest.File):
         return replace(parsed, build=_build(self.config))
 
     def run(self, plan: Plan) -> Report:
-        gpu = GpuMode(self.config.getoption("sass_gpu"))
-        return conclude(run(plan, _toolkit(self.config), gpu).report, plan)
+        modes = Modes.parse(*map(self.config.getoption, ("sass_gpu", "sass_emulate")))
+        return conclude(run(plan, _toolkit(self.config), modes).report, plan)
 
     def run_the_build(self, config: Config) -> Report:
         """Those of its sources that no gate takes in."""
@@ -197,7 +199,7 @@ class ProbeFile(_File):
                 yield name, line, partial(follow, probe.directives, None)
             for arch in archs if rules else ():
                 yield f"{name}[{arch}]", rules[0].location.line, partial(follow, rules, arch)
-            # An item of their own, so that a machine without a GPU shows them as skipped.
+            # An item of their own, since they run code and may be skipped.
             if archs and steps:
                 yield f"{name}[gpu]", steps[0].location.line, partial(follow, steps, None)
         jobs = (compiled.job for configs in configs_of.values() for compiled in configs)
@@ -240,7 +242,8 @@ def _part_for(report: Report, places: set[Any]) -> Report:
     of_results = set(warnings_about(report.results))
     files = tuple({f"{result.target}: " for result in results})
     of_file = (w for w in report.warnings if w.startswith(files) and w not in of_results)
-    skipped = rule_skips(Report(results))
+    is_partial = any(result.ran_on for result in results)
+    skipped = all_skips(Report(results)) if is_partial else rule_skips(Report(results))
     return Report(results, [*warnings_about(results), *of_file, *skipped])
 
 
@@ -318,5 +321,4 @@ class GateFile(_File):
 
 
 def _with_skips_as_warnings(results: Sequence[Result], report: Report) -> Report:
-    skipped = (f"skipped {line}" for line in skips(Report(results)))
-    return Report(results, [*report.warnings, *skipped])
+    return Report(results, [*report.warnings, *all_skips(Report(results))])

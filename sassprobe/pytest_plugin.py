@@ -33,7 +33,12 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         "--sass-gpu",
         choices=["auto", "require", "off"],
         default="auto",
-        help="whether `equals`, `faster` and `run` may be skipped",
+        help="whether `equals`, `faster` and `run` use a GPU",
+    )
+    group.addoption(
+        "--sass-emulate",
+        choices=["auto", "require", "off"],
+        help="whether `equals` and `run` use the CPU",
     )
 
 
@@ -55,17 +60,19 @@ class _Tally:
 
     def __init__(self) -> None:
         self._skipped: dict[str, bool] = {}
+        self._places: list[object] = []  # where each item's steps ran
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         is_ours = "sass" in report.keywords and not report.fspath.endswith(".py")
         if is_ours and report.when == "call":
             self._skipped[report.nodeid] = report.skipped
+            self._places += (v for name, v in report.user_properties if name == "sass_ran_on")
 
     def _complaint(self, config: pytest.Config) -> str:
-        steps = [skipped for name, skipped in self._skipped.items() if name.endswith("[gpu]")]
+        has_steps = any(name.endswith("[gpu]") for name in self._skipped)
         if self._skipped and all(self._skipped.values()):
             return "nothing was checked: every item was skipped; `pytest -rs` says why"
-        if config.getoption("sass_gpu") == "require" and steps and all(steps):
+        if config.getoption("sass_gpu") == "require" and has_steps and "gpu" not in self._places:
             return "--sass-gpu require, but no GPU step could run"
         return ""
 
@@ -74,6 +81,8 @@ class _Tally:
             session.exitstatus = 1
 
     def pytest_terminal_summary(self, terminalreporter: Any, config: pytest.Config) -> None:
+        if count := self._places.count("cpu"):
+            terminalreporter.write_line(f"sassprobe: {count} item(s) ran code on the CPU, emulated")
         if complaint := self._complaint(config):
             terminalreporter.write_line(f"sassprobe: {complaint}", red=True)
 

@@ -116,7 +116,7 @@ class Result:
     message: str = ""
     excuse: str = ""  # why it is waived
     applies: bool = True  # false for a skip that its own conditions ask for
-    data: Mapping[str, Any] | None = None  # a GPU step's figures
+    data: Mapping[str, Any] | None = None  # a step's figures, with `ran_on` and `method`
     toolkit: str = ""  # nvcc's version, where a run has several
     details: Details | None = None
     evidence: Evidence | None = None  # only for the failures that a report prints in full
@@ -140,6 +140,11 @@ class Result:
     @property
     def findings(self) -> Sequence[Finding]:
         return self.details.review.findings if self.details and self.details.review else ()
+
+    @property
+    def ran_on(self) -> str:
+        """Where a step ran: gpu or cpu. Any other result has nothing."""
+        return str(self.data.get("ran_on", "")) if self.data else ""
 
     @property
     def function(self) -> Function | None:

@@ -13,7 +13,7 @@ import pytest
 from hypothesis import settings
 
 from sassprobe.analysis.body import Body
-from sassprobe.backends.client import Gpu
+from sassprobe.backends.client import GpuWorker
 from sassprobe.cli.group import run
 from sassprobe.isa.arch import Arch
 from sassprobe.sass.listing import parse_listing
@@ -35,7 +35,7 @@ def pytest_configure(config):
 
 @cache
 def _device():
-    with Gpu(Toolkit()) as gpu:
+    with GpuWorker(Toolkit()) as gpu:
         return gpu.device
 
 

@@ -15,7 +15,7 @@ print(*sys.modules, file=sys.stderr)
 sys.exit(status)
 """
 LIBRARIES = {"numpy", "llvmlite", "pycuda", "elftools", "multiprocessing"}
-SUBSYSTEMS = {"compare.profile", "measure.gpu_steps", "report.formats.html", "cli.alerts"}
+SUBSYSTEMS = {"compare.profile", "measure.steps", "report.formats.html", "cli.alerts"}
 OTHER_COMMANDS = {f"cli.{name}" for name in COMMANDS if name != "check"}
 LATE = LIBRARIES | SUBSYSTEMS | OTHER_COMMANDS
 

@@ -146,12 +146,12 @@ def main():
 @click.argument("folder", type=Path)
 @click.argument("out", type=Path, default=KEPT)
 def measure(folder, out):
-    from sassprobe.backends.client import Gpu
+    from sassprobe.backends.client import GpuWorker
     from sassprobe.measure.bench import require_device
     from sassprobe.toolkit.discover import Toolkit
 
     toolkit = Toolkit()
-    with Gpu(toolkit) as gpu:
+    with GpuWorker(toolkit) as gpu:
         name, loops = require_device(gpu).name, list(timed_loops(gpu, toolkit))
     loops += timed_tiles(folder, toolkit)
     content = {"gpu": name, "tools": toolkit.versions(), "loops": loops}

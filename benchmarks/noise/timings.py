@@ -172,13 +172,13 @@ def cub(folder, out):
 @click.argument("folder", type=Path)
 @click.argument("out", type=Path)
 def loops(folder, out):
-    from sassprobe.backends.client import Gpu
+    from sassprobe.backends.client import GpuWorker
     from sassprobe.measure.bench import require_device
     from sassprobe.measure.timed_loops import clock
     from sassprobe.toolkit.discover import Toolkit
 
     found = defaultdict(dict)
-    with Gpu(Toolkit()) as gpu:
+    with GpuWorker(Toolkit()) as gpu:
         name = require_device(gpu).name
         for cubin in sorted(folder.glob("*/work_*.cubin")):
             kernels = tuple(symbols_of(cubin).values())

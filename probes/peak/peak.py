@@ -14,7 +14,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 if TYPE_CHECKING:
-    from sassprobe.backends.kernels import Buffer, GpuKernel, Launch
+    from sassprobe.backends.buffers import Buffer
+    from sassprobe.backends.kernels import Kernel, Launch
 
 Array = NDArray[Any]
 Row = dict[str, Any]
@@ -34,66 +35,66 @@ MMA_THREADS = 256  # the most that can launch however many registers a kernel ta
 MEMORY_TRIPS = 4
 
 
-def fma_fp64(kernel: GpuKernel) -> Row:
+def fma_fp64(kernel: Kernel) -> Row:
     # NumPy has no fused multiply-add, so its FP64 reference rounds twice a step.
     return _fma(kernel, "fp64", "DFMA", np.float64, tolerance=1e-12, uniform=True)
 
 
-def fma_fp32(kernel: GpuKernel) -> Row:
+def fma_fp32(kernel: Kernel) -> Row:
     return _fma(kernel, "fp32", "FFMA", np.float32, tolerance=1e-6)
 
 
-def fma_fp16(kernel: GpuKernel) -> Row:
+def fma_fp16(kernel: Kernel) -> Row:
     return _fma(kernel, "fp16", "HFMA2", np.float16, tolerance=0, lanes=2)
 
 
-def mma_fp64(kernel: GpuKernel) -> Row:
+def mma_fp64(kernel: Kernel) -> Row:
     m, k = (16, 8) if kernel.device.sm == 90 else (8, 4)
     return _mma(kernel, "DMMA", FP64, m, k)
 
 
-def mma_tf32(kernel: GpuKernel) -> Row:
+def mma_tf32(kernel: Kernel) -> Row:
     return _mma(kernel, "HMMA", TF32, 16, 8)
 
 
-def mma_fp16(kernel: GpuKernel) -> Row:
+def mma_fp16(kernel: Kernel) -> Row:
     return _mma(kernel, "HMMA", FP16, 16, 16 if kernel.device.sm >= 80 else 8)
 
 
-def mma_bf16(kernel: GpuKernel) -> Row:
+def mma_bf16(kernel: Kernel) -> Row:
     return _mma(kernel, "HMMA", BF16, 16, 16)
 
 
-def mma_fp8(kernel: GpuKernel) -> Row:
+def mma_fp8(kernel: Kernel) -> Row:
     return _mma(kernel, "QMMA", FP8, 16, 32)
 
 
-def mma_int8(kernel: GpuKernel) -> Row:
+def mma_int8(kernel: Kernel) -> Row:
     m, k = (16, 32) if kernel.device.sm >= 80 else (8, 16)
     return _mma(kernel, "IMMA", INT8, m, k)
 
 
-def wgmma_tf32(kernel: GpuKernel) -> Row:
+def wgmma_tf32(kernel: Kernel) -> Row:
     return _wgmma(kernel, "HGMMA", TF32, 8)
 
 
-def wgmma_fp16(kernel: GpuKernel) -> Row:
+def wgmma_fp16(kernel: Kernel) -> Row:
     return _wgmma(kernel, "HGMMA", FP16, 16)
 
 
-def wgmma_bf16(kernel: GpuKernel) -> Row:
+def wgmma_bf16(kernel: Kernel) -> Row:
     return _wgmma(kernel, "HGMMA", BF16, 16)
 
 
-def wgmma_fp8(kernel: GpuKernel) -> Row:
+def wgmma_fp8(kernel: Kernel) -> Row:
     return _wgmma(kernel, "QGMMA", FP8, 32)
 
 
-def wgmma_int8(kernel: GpuKernel) -> Row:
+def wgmma_int8(kernel: Kernel) -> Row:
     return _wgmma(kernel, "IGMMA", INT8, 32)
 
 
-def memory_read(kernel: GpuKernel) -> Row:
+def memory_read(kernel: Kernel) -> Row:
     block_bytes = MEMORY_TRIPS * MEMORY_THREADS * MEMORY_LOADS * 16
     blocks = max(16 * kernel.device.l2_bytes, 256 << 20) // block_bytes
     # Repeating is faster than drawing. The odd period keeps any two blocks' data apart.
@@ -142,7 +143,7 @@ INT8 = Format("tensor_int8", lambda values: values.astype(np.int8), np.int32)
 class Loop:
     """A kernel that takes (operands..., out, stamps, trips), with a block for each SM."""
 
-    def __init__(self, kernel: GpuKernel, threads: int, block_out: Array) -> None:
+    def __init__(self, kernel: Kernel, threads: int, block_out: Array) -> None:
         self._kernel, self._threads, self._blocks = kernel, threads, kernel.device.sm_count
         self._out = kernel.upload(np.zeros((self._blocks, *block_out.shape), block_out.dtype))
         self._stamps = kernel.upload(np.zeros(self._blocks * threads // 32, STAMP))
@@ -171,7 +172,7 @@ class Loop:
 
 
 def _fma(
-    kernel: GpuKernel,
+    kernel: Kernel,
     unit: str,
     opcode: str,
     dtype: type[np.generic],
@@ -197,7 +198,7 @@ def _fma(
     return loop.measure(operands, unit, opcode, 2 * start.size * FMA_STEPS)
 
 
-def _mma(kernel: GpuKernel, opcode: str, form: Format, m: int, k: int) -> Row:
+def _mma(kernel: Kernel, opcode: str, form: Format, m: int, k: int) -> Row:
     warps, trips = MMA_THREADS // 32, 2
     shapes = (MMA_ROWS, m, k), (MMA_COLUMNS, 8, k)
     a, b = (_small_integers(shape) for shape in shapes)
@@ -227,7 +228,7 @@ def _deal(tiles: Array, run: int) -> Array:
     return split.transpose(0, 2, 4, 3, 1, 5).reshape(count, 32, -1)
 
 
-def _wgmma(kernel: GpuKernel, opcode: str, form: Format, k: int) -> Row:
+def _wgmma(kernel: Kernel, opcode: str, form: Format, k: int) -> Row:
     groups, trips = WGMMA_THREADS // 128, 3
     shapes = (WGMMA_M, WGMMA_STEPS * k), (WGMMA_N, WGMMA_STEPS * k)
     a, b = (_small_integers(shape) for shape in shapes)
@@ -260,7 +261,7 @@ def _assert_same(found: Array, expected: Array, tolerance: float = 0) -> None:
     )
 
 
-def _sample(kernel: GpuKernel, launch: Launch, stamps: Buffer) -> tuple[float, Array]:
+def _sample(kernel: Kernel, launch: Launch, stamps: Buffer) -> tuple[float, Array]:
     """The median time, and the stamps of that same launch: the clock drifts between launches."""
     warm = time.monotonic() + WARM_SECONDS
     while time.monotonic() < warm:

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 if TYPE_CHECKING:
-    from sassprobe.backends.kernels import GpuKernel
+    from sassprobe.backends.kernels import Kernel
 
 BLOCK = np.dtype([("scale", "<f2"), ("values", "i1", 32)])  # ggml's block_q8_0
 
@@ -120,11 +120,11 @@ def quantizer_cases() -> dict[str, np.ndarray]:
 # Launching
 
 
-def is_fused(kernel: GpuKernel) -> bool:
+def is_fused(kernel: Kernel) -> bool:
     return "matvec_q8_0" in kernel.name
 
 
-def grid_for(kernel: GpuKernel, n: int) -> int:
+def grid_for(kernel: Kernel, n: int) -> int:
     """The grid for either matvec, tuned on Hopper."""
     if not is_fused(kernel):
         return math.ceil(n / WARPS)
@@ -134,7 +134,7 @@ def grid_for(kernel: GpuKernel, n: int) -> int:
     return min(math.ceil(n / (WARPS * ROWS)), resident)
 
 
-def matvec(kernel: GpuKernel, weights: np.ndarray, x: np.ndarray) -> np.ndarray:
+def matvec(kernel: Kernel, weights: np.ndarray, x: np.ndarray) -> np.ndarray:
     n = len(weights)
     y = np.full(n, np.nan, np.float32)  # NaN shows a row that was left out
     kernel.launch(weights, x, y, n, len(x), grid=grid_for(kernel, n), block=THREADS)
@@ -150,9 +150,7 @@ def error_of(y: np.ndarray, weights: np.ndarray, x: np.ndarray) -> float:
 # The problems. The fused kernel's rival gets other weights, and the same x and y.
 
 
-def matvec_problem(
-    kernel: GpuKernel, blocks: np.ndarray, weights: np.ndarray, x: np.ndarray
-) -> dict:
+def matvec_problem(kernel: Kernel, blocks: np.ndarray, weights: np.ndarray, x: np.ndarray) -> dict:
     n, k = weights.shape
     y = np.full(n, np.nan, np.float32)
     return {
@@ -164,7 +162,7 @@ def matvec_problem(
     }
 
 
-def on_integers(kernel: GpuKernel) -> Iterator[dict]:
+def on_integers(kernel: Kernel) -> Iterator[dict]:
     for n, k in SHAPES:
         blocks, x = integer_problem(n, k)
         problem = matvec_problem(kernel, blocks, dequantize(blocks), x)
@@ -172,14 +170,14 @@ def on_integers(kernel: GpuKernel) -> Iterator[dict]:
             yield problem | {"grid": grid, "name": f"{problem['name']} grid={grid}"}
 
 
-def against_fp32(kernel: GpuKernel) -> Iterator[dict]:
+def against_fp32(kernel: Kernel) -> Iterator[dict]:
     for n, k in RACE_SHAPES:
         blocks, x = random_problem(1021, k)
         rows = np.arange(n) % len(blocks)  # rows repeat, to be quick to make
         yield matvec_problem(kernel, blocks[rows], dequantize(blocks)[rows], x) | {"cold": True}
 
 
-def against_a_read(kernel: GpuKernel) -> Iterator[dict]:
+def against_a_read(kernel: Kernel) -> Iterator[dict]:
     grid = 32 * kernel.device.sm_count
     for problem in against_fp32(kernel):
         blocks, checksums = problem["arguments"][0], np.zeros(grid * WARPS, np.uint32)
@@ -189,7 +187,7 @@ def against_a_read(kernel: GpuKernel) -> Iterator[dict]:
 # The checks
 
 
-def close_to_float64(kernel: GpuKernel) -> dict[str, float]:
+def close_to_float64(kernel: Kernel) -> dict[str, float]:
     """Either matvec against float64 on the same weights, so quantisation error plays no part."""
     worst = 0.0
     for n, k in SHAPES:
@@ -203,7 +201,7 @@ def close_to_float64(kernel: GpuKernel) -> dict[str, float]:
     return {"error": worst, "tolerance": TOLERANCE}
 
 
-def takes_any_activations(kernel: GpuKernel) -> None:
+def takes_any_activations(kernel: Kernel) -> None:
     """The fused kernel holds activations in fixed point, which must not show in the results."""
     blocks, x = random_problem(1021, 1056)
     weights, cases = dequantize(blocks), activation_cases(len(x))
@@ -218,7 +216,7 @@ def takes_any_activations(kernel: GpuKernel) -> None:
     print(f"within {worst:.1e} of float64 on activations that are: {', '.join(cases)}")
 
 
-def reads_every_byte(kernel: GpuKernel) -> None:
+def reads_every_byte(kernel: Kernel) -> None:
     """A read that skipped bytes would be a ceiling that nothing can reach."""
     sizes = (1, 15, 16, 34, 8191, 8192, 34 * 100_003)
     for size in sizes:
@@ -231,7 +229,7 @@ def reads_every_byte(kernel: GpuKernel) -> None:
     print(f"the checksum is right for {len(sizes)} sizes")
 
 
-def same_bytes_as_ggml(kernel: GpuKernel) -> None:
+def same_bytes_as_ggml(kernel: Kernel) -> None:
     oracles = {"the NumPy reference": quantize}
     try:
         import gguf

@@ -1,11 +1,11 @@
-"""What is known about the GPU that probes run on."""
+"""What is known about the GPU that kernels run on, or that the CPU stands in for."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
-from pathlib import Path
+from typing import Literal
 
-SUPPORT_SOURCE = Path(__file__).parents[1] / "measure" / "support.cu"
+Processor = Literal["cpu", "gpu"]
 
 
 @dataclass(frozen=True)

@@ -1,44 +1,75 @@
-"""Launching the kernels of a checked cubin on NumPy arrays, and timing them.
+"""Launching the kernels of a cubin on NumPy arrays, on either back end.
 
-This is what a `run` function is handed. It lives in the worker process only.
+A `Kernel` is what a `run` function is handed.
 """
 
 from __future__ import annotations
 
 import statistics
-import struct
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import pycuda.driver as cuda
 from numpy.typing import NDArray
 
-from sassprobe.backends.device import Device
-from sassprobe.backends.gpu_memory import Buffer, name_buffer, require_intact_guards
+from sassprobe.backends.arguments import Packer, Sides, geometry_of, shown
+from sassprobe.backends.buffers import Buffer, bytes_of
+from sassprobe.backends.protocol import Backend, Queue
+from sassprobe.backends.tensor_maps import TensorMap
+from sassprobe.binary.cubin import Cubin
 from sassprobe.errors import InputError
+from sassprobe.isa.occupancy import WARP
+from sassprobe.sass.geometry import Geometry
 from sassprobe.sass.names import KernelFilter, qualified_name
 
-Shape = int | tuple[int, ...]
-Parameters = Sequence[tuple[int, int]]  # the offset and size of each
+_REGISTERS_OF_AN_SM, _REGISTER_UNIT, _SCHEDULERS = 1 << 16, 8, 4
 
 
-def fault_of(error: Exception) -> str:
-    """Continues a kernel's name. The driver has no error of its own for a trap."""
-    said = str(error).partition("failed: ")[2] or str(error)
-    return "trapped" if said == "unspecified launch failure" else f"failed: {said}"
+class LoadedCubin:
+    def __init__(self, backend: Backend, cubin: bytes) -> None:
+        self.backend, self.cubin = backend, Cubin(cubin)
+        self.code = backend.load(cubin)
+        self.device = self.code.device
+        self.launched: set[str] = set()
+        self.pinned: set[Buffer] = set()
+
+    def kernel(self, name: str) -> Kernel:
+        wanted, symbols = KernelFilter((name,)), sorted(self.cubin.kernels())
+        found = list(filter(wanted.matches, symbols))
+        if len(found) != 1:
+            raise InputError(
+                f"{name!r} matches {len(found)} kernels; name one of: {', '.join(symbols)}"
+            )
+        return Kernel(self, found[0])
 
 
 class Launch:
     """A kernel with its arguments and geometry. Calling it queues one run."""
 
-    def __init__(self, queue: Callable[[], None], arguments: Sequence[Any]) -> None:
-        self._queue = queue
-        self._arguments = arguments  # buffers must outlive their addresses
+    def __init__(self, kernel: Kernel, queue: Queue, packer: Packer) -> None:
+        self._kernel, self._queue, self._packer = kernel, queue, packer
 
     def __call__(self) -> None:
+        for buffer, role in self._packer.roles.items():
+            buffer.allocation.name(role)
         self._queue()
+        self._kernel.module.launched.add(self._kernel.name)
+
+    def finish(self) -> None:
+        """Run once and wait."""
+        self()
+        self._kernel.module.backend.wait([buffer.allocation for buffer in self._packer.roles])
+
+    def after(self, array: NDArray[Any]) -> NDArray[Any]:
+        """What the copy of one of its arrays holds now."""
+        return self._packer.copies[id(array)][1].read()
+
+    def changes(self) -> list[tuple[NDArray[Any], NDArray[Any]]]:
+        """Each writable array whose copy now differs from it, and that copy."""
+        arrays = (array for array, _ in self._packer.copies.values() if array.flags.writeable)
+        pairs = ((array, self.after(array)) for array in arrays)
+        return [(old, new) for old, new in pairs if np.any(bytes_of(old) != bytes_of(new))]
 
 
 @dataclass(frozen=True)
@@ -51,91 +82,78 @@ class Race:
     spread: float
 
 
-class GpuModule:
-    """A cubin loaded on the GPU."""
-
-    def __init__(
-        self,
-        cubin: bytes,
-        parameters: Mapping[str, Parameters],
-        device: Device,
-        support: GpuModule | None = None,
-    ) -> None:
-        self.handle = cuda.module_from_buffer(cubin)
-        self.parameters, self.device = parameters, device
-        self.support = support or self
-        self.launched: set[str] = set()
-        self.pending: dict[str, None] = {}  # the launches that may not have ended, in words
-        self.shared_limits: dict[str, int] = {}
-
-    def wait(self) -> None:
-        cuda.Context.synchronize()
-        self.pending.clear()
-
-    def kernel(self, name: str) -> GpuKernel:
-        wanted = KernelFilter((name,))
-        found = [symbol for symbol in self.parameters if wanted.matches(symbol)]
-        if len(found) != 1:
-            raise InputError(
-                f"{name!r} matches {len(found)} kernels; name one of: {', '.join(self.parameters)}"
-            )
-        return GpuKernel(self, found[0])
-
-
-class GpuKernel:
+class Kernel:
     """One kernel of the cubin whose SASS was checked."""
 
-    def __init__(self, module: GpuModule, symbol: str) -> None:
-        self._module = module
-        self._function = module.handle.get_function(symbol)
-        self.name = symbol
-        self.device = module.device
+    def __init__(self, module: LoadedCubin, symbol: str) -> None:
+        self.module, self.name, self.device = module, symbol, module.device
+        self.ran_on = module.backend.processor
+        self._attributes = module.cubin.attributes(symbol)
+        self._registers = module.cubin.functions(symbol.__eq__)[0].resources.registers or 0
 
-    def sibling(self, name: str) -> GpuKernel:
+    def sibling(self, name: str) -> Kernel:
         """Another kernel of the same cubin."""
-        return self._module.kernel(name)
+        return self.module.kernel(name)
 
     def upload(self, array: NDArray[Any]) -> Buffer:
-        """Copy an array to the GPU, to pass it to many launches."""
-        return Buffer(array)
+        """Copy an array to the device, to pass it to many launches."""
+        if not isinstance(array, np.ndarray):
+            raise InputError(f"`upload` takes a NumPy array, not a {type(array).__name__}")
+        return Buffer(self.module.backend, array, self.module.pinned)
 
-    def bind(self, *arguments: Any, grid: Shape, block: Shape, shared: int = 0) -> Launch:
+    def encode(self, tensor_map: TensorMap) -> bytes:
+        """The bytes of a buffer's tensor map, to put into a struct or an array."""
+        if not isinstance(tensor_map.source, Buffer):
+            raise InputError("only the map of a buffer has bytes; `upload` the array first")
+        return self.module.backend.encode(tensor_map.at(tensor_map.source.address))
+
+    def bind(
+        self,
+        *arguments: Any,
+        grid: Sides,
+        block: Sides,
+        shared: int = 0,
+        cluster: Sides | None = None,
+    ) -> Launch:
         """Prepare a launch without running it. Arrays are uploaded once and not copied back."""
-        parameters = self._module.parameters[self.name]
+        name, parameters = qualified_name(self.name), self._attributes.parameters
         if len(arguments) != len(parameters):
-            raise InputError(f"{self.name} takes {len(parameters)} arguments, not {len(arguments)}")
-        values = [Buffer(a) if isinstance(a, np.ndarray) else a for a in arguments]
-        packed = bytearray(max((offset + size for offset, size in parameters), default=0))
-        name = qualified_name(self.name)
-        for position, (value, (offset, size)) in enumerate(zip(values, parameters, strict=True), 1):
-            packed[offset : offset + size] = _pack(value, size, f"{self.name}, argument {position}")
-            if isinstance(value, Buffer):
-                name_buffer(value, f"argument {position} of {name}")
-        # The limit is the function's, and must still allow the launches that were bound before.
-        if shared > self._module.shared_limits.get(self.name, 0):
-            attribute = cuda.function_attribute.MAX_DYNAMIC_SHARED_SIZE_BYTES
-            self._function.set_attribute(attribute, shared)
-            self._module.shared_limits[self.name] = shared
-        launch = _xyz(grid), _xyz(block), bytes(packed), shared, None
-        shown = ", ".join("..." if isinstance(v, bytes) else str(v) for v in values)
-        description = f"{name}<<<{grid}, {block}{f', {shared}' if shared else ''}>>>({shown})"
+            raise InputError(f"{name} takes {len(parameters)} arguments, not {len(arguments)}")
+        geometry = geometry_of(grid, block, shared, cluster)
+        self._require_allowed(name, geometry)
+        packer, packed = Packer(self.module.backend, self.upload), []
+        for position, (value, parameter) in enumerate(zip(arguments, parameters, strict=True), 1):
+            try:
+                packed.append(packer.pack(value, parameter.size, f"argument {position} of {name}"))
+            except InputError as error:
+                raise InputError(f"{name}, argument {position}: {error}") from None
+        shape = f"{grid}, {block}, {shared}" if shared else f"{grid}, {block}"
+        description = f"{name}<<<{shape}>>>({', '.join(map(shown, arguments))})"
+        return Launch(self, self.module.code.bind(self.name, packed, geometry, description), packer)
 
-        def queue() -> None:
-            self._module.pending[description] = None
-            self._function._launch_kernel(*launch)
-            self._module.launched.add(self.name)
+    def _require_allowed(self, name: str, geometry: Geometry) -> None:
+        geometry.allowed_for(name, self._attributes, self.module.cubin.arch)
+        warps = -(-geometry.block.threads // WARP)
+        granted = self._registers + -self._registers % _REGISTER_UNIT
+        if granted * WARP * (warps + -warps % _SCHEDULERS) > _REGISTERS_OF_AN_SM:
+            raise InputError(
+                f"no SM has {self._registers} registers for each of {geometry.block.threads} "
+                f"threads of {name}; use a smaller block, or __launch_bounds__"
+            )
 
-        return Launch(queue, values)
-
-    def launch(self, *arguments: Any, grid: Shape, block: Shape, shared: int = 0) -> None:
+    def launch(
+        self,
+        *arguments: Any,
+        grid: Sides,
+        block: Sides,
+        shared: int = 0,
+        cluster: Sides | None = None,
+    ) -> None:
         """Run once and wait. Writable arrays are copied back in place."""
-        values = [Buffer(a) if isinstance(a, np.ndarray) else a for a in arguments]
-        self.bind(*values, grid=grid, block=block, shared=shared)()
-        self._module.wait()
-        require_intact_guards([value for value in values if isinstance(value, Buffer)])
-        for argument, value in zip(arguments, values, strict=True):
-            if isinstance(argument, np.ndarray) and argument.flags.writeable:
-                argument[...] = value.read()
+        launch = self.bind(*arguments, grid=grid, block=block, shared=shared, cluster=cluster)
+        launch.finish()
+        for array, contents in launch.changes():
+            array[...] = contents
 
     def time(self, launches: Launch | Sequence[Launch], rounds: int = 9) -> float:
         """Median seconds a launch. Several launches take turns, to rotate buffers past L2."""
@@ -163,39 +181,4 @@ class GpuKernel:
         return turn * max(1, min(repeats, 200 // len(turn)))
 
     def _seconds(self, batch: Sequence[Launch]) -> float:
-        # The GPU is held while the batch is queued, so Python's launch cost is not timed.
-        hold_ns = 100_000 + 20_000 * len(batch)
-        self._module.support.kernel("sassprobe_hold").bind(hold_ns, grid=1, block=1)()
-        start, end = cuda.Event(), cuda.Event()
-        start.record()
-        for launch in batch:
-            launch()
-        end.record()
-        self._module.wait()
-        return float(end.time_since(start)) / 1e3 / len(batch)
-
-
-def _xyz(shape: Shape) -> tuple[int, ...]:
-    sizes = shape if isinstance(shape, tuple | list) else (shape,)
-    return (*map(int, sizes), 1, 1)[:3]
-
-
-def _pack(value: Any, size: int, what: str) -> bytes:
-    if isinstance(value, Buffer):
-        raw = struct.pack("<Q", value.address)
-    elif isinstance(value, np.generic):
-        raw = value.tobytes()
-    elif isinstance(value, bytes):
-        raw = value
-    elif isinstance(value, int) and -(1 << 8 * size - 1) <= value < 1 << 8 * size:
-        raw = value.to_bytes(size, "little", signed=value < 0)
-    elif isinstance(value, float) and size in (4, 8):
-        raw = struct.pack("<f" if size == 4 else "<d", value)
-    else:
-        raise InputError(
-            f"{what}: cannot pass {value!r} in {size} bytes; "
-            "give an array, a buffer, a NumPy scalar, bytes, or a number that fits"
-        )
-    if len(raw) != size:
-        raise InputError(f"{what}: the kernel takes {size} bytes, and was given {len(raw)}")
-    return raw
+        return self.module.backend.seconds(batch) / len(batch)

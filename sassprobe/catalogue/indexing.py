@@ -25,7 +25,7 @@ from sassprobe.isa.arch import Arch, ArchSet
 from sassprobe.isa.opcodes import EVERYTHING
 from sassprobe.loading.requests import Loaded
 from sassprobe.loading.survey import as_it_is, survey
-from sassprobe.measure.mode import GpuMode
+from sassprobe.measure.mode import NO_STEPS
 from sassprobe.probe.directives import Probe, Source
 from sassprobe.probe.harness import Subject
 from sassprobe.results import Report
@@ -147,7 +147,7 @@ def verify(findings: Findings, wanted: ArchSet | None, toolkit: Toolkit) -> Repo
                 lines += [f"// sass: expect {mnemonic}" for mnemonic in hit.found]
             lines.append(hit.recipe.code)
             write_text(folder / f"{hit.recipe.name}.cu", "\n".join(lines) + "\n")
-        return check(plan_check(Selection.parse([folder]), Config()), [toolkit], GpuMode.OFF)
+        return check(plan_check(Selection.parse([folder]), Config()), [toolkit], NO_STEPS)
 
 
 if __name__ == "__main__":

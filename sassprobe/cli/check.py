@@ -11,7 +11,7 @@ from sassprobe.cli import arguments, options
 from sassprobe.cli.problems import replaces_old_output
 from sassprobe.cli.reporting import run_and_report
 from sassprobe.gate.plan import Plan, plan_check
-from sassprobe.measure.mode import GpuMode
+from sassprobe.measure.mode import Modes
 
 
 @click.command(cls=options.CompilingCommand)
@@ -24,7 +24,12 @@ from sassprobe.measure.mode import GpuMode
     type=click.Choice(["auto", "require", "off"], case_sensitive=False),
     default="auto",
     show_default=True,
-    help="Whether `equals`, `faster` and `run` may be skipped.",
+    help="Whether `equals`, `faster` and `run` use a GPU.",
+)
+@click.option(
+    "--emulate",
+    type=click.Choice(["auto", "require", "off"], case_sensitive=False),
+    help="Whether `equals` and `run` use the CPU. [default: auto, or off with --gpu off]",
 )
 @click.option("--baseline", type=options.PATH, metavar="FILE", help="Fail on what got worse since.")
 @options.output("text", "json", "junit", "sarif", "github", "markdown", "html")
@@ -41,4 +46,5 @@ def check(targets: tuple[str, ...], form: str, output: Path | None, **given: Any
         selection = arguments.selection(targets, given)
         return plan_check(selection, arguments.config(given), given["rule"], given["baseline"])
 
-    return run_and_report(plan, GpuMode(given["gpu"]), targets, form, output, given)
+    modes = Modes.parse(given["gpu"], given["emulate"])
+    return run_and_report(plan, modes, targets, form, output, given)

@@ -10,7 +10,7 @@ from typing import Any
 import click
 
 from sassprobe import __version__
-from sassprobe.backends.client import Gpu
+from sassprobe.backends.client import GpuWorker
 from sassprobe.cli import arguments, options
 from sassprobe.cli.output import emit
 from sassprobe.errors import SassprobeError, ToolError
@@ -44,7 +44,7 @@ def _disassemblers(toolkit: Toolkit) -> Iterator[str]:
 
 
 def _gpu(toolkit: Toolkit) -> Iterator[str]:
-    with Gpu(toolkit) as gpu:
+    with GpuWorker(toolkit) as gpu:
         if isinstance(gpu.device, str):
             raise ToolError(gpu.device.removeprefix("no GPU: "))
         yield f"{gpu.device.name}, sm_{gpu.device.sm}, {gpu.device.sm_count} SMs"

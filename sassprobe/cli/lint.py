@@ -14,7 +14,7 @@ from sassprobe.cli.problems import replaces_old_output
 from sassprobe.cli.reporting import run_and_report
 from sassprobe.gate.plan import Plan, no_directive, plan_check
 from sassprobe.lint.registry import check_named
-from sassprobe.measure.mode import GpuMode
+from sassprobe.measure.mode import NO_STEPS
 from sassprobe.report.views import lint as view
 
 
@@ -42,7 +42,7 @@ def lint(
         planned = plan_check(selection, arguments.config(given), ["lint"], given["baseline"])
         return replace(planned, follows=no_directive)
 
-    return run_and_report(plan, GpuMode.OFF, targets, form, output, given)
+    return run_and_report(plan, NO_STEPS, targets, form, output, given)
 
 
 def _explain(names: tuple[str, ...], output: Path | None) -> int:

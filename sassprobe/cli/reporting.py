@@ -14,7 +14,7 @@ from sassprobe.errors import SassprobeError
 from sassprobe.gate.check import check, with_idle_rules_named
 from sassprobe.gate.plan import Plan
 from sassprobe.loading.quoting import with_evidence
-from sassprobe.measure.mode import GpuMode
+from sassprobe.measure.mode import Modes
 from sassprobe.report.formats import text
 from sassprobe.results import ERROR, Report, Result
 
@@ -48,7 +48,7 @@ def emit_report(report: Report, form: str, output: Path | None, verbose: bool) -
 
 def run_and_report(
     make_plan: Callable[[], Plan],
-    gpu: GpuMode,
+    modes: Modes,
     targets: Sequence[str],
     form: str,
     output: Path | None,
@@ -57,7 +57,7 @@ def run_and_report(
     """Returns the exit status. A report that a program will read also holds a refusal."""
     try:
         plan = make_plan()
-        report = check(plan, arguments.toolkits(given), gpu, progress)
+        report = check(plan, arguments.toolkits(given), modes, progress)
         if not plan.narrowing.archs:
             report = with_idle_rules_named(report)
     except SassprobeError as error:

@@ -21,7 +21,7 @@ from sassprobe.isa.arch import Arch
 from sassprobe.loading.coverage import cautions
 from sassprobe.loading.loader import load
 from sassprobe.loading.requests import Loaded, Progress, Request, no_progress
-from sassprobe.measure.mode import GpuMode
+from sassprobe.measure.mode import ANYWHERE, Mode, Modes
 from sassprobe.measure.step import Step
 from sassprobe.probe.build import Build
 from sassprobe.results import ERROR, PASS, SKIPPED, Asker, Origin, Report, Result, Topic
@@ -133,16 +133,16 @@ class _Examiner:
                     self.steps.append(step)
 
 
-def run(plan: Plan, toolkit: Toolkit, gpu: GpuMode, progress: Progress = no_progress) -> Run:
+def run(plan: Plan, toolkit: Toolkit, modes: Modes, progress: Progress = no_progress) -> Run:
     examiner = _Examiner(plan, toolkit.jobs, progress)
     requests: list[Request] = list(plan.gate_runs_of)
     selection = plan.config.with_defaults(plan.narrowing)
     load_results = load(requests, selection, examiner.demand, examiner, toolkit, progress)
     measured = Report()
     if examiner.steps:
-        from sassprobe.measure.gpu_steps import run_steps
+        from sassprobe.measure.steps import run_steps
 
-        measured = run_steps(examiner.steps, examiner.compiled, gpu, toolkit, progress)
+        measured = run_steps(examiner.steps, examiner.compiled, modes, toolkit, progress)
 
     problems = (
         problem for load_result in load_results.values() for problem in load_result.problems
@@ -215,7 +215,7 @@ def _without_empty_passes(results: list[Result]) -> list[Result]:
 def check(
     plan: Plan,
     toolkits: Sequence[Toolkit],
-    gpu: GpuMode = GpuMode.AUTO,
+    modes: Modes = ANYWHERE,
     progress: Progress = no_progress,
 ) -> Report:
     """With several toolkits, sources are compiled and checked under each."""
@@ -223,7 +223,7 @@ def check(
     warnings: list[str] = []
     versions: dict[str, dict[str, None]] = {}
     for toolkit in toolkits:
-        report = run(plan, toolkit, gpu, progress).report
+        report = run(plan, toolkit, modes, progress).report
         compiler = report.tools.get("nvcc") or report.tools.get("ptxas", "")
         if toolkit is not toolkits[0] and not compiler and not report.counts[ERROR]:
             break  # nothing was compiled, so the toolkit makes no difference
@@ -236,15 +236,16 @@ def check(
             versions.setdefault(name, {})[version] = None
     tools = {name: ", ".join(used) for name, used in versions.items()}
     report = conclude(Report(results, warnings, tools), plan)
-    return replace(report, results=[*report.results, *_nothing_done(report, gpu)])
+    return replace(report, results=[*report.results, *_nothing_done(report, modes)])
 
 
-def _nothing_done(report: Report, gpu: GpuMode) -> Iterator[Result]:
+def _nothing_done(report: Report, modes: Modes) -> Iterator[Result]:
     if report.counts[ERROR]:
         return
     steps = [r for r in report.results if isinstance(r.assertion, GpuStep) and r.applies]
-    if gpu is GpuMode.REQUIRE and steps and all(step.status is SKIPPED for step in steps):
-        message = f"--gpu require, but no GPU step could run: {steps[0].message}"
+    if modes.gpu is Mode.REQUIRE and steps and not any(step.ran_on == "gpu" for step in steps):
+        reason = "all ran on the CPU" if steps[0].ran_on else steps[0].message
+        message = f"--gpu require, but no GPU step could run: {reason}"
         yield Result.of_error(steps[0].target, message)
     elif report.exit_code == 2:
         reasons = list(dict.fromkeys(r.message for r in report.results if r.message))

@@ -13,7 +13,7 @@ from sassprobe.gate.check import conclude, run
 from sassprobe.gate.plan import Plan
 from sassprobe.isa.arch import Arch
 from sassprobe.loading.requests import Progress
-from sassprobe.measure.mode import GpuMode
+from sassprobe.measure.mode import NO_STEPS
 from sassprobe.results import FAIL, Report
 from sassprobe.targets.paths import Place, PlaceIndex
 from sassprobe.toolkit.discover import Toolkit
@@ -30,7 +30,7 @@ class Recorded(NamedTuple):
 
 
 def record_baseline(plan: Plan, path: Path, toolkit: Toolkit, progress: Progress) -> Recorded:
-    report, observations = run(plan, toolkit, GpuMode.OFF, progress)
+    report, observations = run(plan, toolkit, NO_STEPS, progress)
     cautions, report = report.warnings, conclude(report, plan)
     about_input = (r for r in report.results if r.is_bad or not r.kernel)
     problems = Report([result for result in about_input if result.status is not FAIL], cautions)

@@ -1,1 +1,1 @@
-"""What runs on a GPU: the steps of probes, `bench` and `peak`."""
+"""What runs code: the steps of probes, on the GPU or the CPU, and `bench` and `peak`."""

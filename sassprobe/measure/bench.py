@@ -7,8 +7,7 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import NamedTuple
 
-from sassprobe.backends import jobs
-from sassprobe.backends.client import Gpu
+from sassprobe.backends.client import GpuWorker
 from sassprobe.backends.device import Device
 from sassprobe.binary.scan import Demand
 from sassprobe.errors import InputError, SassprobeError, ToolError
@@ -17,6 +16,7 @@ from sassprobe.isa.opcodes import EVERYTHING
 from sassprobe.loading.requests import Loaded, Progress, no_progress
 from sassprobe.loading.survey import as_it_is, survey
 from sassprobe.measure.generation import Generated, Loops, generate
+from sassprobe.measure.timing import Loop, Time, Timing
 from sassprobe.probe.harness import Harness, Subject, Untimeable
 from sassprobe.results import PASS, Report
 from sassprobe.targets.selection import Selection
@@ -26,7 +26,7 @@ _KINDS = ("latency", "throughput")
 
 
 class Figure(NamedTuple):
-    timing: jobs.Timing
+    timing: Timing
     extras: dict[str, float]  # what else the loop holds, for each call
     bound: str = ""  # for throughput, by the cycle model
 
@@ -45,7 +45,7 @@ class Prepared(NamedTuple):
 
     measurement: Measurement
     loops: Mapping[str, Loops]  # the sound ones, by kind
-    job: jobs.Time | None
+    job: Time | None
 
 
 @dataclass(frozen=True)
@@ -61,7 +61,7 @@ class Bench:
         return 0 if is_whole and not self.report.bad else 2
 
 
-def require_device(gpu: Gpu) -> Device:
+def require_device(gpu: GpuWorker) -> Device:
     if isinstance(gpu.device, str):
         raise ToolError(f"this measures on a GPU, and there is {gpu.device}")
     return gpu.device
@@ -94,7 +94,7 @@ def _order_loops(measurement: Measurement, harness: Harness) -> Callable[[Genera
     loops = {kind: Loops(harness, measurement.subject, kind == "latency") for kind in _KINDS}
 
     def audit(generated: Generated) -> Prepared:
-        sound: list[jobs.Loop] = []
+        sound: list[Loop] = []
         refusals: dict[str, SassprobeError] = {}
         for kind in _KINDS:
             try:
@@ -102,7 +102,7 @@ def _order_loops(measurement: Measurement, harness: Harness) -> Callable[[Genera
             except SassprobeError as error:
                 refusals[kind] = error
                 del loops[kind]
-        job = jobs.Time(generated.cubin, tuple(sound)) if sound else None
+        job = Time(generated.cubin, tuple(sound)) if sound else None
         reasons = {kind: str(error) for kind, error in refusals.items()}
         is_timeable = not refusals or not all(isinstance(e, Untimeable) for e in refusals.values())
         return Prepared(replace(measurement, refusals=reasons, is_timeable=is_timeable), loops, job)
@@ -110,7 +110,7 @@ def _order_loops(measurement: Measurement, harness: Harness) -> Callable[[Genera
     return audit
 
 
-def _measured(prepared: Prepared, gpu: Gpu) -> Measurement:
+def _measured(prepared: Prepared, gpu: GpuWorker) -> Measurement:
     measurement, loops, job = prepared
     if job is None:
         return measurement
@@ -126,7 +126,7 @@ def _measured(prepared: Prepared, gpu: Gpu) -> Measurement:
 
 
 def bench(selection: Selection, toolkit: Toolkit, progress: Progress = no_progress) -> Bench:
-    with Gpu(toolkit) as gpu:
+    with GpuWorker(toolkit) as gpu:
         device = require_device(gpu)
         selection = replace(selection, archs=selection.archs or native_archs(device, toolkit))
         found, report = survey(

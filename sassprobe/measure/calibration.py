@@ -12,7 +12,7 @@ from typing import NamedTuple
 from sassprobe.analysis.cycles.simulation import simulate
 from sassprobe.analysis.cycles.steps import steps_of
 from sassprobe.analysis.cycles.trace import Trace
-from sassprobe.backends.client import Gpu
+from sassprobe.backends.client import GpuWorker
 from sassprobe.errors import InputError
 from sassprobe.isa.arch import Arch
 from sassprobe.isa.timing import FORMAT, Timing, shipped
@@ -98,7 +98,7 @@ def arch_for(sm: int) -> Arch:
 
 
 def calibrate(toolkit: Toolkit, progress: Progress = no_progress) -> tuple[Timing, list[Timed]]:
-    with Gpu(toolkit) as gpu:
+    with GpuWorker(toolkit) as gpu:
         device = require_device(gpu)
         if device.sm < 75:
             raise InputError(f"cycles are predicted from sm_75 on, and this GPU is sm_{device.sm}")

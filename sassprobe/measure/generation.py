@@ -1,4 +1,4 @@
-"""Generating the kernels that a GPU job needs, and checking their SASS. This needs no GPU."""
+"""Generating the kernels that a job needs, and checking their SASS. This runs nothing."""
 
 from __future__ import annotations
 
@@ -8,13 +8,13 @@ from typing import NamedTuple, TypeVar
 
 from sassprobe.analysis.body import Body
 from sassprobe.analysis.cycles.prediction import LoopModel
-from sassprobe.backends import jobs
 from sassprobe.binary.containers import Image
 from sassprobe.binary.scan import Demand, scan
 from sassprobe.errors import InputError, SassprobeError
 from sassprobe.isa.occupancy import WARP
 from sassprobe.isa.opcodes import EVERYTHING
 from sassprobe.loading.requests import Progress
+from sassprobe.measure.timing import TIMED_THREADS, Loop, Timing
 from sassprobe.probe.build import Build
 from sassprobe.probe.harness import Harness, Subject, Untimeable, audit_loop, describing_kernel
 from sassprobe.sass.function import Function
@@ -104,7 +104,7 @@ class Loops:
         self.extras: dict[str, dict[str, float]] = {}
         self._kernels: Mapping[str, Function] = {}
 
-    def sound(self, generated: Generated) -> Iterator[jobs.Loop]:
+    def sound(self, generated: Generated) -> Iterator[Loop]:
         """Raises at the end if none was."""
         refusals, self._kernels = [], generated.kernels
         for loop in self._candidates:
@@ -114,31 +114,31 @@ class Loops:
             except InputError as error:
                 refusals.append(error)
             else:
-                yield jobs.Loop(self._describe, loop.kernel, loop.calls, self._latency)
+                yield Loop(self._describe, loop.kernel, loop.calls, self._latency)
         if not self.extras:
             refusal = next(
                 (error for error in refusals if isinstance(error, Untimeable)), refusals[0]
             )
             raise type(refusal)(f"no figure for {self._subject.function.name}: {refusal}")
 
-    def best(self, timings: Mapping[str, jobs.Timing]) -> tuple[jobs.Timing, dict[str, float]]:
+    def best(self, timings: Mapping[str, Timing]) -> tuple[Timing, dict[str, float]]:
         kernel = self._fastest(timings)
         return timings[kernel], self.extras[kernel]
 
-    def _fastest(self, timings: Mapping[str, jobs.Timing]) -> str:
+    def _fastest(self, timings: Mapping[str, Timing]) -> str:
         return min(self.extras, key=lambda kernel: timings[kernel].cycles)
 
-    def bound(self, timings: Mapping[str, jobs.Timing]) -> str:
+    def bound(self, timings: Mapping[str, Timing]) -> str:
         """What the cycle model says bounds the fastest, if it comes near the measured time."""
         kernel = self._fastest(timings)
-        launch = Launch(Block(jobs.TIMED_THREADS), jobs.TIMED_THREADS // WARP)
+        launch = Launch(Block(TIMED_THREADS), TIMED_THREADS // WARP)
         body = Body(replace(self._kernels[kernel], launch=launch))
         calls = next(loop.calls for loop in self._candidates if loop.kernel == kernel)
         try:
             predicted = body.loops.main and LoopModel(body, body.loops.main).predict()
         except InputError:
             return ""
-        measured = timings[kernel].cycles * calls * jobs.TIMED_THREADS
+        measured = timings[kernel].cycles * calls * TIMED_THREADS
         is_near = predicted and abs(predicted.cycles / measured - 1) <= _NEAR
         return predicted.cause.text if predicted and is_near else ""
 

@@ -2,76 +2,68 @@
 
 from __future__ import annotations
 
-import inspect
-from collections.abc import Callable, Iterable, Iterator
-from typing import Any
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple
 
-import numpy as np
-
-from sassprobe.backends.gpu_memory import Buffer
-from sassprobe.backends.jobs import Answer, KernelComparison
-from sassprobe.backends.kernels import GpuKernel, GpuModule, Launch
+from sassprobe.backends.arguments import arrays_in, leaves_of
+from sassprobe.backends.buffers import Buffer
+from sassprobe.backends.jobs import Answer, Heartbeat
+from sassprobe.backends.kernels import Kernel, Launch, LoadedCubin
 from sassprobe.errors import InputError
-from sassprobe.measure.problems import Difference, Problem, Setting, differences, problems_in
+from sassprobe.measure.problems import Difference, Problem, Setting, differences, problems_of
 from sassprobe.results import FAIL, PASS
+from sassprobe.rules.steps import Bounds, PythonFunction
 from sassprobe.sass.names import qualified_name
 
 _PAST_L2 = 8  # times its size, so that no buffer is still cached when its turn comes again
 _MOST_COPIES = 200
 
 
-def compare_kernels(
-    module: GpuModule,
-    job: KernelComparison,
-    make: Callable[..., Any],
-    report_progress: Callable[[], None],
-) -> Answer:
-    kernels = [GpuKernel(module, symbol) for symbol in job.kernels]
-    parameters = inspect.signature(make).parameters.values()
-    wants_kernel = any(
-        p.default is p.empty and p.kind is p.POSITIONAL_OR_KEYWORD for p in parameters
-    )
+class KernelComparison(NamedTuple):
+    """Two kernels on the same problems. With a ratio they are timed, and else compared."""
 
-    def problems() -> Iterator[Problem]:
-        for problem in problems_in(make(kernels[0]) if wants_kernel else make(), str(job.problem)):
-            yield problem
-            report_progress()
+    cubin: bytes
+    kernels: tuple[str, str]
+    arguments: tuple[str, ...]  # their names, as far as the source shows
+    problem: PythonFunction
+    bounds: Bounds
+    ratio: float | None
 
-    return (_compare if job.ratio is None else _race)(job, kernels, problems())
+    def perform(self, module: LoadedCubin, heartbeat: Heartbeat) -> Answer:
+        kernels = [Kernel(module, symbol) for symbol in self.kernels]
 
+        def problems() -> Iterator[Problem]:
+            for problem in problems_of(self.problem, kernels[0]):
+                yield problem
+                heartbeat()
 
-def _uploaded(setting: Setting) -> list[Any]:
-    """An array that is given twice is one buffer."""
-    arrays = {id(a): a for a in setting.arguments if isinstance(a, np.ndarray)}
-    buffers = {key: Buffer(array) for key, array in arrays.items()}
-    return [buffers.get(id(argument), argument) for argument in setting.arguments]
+        return (_compare if self.ratio is None else _race)(self, kernels, problems())
 
 
-def _arrays_after(kernel: GpuKernel, setting: Setting) -> dict[int, Any]:
+def _arrays_after(kernel: Kernel, setting: Setting) -> dict[int, Any]:
     """By the identity of the array that each started as."""
-    values = _uploaded(setting)
-    kernel.launch(*values, **setting.geometry)
-    pairs = zip(setting.arguments, values, strict=True)
-    return {id(given): value.read() for given, value in pairs if isinstance(given, np.ndarray)}
+    launch = kernel.bind(*setting.arguments, **setting.geometry)
+    launch.finish()
+    return {id(array): launch.after(array) for array in arrays_in(setting.arguments)}
 
 
-def _compare(
-    job: KernelComparison, kernels: list[GpuKernel], problems: Iterable[Problem]
-) -> Answer:
+def _compare(job: KernelComparison, kernels: list[Kernel], problems: Iterable[Problem]) -> Answer:
     found: list[tuple[Difference, str, str]] = []  # with its argument and its problem
     count, has_written = 0, False
     for count, problem in enumerate(problems, 1):  # noqa: B007 (it is read below)
-        if any(isinstance(a, Buffer) for a in (*problem.ours.arguments, *problem.rivals.arguments)):
+        given = leaves_of((*problem.ours.arguments, *problem.rivals.arguments))
+        if kernels[0].module.pinned or any(isinstance(leaf, Buffer) for leaf in given):
             raise InputError(
                 f"{job.problem} must give arrays, so that each kernel gets its own copy"
             )
         ours = _arrays_after(kernels[0], problem.ours)
         theirs = _arrays_after(kernels[1], problem.rivals)
-        for position, given in enumerate(problem.ours.arguments):
-            if id(given) not in ours or id(given) not in theirs:
+        arguments = enumerate(problem.ours.arguments)
+        for position, array in ((n, array) for n, a in arguments for array in arrays_in([a])):
+            if id(array) not in ours or id(array) not in theirs:
                 continue
-            a, b = ours.pop(id(given)), theirs[id(given)]
-            has_written = has_written or a.tobytes() != given.tobytes()
+            a, b = ours.pop(id(array)), theirs[id(array)]
+            has_written = has_written or a.tobytes() != array.tobytes()
             name = job.arguments[position] if position < len(job.arguments) else ""
             argument = f"argument {position + 1}, {name}"
             found += (
@@ -110,15 +102,15 @@ def _verdict(
     return Answer(FAIL, "\n".join(lines), data)
 
 
-def launches_of(kernel: GpuKernel, setting: Setting, is_cold: bool) -> list[Launch]:
-    size = sum(a.nbytes for a in setting.arguments if isinstance(a, np.ndarray))
+def launches_of(kernel: Kernel, setting: Setting, is_cold: bool) -> list[Launch]:
+    size = sum(a.nbytes for a in arrays_in(setting.arguments))
     copies = -(-_PAST_L2 * kernel.device.l2_bytes // max(size, 1)) if is_cold else 1
     if copies > _MOST_COPIES:
         raise InputError(f"a problem of {size:,} bytes is too small to be timed `cold`")
-    return [kernel.bind(*_uploaded(setting), **setting.geometry) for _ in range(copies)]
+    return [kernel.bind(*setting.arguments, **setting.geometry) for _ in range(copies)]
 
 
-def _race(job: KernelComparison, kernels: list[GpuKernel], problems: Iterable[Problem]) -> Answer:
+def _race(job: KernelComparison, kernels: list[Kernel], problems: Iterable[Problem]) -> Answer:
     """The ratio must hold for each problem."""
     lines, races = [], []
     for problem in problems:
@@ -132,4 +124,5 @@ def _race(job: KernelComparison, kernels: list[GpuKernel], problems: Iterable[Pr
         )
     least = min(races, key=lambda race: race.ratio)
     data = {**vars(least), "ratio": round(least.ratio, 2), "spread": round(least.spread, 4)}
-    return Answer(PASS if least.ratio >= (job.ratio or 0) else FAIL, "\n".join(lines), data)
+    status = PASS if least.ratio >= (job.ratio or 0) else FAIL
+    return Answer(status, "\n".join(lines), data, found=data["ratio"])

@@ -86,6 +86,18 @@ class Lane(NamedTuple):
         low, high = math.ceil(max(span.low, least)), math.floor(min(span.high, most))
         return range(low + bias, high + bias + 1)
 
+    def values_near(self, word: int) -> set[int]:
+        """What an instruction's 32-bit immediate may be compared with, of either sign. As bits."""
+        sign = 1 << self.bits - 1
+        if not self.mantissa:
+            signed = word - (word >> 31 << 32)
+            centres = {word, signed, -signed}
+        elif self.size == 8:  # an immediate is a double's high word
+            centres = {word << 32, word << 32 ^ sign}
+        else:
+            centres = {word, word ^ sign}
+        return {(centre + step) % (1 << self.bits) for centre in centres for step in (-1, 0, 1)}
+
     def _nearest(self, number: float) -> int:
         bits = self.to_bits(np.array([float(number)]))
         overflows = np.isinf(self.values(bits)[0]) and math.isfinite(number)

@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
+import inspect
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from sassprobe.backends.kernels import Kernel
+from sassprobe.backends.user_code import load_function
 from sassprobe.errors import InputError, did_you_mean
 from sassprobe.measure.distances import Worst, worst_of
 from sassprobe.measure.layouts import Lane
-from sassprobe.rules.steps import Bounds
+from sassprobe.rules.steps import Bounds, PythonFunction
 
-_LAUNCH_KEYS = ("arguments", "grid", "block", "shared")
+_LAUNCH_KEYS = ("arguments", "grid", "block", "shared", "cluster")
 _KEYS = (*_LAUNCH_KEYS, "rival", "cold", "name")
 
 
@@ -27,6 +30,16 @@ class Problem(NamedTuple):
     ours: Setting
     rivals: Setting
     is_cold: bool  # whether it is timed with its buffers out of L2
+
+
+def problems_of(function: PythonFunction, kernel: Kernel) -> Iterator[Problem]:
+    """If the function takes an argument, that is the kernel."""
+    make = load_function(function)
+    parameters = inspect.signature(make).parameters.values()
+    needed = [p for p in parameters if p.default is p.empty and p.kind <= p.POSITIONAL_OR_KEYWORD]
+    if len(needed) > 1:
+        raise InputError(f"{function} must take no argument, or just the kernel")
+    return problems_in(make(kernel) if needed else make(), str(function))
 
 
 def problems_in(returned: Any, function: str) -> Iterator[Problem]:

@@ -1,4 +1,4 @@
-"""One GPU directive on one compiled function."""
+"""One `equals`, `faster` or `run` on one compiled function."""
 
 from __future__ import annotations
 

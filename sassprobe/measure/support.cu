@@ -1,13 +1,4 @@
-// Kernels that the worker needs beside a probe's own.
-
-// Keeps the GPU busy while the host queues the launches that it will time.
-extern "C" __global__ void sassprobe_hold(unsigned long long nanoseconds) {
-  unsigned long long start, now;
-  asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(start));
-  do {
-    asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(now));
-  } while (now - start < nanoseconds);
-}
+// The kernels that make the inputs of `equals` and compare its results, on the GPU or the CPU.
 
 // One number within an argument or a result. measure/equivalence.py builds these.
 struct Lane {
@@ -19,7 +10,7 @@ struct Lane {
   unsigned long long has_range, lowest, span;  // its ranks are from lowest to lowest + span
 };
 enum Kind { UNSIGNED, SIGNED, BOOL, FLOAT, BFLOAT };
-enum Mode { SWEEP, CROSS_EDGES, ANY_EDGE, RANDOM };
+enum Mode { SWEEP, CROSS_EDGES, ANY_EDGE, RANDOM, SHORT };
 
 // SplitMix64's finaliser.
 static __device__ unsigned long long mix(unsigned long long x) {
@@ -55,6 +46,22 @@ static __device__ unsigned long long random_value(const Lane& lane, const unsign
   return (value & (mask(mantissa) | 1ull << (bits - 1))) | exponent << mantissa;
 }
 
+// The values with at most 16 significant bits, and their neighbours. Ties, and the bounds of every
+// narrower format, are among them. The index gives the 16 bits, and then one of four variants.
+static __device__ unsigned long long short_value(const Lane& lane, unsigned index,
+                                                 unsigned long long key) {
+  const unsigned digits = index * unsigned(lane.divisor) & 0xFFFF, variant = index >> 16 & 3;
+  const int step = variant == 1 ? 1 : variant == 2 ? -1 : 0;
+  if (lane.bits <= 16) return digits;
+  if (!lane.mantissa) {
+    const unsigned long long highest = static_cast<unsigned long long>(digits) << (lane.bits - 16);
+    if (variant == 3) return highest >> mix(key) % 16;
+    return variant ? highest - (variant == 2) : static_cast<short>(digits);
+  }
+  const unsigned single = digits << 16 | (variant == 3 ? mix(key) & 0xF000 : 0);
+  return (lane.bits == 32 ? single : __double_as_longlong(__uint_as_float(single))) + step;
+}
+
 extern "C" __global__ void sassprobe_fill(char* out, const Lane* lanes, int lane_count,
                                           const unsigned long long* edges,
                                           unsigned long long first, unsigned count,
@@ -65,10 +72,13 @@ extern "C" __global__ void sassprobe_fill(char* out, const Lane* lanes, int lane
     const Lane& lane = lanes[n];
     unsigned long long key = mix(seed + n) + index * 0x9E3779B97F4A7C15, value;
     if (lane.mode == SWEEP) {
-      value = index / lane.divisor % (lane.span + 1);
+      // A sweep has at most 2^32 inputs, and division in 32 bits is much the quicker.
+      const unsigned span = lane.span, quotient = unsigned(index) / unsigned(lane.divisor);
+      value = lane.divisor >> 32 ? 0 : span & (span + 1) ? quotient % (span + 1) : quotient & span;
       if (lane.has_range) value = value_at(lane, lane.lowest + value);
-    } else if (lane.mode == RANDOM) {
-      value = random_value(lane, edges, key) & mask(lane.bits);
+    } else if (lane.mode == RANDOM || lane.mode == SHORT) {
+      value = lane.mode == SHORT ? short_value(lane, index, key) : random_value(lane, edges, key);
+      value &= mask(lane.bits);
       if (lane.has_range && rank_of(lane, value) - lane.lowest > lane.span) {
         value = value_at(lane, lane.lowest + mix(~key) % (lane.span + 1));
       }

@@ -10,13 +10,13 @@ from string import Template
 from sassprobe.analysis.body import Body
 from sassprobe.analysis.cycles.prediction import LoopModel
 from sassprobe.analysis.cycles.trace import Trace
-from sassprobe.backends.client import Gpu
-from sassprobe.backends.jobs import Clock
+from sassprobe.backends.client import GpuWorker
 from sassprobe.binary.containers import Image
 from sassprobe.binary.scan import Demand, scan
 from sassprobe.errors import ToolError
 from sassprobe.isa.arch import Arch
 from sassprobe.isa.opcodes import EVERYTHING
+from sassprobe.measure.loop_clocks import Clock
 from sassprobe.measure.microbenchmarks import WARPS, Microbenchmark
 from sassprobe.results import PASS
 from sassprobe.sass.launch import Block
@@ -62,7 +62,7 @@ def main_loops(cubin: bytes, toolkit: Toolkit, block: Block = LARGEST_BLOCK) -> 
     return traces
 
 
-def clock(gpu: Gpu, cubin: bytes, kernels: tuple[str, ...]) -> dict[str, dict[int, float]]:
+def clock(gpu: GpuWorker, cubin: bytes, kernels: tuple[str, ...]) -> dict[str, dict[int, float]]:
     """For each kernel, the cycles of an iteration with each number of warps."""
     answer = gpu.run(Clock(cubin, kernels, WARPS))
     if answer.status is not PASS:

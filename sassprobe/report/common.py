@@ -77,6 +77,8 @@ def statement(result: Result, remark: str = "", root: Path | None = None) -> str
         where = f" ({finding.heat.words})" if finding.heat else ""
         more = f" There are {result.found} such places." if (result.found or 0) > 1 else ""
         return f"{text}{where}: {finding.summary}{more} {result.message}".rstrip()
+    if result.ran_on:
+        return _of_step(result)
     if rule is None or result.found is None:
         return f"{text}: {result.message}" if result.message else text
     found = f"found {result.found}"
@@ -92,6 +94,14 @@ def statement(result: Result, remark: str = "", root: Path | None = None) -> str
     if result.message and not result.found and result.status is not PASS:
         return f"{text}: {result.message}{remark}"
     return f"{text}: {found}{remark}" + (f"; {result.message}" if result.message else "")
+
+
+def _of_step(result: Result) -> str:
+    """Its first line ends with how and where it ran."""
+    text, method = result.assertion.text, (result.data or {}).get("method")
+    first, *rest = (f"{text}: {result.message}" if result.message else text).split("\n")
+    how = f"{method}, " if method and result.status is PASS else ""
+    return "\n".join([f"{first} ({how}on the {result.ran_on.upper()})", *rest])
 
 
 def looked_at(result: Result, root: Path | None = None) -> str:
@@ -226,6 +236,9 @@ def summary(report: Report) -> str:
         (idle, "for other archs or versions"),
     ]
     said = ", ".join(f"{n:,} {word}" for n, word in parts if n or word in ("passed", "failed"))
+    if emulated := [result.data or {} for result in report.results if result.ran_on == "cpu"]:
+        samples = sum(data.get("method") == "sample" for data in emulated)
+        said += f"; {plural(len(emulated), 'step')} ran on the CPU, {samples:,} on a sample"
     tools = ", ".join(v if name == "gpu" else f"{name} {v}" for name, v in report.tools.items())
     return f"{said} ({tools})" if tools else said
 

@@ -22,8 +22,12 @@ def skips(report: Report) -> list[str]:
 
 def rule_skips(report: Report) -> list[str]:
     """As warnings, for pytest and the API, where a check that returns would look like a pass."""
-    of_rules = Report([result for result in report.results if result.rule])
-    return [f"skipped {line}" for line in skips(of_rules)]
+    return all_skips(Report([result for result in report.results if result.rule]))
+
+
+def all_skips(report: Report) -> list[str]:
+    """The same, with the steps."""
+    return [f"skipped {line}" for line in skips(report)]
 
 
 def _of_rules(results: Sequence[Result]) -> Iterable[str]:

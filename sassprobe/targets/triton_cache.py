@@ -25,6 +25,8 @@ _SHAPE = re.compile(r"tensor<(\d+(?:x\d+)*)x\D")
 _PLACE = re.compile(r'^#loc\d* = loc\("(.*\.py)":(\d+):(\d+)', re.M)
 _FIRST_IRS = ("ttir", "glir")  # of a Triton kernel, and of a Gluon kernel
 _OTHER_IRS = ("ttgir", "source")  # an entry may have only one of these
+# Triton 3.3 added a hidden argument with the first of these keys, and 3.5 one with the second.
+_SCRATCH = ("global_scratch_size", "profile_scratch_size")
 _USUAL = {"num_ctas": 1, "maxnreg": None}
 
 
@@ -34,6 +36,8 @@ class Variant(NamedTuple):
     warps: int
     shared: int  # dynamic
     places: tuple[tuple[str, int, int], ...] = ()  # each file, line and column that its IR names
+    scratch: tuple[int, ...] = ()  # for each hidden argument, its bytes for one block
+    cluster: tuple[int, ...] = (1, 1, 1)  # the blocks of one program
 
     @property
     def sources(self) -> list[str]:
@@ -71,7 +75,10 @@ def _variant(metadata: Mapping[str, Any], ir: str, constants: Mapping[str, objec
         *(f"{key}={value}" for key, value in settings.items()),
     ]
     configuration = ", ".join(re.sub(r"[^\w=.+-]+", "_", part) for part in parts)
-    return Variant(str(metadata["name"]), configuration, warps, shared)
+    scratch = tuple(int(metadata[key] or 0) for key in _SCRATCH if key in metadata)
+    cluster = metadata.get("cluster_dims") or (metadata.get("num_ctas", 1), 1, 1)
+    name = str(metadata["name"])
+    return Variant(name, configuration, warps, shared, (), scratch, tuple(map(int, cluster)))
 
 
 def variant_of(kernel: Any) -> Variant:

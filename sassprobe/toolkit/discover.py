@@ -168,6 +168,11 @@ class Toolkit:
         self._of_builds: dict[tuple[Path, str], Compiler] = {}
 
     @property
+    def root(self) -> Path | None:
+        """The one that the user named, by which another process gets the same tools."""
+        return self._cuda
+
+    @property
     def options(self) -> tuple[str, ...]:
         """Those of the command line that choose this toolkit."""
         return ("--cuda", str(self._cuda)) if self._cuda else ()

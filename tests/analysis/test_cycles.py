@@ -234,12 +234,12 @@ def test_calibrating_needs_a_gpu(cli, no_gpu):
 
 @pytest.mark.gpu
 def test_the_gpu_agrees_with_the_shipped_numbers(toolkit, hopper):
-    from sassprobe.backends.client import Gpu
+    from sassprobe.backends.client import GpuWorker
 
     every = microbenchmarks.microbenchmarks(90)
     written = {name: every[name] for name in ("convert", "shared_chain", "mma_fp16", "wgmma")}
     cubin = timed_loops.compile_loops(written, Arch(90, "a"), toolkit)
-    with Gpu(toolkit) as gpu:
+    with GpuWorker(toolkit) as gpu:
         cycles = timed_loops.clock(gpu, cubin, tuple(written))
     loops = calibration.timed(written, timed_loops.main_loops(cubin, toolkit), cycles)
     assert max(calibration.errors_of(loops, timing.shipped(90))) < 0.03

@@ -22,7 +22,7 @@ CASES = probe.quantizer_cases()
 
 
 class FakeKernel:
-    """Stands in for a GpuKernel, to show that the checks can fail."""
+    """Stands in for a Kernel, to show that the checks can fail."""
 
     device = SimpleNamespace(sm_count=2, l2_bytes=1024)
 

@@ -8,11 +8,11 @@ import pytest
 from playwright.sync_api import sync_playwright
 
 from sassprobe.backends.device import Device
-from sassprobe.backends.jobs import Timing
 from sassprobe.binary.scan import Demand
 from sassprobe.isa.opcodes import EVERYTHING
 from sassprobe.loading.survey import as_it_is, survey
 from sassprobe.measure.bench import Bench, Figure, Measurement
+from sassprobe.measure.timing import Timing
 from sassprobe.probe.harness import Subject
 from sassprobe.report.formats.html import render_bench
 from sassprobe.report.views.bench import render

@@ -48,7 +48,7 @@ def _probe_passes(report: Report, passes: Sequence[Result], verbose: bool) -> It
         return
     is_brief = len(probes) > _MOST_PROBES and not verbose
     failing = {(result.target, result.kernel or "") for result in report.bad}
-    skipped = _skipped_probes(report, passes)
+    skipped = _skipped_probes(report)
     in_file = Counter(target for target, _ in probes.keys() | failing | skipped)
     passing = Counter(target for target, _ in probes.keys() - failing)
     with_skips = {target for target, _ in skipped}
@@ -57,33 +57,39 @@ def _probe_passes(report: Report, passes: Sequence[Result], verbose: bool) -> It
     for (target, kernel), assertions in sorted(
         probes.items(), key=lambda item: _first_line(item[1])
     ):
-        steps = [(r.assertion, r) for same in assertions.values() for r in same if not r.rule]
+        steps: dict[str, list[Result]] = {}  # the archs that say the same share their lines
+        for result in (r for same in assertions.values() for r in same if not r.rule):
+            steps.setdefault(statement(result), []).append(result)
         if not is_brief:
             rest = _APART_FROM_SKIPS if (target, kernel) in skipped else ""
             rest = _APART_FROM_FAILURES if (target, kernel) in failing else rest
             yield printable(f"PASS {target}  {shorten(kernel)}{rest}")
             rules = [(printable(text), _archs(rs)) for text, rs in assertions.items() if rs[0].rule]
             yield from (f"  {line}" for line in table(rules))
-            yield from (line for _, result in steps for line in indented(statement(result)))
+            yield from (line for said, rs in steps.items() for line in _step_lines(said, rs))
             continue
         if target != previous:
             some = f"{passing[target]} of " if passing[target] < in_file[target] else ""
             rest = _APART_FROM_SKIPS if target in with_skips else ""
             yield printable(f"PASS {target}  {some}{plural(in_file[target], 'probe')}{rest}")
         previous = target
-        for step, result in steps:
-            if result.message and isinstance(step, GpuStep) and step.verb != "equals":
-                yield from indented(f"{shorten(kernel)}  {statement(result)}")
+        for said, results in steps.items():
+            step = results[0].assertion
+            if results[0].message and isinstance(step, GpuStep) and step.verb != "equals":
+                yield from _step_lines(f"{shorten(kernel)}  {said}", results)
 
 
-def _skipped_probes(report: Report, passes: Sequence[Result]) -> set[tuple[str, str]]:
-    """A GPU step runs on one arch, and its skips for the others leave nothing undone."""
-    ran = {(result.target, result.kernel, result.assertion) for result in passes if not result.rule}
+def _step_lines(said: str, results: Sequence[Result]) -> Iterator[str]:
+    first, *rest = indented(said)
+    yield f"{first}  {_archs(results)}"
+    yield from rest
+
+
+def _skipped_probes(report: Report) -> set[tuple[str, str]]:
     return {
         (result.target, result.kernel or "")
         for result in report.results
         if result.is_skipped and result.origin.asker is Asker.DIRECTIVE and result.function
-        if (result.target, result.kernel, result.assertion) not in ran
     }
 
 

@@ -1,18 +1,27 @@
-"""From one GPU directive on one function to the job that tests it. This needs no GPU."""
+"""From one step to the job that tests it. This runs nothing."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import cache, partial
 from itertools import islice
 from typing import NamedTuple
 
-from sassprobe.backends import jobs
+from sassprobe.backends.device import Processor
+from sassprobe.backends.jobs import Answer, Job
 from sassprobe.binary.cubin import Cubin
-from sassprobe.errors import InputError, did_you_mean
-from sassprobe.loading.requests import Loaded
-from sassprobe.measure.generation import Generated, Loops, describe_extras
+from sassprobe.errors import InputError, SassprobeError, did_you_mean
+from sassprobe.isa.arch import Arch
+from sassprobe.loading.requests import Loaded, Progress
+from sassprobe.measure.equivalence import SUPPORT_SOURCE, Equals
+from sassprobe.measure.generation import Generated, Loops, describe_extras, generate
+from sassprobe.measure.inspection import constants_in, depends_on_other_lanes
+from sassprobe.measure.kernel_comparison import KernelComparison
+from sassprobe.measure.run_function import Run
 from sassprobe.measure.step import Step
+from sassprobe.measure.timing import Time
+from sassprobe.probe.build import Build
 from sassprobe.probe.directives import Probe
 from sassprobe.probe.harness import (
     Harness,
@@ -24,22 +33,56 @@ from sassprobe.probe.harness import (
 from sassprobe.results import FAIL, PASS
 from sassprobe.rules.steps import Range
 from sassprobe.sass.names import KernelFilter, parameter_list, template_arguments
+from sassprobe.toolkit.compile import compile_source
+from sassprobe.toolkit.discover import Toolkit
 
+_SUPPORT_ON_CPU = Arch(90)  # one for all archs, and the one that hardware has confirmed
 _INTEGER = re.compile(r"(?:(?:unsigned|signed|char|short|int|long|bool) ?)+")
 
 
 class Prepared(NamedTuple):
-    job: jobs.Job
-    interpret: Callable[[jobs.Answer], jobs.Answer] = lambda answer: answer
+    job: Job
+    interpret: Callable[[Answer], Answer] = lambda answer: answer
     caution: str = ""
 
 
-def prepare_launches(step: Step) -> Prepared:
+def prepare_steps(
+    places: Mapping[Step, Processor | None],
+    compiled: Mapping[Build, Sequence[Loaded]],
+    toolkit: Toolkit,
+    progress: Progress,
+) -> dict[Step, Prepared | SassprobeError]:
+    """A step with no place is only rehearsed."""
+
+    @cache
+    def support(arch: Arch) -> bytes:
+        return compile_source(toolkit, SUPPORT_SOURCE, arch).cubin
+
+    prepared: dict[Step, Prepared | SassprobeError] = {}
+    orders = {}
+    for step, place in places.items():
+        try:
+            step.assertion.require_fitting_kind("kernel" if step.function.is_kernel else "device")
+            if step.function.is_kernel:
+                prepared[step] = _prepare_launches(step)
+            elif step.assertion.verb == "equals":
+                arch = step.function.arch if place == "gpu" else _SUPPORT_ON_CPU
+                orders[step] = partial(_order_equals, step, support(arch) if place else b"")
+            else:
+                rival = _rival_of(step, compiled[step.build])
+                orders[step] = partial(_order_faster, step, rival, place is not None)
+        except SassprobeError as error:
+            prepared[step] = error
+    outcomes = generate([(step.build, order) for step, order in orders.items()], toolkit, progress)
+    return prepared | dict(zip(orders, outcomes, strict=True))
+
+
+def _prepare_launches(step: Step) -> Prepared:
     """For a kernel, which runs from the very cubin that was checked."""
     assertion, symbol, cubin = step.assertion, step.function.symbol, step.cubin
     if assertion.problem is None:
         assert assertion.python
-        return Prepared(jobs.Run(cubin, symbol, assertion.python))
+        return Prepared(Run(cubin, symbol, assertion.python))
     named = step.build.source.resolve(assertion.name, step.probe)
     wanted = KernelFilter([_qualified(assertion.name, named)])
     kernels = [other for other in Cubin(cubin).parameters() if wanted.matches(other)]
@@ -50,7 +93,7 @@ def prepare_launches(step: Step) -> Prepared:
     rival = _counterpart(step, kernels, "kernel")
     names = tuple(step.probe.declaration.parameter_names)
     return Prepared(
-        jobs.KernelComparison(
+        KernelComparison(
             cubin, (symbol, rival), names, assertion.problem, assertion.bounds, assertion.ratio
         )
     )
@@ -80,7 +123,7 @@ def _counterpart(step: Step, symbols: Sequence[str], kind: str) -> str:
     return others[0]
 
 
-def rival_of(step: Step, compiled: Sequence[Loaded]) -> Subject:
+def _rival_of(step: Step, compiled: Sequence[Loaded]) -> Subject:
     named = step.build.source.resolve(step.assertion.name, step.probe)
     arguments = step.assertion.name.replace(" ", "").partition("<")[2]
     rivals = {
@@ -92,7 +135,7 @@ def rival_of(step: Step, compiled: Sequence[Loaded]) -> Subject:
     return rivals[_counterpart(step, list(rivals), "__device__ function")]
 
 
-def order_equals(step: Step, harness: Harness) -> Callable[[Generated], Prepared]:
+def _order_equals(step: Step, support: bytes, harness: Harness) -> Callable[[Generated], Prepared]:
     subject, assertion, ranges = step.subject, step.assertion, _ranges_by_position(step)
     identifier = harness.add_function(subject)
     apply = harness.add_apply(identifier)
@@ -102,9 +145,18 @@ def order_equals(step: Step, harness: Harness) -> Callable[[Generated], Prepared
     def prepare(generated: Generated) -> Prepared:
         require_expected(subject, generated.kernels[apply])
         names = subject.function.name, str(assertion.python or assertion.name)
-        describe = describing_kernel(identifier)
-        job = jobs.Equals(
-            generated.cubin, describe, apply, reference, names, assertion.bounds, ranges
+        kernels = [generated.kernels[k] for k in (apply, reference) if isinstance(k, str)]
+        job = Equals(
+            generated.cubin,
+            support,
+            describing_kernel(identifier),
+            apply,
+            reference,
+            names,
+            assertion.bounds,
+            ranges,
+            constants_in(kernels),
+            depends_on_other_lanes(subject.function, kernels),
         )
         ours, theirs = (
             result_type(generated.kernels, side) for side in (identifier, other or identifier)
@@ -139,7 +191,7 @@ def _add_reference(step: Step, harness: Harness, identifier: str) -> str:
     return reference
 
 
-def order_faster(
+def _order_faster(
     step: Step, rival: Subject, will_run: bool, harness: Harness
 ) -> Callable[[Generated], Prepared]:
     subject = step.subject
@@ -148,9 +200,9 @@ def order_faster(
     def prepare(generated: Generated) -> Prepared:
         most = None if will_run else 1  # a rehearsal only has to show that there is one
         loops = (loop for side in sides for loop in islice(side.sound(generated), most))
-        return Prepared(jobs.Time(generated.cubin, tuple(loops)), interpret)
+        return Prepared(Time(generated.cubin, tuple(loops)), interpret)
 
-    def interpret(answer: jobs.Answer) -> jobs.Answer:
+    def interpret(answer: Answer) -> Answer:
         (ours, our_extras), (theirs, their_extras) = (side.best(answer.data) for side in sides)
         ratio = round(theirs.cycles / ours.cycles, 2)
         lines = [
@@ -163,6 +215,6 @@ def order_faster(
                 lines.append(f"  the loop of {name} also holds, for each call: {held}")
         data = {"ratio": ratio, "spread": round(max(ours.spread, theirs.spread), 4)}
         status = PASS if ratio >= (step.assertion.ratio or 0) else FAIL
-        return jobs.Answer(status, "\n".join(lines), data)
+        return Answer(status, "\n".join(lines), data, found=ratio)
 
     return prepare

@@ -1,0 +1,129 @@
+"""The emulator as a back end. A launch has ended when its queue returns."""
+
+from __future__ import annotations
+
+import sys
+import weakref
+from collections.abc import Callable, Sequence
+from functools import partial
+
+from sassprobe._limits import EMULATED_BYTES
+from sassprobe.backends.device import Device, Processor
+from sassprobe.backends.protocol import Allocation, Bytes, Fault, NeedsGpu, Queue, TensorLayout
+from sassprobe.emulator import memory, running, tensor_maps
+from sassprobe.emulator.faults import KernelFault
+from sassprobe.emulator.launch import Launch
+from sassprobe.emulator.module import Module
+from sassprobe.emulator.program import Program, Translator
+from sassprobe.emulator.runtime.scheduler import SMS
+from sassprobe.emulator.translation import Translation
+from sassprobe.errors import Unfinished
+from sassprobe.sass.geometry import Geometry
+from sassprobe.toolkit.discover import Toolkit
+
+_L2_BYTES = 4 << 20  # there is no cache; problems are sized by this, so it is a small GPU's
+
+
+class CpuAllocation:
+    def __init__(self, held: memory.Allocation) -> None:
+        self.held, self.address = held, held.address
+
+    def name(self, role: str) -> None:
+        self.held.name = role
+
+    def write(self, raw: Bytes) -> None:
+        self.held.contents[: len(raw)] = raw
+        self.held.is_written = True
+
+    def read(self, offset: int, size: int) -> Bytes:
+        return self.held.contents[offset : offset + size].copy()
+
+
+class CpuCode:
+    def __init__(self, cpu: Cpu, program: Program) -> None:
+        self._cpu, self._program = cpu, program
+        self.device = Device("CPU", program.module.arch.number, SMS, 0, _L2_BYTES, 0, 0)
+
+    def bind(
+        self, symbol: str, parameters: Sequence[bytes], geometry: Geometry, description: str
+    ) -> Queue:
+        places = self._program.module.cubin.attributes(symbol).parameters
+        packed = bytearray(max((offset + size for offset, size in places), default=0))
+        for raw, (offset, size) in zip(parameters, places, strict=True):
+            packed[offset : offset + size] = raw
+        return partial(self._queue, symbol, bytes(packed), geometry)
+
+    def _queue(self, symbol: str, parameters: bytes, geometry: Geometry) -> None:
+        self._cpu.execute(self._program, symbol, parameters, geometry)
+
+
+class Cpu:
+    """An observer of launches gives its own `translator`, and a `run` that wraps `running.run`."""
+
+    processor: Processor = "cpu"
+
+    def __init__(
+        self,
+        toolkit: Toolkit,
+        translator: Translator = Translation,
+        run: Callable[[Launch, int], int] = running.run,
+    ) -> None:
+        self.memory = memory.Memory()
+        self.instructions = 0
+        self._toolkit, self._translator, self._run = toolkit, translator, run
+        # A finaliser may run at any moment, but memory may be freed only between launches.
+        self._to_free: list[Callable[[], None]] = []
+
+    def load(self, cubin: bytes) -> CpuCode:
+        module = Module(cubin, self.memory, self._toolkit)
+        code = CpuCode(self, Program(module, self._translator))
+        weakref.finalize(code, self._to_free.append, module.free)
+        return code
+
+    def allocate(self, size: int, element_bytes: int = 1) -> CpuAllocation:
+        self._free_dropped()
+        held = self.memory.allocate(size, "a buffer")
+        held.element_bytes, held.is_written = element_bytes, False
+        allocation = CpuAllocation(held)
+        weakref.finalize(allocation, self._to_free.append, partial(self.memory.free, held))
+        return allocation
+
+    def _free_dropped(self) -> None:
+        while self._to_free:
+            self._to_free.pop()()
+
+    def free_bytes(self) -> int:
+        self._free_dropped()
+        return EMULATED_BYTES.value - sum(len(held.contents) for held in self.memory)
+
+    def encode(self, layout: TensorLayout) -> bytes:
+        if layout.interleave:
+            raise Unfinished("the CPU has no interleaved tensor maps")
+        return tensor_maps.encode(
+            layout.address,
+            layout.element_type,
+            layout.sizes,
+            layout.strides,
+            layout.box,
+            layout.element_strides,
+            layout.swizzle,
+            layout.fills_with_nan,
+        )
+
+    def execute(self, program: Program, symbol: str, parameters: bytes, geometry: Geometry) -> None:
+        self._free_dropped()
+        launch = Launch(program, symbol, parameters, geometry)
+        try:
+            self.instructions += self._run(launch, self._toolkit.jobs)
+        except KernelFault as fault:
+            what = "trapped" if fault.kind == "trap" else f"failed: {fault.what}"
+            thread = fault.thread.block[0] * geometry.block.x + fault.thread.thread[0]
+            raise Fault(str(fault), what, thread) from None
+        finally:
+            sys.stdout.write("".join(launch.output))
+
+    def wait(self, written: Sequence[Allocation] | None = None) -> None:
+        pass
+
+    def seconds(self, batch: Sequence[Queue]) -> float:
+        raise NeedsGpu("it times a kernel, which needs a GPU")

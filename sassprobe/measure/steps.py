@@ -1,0 +1,152 @@
+"""The directives that run code: `equals`, `faster` and `run`. Each goes to the GPU or to the CPU.
+
+Where one runs nowhere, its kernels are still generated for one arch and their SASS is checked, so
+that a misspelt name or a lost instruction shows on any machine.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack
+from dataclasses import replace
+from queue import SimpleQueue
+
+from sassprobe.backends.client import GpuWorker, Worker
+from sassprobe.backends.device import Device, Processor
+from sassprobe.backends.jobs import Answer, Job
+from sassprobe.errors import SassprobeError
+from sassprobe.loading.requests import Loaded, Progress
+from sassprobe.measure.mode import Mode, Modes
+from sassprobe.measure.preparation import Prepared, prepare_steps
+from sassprobe.measure.step import Step
+from sassprobe.measure.step_cache import StepCache
+from sassprobe.probe.build import Build
+from sassprobe.results import ERROR, FAIL, PASS, SKIPPED, Details, Report, Result
+from sassprobe.toolkit.discover import Toolkit
+from sassprobe.toolkit.process import in_parallel
+
+_REHEARSAL_SM = 90  # a step that runs nowhere is generated for the arch nearest to this
+
+
+def run_steps(
+    steps: Sequence[Step],
+    compiled: Mapping[Build, Sequence[Loaded]],
+    modes: Modes,
+    toolkit: Toolkit,
+    progress: Progress,
+) -> Report:
+    """A result for each step."""
+    directives: dict[object, list[Step]] = {}
+    for step in steps:
+        job = step.build.job
+        key = step.assertion, step.target, job.path, job.flags, step.function.name
+        directives.setdefault(key, []).append(step)
+
+    with GpuWorker(toolkit) as gpu:
+        device = "--gpu off" if modes.gpu is Mode.OFF else gpu.device
+        results: dict[Step, Result] = {}
+        places: dict[Step, Processor | None] = {}  # None for a rehearsal
+        for archs in directives.values():
+            results |= {step: _skip(step, archs, device) for step in archs}
+            places |= _places(archs, device, modes.emulate)
+        due: dict[Step, Prepared] = {}
+        for step, prepared in prepare_steps(places, compiled, toolkit, progress).items():
+            if isinstance(prepared, SassprobeError):
+                results[step] = step.result(ERROR, str(prepared))
+                continue
+            if prepared.caution:
+                results[step] = replace(results[step], details=Details(caution=prepared.caution))
+            due[step] = prepared
+
+        emulated = [step for step in due if places[step] == "cpu"]
+        answers = _emulate([due[step].job for step in emulated], toolkit, progress)
+        for step, answer in zip(emulated, answers, strict=True):
+            if answer.needs_gpu and step.runs_on(device):
+                places[step] = "gpu"
+            else:
+                results[step] = _emulated_result(results[step], answer, modes.emulate)
+        on_gpu = [step for step in due if places[step] == "gpu"]
+        for done, step in enumerate(on_gpu, 1):
+            answer = gpu.run(due[step].job)
+            answer = due[step].interpret(answer) if answer.status is PASS else answer
+            results[step] = _result(results[step], answer, "gpu")
+            progress("running", done, len(on_gpu))
+
+    if isinstance(device, Device):
+        return Report(list(results.values()), tools={"gpu": device.name})
+    refusal = Result.of_error(steps[0].target, f"--gpu require, but {device}")
+    return Report([*results.values(), *([refusal] if modes.gpu is Mode.REQUIRE else [])])
+
+
+def _skip(step: Step, archs: Sequence[Step], device: Device | str) -> Result:
+    """Its result if it does not run."""
+    if isinstance(device, str):
+        return step.result(SKIPPED, device)
+    none_runs = not any(other.runs_on(device) for other in archs)
+    return step.result(SKIPPED, f"this GPU is sm_{device.sm}", applies=none_runs)
+
+
+def _places(
+    archs: Sequence[Step], device: Device | str, emulate: Mode
+) -> dict[Step, Processor | None]:
+    """Where each arch of one directive runs."""
+    runnable = [step for step in archs if step.runs_on(device)]
+    if emulate is not Mode.OFF and archs[0].assertion.verb != "faster":
+        on_gpu = runnable if emulate is Mode.AUTO else []
+        return {step: "gpu" if step in on_gpu else "cpu" for step in archs}
+    if runnable:
+        return {max(runnable, key=lambda step: step.function.arch): "gpu"}
+    return {min(archs, key=lambda step: abs(step.function.arch.number - _REHEARSAL_SM)): None}
+
+
+def _emulate(jobs: Sequence[Job], toolkit: Toolkit, progress: Progress) -> Iterator[Answer]:
+    """Each core has a worker. A few jobs share all the cores among them."""
+    if not jobs:
+        return
+    cache = StepCache(toolkit)
+    keys = list(map(cache.key_of, jobs))
+    answers = list(map(cache.get, keys))
+    missing = [number for number, answer in enumerate(answers) if answer is None]
+    count = min(toolkit.jobs, len(missing))
+    idle: SimpleQueue[Worker] = SimpleQueue()
+
+    def run(number: int) -> Answer:
+        worker = idle.get()
+        try:
+            answer = worker.run(jobs[number], cores=toolkit.jobs // count)
+        finally:
+            idle.put(worker)
+        cache.put(keys[number], answer)
+        return answer
+
+    with ExitStack() as workers:
+        for _ in range(count):
+            idle.put(workers.enter_context(Worker("cpu", toolkit)))
+        for done, answer in enumerate(in_parallel(run, missing, count)):
+            answers[missing[done]] = answer
+            progress("emulating", done + 1, len(missing))
+    yield from filter(None, answers)
+
+
+def _emulated_result(skip: Result, answer: Answer, emulate: Mode) -> Result:
+    if answer.needs_gpu:
+        return replace(skip, message=f"{skip.message}; {answer.message.splitlines()[0]}")
+    if answer.status is SKIPPED:
+        status = ERROR if emulate is Mode.REQUIRE else SKIPPED
+        message = f"the CPU cannot finish it: {answer.message}"
+        return replace(skip, status=status, message=message, applies=True)
+    return _result(skip, answer, "cpu")
+
+
+def _result(skip: Result, answer: Answer, processor: Processor) -> Result:
+    data = {**answer.data, "ran_on": processor}
+    if answer.status in (PASS, FAIL):
+        data.setdefault("method", "sample")
+    return replace(
+        skip,
+        status=answer.status,
+        message=answer.message,
+        applies=True,
+        found=answer.found,
+        data=data,
+    )
