@@ -41,5 +41,5 @@ class Candidates:
 
     def _flagged(self, flags: bytes, column: memoryview, span: slice) -> list[int]:
         """The indices at which `column` points to a flag that is set."""
-        own = map(flags.__getitem__, column[span].tolist())
-        return list(compress(range(span.start, span.stop), own))
+        is_flagged = map(flags.__getitem__, column[span].tolist())
+        return list(compress(range(span.start, span.stop), is_flagged))

@@ -66,7 +66,7 @@ class OpenCubin:
             if self.candidates:  # during a scan they will all be asked the same
                 self.disassemble(self.entries)
             else:
-                others = [each for each in self.entries if each.symbol_index not in self.listed]
+                others = [other for other in self.entries if other.symbol_index not in self.listed]
                 ahead = 2 ** (self._times_asked + 1) if self._times_asked else 0
                 self.disassemble([entry, *others[:ahead]])
                 self._times_asked += 1

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import lzma
 import re
+import zipfile
+import zlib
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -111,7 +114,7 @@ class _Opener:
             )
 
     def _fatbins(self, sections: list[Region], part: str) -> Iterator[Image]:
-        found = [each for section in sections for each in fatbin.fatbins(section)]
+        found = [packed for section in sections for packed in fatbin.fatbins(section)]
         for number, (whole, entries) in enumerate(found, 1):
             name = _within(part, f"fatbin {number}") if len(found) > 1 else part
             self._spend(sum(entry.size for entry in entries))
@@ -146,10 +149,6 @@ class _Opener:
         return self._spool.add(stream)
 
     def _zip(self, region: Region, depth: int) -> Iterator[tuple[str, Region]]:
-        import lzma
-        import zipfile
-        import zlib
-
         try:
             with zipfile.ZipFile(cast(IO[bytes], RegionFile(region))) as archive:
                 _require_listed_members(region, len(archive.infolist()))

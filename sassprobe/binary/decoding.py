@@ -129,7 +129,7 @@ def decode(toolkit: Toolkit, words: Mapping[Arch, bytes]) -> dict[Arch, Decoded 
     share = sum(map(len, words.values())) / INSTRUCTION_BYTES / jobs
     rounds = max(1, math.ceil(share / _LARGEST_RUN))  # whole ones, or a core would idle in the last
     per_run = max(share / rounds, _SMALLEST_RUN)
-    runs = [(arch, piece) for arch, own in words.items() for piece in _pieces(own, per_run)]
+    runs = [(arch, piece) for arch in words for piece in _pieces(words[arch], per_run)]
 
     def decode_run(run: tuple[Arch, bytes]) -> str | SassprobeError:
         try:

@@ -6,6 +6,7 @@ import struct
 from collections.abc import Iterator
 from typing import NamedTuple
 
+import lz4.block
 import zstandard
 
 from sassprobe._limits import CUBIN_BYTES
@@ -49,8 +50,6 @@ def _unzstd(data: bytes, size: int) -> bytes:
 
 
 def _unlz4(data: bytes, size: int) -> bytes:
-    import lz4.block
-
     try:
         return bytes(lz4.block.decompress(data, uncompressed_size=size))
     except (lz4.block.LZ4BlockError, ValueError) as error:

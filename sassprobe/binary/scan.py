@@ -30,6 +30,7 @@ from sassprobe.toolkit.discover import Toolkit
 from sassprobe.toolkit.process import in_parallel
 
 if TYPE_CHECKING:
+    # It loads NumPy, which a tiny wave does without.
     from sassprobe.binary.words import Sieve, Sifted, Words
 
 # Below this many words of one arch, decoding them all is quicker than a round of samples.
@@ -157,7 +158,7 @@ class _Wave:
         self._keep = size <= _KEPT_BYTES
         self._unpackers = _MOST_UNPACKERS if size > _WORTH_THREADS_BYTES else 1
 
-    def _each(self, step: Callable[[_Work], None], works: Iterable[_Work], most: int) -> None:
+    def _attempt_all(self, step: Callable[[_Work], None], works: Iterable[_Work], most: int) -> None:
         def attempt(work: _Work) -> None:
             try:
                 step(work)
@@ -168,10 +169,10 @@ class _Wave:
         list(in_parallel(attempt, pending, min(self._toolkit.jobs, most)))
 
     def run(self) -> Iterator[tuple[Scanned, OpenCubin | None]]:
-        self._each(self._open, self._works, self._unpackers)
+        self._attempt_all(self._open, self._works, self._unpackers)
         active = [work for work in self._works if not work.error and self._needs_decoding(work)]
         if self._exact:
-            self._each(self._disassemble, active, self._toolkit.jobs)
+            self._attempt_all(self._disassemble, active, self._toolkit.jobs)
         else:
             self._decode(active)
         for work in self._works:
@@ -231,11 +232,11 @@ class _Wave:
                 for at in range(offset, offset + size, INSTRUCTION_BYTES)
             ]
 
-        self._each(number, [work for works in by_arch.values() for work in works], 1)
+        self._attempt_all(number, [work for works in by_arch.values() for work in works], 1)
         for work, decoded in self._decoded(by_arch, {a: b"".join(w) for a, w in distinct.items()}):
             columns = range(work.size), rows[work], map(decoded.numbers.__getitem__, rows[work])
-            positions, own, numbers = (memoryview(array("I", column)) for column in columns)
-            _attach(work, Candidates(EVERYTHING, decoded, positions, own, numbers))
+            positions, word_rows, numbers = (memoryview(array("I", column)) for column in columns)
+            _attach(work, Candidates(EVERYTHING, decoded, positions, word_rows, numbers))
 
     def _decode_sifted(self, by_arch: dict[Arch, list[_Work]]) -> None:
         from sassprobe.binary.words import Sifted, words_at
@@ -250,9 +251,10 @@ class _Wave:
             work.sifted = Sifted(words, sizes, sieves.get(work.cubin.arch))
             work.kept = work.samples = None
 
-        self._each(sift, [work for works in by_arch.values() for work in works], _MOST_UNPACKERS)
+        self._attempt_all(sift, [work for works in by_arch.values() for work in works], _MOST_UNPACKERS)
         merged = {
-            a: Sifted.merge([w.sifted for w in own if w.sifted]) for a, own in by_arch.items()
+            arch: Sifted.merge([work.sifted for work in works if work.sifted])
+            for arch, works in by_arch.items()
         }
         for work, decoded in self._decoded(by_arch, merged):
             assert work.cubin and work.sifted
@@ -269,7 +271,7 @@ class _Wave:
             if sum(work.size for work in works) > FEW_WORDS and not opcodes.includes(EVERYTHING)
         }
         kept = [work for works in large.values() for work in works if work.kept]
-        self._each(lambda work: work.sample(work.read()), kept, _MOST_UNPACKERS)
+        self._attempt_all(lambda work: work.sample(work.read()), kept, _MOST_UNPACKERS)
         sampled = {
             arch: samples(*(work.samples for work in works if work.samples is not None))
             for arch, works in large.items()
@@ -278,7 +280,7 @@ class _Wave:
         answers = {work.cubin.arch: answer for work, answer in decoded if work.cubin}
         wanted = opcodes, self._demand.whole_with
         return {
-            arch: Sieve(*(groups_with(each, sampled[arch], answer) for each in wanted))
+            arch: Sieve(*(groups_with(members, sampled[arch], answer) for members in wanted))
             for arch, answer in answers.items()
         }
 
@@ -308,6 +310,7 @@ class _Wave:
                 entry.is_kernel,
                 work.cuda,
                 work.image.part,
+                cubin_symbol=entry.symbol,
                 callees=entry.links.callees,
                 calls_pointers=entry.links.calls_pointers,
                 digest=work.digests[n] if work.digests else b"",

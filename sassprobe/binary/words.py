@@ -128,12 +128,12 @@ class Sifted:
     def merge(cubins: Sequence[Sifted]) -> bytes:
         """The distinct words of all these cubins. Each one's rows then point into them."""
         none = np.empty((0, 2), np.uint64)
-        merged, rows = _distinct(np.concatenate([none, *(each._words for each in cubins)]))
+        merged, rows = _distinct(np.concatenate([none, *(cubin._words for cubin in cubins)]))
         start = 0
-        for each in cubins:
-            each._rows = rows[start : start + len(each._words)][each._rows]
-            start += len(each._words)
-            each._words = none
+        for cubin in cubins:
+            cubin._rows = rows[start : start + len(cubin._words)][cubin._rows]
+            start += len(cubin._words)
+            cubin._words = none
         return merged.tobytes()
 
     def candidates(self, opcodes: OpcodeSet, decoded: Decoded) -> Candidates:

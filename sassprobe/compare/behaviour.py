@@ -115,9 +115,9 @@ def context_digest(function: Function) -> bytes:
     tables, reached = function.unit.read_tables(), reached_from(function)[0]
     digest = hashlib.sha256(_data_digest(function.unit))
     for member in reached:
-        relocations = tables.module_data.code_relocations.get(member.symbol, ())
+        relocations = tables.module_data.code_relocations.get(member.cubin_symbol, ())
         digest.update(member.digest + ascii([r.addend for r in relocations]).encode())
-        digest.update(ascii(tables.attributes(member.symbol)).encode())
+        digest.update(ascii(tables.attributes(member.cubin_symbol)).encode())
     return digest.digest()
 
 

@@ -48,11 +48,11 @@ class DataReads:
             self.is_blind = any(o.bank or "@lo(" in o.text or "c[`" in o.text for o in operands)
 
     def _bank(self, number: int) -> Section | None:
-        return self._variables.data.bank(number, self._body.function.symbol)
+        return self._variables.data.bank(number, self._body.function.cubin_symbol)
 
     def _read_relocations(self) -> None:
         variables, function = self._variables, self._body.function
-        for relocation in variables.data.code_relocations.get(function.symbol, ()):
+        for relocation in variables.data.code_relocations.get(function.cubin_symbol, ()):
             if not relocation.symbol.is_function:
                 self.symbols[relocation.symbol.name] = variables.name(relocation.symbol)
                 number = relocation.offset // INSTRUCTION_BYTES
