@@ -158,7 +158,9 @@ class _Wave:
         self._keep = size <= _KEPT_BYTES
         self._unpackers = _MOST_UNPACKERS if size > _WORTH_THREADS_BYTES else 1
 
-    def _attempt_all(self, step: Callable[[_Work], None], works: Iterable[_Work], most: int) -> None:
+    def _attempt_all(
+        self, step: Callable[[_Work], None], works: Iterable[_Work], most: int
+    ) -> None:
         def attempt(work: _Work) -> None:
             try:
                 step(work)
@@ -251,7 +253,9 @@ class _Wave:
             work.sifted = Sifted(words, sizes, sieves.get(work.cubin.arch))
             work.kept = work.samples = None
 
-        self._attempt_all(sift, [work for works in by_arch.values() for work in works], _MOST_UNPACKERS)
+        self._attempt_all(
+            sift, [work for works in by_arch.values() for work in works], _MOST_UNPACKERS
+        )
         merged = {
             arch: Sifted.merge([work.sifted for work in works if work.sifted])
             for arch, works in by_arch.items()

@@ -106,7 +106,10 @@ class Forms:
 
     def _symbol(self, match: re.Match[str]) -> str:
         name = match[0]
-        if name in (self._body.function.symbol, self._body.function.cubin_symbol) or name.startswith(".L_"):
+        if name in (
+            self._body.function.symbol,
+            self._body.function.cubin_symbol,
+        ) or name.startswith(".L_"):
             return "here"
         return self.reads.symbols.get(name) or signature(name)
 

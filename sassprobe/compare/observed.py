@@ -5,14 +5,11 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING
 
+from sassprobe.compare.profile import Profile
 from sassprobe.loading.requests import Request
 from sassprobe.results import FAIL, Result
 from sassprobe.sass.function import Function
-
-if TYPE_CHECKING:
-    from sassprobe.compare.profile import Profile
 
 
 @dataclass(frozen=True)

@@ -175,6 +175,7 @@ class Function:
     part: str = ""  # which cubin of its file, since names repeat
     source: SourceLine | None = None
     notes: tuple[str, ...] | None = None  # what ptxas said of its speed, if we compiled it
+    cubin_symbol: str = ""  # probes and Triton's variants are given another `symbol`
     callees: tuple[str, ...] = ()  # those that were compiled apart from it
     calls_pointers: bool = False  # to functions that were compiled apart
     digest: bytes = b""  # of its words and the names that they refer to, where that was asked for
@@ -193,8 +194,7 @@ class Function:
     def attributes(self) -> Attributes | None:
         """None for a function that came from a listing, as is `module_data`."""
         read = self.unit.read_tables
-        symbol, _ = names.split_variant(self.symbol)  # as the cubin has it
-        return read().attributes(symbol) if read else None
+        return read().attributes(self.cubin_symbol) if read else None
 
     @property
     def module_data(self) -> ModuleData | None:

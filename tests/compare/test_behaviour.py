@@ -76,7 +76,9 @@ def test_the_path_in_an_assertion_is_no_change(cli, write):
 def test_a_probe_is_compared_with_its_data(cli, write):
     def probe(name, value):
         table = f"__constant__ int table[2] = {{1, {value}}};"
-        return write(name, f"{table}\n// sass: expect EXIT\n__device__ int f(int i) {{ return table[i]; }}")
+        return write(
+            name, f"{table}\n// sass: expect EXIT\n__device__ int f(int i) {{ return table[i]; }}"
+        )
 
     done = cli("diff", probe("old.cu", 2), probe("new.cu", 3), "--arch", "sm_90", "--strict")
     assert (done.code, "CHANGED f " in done.out, "table changed" in done.out) == (1, True, True)
