@@ -40,6 +40,8 @@ def environment(toolkit):
 
 @pytest.mark.parametrize("name", sorted(path.name for path in FAULTS.iterdir()))
 def test_fault(name, tmp_path, environment):
+    if name == "cmake-project" and not (shutil.which("cmake") or os.environ.get("CI")):
+        pytest.skip("CMake is not on PATH")
     folder = shutil.copytree(FAULTS / name, tmp_path / name)
     done = subprocess.run(
         ["bash", "-ec", PRELUDE + (folder / "cmd").read_text()],
