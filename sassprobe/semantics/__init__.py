@@ -16,6 +16,7 @@ from sassprobe.semantics import (  # noqa: F401 (they define)
     memory,
     packing,
     special,
+    tensor,
     warp,
 )
 from sassprobe.semantics.lifting import Lifting, Undefined, definition_of

@@ -4,6 +4,8 @@ from sassprobe.emulator.runtime import (  # noqa: F401 (each adds its translator
     barriers,
     copies,
     divergence,
+    double_mma,
     exchanges,
     memory,
+    mma,
 )
