@@ -60,7 +60,7 @@ class StoreMatrices(Effect):
 
 @dataclass(frozen=True, eq=False)
 class Multiply(Effect):
-    """It gives the result's words. A factor's words are its fragment's, or its tile's descriptor."""
+    """It gives the result's words. A factor's words are its fragment, or its tile's descriptor."""
 
     product: Product
     left: tuple[Expr, ...]

@@ -67,7 +67,7 @@ class Tile(NamedTuple):
 
 
 class Sparsity(NamedTuple):
-    """The left factor stores two of every four units. Two bits of metadata give each one's index."""
+    """The left factor stores two of every four units. Each has a two-bit index in the metadata."""
 
     length: int  # of a stored line, in elements
     bits: int  # of an element
