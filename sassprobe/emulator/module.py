@@ -28,6 +28,7 @@ from sassprobe.toolkit.discover import Toolkit
 # for its return.
 SYSTEM_PCS = {name: 2 + 2 * number for number, name in enumerate(SYSTEM_CALLS)}
 _FIRST_PC = 16
+_SMALL_CODE = 20_000  # instructions; disassembling so few costs about as much as starting nvdisasm
 _USER_BANK = f".nv.constant{data.USER_BANK}"
 
 
@@ -74,7 +75,7 @@ class Module:
         if kernel not in self._surveys:
             entries = [entry for entry in self._entries if entry.symbol == kernel]
             entries += self.cubin.callees_of(entries)
-            self._code.disassemble(entries)
+            self._code.disassemble(self._entries if self.code_size <= _SMALL_CODE else entries)
             code = [i for entry in entries for i in self._code.listing_of(entry).listing()]
             externs = {name for entry in entries for name in entry.links.externs}
             self._surveys[kernel] = survey(code, externs)

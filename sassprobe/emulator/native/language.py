@@ -127,30 +127,32 @@ class Struct:
         for name in counts:
             delattr(cls, name)
 
-    def _cell(self, name: str) -> Any:
-        offset, annotation, count = _field_of(type(self), name)
-        stored = _ctype_of(element_of(get_args(annotation)[0] if count else annotation))
-        return (stored * count if count else stored).from_address(self.address + offset)
-
     if not TYPE_CHECKING:  # so that a misspelt field is still an error
 
         def __getattr__(self, name):
-            _, annotation, count = _field_of(type(self), name)
-            if count:
-                return self._cell(name)
-            plain = get_args(annotation)[0] if get_origin(annotation) is Annotated else annotation
-            return plain(self._cell(name).value)
+            offset, stored, plain = _accessor(type(self), name)
+            cell = stored.from_address(self.address + offset)
+            return plain(cell.value) if plain else cell
 
         def __setattr__(self, name, value):
-            self._cell(name).value = getattr(value, "address", value)
+            offset, stored, _ = _accessor(type(self), name)
+            stored.from_address(self.address + offset).value = getattr(value, "address", value)
 
 
 _ARRAYS: dict[type, dict[str, int]] = {}
 
 
 @cache
-def _ctype_of(element: Element) -> Any:
-    return np.ctypeslib.as_ctypes_type(dtype_of(element))
+def _accessor(struct: type, name: str) -> tuple[int, Any, Any]:
+    """A field's offset, its type in ctypes, and what Python makes of it unless it is an array."""
+    offset, annotation, count = _field_of(struct, name)
+    element = element_of(get_args(annotation)[0] if count else annotation)
+    stored = np.ctypeslib.as_ctypes_type(dtype_of(element))
+    if count:
+        return offset, stored * count, None
+    if get_origin(annotation) is Annotated:
+        return offset, stored, get_args(annotation)[0]
+    return offset, stored, get_origin(annotation) or annotation
 
 
 def element_of(annotation: Any) -> Element:
@@ -258,6 +260,11 @@ def lane_numbers() -> Vector:
 
 
 def store_lanes(row: Pointer[u32], value: Vector | int, lanes: int) -> None:
+    _only_native()
+
+
+def gather(base: int, offsets: Vector, lanes: int) -> Vector:
+    """The word at `base` plus each lane's offset. Other lanes read nothing."""
     _only_native()
 
 

@@ -94,11 +94,26 @@ def _lane_numbers(code: Operators) -> Value:
     return Value(f"<{', '.join(f'i32 {lane}' for lane in range(32))}>", Vector)
 
 
+def _mask(code: Operators, lanes: Any) -> str:
+    bits = code.emit(f"trunc i64 {code.coerce(lanes, int)} to i32")
+    return code.emit(f"bitcast i32 {bits} to {MASK}")
+
+
+@_compiles(language.gather)
+def _gather(code: Operators, base: Any, offsets: Value, lanes: Any) -> Value:
+    # Processors take signed offsets, so both sides move by half their range.
+    start = code.offset(code.as_pointer(base), 1 << 31)
+    signed = code.emit(f"xor {VECTOR} {offsets.name}, splat (i32 {1 << 31})")
+    places = code.emit(f"getelementptr i8, ptr {start}, {VECTOR} {signed}")
+    arguments = ("<32 x ptr>", places), ("i32", "4"), (MASK, _mask(code, lanes))
+    callee = "@llvm.masked.gather.v32i32.v32p0"
+    return Value(code.call(VECTOR, callee, *arguments, (VECTOR, "zeroinitializer")), Vector)
+
+
 @_compiles(language.store_lanes)
 def _store_lanes(code: Operators, row: Value, value: Any, lanes: Any) -> None:
     new, old = code.coerce(value, Vector), _vector(code, row).name
-    bits = code.emit(f"trunc i64 {code.coerce(lanes, int)} to i32")
-    mask = code.emit(f"bitcast i32 {bits} to {MASK}")
+    mask = _mask(code, lanes)
     merged = code.emit(f"select {MASK} {mask}, {VECTOR} {new}, {VECTOR} {old}")
     code.do(f"store {VECTOR} {merged}, ptr {row.name}, align 4")
 

@@ -22,7 +22,7 @@ from sassprobe.emulator.native.language import (
     u32,
 )
 from sassprobe.emulator.runtime.addressing import IN_WINDOW, global_bytes, locate, shared_bytes
-from sassprobe.emulator.runtime.memory import address_operands, update_lane
+from sassprobe.emulator.runtime.memory import address_operands, read_lane, write_lane
 from sassprobe.emulator.runtime.problems import Problem, fail
 from sassprobe.emulator.state import LANES, RANK_SHIFT, ROW_BYTES, Status, Step, Warp
 from sassprobe.emulator.steps import Row
@@ -217,7 +217,9 @@ def _complete(transfer: Transfer, barrier: int, size: int) -> bool:
     if host:
         transfer.results[LANES * copies.DELIVERED + lane] = size
         state = transfer.results + LANES * copies.BARRIER_STATE
-        update_lane(warp, lane, host, state, transfer.outputs, transfer.complete, mbarrier.BYTES)
+        read_lane(host, state, lane, mbarrier.BYTES)
+        call(transfer.complete.function, warp, transfer.complete.operands, 1 << lane)
+        write_lane(host, transfer.outputs, lane, mbarrier.BYTES)
     return host != 0
 
 

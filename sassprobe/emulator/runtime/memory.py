@@ -10,8 +10,10 @@ from sassprobe.emulator.native.language import (
     call,
     compare_and_swap,
     first_lane,
+    gather,
     lane_numbers,
     lanes_of,
+    popcount,
     store_lanes,
     u8,
     u16,
@@ -27,6 +29,8 @@ from sassprobe.ir.expr import Expr, Op
 from sassprobe.sass.kinds import Space
 from sassprobe.semantics.lifting import Undefined
 from sassprobe.semantics.meaning import Atomic, Load, Order, Store
+
+_MOST_BROADCASTS = 4  # with so few distinct addresses, reading each once beats a gather
 
 
 def address_operands(to: Translation, address: Expr) -> dict[str, Any]:
@@ -98,6 +102,30 @@ def _is_one_row(warp: Warp, lanes: int) -> bool:
     return lanes & in_place == ALL_LANES
 
 
+def _read(warp: Warp, lanes: int, result: Row, size: Static[int]) -> None:
+    """From the places that `locate` left."""
+    base, offsets = warp.base, vector(warp.offsets)
+    if size < 4:
+        for lane in lanes_of(lanes):
+            read_lane(base + warp.offsets[lane], result, lane, size)
+        return
+    if size == 4 and _is_one_row(warp, lanes):
+        store_lanes(result, vector(Pointer[u32](base + warp.offsets[0])), ALL_LANES)
+        return
+    for _ in range(_MOST_BROADCASTS):
+        first = warp.offsets[first_lane(lanes)]
+        alike = lanes & (offsets == first)
+        if popcount(alike) * _MOST_BROADCASTS < popcount(lanes):
+            break
+        for word in range(size // 4):
+            store_lanes(result + LANES * word, Pointer[u32](base + first)[word], alike)
+        lanes &= ~alike
+        if not lanes:
+            return
+    for word in range(size // 4):
+        store_lanes(result + LANES * word, gather(base + 4 * word, offsets, lanes), lanes)
+
+
 def load(
     warp: Warp,
     lanes: int,
@@ -115,16 +143,7 @@ def load(
             group = locate(warp, lanes, address, displacement, space, size, False)
         if not group:
             return Status.FAULT
-        base, offsets = warp.base, warp.offsets
-        first = offsets[first_lane(group)]
-        if size == 4 and _is_one_row(warp, group):
-            store_lanes(result, vector(Pointer[u32](base + first)), ALL_LANES)
-        elif size >= 4 and not group & (vector(offsets) != first):
-            for word in range(size // 4):
-                store_lanes(result + LANES * word, Pointer[u32](base + first)[word], group)
-        else:
-            for lane in lanes_of(group):
-                read_lane(base + offsets[lane], result, lane, size)
+        _read(warp, group, result, size)
         lanes &= ~group
     return Status.NEXT
 
@@ -168,24 +187,37 @@ def atomic(
         group = locate(warp, lanes, address, displacement, space, size, True)
         if not group:
             return Status.FAULT
-        for lane in lanes_of(group):
-            update_lane(warp, lane, warp.base + warp.offsets[lane], old, new, update, size)
         lanes &= ~group
+        while group:
+            turn = _first_at_each_place(warp, group)
+            _read(warp, turn, old, size)
+            call(update.function, warp, update.operands, turn)
+            for lane in lanes_of(turn):
+                host = warp.base + warp.offsets[lane]
+                if space is Space.SHARED or _is_private(warp, size):
+                    write_lane(host, new, lane, size)
+                elif not _swap(host, old, new, lane, size):
+                    turn &= ~(1 << lane)
+            group &= ~turn
     return Status.NEXT
 
 
-def update_lane(
-    warp: Warp, lane: int, host: int, old: Row, new: Row, update: Step, size: Static[int]
-) -> None:
-    while True:
-        read_lane(host, old, lane, size)
-        call(update.function, warp, update.operands, 1 << lane)
-        if size > 8 or warp.launch.is_alone:
-            write_lane(host, new, lane, size)
-            return
-        expected = _whole(old, lane, size)
-        if compare_and_swap(host, expected, _whole(new, lane, size), size) == expected:
-            return
+def _first_at_each_place(warp: Warp, lanes: int) -> int:
+    firsts = 0
+    for lane in lanes_of(lanes):
+        earlier = lanes & (1 << lane) - 1
+        firsts |= (not earlier & (vector(warp.offsets) == warp.offsets[lane])) << lane
+    return firsts
+
+
+def _is_private(warp: Warp, size: Static[int]) -> bool:
+    """Whether no other thread of the host can be at the same memory."""
+    return size > 8 or warp.launch.is_alone != 0
+
+
+def _swap(host: int, old: Row, new: Row, lane: int, size: Static[int]) -> bool:
+    expected = _whole(old, lane, size)
+    return compare_and_swap(host, expected, _whole(new, lane, size), min(size, 8)) == expected
 
 
 def _whole(rows: Row, lane: int, size: Static[int]) -> int:
