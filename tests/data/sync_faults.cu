@@ -351,6 +351,14 @@ PAIR(divergent_barrier__by_data) {
   }
   y[AT] = v;
 }
+PAIR(divergent_barrier__inside_the_bounds) {
+  __shared__ float s[128];
+  if (Good || AT < n) {
+    s[T] = AT < n ? x[AT] : 0;
+    __syncthreads();
+    y[AT] = s[127 - T];
+  }
+}
 
 // ---- cp.async
 
@@ -477,6 +485,16 @@ PAIR(shared_race__mbarrier_counts_too_few) {
   await(&bar, 0);
   y[AT] = s[127 - T];
 }
+PAIR(shared_race__mbarrier_not_yet_initialised) {
+  __shared__ float s[128];
+  __shared__ unsigned long long bar;
+  if (T == 0) PTX("mbarrier.init.shared.b64 [%0], 128;", "r"(shared(&bar)));
+  if (Good) __syncthreads();
+  s[T] = x[AT];
+  PTX("mbarrier.arrive.shared.b64 _, [%0];", "r"(shared(&bar)));
+  await(&bar, 0);
+  y[AT] = s[127 - T];
+}
 PAIR(async_not_awaited__bulk_source_reused) {
   __shared__ __align__(128) float s[128];
   ROLLED for (int i = 0; i < n; ++i) {
@@ -540,6 +558,15 @@ PAIR(shared_race__another_blocks_memory) {
   Good ? cluster.sync() : __syncthreads();
   y[AT] = cluster.map_shared_rank(s, cluster.block_rank() ^ 1)[T];
   cluster.sync();
+}
+PAIR(shared_race__another_blocks_bins) {
+  __shared__ int bins[128];
+  auto cluster = cg::this_cluster();
+  bins[T] = 0;
+  Good ? cluster.sync() : __syncthreads();
+  atomicAdd(cluster.map_shared_rank(bins, 0) + T, keys[AT]);
+  cluster.sync();
+  y[AT] = bins[T];
 }
 PAIR(load_before_wait__early) {
   if (Good) cudaGridDependencySynchronize();

@@ -180,6 +180,15 @@ KERNEL(divergent_barrier__early_return__pass) {
   __syncthreads();
   y[AT ^ 1] += 1;
 }
+KERNEL(divergent_barrier__trips_counted_in_a_long_loop__skip) {
+  int trips = 0;
+  ROLLED for (int i = T; i < 100001; i += 128) y[i] = ++trips;
+  ROLLED for (int i = 0; i < trips; ++i) {
+    y[T] += x[i];
+    __syncthreads();
+  }
+  y[AT] *= 2;
+}
 KERNEL(divergent_barrier__trips_from_memory__pass) {
   ROLLED for (int i = keys[blockIdx.x]; i < keys[blockIdx.x + 1]; ++i) {
     y[T] += x[i];

@@ -10,6 +10,7 @@ ARCHS = ["sm_90", *(pytest.param(arch, marks=pytest.mark.slow) for arch in ("sm_
 UNDECIDED = {
     "shared_race__barrier_on_request__bad",  # a barrier that the launch may always ask for
     "shared_race__histogram_cleared_late__bad",  # ptxas unrolls its loop by a run-time remainder
+    "divergent_barrier__inside_the_bounds__bad",  # it compiles to an early return
     "shared_race__arrive_without_wait__good",  # before sm_90, the wait is a loop around a load
 }
 
@@ -48,7 +49,7 @@ def assert_sound(found):
 def test_with_the_block(statuses, arch):
     found = statuses("sync_faults.cu", arch, "--block 128")
     found |= statuses("sync_faults.cu", arch, "--block 16,16 --kernel *_2d__*")
-    assert len(found) >= 2 * (54 if arch != "sm_80" else 42)
+    assert len(found) >= 2 * (57 if arch != "sm_80" else 43)
     assert_sound(found)
     skipped = {kernel for kernel in found if found[kernel][own_check(kernel)] == "skipped"}
     assert skipped <= UNDECIDED

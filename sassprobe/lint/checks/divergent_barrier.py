@@ -1,7 +1,8 @@
 """A barrier that some running threads skip.
 
 The result is undefined: it can hang, or pair up with another barrier. This takes in a named barrier
-that gets fewer threads than it counts. Threads that return early do not count.
+that gets fewer threads than it counts. A barrier does not wait for threads that have returned, so
+those matter only if they would have stored to shared memory.
 """
 
 from __future__ import annotations

@@ -37,7 +37,7 @@ class NamedBarriers:
             state.pending.arrive(name, group.threads)
             state.arrived[name] = state.arrived.get(name, 0) | group.threads
         if barrier.scope is Scope.CLUSTER:
-            state.epochs = next_epochs(state.epochs, step, barrier)
+            state.epochs = next_epochs(state.epochs, step.site, barrier)
         if barrier.waits:
             group.waiting = BarrierWait(step.site, name, is_for_all=count is None)
         else:
@@ -63,7 +63,7 @@ class NamedBarriers:
     ) -> None:
         if count is None:
             return
-        if state.needs_of(group) is not None:
+        if state.needs_of(group) is not None or not self._evaluator.shape.has_known_threads:
             raise Unfinished(_DISAGREES)
         warps = masks.whole_warps(group.threads)
         if warps & (state.running & ~group.threads | state.arrived.get(name, 0)):
@@ -78,7 +78,7 @@ class NamedBarriers:
         (name,) = names
         if state.running & ~state.arrived.get(name, 0):
             return False
-        for leaver in state.leavers:
+        for leaver in sorted(state.leavers, key=lambda leaver: leaver.node or 0):
             self._report_leaver(state, state.groups[0], leaver)
         state.leavers = frozenset()
         if len({group.place for group in state.groups}) > 1:
@@ -119,15 +119,15 @@ class NamedBarriers:
         if not is_known:
             last = state.groups[-1]
             if self._comes_after(last.node, first) and not first.frames:
-                self._report_leaver(
-                    state, first, Leaver(last.threads, last.node, parts_surely(last))
-                )
+                self._report_leaver(state, first, Leaver(last.node, parts_surely(last)))
             raise Unfinished(_DISAGREES)
 
     def _report_leaver(self, state: State, group: Group, leaver: Leaver) -> None:
         assert group.waiting
         doubt = ""
-        if not (leaver.is_sure and parts_surely(group)) or state.doubts:
+        if leaver.node is None:
+            doubt = "some threads return before a barrier, and the rest may need their stores"
+        elif not (leaver.is_sure and parts_surely(group)) or state.doubts:
             doubt = _DISAGREES
         elif not self._comes_after(leaver.node, group):
             doubt = "some threads do other work and exit, while the rest reach a barrier"

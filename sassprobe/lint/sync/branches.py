@@ -11,7 +11,7 @@ from sassprobe.lint.sync.barriers import is_at_block_barrier, parts_surely
 from sassprobe.lint.sync.evaluation import Evaluator
 from sassprobe.lint.sync.program import END, Guard, Program, Way
 from sassprobe.lint.sync.state import Frame, Group, Leaver, State
-from sassprobe.lint.sync.symbols import OPAQUE, Literal, Symbol
+from sassprobe.lint.sync.symbols import OPAQUE, Literal, Symbol, on_any_trip
 from sassprobe.sass.kinds import Branch, WarpTest
 
 _Move = Callable[[State, Group], None]
@@ -150,10 +150,8 @@ class Branches:
         node, forest = way.target, self._forest
         frames = [frame for frame in group.frames if node in frame.loop.nodes]
         for left in group.frames[len(frames) :]:
-            if left.period and left.is_counted:  # it surely ends, on one of the widened trips
-                first = left.history[0].serial
-                state.doubts = frozenset(d for d in state.doubts if d.serial < first)
-                group.doubts = frozenset(d for d in group.doubts if d.serial < first)
+            if left.period:
+                self._leave_widened(left, state, group)
         if frames and node in frames[-1].loop.headers:
             frames[-1] = frames[-1]._replace(trip=frames[-1].trip + 1)
         inner = forest.innermost.get(node)
@@ -164,19 +162,32 @@ class Branches:
         group.rank = (*rank, forest.position[node])
         group.registers = {r: symbol for r, symbol in group.registers.items() if r in live}
 
+    def _leave_widened(self, frame: Frame, state: State, group: Group) -> None:
+        first = frame.history[0].serial
+        inside = {literal for literal in group.conditions if literal.symbol.serial > first}
+        if inside:  # this trip stands for many, and each thread may leave on another
+            for register, symbol in group.registers.items():
+                if symbol.serial > first:
+                    group.registers[register] = on_any_trip(symbol)
+        if frame.is_counted:  # every thread surely leaves on one of them
+            state.doubts = frozenset(doubt for doubt in state.doubts if doubt.serial < first)
+            group.doubts = frozenset(doubt for doubt in group.doubts if doubt.serial < first)
+            group.conditions -= inside
+
     def _start_of(self, loop: Loop) -> int:
         return min(map(self._forest.position.__getitem__, loop.headers))
 
     def _exit(self, way: Way, state: State, group: Group) -> None:
-        """A barrier does not wait for threads that have exited, so an early return is no fault."""
+        program = self._program
         state.groups.remove(group)
         state.exited_doubts |= group.doubts
-        is_early_return = len(self._program.ways(group.node)) > 1 and self._program.only_exits(
-            way.successor
-        )
+        does_no_work = program.only_exits(way.successor)
+        is_early_return = does_no_work and len(program.ways(group.node)) > 1
         if not is_early_return or any(map(is_at_block_barrier, state.groups)):
-            node = group.node if self._program.only_exits(way.successor) else way.successor
-            state.leavers |= {Leaver(group.threads, node, parts_surely(group))}
+            node = group.node if does_no_work else way.successor
+            state.leavers |= {Leaver(node, parts_surely(group))}
+        elif group.node in program.before_stores:
+            state.leavers |= {Leaver(None, is_sure=False)}
 
 
 def _after_unknown_branch(frame: Frame, ways: list[Way]) -> Frame:

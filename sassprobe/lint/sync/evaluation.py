@@ -257,6 +257,8 @@ class Evaluator:
         uniformity = max((a.uniformity(self.threads) for a in addresses), default=Uniformity.BLOCK)
         if kind.atomic or kind.matrices or kind.space in (Space.LOCAL, Space.TEXTURE, Space.TENSOR):
             uniformity = Uniformity.LANE
+        elif kind.scope:  # another block may change it between one warp's load and the next's
+            uniformity = max(uniformity, Uniformity.WARP)
         origins = self.inputs.origin_of("memory")
         is_input = kind.space is Space.GLOBAL and not kind.atomic and kind.scope is None
         is_traced = all(not a.origins & OPAQUE or a.is_private_data for a in addresses)

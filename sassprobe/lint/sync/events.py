@@ -21,6 +21,7 @@ from sassprobe.sass.kinds import (
     Completion,
     Copy,
     Fence,
+    Flow,
     InstructionKind,
     MBarrier,
     MBarrierAction,
@@ -139,17 +140,20 @@ def operands_of(event: Event, operation: Operation) -> list[Operand]:
 
 def find_events(code: Inspection) -> dict[int, Event]:
     """By the instruction's number. It is empty if the function has nothing to order."""
-    if not code.contains(_may_use_shared):
+    calls = {site.number: UnseenCall() for site in unseen_calls(code)}
+    lends_shared = bool(calls and code.function.resources.shared)
+    if not (lends_shared or code.contains(_may_use_shared)):
         return {}
     operations, has_generic_pointers = code.body.operations, makes_generic_pointers(code)
     found = (
         (n, _event_of(operations[n], has_generic_pointers)) for n in code.numbers_of(_may_matter)
     )
     events = {number: event for number, event in found if event}
-    if not any(isinstance(e, ThreadAccess | BulkAccess | Barrier) for e in events.values()):
+    uses_shared = any(isinstance(e, ThreadAccess | BulkAccess | Barrier) for e in events.values())
+    if not (lends_shared or uses_shared):
         return {}
     events.update(_warp_syncs(code))
-    events.update((site.number, UnseenCall()) for site in unseen_calls(code))
+    events.update(calls)
     events.update(_loads_before_swaps(code, events))
     events.update(_polls(code, events))
     return events
@@ -264,7 +268,7 @@ def _warp_syncs(code: Inspection) -> Iterator[tuple[int, WarpSync]]:
 
 def unseen_calls(code: Inspection) -> list[Site]:
     """Of code that was compiled separately, apart from printf and its like."""
-    if not any(operation.calls_elsewhere for operation in code.of_kind(Branch)):
+    if not code.contains(lambda kind: kind == Branch(Flow.CALL, is_absolute=True)):
         return []
     harmless = {site for site, callee in code.calls() if callee in SYSTEM_CALLS}
     return [s for s in code.sites_of_kind(Branch) if code[s].calls_elsewhere and s not in harmless]

@@ -11,14 +11,19 @@ from sassprobe.analysis.lanes.threads import Uniformity
 from sassprobe.analysis.lanes.values import BITS
 from sassprobe.lint.sync import masks
 from sassprobe.lint.sync.barriers import take_same_number
+from sassprobe.lint.sync.conflicts import UNKNOWN_PATH
 from sassprobe.lint.sync.evaluation import Evaluator
-from sassprobe.lint.sync.ordering import Channel
+from sassprobe.lint.sync.events import Effect
+from sassprobe.lint.sync.footprints import span
+from sassprobe.lint.sync.hazards import Fault, Hazards
+from sassprobe.lint.sync.ordering import Channel, Link, Order, Trace, Use
 from sassprobe.lint.sync.program import Act, Program
 from sassprobe.lint.sync.state import Group, Phase, PhaseWait, State
 from sassprobe.lint.sync.symbols import MIXED, OPAQUE, REMOTE, Symbol, anything
 from sassprobe.sass.kinds import Completion, MBarrier, MBarrierAction
 from sassprobe.sass.operands import Kind, Operand
 
+_BYTES = 8
 _COUNTS = 1 << 20  # an mbarrier's low word holds minus its count modulo this, from bit 1 on
 _PARITY_BIT = BITS - 1  # in what an arrival returns as its high word, and in what a test takes
 _OWN_WORK = {
@@ -36,8 +41,8 @@ def _finished_phases(address: int) -> Channel:
 
 
 class MBarriers:
-    def __init__(self, program: Program, evaluator: Evaluator) -> None:
-        self._program, self._evaluator = program, evaluator
+    def __init__(self, program: Program, evaluator: Evaluator, hazards: Hazards) -> None:
+        self._program, self._evaluator, self._hazards = program, evaluator, hazards
 
     def run(self, state: State, group: Group, step: Act, use: MBarrier) -> None:
         operation = step.operation
@@ -54,6 +59,8 @@ class MBarriers:
             unknown = anything(register, Uniformity.LANE, self._evaluator.threads)
             group.registers[register] = Symbol(unknown, OPAQUE | MIXED)
 
+        if address is not None and use.action is not MBarrierAction.INITIALISE:
+            self._check_initialised(state, group, step, address)
         if use.action is MBarrierAction.TEST:
             self._test(state, group, step, address, number)
             return
@@ -64,9 +71,25 @@ class MBarriers:
             state.phases[address] = Phase(count, count)
             state.pending.close(open_phase(address))
             state.pending.close(_finished_phases(address))
+            _note_initialisation(state, group, step, address)
         elif address in state.phases and not self._arrive(state, group, step, use, address, number):
             del state.phases[address]
         group.index += 1
+
+    def _check_initialised(self, state: State, group: Group, step: Act, address: int) -> None:
+        for order, batch in state.pending.batches.items():
+            if order.flight or order.is_unfenced or not order.writes:
+                continue
+            here = (
+                t
+                for use, t in batch.items()
+                if use.footprint.is_exact and use.footprint.start == address
+            )
+            trace = next(here, None)
+            if trace and order.unordered([(order.threads, group.threads)]):
+                is_sure = trace.is_sure and not trace.is_ordered_on_a_path
+                doubt = "" if is_sure and _is_plain(state, group) else UNKNOWN_PATH
+                self._hazards.add(Fault.RACE, step.site, trace.site, doubt)
 
     def _address(self, state: State, group: Group, place: Operand) -> int | None:
         if self._evaluator.operand(state.view(group), place).origins & REMOTE:
@@ -88,8 +111,6 @@ class MBarriers:
             masks.first_lanes(group.threads) if is_once_a_warp else group.threads
         ).bit_count()
         arrivals = threads * ((number or 0) if use.arrivals is None else use.arrivals)
-        if arrivals and not state.phases[address].missing:
-            _finish(state, address)
         phase = state.phases[address]
         if arrivals > phase.missing:
             return False
@@ -153,6 +174,18 @@ class MBarriers:
             state.pending.acquire(_finished_phases(address), group.threads, state.running)
             self._go_on(group, step.operation.writes)
         return True
+
+
+def _note_initialisation(state: State, group: Group, step: Act, address: int) -> None:
+    """It is a plain store. One lane of the warp makes it, and the SASS does not say which."""
+    first = masks.first_lanes(group.threads)
+    order = Order(first, writes=True).linked([Link(first, masks.whole_warps(first), True)])
+    trace = Trace(step.site, _is_plain(state, group))
+    state.pending.add(order, Use(span(address, _BYTES, first), Effect(writes=True)), trace)
+
+
+def _is_plain(state: State, group: Group) -> bool:
+    return not (state.doubts or group.doubts or group.conditions or group.has_polled)
 
 
 def add_copy(state: State, address: int | None, size: int | None) -> None:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from sassprobe.analysis.blocks import flow_of
 from sassprobe.analysis.body import Body
-from sassprobe.analysis.cfg import ENTRY, EdgeKind
+from sassprobe.analysis.cfg import ENTRY, EdgeKind, beyond
 from sassprobe.analysis.lanes.paths import Paths
 from sassprobe.analysis.ssa import Site, UnknownEffects
 from sassprobe.lint.sync.events import (
@@ -59,16 +59,18 @@ class Way(NamedTuple):
 
 
 class Program:
-    def __init__(self, body: Body, events: Mapping[int, Event], has_returns: bool = True) -> None:
-        """Without returns, threads that could return early go on instead."""
-        self.body, self.events, self._has_returns = body, events, has_returns
+    def __init__(
+        self, body: Body, events: Mapping[int, Event], stores: Iterable[int], has_every_return: bool
+    ) -> None:
+        """Without every return, threads go on past those that come before no shared store."""
+        self.body, self.events, self._has_every_return = body, events, has_every_return
         self._graph, self._operations = body.graph, body.operations
+        storing = (site.node for number in stores for site in body.ssa.sites(number))
+        self.before_stores = beyond(storing, self._graph.predecessors)  # the nodes that lead to one
         self._order = [node for node in body.forest.order if node in self._graph.usual]
         self._edges = {node: self._edges_from(node) for node in self._order}
         self.steps: dict[int, list[Step]] = {}
-        self.live: dict[
-            int, frozenset[int]
-        ] = {}  # the registers that are needed on entering a node
+        self.live: dict[int, frozenset[int]] = {}  # the registers needed on entering each node
         self._branches: set[int] = set()  # those whose sides lead to different things
 
         stale = {node for number in events for node, _ in body.ssa.sites(number)}
@@ -132,7 +134,7 @@ class Program:
         ]
         if jump and flow_of(jump) is Flow.EXIT:
             ways.append(Way(END, END, True if is_decided else None))
-        if len(ways) > 1 and not self._has_returns:
+        if len(ways) > 1 and not (self._has_every_return or node in self.before_stores):
             return [way for way in ways if not self.only_exits(way.successor)] or ways[:1]
         return ways
 

@@ -70,7 +70,7 @@ class _Simulation:
         self._bounds = Bounds(function, self._hazards, is_guessed)
         self._memory = Memory(program, evaluator, self._bounds, self._hazards)
         self._barriers = NamedBarriers(program, evaluator, self._hazards)
-        self._mbarriers = MBarriers(program, evaluator)
+        self._mbarriers = MBarriers(program, evaluator, self._hazards)
         self._branches = Branches(program, evaluator)
 
         operations = program.body.operations

@@ -11,6 +11,7 @@ from sassprobe.analysis.lanes.threads import Threads, Uniformity
 from sassprobe.analysis.loops import Loop
 from sassprobe.analysis.ssa import Site
 from sassprobe.lint.sync import masks
+from sassprobe.lint.sync.cluster import Epoch, Epochs
 from sassprobe.lint.sync.evaluation import View
 from sassprobe.lint.sync.ordering import Pending
 from sassprobe.lint.sync.symbols import Literals, Registers, Symbol, by_thread, either
@@ -58,10 +59,9 @@ class Phase(NamedTuple):
 
 
 class Leaver(NamedTuple):
-    """Threads that did some work and exited, and that a later barrier does not wait for."""
+    """Threads that exited while others went on. A barrier does not wait for them."""
 
-    threads: int
-    node: int  # in which they went on to the end
+    node: int | None  # in which they went on to the end; None if they returned at once
     is_sure: bool
 
 
@@ -149,9 +149,7 @@ class State:
     phases: dict[int, Phase] = field(default_factory=dict)  # of the mbarriers that can be followed
     has_forked: bool = False
     leavers: frozenset[Leaver] = frozenset()
-    epochs: frozenset[Hashable] = frozenset(
-        [None]
-    )  # the cluster barriers that it may be just after
+    epochs: Epochs = frozenset([Epoch()])  # those that it may be in
     activity: tuple[int, int] = (0, 0)  # how many events have run, and the sum of their hashes
 
     def copy(self) -> State:

@@ -17,13 +17,14 @@ from sassprobe.isa.occupancy import WARP
 from sassprobe.lint.findings import AssumedBlock, Finding, Remark, Skip
 from sassprobe.lint.inspection import Inspection
 from sassprobe.lint.sync.bounds import TooManyThreads
-from sassprobe.lint.sync.events import Event, UnseenCall, WarpSync, find_events
+from sassprobe.lint.sync.events import Event, UnseenCall, WarpSync, find_events, stores_plainly
 from sassprobe.lint.sync.hazards import OF_BOUNDS, Fault, Hazard
 from sassprobe.lint.sync.inputs import Shape
 from sassprobe.lint.sync.program import Program
 from sassprobe.lint.sync.simulation import TOO_LONG, Outcome, simulate
-from sassprobe.sass.kinds import Barrier
+from sassprobe.sass.kinds import Barrier, SpecialRead
 from sassprobe.sass.launch import MOST_THREADS, Block
+from sassprobe.semantics.meaning import Special
 
 _TWO_WARPS = Block(2 * WARP)
 _PLANES = Block(16, 16), Block(32, 8), Block(32, 32)
@@ -43,6 +44,9 @@ class Survey:
     def __init__(self, code: Inspection) -> None:
         self._body = code.body
         self.events = find_events(code)
+        self._stores = [number for number, event in self.events.items() if stores_plainly(event)]
+        indices = (o.operands[-1].text for o in code.of_kind(SpecialRead)) if self.events else ()
+        self.has_rows = not {Special.THREAD_Y.value, Special.THREAD_Z.value}.isdisjoint(indices)
 
     @cached_property
     def _given(self) -> Block | None:
@@ -57,7 +61,7 @@ class Survey:
         """It stands for every block that the kernel may have."""
         if self._given:
             return Shape(self._given)
-        if self._body.block.y > 1:
+        if self.has_rows:
             return Shape(_TWO_WARPS, is_exact=False, has_known_threads=False)
         most = self._body.function.resources.max_threads or MOST_THREADS
         return Shape(Block(most), is_exact=False)
@@ -71,13 +75,14 @@ class Survey:
             isinstance(event, Barrier) and len(operations[number].sources) > 1
             for number, event in kept.items()
         )
-        program = Program(self._body, kept, has_returns=counts_threads)
+        program = Program(self._body, kept, self._stores, has_every_return=counts_threads)
         outcome = simulate(program, self._widest, patience=0)
         return not (outcome.hazards or outcome.unfinished)
 
     @cached_property
     def whole(self) -> Verdict:
-        program, shape = Program(self._body, self.events), self._widest
+        program = Program(self._body, self.events, self._stores, has_every_return=True)
+        shape = self._widest
         if self._given:
             outcome = simulate(program, shape)
             return Verdict(outcome, True, _sure(outcome))
@@ -162,7 +167,8 @@ def _survey(code: Inspection) -> Survey:
 
 
 def has_event(code: Inspection, is_relevant: Callable[[Event], bool]) -> bool:
-    return any(map(is_relevant, _survey(code).events.values()))
+    events = _survey(code).events.values()
+    return UnseenCall() in events or any(map(is_relevant, events))
 
 
 def judge(
@@ -188,7 +194,7 @@ def judge(
 
     reported = {hazard.site for hazard in shown}
     may_be_the_block = not verdict.is_for_one_block and (
-        verdict.proof.reads_block_shape or code.body.block.y > 1
+        verdict.proof.reads_block_shape or survey.has_rows
     )
     for hazard in verdict.proof.hazards:
         if hazard.fault in faults and hazard.site not in reported:

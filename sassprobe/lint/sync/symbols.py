@@ -140,6 +140,16 @@ def either(a: Symbol, b: Symbol, choice: Uniformity, threads: Threads) -> Symbol
         return Symbol(values.unknown(widest), origins)
 
 
+def on_any_trip(symbol: Symbol) -> Symbol:
+    """Threads that took it on different trips of a loop need not agree on its unknown part."""
+    value, origins = symbol.value, symbol.origins | OPAQUE | MIXED
+    if symbol.is_known:
+        return symbol
+    if isinstance(value, Value):
+        return Symbol(value.but(uniformity=Uniformity.LANE, family=0), origins)
+    return Symbol(PredicateMask(value.may, value.must, Uniformity.LANE), origins)
+
+
 def by_thread(mask: int, a: Symbol, b: Symbol, threads: Threads) -> Symbol:
     """The first in these threads, and the second in the others."""
     if a is b:
