@@ -229,7 +229,7 @@ class Module:
         symbol, variant = split_variant(kernel.symbol)[0], self._variants[kernel]
         launch = single_launch.SingleLaunch(_cubin_of(kernel), symbol, arguments, geometry)
         if variant:
-            launch = single_launch.with_tritons_part(launch, variant)
+            launch = single_launch.as_triton_would(launch, variant)
         elif block is None:
             raise InputError(f"give the `block` of {kernel.name}; only Triton records one")
         if sanitize:

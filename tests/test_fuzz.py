@@ -122,7 +122,7 @@ def test_rules(body):
         assert judged, original
 
 
-@pytest.mark.parametrize("name", ["shapes.cu", "on_gpu.cu"])
+@pytest.mark.parametrize("name", ["shapes.cu", "steps.cu"])
 def test_directives(data, name):
     accepted = 0
     for seed, text in mutants((data / name).read_text(), damaged_text, 3 * ROUNDS):

@@ -18,6 +18,7 @@ from sassprobe.emulator.program import Program, Translator
 from sassprobe.emulator.runtime.scheduler import SMS
 from sassprobe.emulator.translation import Translation
 from sassprobe.errors import Unfinished
+from sassprobe.sass.data import GLOBAL_INITIALISED, GLOBAL_ZEROED
 from sassprobe.sass.geometry import Geometry
 from sassprobe.toolkit.discover import Toolkit
 
@@ -71,13 +72,19 @@ class Cpu:
         self.memory = memory.Memory()
         self.instructions = 0
         self._toolkit, self._translator, self._run = toolkit, translator, run
+        self._last: tuple[bytes, CpuCode] | None = None
         # A finaliser may run at any moment, but memory may be freed only between launches.
         self._to_free: list[Callable[[], None]] = []
 
     def load(self, cubin: bytes) -> CpuCode:
+        """Translation is slow, so the last cubin is kept, unless it has variables to reset."""
+        if self._last and self._last[0] == cubin:
+            return self._last[1]
         module = Module(cubin, self.memory, self._toolkit)
         code = CpuCode(self, Program(module, self._translator))
         weakref.finalize(code, self._to_free.append, module.free)
+        if {GLOBAL_INITIALISED, GLOBAL_ZEROED}.isdisjoint(module.data.sections):
+            self._last = cubin, code
         return code
 
     def allocate(self, size: int, element_bytes: int = 1) -> CpuAllocation:

@@ -3,24 +3,21 @@
 from __future__ import annotations
 
 import atexit
-import math
 import sys
 import threading
 from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import numpy as np
-
-from sassprobe.backends.arguments import arrays_in, shape_of
+from sassprobe.backends.arguments import arrays_in
 from sassprobe.backends.client import GpuWorker
 from sassprobe.backends.device import Device, Processor
 from sassprobe.backends.jobs import Answer, Heartbeat
 from sassprobe.backends.kernels import Kernel, LoadedCubin
+from sassprobe.backends.triton_launches import with_tritons_part
 from sassprobe.binary.cubin import Cubin
 from sassprobe.errors import CheckFailed, InputError, SassprobeError, ToolError
 from sassprobe.isa.arch import Arch
-from sassprobe.isa.occupancy import WARP
 from sassprobe.results import FAIL, PASS
 from sassprobe.targets.triton_cache import Variant
 from sassprobe.toolkit.discover import Toolkit
@@ -43,27 +40,9 @@ class SingleLaunch(NamedTuple):
         return Answer(PASS, data={"changed": changed})
 
 
-def with_tritons_part(launch: SingleLaunch, variant: Variant) -> SingleLaunch:
-    """Add what Triton's launcher would: the block, shared memory, clusters and scratch buffers."""
-    geometry, arguments = dict(launch.geometry), launch.arguments
-    geometry["block"] = variant.warps * WARP if geometry["block"] is None else geometry["block"]
-    geometry["shared"] = geometry["shared"] or variant.shared
-    blocks: tuple[int, ...] = shape_of(geometry["grid"], "grid")
+def as_triton_would(launch: SingleLaunch, variant: Variant) -> SingleLaunch:
     attributes = Cubin(launch.cubin).attributes(launch.kernel)
-    if math.prod(variant.cluster) > 1 and geometry["cluster"] is None:  # the grid counts programs
-        blocks = tuple(np.multiply(blocks, variant.cluster).tolist())
-        geometry["cluster"] = variant.cluster
-        if not attributes.blocks_are_clusters:
-            geometry["grid"] = blocks
-    visible = len(attributes.parameters) - len(variant.scratch)
-    if len(arguments) == visible:
-        sizes = (size * math.prod(blocks) for size in variant.scratch)
-        arguments += tuple(np.zeros(size, np.uint8) if size > 0 else None for size in sizes)
-    elif len(arguments) != len(attributes.parameters):
-        raise InputError(
-            f"{variant.name} takes {visible} arguments, not {len(arguments)}; a constexpr is not "
-            "passed, and nor is an argument that Triton specialised to 1 or None"
-        )
+    arguments, geometry = with_tritons_part(launch.arguments, launch.geometry, variant, attributes)
     return launch._replace(arguments=arguments, geometry=geometry)
 
 

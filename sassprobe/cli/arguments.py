@@ -10,6 +10,7 @@ import click
 
 from sassprobe.build.compile_commands import CompileCommands
 from sassprobe.gate.config import Config, find_config, read_config
+from sassprobe.rules.launches import LAUNCH_KEYS, LaunchDescription, parse_launch
 from sassprobe.sass.launch import Block, Launch
 from sassprobe.targets.selection import Selection
 from sassprobe.toolkit.discover import Toolkit
@@ -29,6 +30,11 @@ def selection(targets: tuple[str, ...], options: dict[str, Any]) -> Selection:
         build=build,
         assembles_ptx=options["assemble_ptx"],
     )
+
+
+def described_launch(options: dict[str, Any]) -> LaunchDescription | None:
+    given = {key: options["problem" if key == "with" else key] for key in LAUNCH_KEYS}
+    return parse_launch({key: text for key, text in given.items() if text is not None}, Path())
 
 
 def config(options: dict[str, Any]) -> Config:

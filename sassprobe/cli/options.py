@@ -77,11 +77,22 @@ selecting = _all(
 )
 
 
+block = click.option("--block", metavar="X[,Y[,Z]]", help="The shape of the block.")
 launch = _all(
-    click.option("--block", metavar="X[,Y[,Z]]", help="The shape of the block, for lanes."),
+    block,
     click.option(
         "--warps", type=click.IntRange(1, 64), metavar="N", help="The warps resident on one SM."
     ),
+)
+
+
+# With --block, which `launch` or `block` adds. `arguments.described_launch` reads them.
+described_launch = _all(
+    click.option("--with", "problem", metavar="FILE.py:FUNC", help="A function giving the launch."),
+    click.option("--grid", metavar="X[,Y[,Z]]", help="The shape of the grid, in blocks."),
+    click.option("--args", metavar="LIST", help="Such as 'f32[1024]=0, f16[1024], 1024, 0.5'."),
+    click.option("--shared", metavar="BYTES", help="The dynamic shared memory of a block."),
+    click.option("--cluster", metavar="X[,Y[,Z]]", help="The shape of a cluster, in blocks."),
 )
 
 

@@ -67,9 +67,9 @@ def _setting(given: Any, keys: tuple[str, ...], function: str) -> Setting:
             raise InputError(
                 f"{function} gave the unknown key {key!r}{did_you_mean(str(key), keys)}"
             )
-    if not {"grid", "block"} <= set(given) or not isinstance(given.get("arguments"), tuple | list):
+    if "grid" not in given or not isinstance(given.get("arguments"), tuple | list):
         raise InputError(f"{function} must give {form}")
-    geometry = {key: given[key] for key in _LAUNCH_KEYS[1:] if key in given}
+    geometry = {"block": None} | {key: given[key] for key in _LAUNCH_KEYS[1:] if key in given}
     return Setting(tuple(given["arguments"]), geometry)
 
 

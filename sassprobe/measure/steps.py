@@ -108,23 +108,26 @@ def _emulate(jobs: Sequence[Job], toolkit: Toolkit, progress: Progress) -> Itera
     answers = list(map(cache.get, keys))
     missing = [number for number, answer in enumerate(answers) if answer is None]
     count = min(toolkit.jobs, len(missing))
+    by_cubin: dict[bytes, list[int]] = {}  # a worker that has loaded a cubin is quick to run more
+    for number in missing:
+        by_cubin.setdefault(jobs[number].cubin, []).append(number)
+    shares = list(by_cubin.values()) if len(by_cubin) > 2 * count else [[n] for n in missing]
     idle: SimpleQueue[Worker] = SimpleQueue()
 
-    def run(number: int) -> Answer:
+    def run(share: list[int]) -> None:
         worker = idle.get()
         try:
-            answer = worker.run(jobs[number], cores=toolkit.jobs // count)
+            for number in share:
+                answers[number] = answer = worker.run(jobs[number], cores=toolkit.jobs // count)
+                cache.put(keys[number], answer)
         finally:
             idle.put(worker)
-        cache.put(keys[number], answer)
-        return answer
 
     with ExitStack() as workers:
         for _ in range(count):
             idle.put(workers.enter_context(Worker("cpu", toolkit)))
-        for done, answer in enumerate(in_parallel(run, missing, count)):
-            answers[missing[done]] = answer
-            progress("emulating", done + 1, len(missing))
+        for done, _ in enumerate(in_parallel(run, shares, count), 1):
+            progress("emulating", done, len(shares))
     yield from filter(None, answers)
 
 

@@ -5,6 +5,7 @@ import pytest
 
 from sassprobe.errors import InputError
 from sassprobe.measure.inputs import RANDOM, SWEEP, domains_of
+from sassprobe.measure.inputs import SHORT as SHORT_VALUES
 from sassprobe.measure.inputs import phases as phases_of
 from sassprobe.measure.layouts import Lane, Layout, edge_values, read_layouts
 from sassprobe.rules.steps import Range
@@ -47,9 +48,10 @@ def test_a_range_holds_the_values_that_numpy_says(kind, span):
 
 
 def test_wider_inputs_get_edges_random_ones_and_a_sweep_of_each_small_argument():
-    edges, random, sweep = phases([DOUBLE, FLOAT])
+    edges, random, short, sweep = phases([DOUBLE, FLOAT])
     assert edges.inputs == len(edge_values("f", 8)) * len(edge_values("f", 4))
     assert random.modes == ((RANDOM, 0), (RANDOM, 0))
+    assert short.modes == ((SHORT_VALUES, 1), (RANDOM, 0))
     assert (sweep.inputs, sweep.modes) == (2**32, ((RANDOM, 0), (SWEEP, 1)))
 
 

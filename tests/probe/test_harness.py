@@ -72,15 +72,9 @@ def test_results_of_different_types_are_a_warning(check, write):
     assert "f returns float and bits unsigned int" in warning
 
 
-@pytest.mark.slow
-def test_the_kernels_of_the_gpu_tests_compile(check, data):
-    done = check(data / "on_gpu.cu", options="--arch sm_90 --gpu off")
-    assert {r["status"] for r in done.results()[:-1]} == {"skipped"}
-    assert done.results()[-1]["message"] == "nothing was checked: --gpu off"
-
-
-def test_the_support_kernels_compile(check, root):
-    done = check(root / "sassprobe/measure/support.cu", "forbid @local", options="--arch 75,120")
+def test_the_support_kernels_compile(cli, root):
+    sources = (root / "sassprobe" / name for name in ("measure/support.cu", "backends/hold.cu"))
+    done = cli("check", *sources, "--rule", "forbid @local", "--arch", "75,120", "--format", "json")
     assert len(done.results(status="pass")) == 6
 
 
@@ -114,11 +108,12 @@ def test_timed_loops_hold_their_probes(toolkit, write):
 @pytest.mark.usefixtures("no_gpu")
 class TestWithoutAGpu:
     def test_steps_are_skipped_visibly(self, cli, root):
-        done = cli("check", root / "probes/convert/f2ip.cu", "--arch", "sm_90")
+        done = cli("check", root / "probes/convert/f2ip.cu", "--arch", "sm_90", "--emulate", "off")
         assert (done.code, "SKIP 9 checks (equals, faster): no GPU" in done.out) == (0, True)
 
     def test_require_makes_that_an_error(self, cli, root):
-        done = cli("check", root / "probes/convert/f2ip.cu", "--arch", "sm_90", "--gpu", "require")
+        options = "--arch", "sm_90", "--gpu", "require", "--emulate", "off"
+        done = cli("check", root / "probes/convert/f2ip.cu", *options)
         assert (done.code, "--gpu require, but no GPU" in done.out) == (2, True)
 
     def test_measuring_is_refused(self, cli, root):

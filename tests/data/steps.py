@@ -1,3 +1,7 @@
+import os
+import sys
+import time
+
 import numpy as np
 
 
@@ -89,3 +93,32 @@ def two_sizes(kernel):
     kernel.sibling("staged").bind(out, 0, grid=1, block=1, shared=4)
     large()
     assert out.read() == 15000
+
+
+def exits(kernel):
+    launch(kernel)
+    sys.exit(0)
+
+
+def crashes(kernel):
+    launch(kernel)
+    os._exit(0)
+
+
+def sleeps(kernel):
+    launch(kernel)
+    time.sleep(1000)
+
+
+def times(kernel):
+    assert kernel.time(kernel.bind(np.zeros(1, np.int32), grid=1, block=1)) > 0
+
+
+def through_a_record(kernel):
+    """A buffer whose address was taken lives on, though nothing else refers to it."""
+    record = np.array((kernel.upload(np.int32([41])).address,), [("x", "u8")])[()]
+    other = kernel.upload(np.int32([7]))
+    kernel.launch(record, grid=1, block=1)
+    assert other.read() == 7
+    kernel.launch(other.address.to_bytes(8, "little"), grid=1, block=1)
+    assert other.read() == 8

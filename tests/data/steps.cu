@@ -27,30 +27,30 @@ struct Mixed { char c; double d; bool b; __half2 h; short s[2]; };
 struct Padded { char c; float f; };
 __device__ Padded mixed_plain(Mixed m) { return {char(m.c + m.s[1]), m.b ? float(m.d) : __low2float(m.h)}; }
 // sass: equals mixed_plain
-// sass: equals on_gpu.py:mixed within 0 ulp
+// sass: equals steps.py:mixed within 0 ulp
 __device__ Padded mixed(const Mixed& m) {
   return {char(m.s[1] + m.c), !m.b ? __half2float(m.h.x) : __double2float_rn(m.d)};
 }
 // sass: equals mixed_plain
 __device__ Padded mixed_wrong(Mixed m) { return {char(m.c + m.s[0]), mixed_plain(m).f}; }
 
-// sass: equals on_gpu.py:square within 0 ulp
-// sass: equals on_gpu.py:cube within 0 ulp
-// sass: equals on_gpu.py:scalar
+// sass: equals steps.py:square within 0 ulp
+// sass: equals steps.py:cube within 0 ulp
+// sass: equals steps.py:scalar
 __device__ __half half_square(__half x) { return __hmul(x, x); }
-// sass: equals on_gpu.py:square within 0 ulp
+// sass: equals steps.py:square within 0 ulp
 __device__ __nv_bfloat16 bf16_square(__nv_bfloat16 x) { return float(x) * float(x); }
-// sass: equals on_gpu.py:swap
+// sass: equals steps.py:swap
 __device__ uchar2 swap(uchar2 v) { return {v.y, v.x}; }
 
-// sass: run on_gpu.py:launch
+// sass: run steps.py:launch
 __global__ void traps(int* x) { __trap(); }
-// sass: run on_gpu.py:launch
+// sass: run steps.py:launch
 __global__ void hangs(volatile int* x) { while (x[0] == 0) {} }
-// sass: run on_gpu.py:doubles
-// sass: run on_gpu.py:triples
-// sass: run on_gpu.py:idle
-// sass: run on_gpu.py:too_few
+// sass: run steps.py:doubles
+// sass: run steps.py:triples
+// sass: run steps.py:idle
+// sass: run steps.py:too_few
 __global__ void scale(float* x, float factor, int n) {
   if (threadIdx.x < n) x[threadIdx.x] *= factor;
 }
@@ -100,10 +100,10 @@ template <class T> __global__ void narrow(T* out, const T* in, int n) {
 template __global__ void narrow(char*, const char*, int);
 template __global__ void narrow(float*, const float*, int);
 
-// sass: equals narrow with on_gpu.py:copies
-// sass: faster narrow >= 1.2 with on_gpu.py:large_copy
-// sass: faster narrow >= 100 with on_gpu.py:large_copy
-// sass: equals narrow with on_gpu.py:no_copy
+// sass: equals narrow with steps.py:copies
+// sass: faster narrow >= 1.2 with steps.py:large_copy
+// sass: faster narrow >= 100 with steps.py:large_copy
+// sass: equals narrow with steps.py:no_copy
 template <class T> __global__ void wide(T* out, const T* in, int n) {
   for (int i = blockIdx.x * blockDim.x + threadIdx.x; i < n * sizeof(T) / 16; i += gridDim.x * blockDim.x) {
     reinterpret_cast<int4*>(out)[i] = reinterpret_cast<const int4*>(in)[i];
@@ -111,18 +111,18 @@ template <class T> __global__ void wide(T* out, const T* in, int n) {
 }
 template __global__ void wide(char*, const char*, int);
 
-// sass: equals narrow<float> with on_gpu.py:floats
-// sass: equals narrow<float> within 0.5 abs with on_gpu.py:floats
+// sass: equals narrow<float> with steps.py:floats
+// sass: equals narrow<float> within 0.5 abs with steps.py:floats
 __global__ void off_once(float* out, const float* in, int n) { out[threadIdx.x] = in[threadIdx.x] + (threadIdx.x == 7) * 0.25f; }
 
-// sass: run on_gpu.py:overruns
-// sass: run on_gpu.py:underruns_when_bound
-// sass: equals narrow<float> with on_gpu.py:floats
+// sass: run steps.py:overruns
+// sass: run steps.py:underruns_when_bound
+// sass: equals narrow<float> with steps.py:floats
 __global__ void one_too_many(float* out, const float* in, int n) {
-  if (threadIdx.x == 0) out[n] = in[n];
+  if (threadIdx.x == 0) out[n] = in[0];
 }
 
-// sass: run on_gpu.py:two_sizes
+// sass: run steps.py:two_sizes
 __global__ void staged(int* out, int last) {
   extern __shared__ int room[];
   room[last] = last;
@@ -130,5 +130,19 @@ __global__ void staged(int* out, int last) {
   *out = static_cast<volatile int*>(room)[last];
 }
 
-// sass: run on_gpu.py:launch_a_warp
+// sass: run steps.py:launch_a_warp
 __global__ void asserts(int* x) { assert(*x); }
+
+__device__ short pair_sum_plain(short x) { return x + __shfl_sync(~0u, x, threadIdx.x ^ 1); }
+// sass: equals pair_sum_plain
+__device__ short pair_sum(short x) { return x + __shfl_xor_sync(~0u, x, 1); }
+// It agrees wherever neighbouring lanes hold neighbouring numbers, as in a sweep.
+// sass: equals pair_sum_plain
+__device__ short pair_sum_guessed(short x) { return x + (x ^ 1); }
+
+// sass: run steps.py:exits
+// sass: run steps.py:crashes
+// sass: run steps.py:sleeps
+// sass: run steps.py:times
+// sass: run steps.py:through_a_record
+__global__ void increment(int* x) { ++*x; }

@@ -1,0 +1,79 @@
+"""From the description of a LAUNCH to its problems: arrays, numbers and a geometry."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sassprobe._limits import EMULATED_BYTES
+from sassprobe.backends.kernels import Kernel
+from sassprobe.backends.triton_launches import with_tritons_part
+from sassprobe.errors import InputError
+from sassprobe.measure.layouts import Lane
+from sassprobe.measure.problems import Problem, Setting, problems_of
+from sassprobe.rules.launches import ELEMENT_BYTES, Array, LaunchDescription, Scalar, Spelled
+from sassprobe.targets.triton_cache import Variant
+
+
+def materialise(
+    launch: LaunchDescription, kernel: Kernel, variant: Variant | None = None
+) -> Iterator[Problem]:
+    """Run each as `kernel.launch(*problem.ours.arguments, **problem.ours.geometry)`.
+
+    `variant` is Triton's record of the kernel, if it has one.
+    """
+    if isinstance(launch, Spelled):
+        setting = _setting(launch)
+        problems = iter([Problem("", setting, setting, is_cold=False)])
+    else:
+        problems = problems_of(launch, kernel)
+    for problem in problems:
+        if variant:
+            attributes = kernel.module.cubin.attributes(kernel.name)
+            ours = Setting(*with_tritons_part(*problem.ours, variant, attributes))
+            problem = problem._replace(ours=ours)
+        elif problem.ours.geometry["block"] is None:
+            raise InputError("a launch needs its --block; only Triton records one")
+        yield problem
+
+
+def _setting(launch: Spelled) -> Setting:
+    arrays = [argument for argument in launch.arguments if isinstance(argument, Array)]
+    size = sum(array.length * ELEMENT_BYTES[array.type] for array in arrays)
+    EMULATED_BYTES.enforce(size, "the launch")
+    arguments = tuple(
+        _array(argument, position) if isinstance(argument, Array) else _scalar(argument)
+        for position, argument in enumerate(launch.arguments)
+    )
+    geometry = {key: getattr(launch, key) for key in ("grid", "block", "shared", "cluster")}
+    return Setting(arguments, geometry)
+
+
+def _typed(name: str, values: NDArray[Any]) -> NDArray[Any]:
+    """NumPy has no bfloat16, so those stay as their bits."""
+    lane = Lane("?" if name == "bool" else name[0], ELEMENT_BYTES[name])
+    bits = lane.to_bits(values)
+    return bits if name == "bf16" else lane.values(bits)
+
+
+def _scalar(scalar: Scalar) -> Any:
+    return _typed(scalar.type, np.array([scalar.value]))[0] if scalar.type else scalar.value
+
+
+def _array(array: Array, seed: int) -> NDArray[Any]:
+    """Without a range, floats lie between -1 and 1, and integers take any value."""
+    if len(array.span) == 1:
+        return np.repeat(_typed(array.type, np.array(array.span)), array.length)
+    random = np.random.default_rng(seed)
+    if "f" in array.type:
+        low, high = array.span or (-1, 1)
+        units = random.random(array.length, np.float64 if array.type == "f64" else np.float32)
+        return _typed(array.type, low + (high - low) * units)
+    dtype = _typed(array.type, np.zeros(0, int)).dtype
+    least, most = (0, 1) if array.type == "bool" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+    least, most = map(int, array.span or (least, most))
+    values: NDArray[Any] = random.integers(least, most, array.length, dtype, endpoint=True)
+    return values
