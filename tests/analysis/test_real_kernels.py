@@ -50,6 +50,12 @@ def failing(done):
     return [result["rule"] for result in done.results(status="fail")]
 
 
+def wrong_code(cli, path, *options):
+    done = cli("lint", path, "--format", "json", *options)
+    findings = (finding for result in done.results() for finding in result.get("findings", ()))
+    return [finding["summary"] for finding in findings if finding["group"] == "wrong"]
+
+
 def known_share(cli, path):
     """Of the shared accesses."""
     shown = cli("show", path, "--annotate").out
@@ -60,6 +66,7 @@ def test_a_warp_specialised_gemm(cutlass, check, cli, write):
     healthy = cutlass("gemm.cu", "sm_90a")
     assert failing(check(healthy, *WARP_SPECIALISED)) == []
     assert known_share(cli, healthy) >= 0.9
+    assert wrong_code(cli, healthy) == []
     wait = "wgmma.wait_group.sync.aligned"
     drained = write("drained.ptx", healthy.read_text().replace(f"{wait} 1", f"{wait} 0").encode())
     assert failing(check(drained, *WARP_SPECIALISED)) == [WARP_SPECIALISED[1]]
@@ -74,11 +81,13 @@ def test_a_multistage_gemm(cutlass, check, cli):
     )
     assert failing(check(path, *rules, options="--block 128")) == []
     assert known_share(cli, path) >= 0.9
+    assert wrong_code(cli, path, "--block", "128") == []
 
 
 def test_attention(attention, check, cli, write):
     healthy = write("healthy.cubin", attention(90))
     assert failing(check(healthy, *ATTENTION)) == []
     assert known_share(cli, healthy) >= 0.9
+    assert wrong_code(cli, healthy) == []
     unaligned = failing(check(write("unaligned.cubin", attention(90, aligned=False)), *ATTENTION))
     assert set(ATTENTION[3:5]) <= set(unaligned)

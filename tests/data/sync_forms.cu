@@ -311,8 +311,11 @@ KERNEL(load_before_wait__a_count_that_is_not_read__pass) {
   y[AT] = x[AT];
 }
 
-// ---- Bounds
+// ---- Stubs and bounds
 
+KERNEL(empty_kernel__a_test_of_its_arguments__skip) {
+  if (n < 0) __trap();
+}
 KERNEL(shared_bounds__no_room_for_the_halo__fail) {
   __shared__ float s[128];
   s[T + 1] = x[AT];

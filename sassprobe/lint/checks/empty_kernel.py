@@ -10,7 +10,7 @@ from collections.abc import Iterator
 
 from sassprobe.analysis.ssa import Site
 from sassprobe.isa.opcodes import SYSTEM_CALLS, group
-from sassprobe.lint.findings import Finding
+from sassprobe.lint.findings import Finding, Skip
 from sassprobe.lint.inspection import Inspection
 from sassprobe.lint.registry import Check, Severity
 from sassprobe.sass.kinds import (
@@ -31,14 +31,17 @@ from sassprobe.sass.operation import Operation
 _LONGEST = 80  # instructions
 
 
-def find(code: Inspection) -> Iterator[Finding]:
+def find(code: Inspection) -> Iterator[Finding | Skip]:
     function, operations = code.function, code.body.operations
     if not function.is_kernel or len(operations) > _LONGEST or any(map(_has_effect, operations)):
         return
     traps, calls, exits = (_jumps(code, flow) for flow in (Flow.TRAP, Flow.CALL, Flow.EXIT))
     if traps and not calls and code.of_kind(Comparison) and not code.body.forest.loops:
         summary = "On this arch every thread either exits or traps."
-        yield code.finding(traps[:1], summary, "matching_guard")
+        if code.of_kind(SpecialRead):  # as a stub that kept its test of the bounds does
+            yield code.finding(traps[:1], summary, "matching_guard")
+        else:
+            yield Skip("it traps for some arguments, and may be meant only to test them")
         return
     if any(o.guard or any(map(code.is_parameter, o.operands)) for o in operations):
         return

@@ -49,6 +49,8 @@ class NamedBarriers:
 
     def _name_and_count(self, state: State, group: Group, step: Act) -> tuple[int, int | None]:
         """Threads that name another barrier are left behind, in a group of their own."""
+        if not step.operation.sources:
+            raise Unfinished(f"{step.operation.mnemonic} names no barrier")
         name, count = step.operation.barrier
         number = take_same_number(state, group, self._evaluator, name)
         threads = count and take_same_number(state, group, self._evaluator, count)

@@ -92,6 +92,8 @@ class Evaluator:
 
     def operand(self, view: View, operand: Operand, word: int = 0) -> Symbol:
         """Of an address, its low word without its offset."""
+        if operand.kind in (Kind.CONSTANT, Kind.OTHER):
+            return Symbol(values.unknown(), OPAQUE)
         if operand.kind is not Kind.ADDRESS:
             if operand.register is None:
                 return self._interned(Symbol(values.constant(int(operand.value))))

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from sassprobe.analysis.roles import Role
 from sassprobe.analysis.ssa import Site
+from sassprobe.errors import InputError
 from sassprobe.isa.banks import MATRIX_ROW_BYTES
 from sassprobe.isa.occupancy import WARP
 from sassprobe.isa.opcodes import SYSTEM_CALLS
@@ -232,8 +233,9 @@ def _bulk_copy(operation: Operation, copy: Copy) -> BulkAccess:
     """The register after a shared destination has the address of its mbarrier."""
     writes = copy.destination is Space.SHARED
     effect = Effect(writes, copy.reduction is not None, Proxy.ASYNC, copy.completion)
-    start = operation.addresses[0 if writes or copy.dimensions else 1].terms[0]
-    assert start.register is not None
+    start = next(iter(operation.addresses[0 if writes or copy.dimensions else 1].terms), None)
+    if start is None or start.register is None:
+        raise InputError(f"the operands of {operation.mnemonic} are of a form that is not known")
     return BulkAccess(
         effect,
         (start,),

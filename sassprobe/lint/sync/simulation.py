@@ -37,8 +37,10 @@ from sassprobe.lint.sync.state import Doubts, Group, State, Unfinished
 from sassprobe.lint.sync.trips import Trips
 from sassprobe.sass.kinds import Barrier, Commit, Completion, Fence, MBarrier, Wait
 
-# The work that a simulation may take is linear in the program's size.
-_FREE_STEPS, _STEPS_PER_INSTRUCTION = 3000, 12
+# The work that a simulation may take is linear in the program's size. Where the block is not
+# known, as in most libraries, a long one seldom ends in a verdict.
+_FREE_STEPS = 2000
+_STEPS_PER_INSTRUCTION, _STEPS_PER_INSTRUCTION_FOR_ANY_BLOCK = 16, 2
 _MOST_STATES = 64
 _LONGEST_RUN = 200  # steps between two looks at what is left
 TOO_LONG = "it has too many paths to follow"
@@ -85,7 +87,8 @@ class _Simulation:
         self._queue: list[tuple[tuple[int, ...], int, Hashable]] = []
         self._turns = count()
         self._ended_doubts: Doubts = frozenset()
-        self._steps_left = _FREE_STEPS + _STEPS_PER_INSTRUCTION * program.size
+        rate = _STEPS_PER_INSTRUCTION if shape.is_exact else _STEPS_PER_INSTRUCTION_FOR_ANY_BLOCK
+        self._steps_left = _FREE_STEPS + rate * program.size
 
     def run(self, patience: int | None) -> Outcome:
         unfinished = ""

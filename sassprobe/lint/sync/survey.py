@@ -29,7 +29,7 @@ from sassprobe.semantics.meaning import Special
 _TWO_WARPS = Block(2 * WARP)
 _PLANES = Block(16, 16), Block(32, 8), Block(32, 32)
 _SMALL = 400  # steps of a program for which blocks are guessed
-_PATIENCE = 1500  # steps after the first hazard, where the block is not known
+_PATIENCE = 1000  # steps after the first hazard, where the block is not known
 _UNKNOWN_BLOCK = "it depends on the block, which --block gives"
 
 
@@ -86,7 +86,7 @@ class Survey:
         if self._given:
             outcome = simulate(program, shape)
             return Verdict(outcome, True, _sure(outcome))
-        patience = _PATIENCE if program.size <= _SMALL or self._is_sized else 0
+        patience = _PATIENCE if program.size <= _SMALL else 0
         if not shape.has_known_threads:
             proof = simulate(program, shape, patience=0)
             return Verdict(proof, False, *self._in_a_plane(program, proof))
@@ -100,12 +100,6 @@ class Survey:
             else:
                 proof = proof._replace(hazards=overruns + proof.hazards)
                 return Verdict(proof, False, *self._in_a_line(program, proof, shape.block.threads))
-
-    @property
-    def _is_sized(self) -> bool:
-        """Whether anything may point to its block."""
-        resources = self._body.function.resources
-        return bool(resources.shared or resources.max_threads)
 
     def _in_a_line(
         self, program: Program, proof: Outcome, most: int
