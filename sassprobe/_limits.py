@@ -40,6 +40,7 @@ GPU_SECONDS = Limit("SASSPROBE_GPU_TIMEOUT", "60", "seconds without progress in 
 CACHE_BYTES = Limit("SASSPROBE_CACHE_SIZE", "1G", "bytes of cache")
 EMULATED_BYTES = Limit("SASSPROBE_MAX_MEMORY", "8G", "bytes of buffers on the CPU")
 BLOCK_INSTRUCTIONS = Limit("SASSPROBE_MAX_BLOCK_STEPS", "1G", "warp instructions for one block")
+PROOF_WORK = Limit("SASSPROBE_MAX_PROOF_WORK", "100K", "units of work for one proof")
 LAUNCH_INSTRUCTIONS = Limit("SASSPROBE_MAX_STEPS", "32G", "warp instructions for one launch")
 STEP_INSTRUCTIONS = Limit("SASSPROBE_MAX_RUN_STEPS", "32G", "warp instructions for one directive")
 SWEEP_INSTRUCTIONS = Limit("SASSPROBE_SWEEP_STEPS", "512M", "warp instructions for a sweep")

@@ -35,9 +35,16 @@ def _fields(arch: Arch) -> dict[str, tuple[int, struct.Struct]]:
     }
 
 
+def field_at(offset: int, arch: Arch) -> tuple[str, int] | None:
+    """The name of the driver's constant there, and which of its words that is."""
+    for name, (start, layout) in _fields(arch).items():
+        if start <= offset < start + layout.size:
+            return name, (offset - start) // 4
+    return None
+
+
 def is_provided(offset: int, arch: Arch) -> bool:
-    spans = (range(at, at + layout.size) for at, layout in _fields(arch).values())
-    return offset >= arch.parameters_offset or any(offset in span for span in spans)
+    return offset >= arch.parameters_offset or field_at(offset, arch) is not None
 
 
 def asks_for_reserved_shared(operands: Set[str], arch: Arch) -> bool:

@@ -75,15 +75,16 @@ class Program:
         else:
             return [self._call(leave_code, address=code_address(pc))], False
         meaning = lift(operation, self.module.arch)
-        known = self._known_inputs(located, operation, meaning) if located.instruction else {}
+        known = self.known_inputs(located, operation, meaning) if located.instruction else {}
         calls = self._translator(operation, meaning, pc, known, self._store).translate()
         leaving = (e for e in meaning.effects if isinstance(e, Jump | Exit | Trap))
         always_leaves = any(getattr(effect, "when", TRUE) is TRUE for effect in leaving)
         return calls, not (always_leaves and meaning.guard is TRUE)
 
-    def _known_inputs(
+    def known_inputs(
         self, located: Located, operation: Operation, meaning: Meaning
     ) -> dict[Expr, Expr]:
+        """The inputs that follow from where the instruction was loaded."""
         instruction, start = located.instruction, code_address(located.start)
         assert instruction
         relocation, known = self.module.relocation(located), {}

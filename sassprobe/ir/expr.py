@@ -54,6 +54,7 @@ class Op(Enum):
     # These saturate, and make 0 of a NaN.
     TO_SIGNED = auto()
     TO_UNSIGNED = auto()
+    APPLY = auto()  # the name of a function of which nothing is known. Only the prover makes one.
 
     __hash__ = object.__hash__  # Enum's is written in Python, and every expression hashes its op
 
@@ -243,6 +244,10 @@ def variable(meaning: Hashable, width: int = 32) -> Expr:
 
 
 TRUE, FALSE = const(1, 1), const(0, 1)
+
+
+def applied(function: Hashable, width: int, *args: Expr) -> Expr:
+    return make(Op.APPLY, width, args, function)
 
 
 def select(condition: Expr, if_true: Expr | int, if_false: Expr | int) -> Expr:

@@ -257,3 +257,4 @@ def _rule_for(op: Op) -> Rule:
 
 
 RULES.update({op: _rule_for(op) for op in Op})
+RULES[Op.APPLY] = lambda _width, _args, _detail: None
