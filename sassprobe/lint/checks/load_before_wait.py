@@ -62,6 +62,7 @@ class _Paths:
         self._first_waits = {w.node: w.number for w in reversed(waits) if not code[w].guard}
         before = reach([ENTRY], successors, self._first_waits.keys())
         self._entered = before.union(*(successors[node] for node in before))
+        self._before: dict[int, set[int]] = {}
         self._beyond: dict[int, set[int]] = {}
 
     def is_unprotected(self, site: Site) -> bool:
@@ -76,6 +77,11 @@ class _Paths:
         position = self._code.body.forest.position
         if position[earlier.node] > position[later.node]:
             return False
+        if later in self.waits:  # there are few waits, and may be many loads
+            if later.node not in self._before:
+                predecessors = self._code.body.graph.predecessors
+                self._before[later.node] = beyond([later.node], predecessors)
+            return earlier.node in self._before[later.node]
         if earlier.node not in self._beyond:
             self._beyond[earlier.node] = beyond([earlier.node], self._successors)
         return later.node in self._beyond[earlier.node]

@@ -55,16 +55,11 @@ from sassprobe.sass.operation import Operation
 from sassprobe.semantics.meaning import Special
 
 _RANK_INTO_ADDRESS = 0x654  # the selector of the PRMT that `mapa` becomes
+_OWN_RANK = Special.CLUSTER_RANK.value
+_BLOCK_INDICES = Special.BLOCK_X, Special.BLOCK_Y, Special.BLOCK_Z
 _STEADY_REGISTERS = {
-    special.value
-    for special in (
-        *THREAD_INDICES,
-        Special.LANE,
-        Special.CLUSTER_RANK,
-        Special.BLOCK_X,
-        Special.BLOCK_Y,
-        Special.BLOCK_Z,
-    )
+    _OWN_RANK,
+    *(s.value for s in (*THREAD_INDICES, *_BLOCK_INDICES, Special.LANE)),
 }
 
 
@@ -197,9 +192,8 @@ class Evaluator:
             return moved
         if _maps_to_a_rank(operation):
             rank, _, address = (self.operand(view, source) for source in operation.sources)
-            return Symbol(
-                address.value, address.origins | (0 if rank is self._own_rank else REMOTE)
-            )
+            remote = 0 if rank is self._own_rank else REMOTE
+            return Symbol(address.value, address.origins | remote)
 
         result = self.inputs.result(operation, step.site.number, register)
         if isinstance(kind, Collective):
@@ -209,11 +203,8 @@ class Evaluator:
         elif isinstance(result, PredicateMask) and {result.if_true, result.if_false} != {NO_LIMIT}:
             self.inputs.origins |= OPAQUE  # such as an index that is tested for equality
         symbol = self._made(result, register)
-        if (
-            isinstance(kind, SpecialRead)
-            and operation.operands[-1].text == Special.CLUSTER_RANK.value
-        ):
-            self._own_rank = symbol = self._own_rank or symbol
+        if isinstance(kind, SpecialRead) and operation.operands[-1].text == _OWN_RANK:
+            self._own_rank = symbol
         return symbol
 
     def _made(self, result: AbstractValue, register: int = 0) -> Symbol:

@@ -49,11 +49,9 @@ class MBarriers:
         place = operation.addresses[0]
         address = self._address(state, group, place)
         last = operation.sources[-1]
-        number = (
-            None
-            if last.kind is Kind.ADDRESS
-            else take_same_number(state, group, self._evaluator, last)
-        )
+        number = None
+        if last.kind is not Kind.ADDRESS:
+            number = take_same_number(state, group, self._evaluator, last)
         state.note((step.site, address, number, group.threads))
         for register in operation.writes or ():
             unknown = anything(register, Uniformity.LANE, self._evaluator.threads)
@@ -80,12 +78,8 @@ class MBarriers:
         for order, batch in state.pending.batches.items():
             if order.flight or order.is_unfenced or not order.writes:
                 continue
-            here = (
-                t
-                for use, t in batch.items()
-                if use.footprint.is_exact and use.footprint.start == address
-            )
-            trace = next(here, None)
+            exact = (use for use in batch if use.footprint.is_exact)
+            trace = next((batch[use] for use in exact if use.footprint.start == address), None)
             if trace and order.unordered([(order.threads, group.threads)]):
                 is_sure = trace.is_sure and not trace.is_ordered_on_a_path
                 doubt = "" if is_sure and _is_plain(state, group) else UNKNOWN_PATH
@@ -107,9 +101,8 @@ class MBarriers:
         if use.action in (MBarrierAction.INITIALISE, MBarrierAction.COMPLETE):
             return False
         is_once_a_warp = use.action is MBarrierAction.ARRIVE_AFTER_MMAS
-        threads = (
-            masks.first_lanes(group.threads) if is_once_a_warp else group.threads
-        ).bit_count()
+        arriving = masks.first_lanes(group.threads) if is_once_a_warp else group.threads
+        threads = arriving.bit_count()
         arrivals = threads * ((number or 0) if use.arrivals is None else use.arrivals)
         phase = state.phases[address]
         if arrivals > phase.missing:
@@ -128,9 +121,9 @@ class MBarriers:
     def _test(
         self, state: State, group: Group, step: Act, address: int | None, number: int | None
     ) -> None:
-        if not self._program.is_retried(step.site):
+        if not self._program.is_retried(group.node, group.index):
             self._pass_blindly(state, group, step, succeeds=False)
-        elif address not in state.phases or address is None or number is None:
+        elif address is None or number is None or address not in state.phases:
             self._pass_blindly(state, group, step, succeeds=True)
         else:
             group.waiting = PhaseWait(step.site, address, number >> _PARITY_BIT)

@@ -119,10 +119,8 @@ class Memory:
             address = self._number(view, access.mbarrier) if is_followed else None
             mbarriers.add_copy(state, address, size and size * view.threads.bit_count())
             if address is not None and address in state.phases:
-                most, channel = (
-                    state.phases[address].expected or most,
-                    mbarriers.open_phase(address),
-                )
+                most = state.phases[address].expected or most
+                channel = mbarriers.open_phase(address)
         if start is None:
             footprint = anywhere(view.threads)
         elif size is not None:
@@ -133,11 +131,8 @@ class Memory:
             footprint = span(start, most, view.threads)._replace(samples=samples)
         new = self._new(state, group, view, step.site, Use(footprint, access.effect))
         self._bounds.check(new, _UNIT)
-        if (
-            access.effect.writes
-            and not access.effect.is_atomic
-            and not masks.is_single(view.threads)
-        ):
+        is_plain_copy = access.effect.writes and not access.effect.is_atomic
+        if is_plain_copy and not masks.is_single(view.threads):
             self._hazards.add(Fault.RACE, step.site, step.site, "several warps copy to one place")
         self._make(state, new, access.is_remote, channel)
         if access.effect.writes and self._reads_by_proxy:  # it may replace what was stored there
@@ -157,9 +152,8 @@ class Memory:
         conditions = group.conditions | {view.condition} if view.condition else group.conditions
         symbols = {*group.doubts, *(literal.symbol for literal in conditions)}
         opaque = [symbol for symbol in symbols if symbol.origins & OPAQUE]
-        is_sure = not (state.doubts or group.has_polled or self._polls_shared) and all(
-            s.is_private_data for s in opaque
-        )
+        may_be_ordered = group.has_polled or self._polls_shared
+        is_sure = not (state.doubts or may_be_ordered) and all(s.is_private_data for s in opaque)
         selection = Selection.NONE
         if not all(symbol.is_uniform for symbol in symbols):
             selection = Selection.DATA if opaque else Selection.BOUND

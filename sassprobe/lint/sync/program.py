@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 from functools import cached_property
+from itertools import islice
 from typing import NamedTuple
 
 from sassprobe.analysis.blocks import flow_of
@@ -108,10 +109,11 @@ class Program:
     def _paths(self) -> Paths:
         return Paths(self._graph, self.body.dominators, self.body.forest)
 
-    def is_retried(self, test: Site) -> bool:
+    def is_retried(self, node: int, index: int) -> bool:
         """Whether a test of an mbarrier is a wait: some path leads straight to another test."""
-        later = [step for step in self.steps[test.node] if step.site.number > test.number]
-        pending = [(test.node, later)]
+        pending: list[tuple[int, Iterable[Step]]] = [
+            (node, islice(self.steps[node], index + 1, None))
+        ]
         seen: set[int] = set()
         while pending:
             node, steps = pending.pop()
