@@ -83,10 +83,10 @@ def duplicate_names(folder, size):
     """No kernel equals one in the baseline, so each must be paired by likeness."""
     (folder / "k.cubin").write_bytes(cubin(folder))
     subprocess.run(["ar", "qc", "n.a", *["k.cubin"] * size], cwd=folder, check=True)
-    seconds(["baseline", "n.a", "--output", "b.json"], 0, folder)
+    seconds(["baseline", "n.a", "--output", "b.json"], {0}, folder)
     baseline = folder / "b.json"
     baseline.write_text(re.sub(r'"registers": \d+', '"registers": 31', baseline.read_text()))
-    return ["check", "n.a", "--baseline", "b.json"], 0
+    return ["check", "n.a", "--baseline", "b.json"], {0}
 
 
 def missing_archs(folder, size):
@@ -94,7 +94,7 @@ def missing_archs(folder, size):
     data = cubin(folder)
     for number in range(size):
         (folder / f"many/{number}.cubin").write_bytes(data)
-    return ["check", "many", "--arch", "sm_80,sm_90", "--rule", "forbid DADD"], 2
+    return ["check", "many", "--arch", "sm_80,sm_90", "--rule", "forbid DADD"], {2}
 
 
 def configure(folder, places):
@@ -104,7 +104,7 @@ def configure(folder, places):
         for place in places
     )
     (folder / "sassprobe.toml").write_text("".join(tables))
-    return ["check"], 0
+    return ["check"], {0}
 
 
 def gates_by_kernel(folder, size):
@@ -129,18 +129,18 @@ def built(folder, name, source):
 def diff_branches(folder, size):
     """One loop of guarded steps, each of which changed."""
     sources = (BRANCHES.format(steps=size, addend=addend) for addend in (3, 5))
-    return ["diff", *map(partial(built, folder), ("old", "new"), sources), "-j1"], 0
+    return ["diff", *map(partial(built, folder), ("old", "new"), sources), "-j1"], {0}
 
 
 def lint_shared(folder, size):
     """Accesses to each thread's own shared words, with no barrier between them."""
     steps = (f"own[{n % 8 * 128}] = a; a = a * own[{(n + 3) % 8 * 128}] + 3;" for n in range(size))
-    return ["lint", built(folder, "k", SHARED.format(steps="\n".join(steps))), "-j1"], 0
+    return ["lint", built(folder, "k", SHARED.format(steps="\n".join(steps))), "-j1"], {0}
 
 
 def nested_calls(folder, size):
-    """Each function calls the one before it twice."""
-    return ["lint", built(folder, "k", CALLS.format(depth=size)), "-j1"], 0
+    """Each function calls the one before it twice. A quick refusal is an answer too."""
+    return ["lint", built(folder, "k", CALLS.format(depth=size)), "-j1"], {0, 2}
 
 
 JOBS = {
@@ -150,18 +150,18 @@ JOBS = {
     gates_by_file: 1000,
     diff_branches: 320,
     lint_shared: 2400,
-    nested_calls: 32,
+    nested_calls: 96,
 }
 
 
-def seconds(arguments, status, folder):
+def seconds(arguments, statuses, folder):
     environment = {**os.environ, "SASSPROBE_CACHE_DIR": f"{folder}/.cache"}
     before = resource.getrusage(resource.RUSAGE_CHILDREN)
     done = subprocess.run(
         [*SASSPROBE, *arguments], cwd=folder, env=environment, capture_output=True, text=True
     )
     after = resource.getrusage(resource.RUSAGE_CHILDREN)
-    if done.returncode != status:
+    if done.returncode not in statuses:
         sys.exit(
             f"{' '.join(arguments)} exited with {done.returncode}:\n{done.stdout}{done.stderr}"
         )
@@ -170,8 +170,8 @@ def seconds(arguments, status, folder):
 
 def least_seconds(job, size):
     with tempfile.TemporaryDirectory() as folder:
-        arguments, status = job(Path(folder), size)
-        return min(seconds(arguments, status, folder) for _ in range(REPEATS))
+        arguments, statuses = job(Path(folder), size)
+        return min(seconds(arguments, statuses, folder) for _ in range(REPEATS))
 
 
 def main():

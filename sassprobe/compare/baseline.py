@@ -228,9 +228,11 @@ def _changes(
             for kind, found, said in worse
         ]
     notes += (f"trade: {trade}" for trade in trades)
-    if is_deep and not _is_unchanged(old, new) and (skips := [*not_compared(old, new, tolerance)]):
-        return [Result(label, Topic.BASELINE, SKIPPED, function, message="; ".join(skips + notes))]
-    return [Result(label, Topic.BASELINE, PASS, function, found=0, message="; ".join(notes))]
+    results = [Result(label, Topic.BASELINE, PASS, function, found=0, message="; ".join(notes))]
+    if is_deep and not _is_unchanged(old, new):
+        reasons = not_compared(old, new, tolerance)
+        results += (Result(label, Topic.BASELINE, SKIPPED, function, message=r) for r in reasons)
+    return results
 
 
 def _known_failures(old: Profile, observed: Observed) -> Iterator[tuple[Result, Result]]:

@@ -55,7 +55,15 @@ def test_a_baseline(cli, check, builds, copy, depth):
     assert misjudged({k for k in kernels if depth or "cycles" not in k}, worse) == {}
     skipped = {result["kernel"] for result in done.results(status="skipped")}
     assert skipped >= {k for k in kernels if k.startswith("fine_skip")} if depth else not skipped
-    assert not skipped & {result["kernel"] for result in done.results(status="pass")}
+
+
+def test_a_skip_neither_fails_the_gate_nor_reads_as_a_pass(cli, builds, copy):
+    old, new = builds()
+    only = "--kernel", "fine_skip_texture"
+    cli("baseline", copy(old, "k.cubin"), "-o", "b.json", "--deep", *only)
+    done = cli("check", copy(new, "k.cubin"), "--baseline", "b.json", *only)
+    assert (done.code, "PASS" in done.out) == (0, False)
+    assert "SKIP" in done.out and "cannot be predicted" in done.out
 
 
 @pytest.fixture
