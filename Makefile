@@ -6,13 +6,16 @@ BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
 NVCC := $(or $(wildcard $(CUDA_HOME)/bin/nvcc),$(shell command -v nvcc))
 LIBCUDA ?= $(shell PATH="$$PATH:/sbin" ldconfig -p 2>/dev/null | awk '$$1 == "libcuda.so.1" && /64/ {print $$NF; exit}')
-# Where there is a driver, the probes also run.
+# Where there is a driver, the probes run on its GPU.
 GPU := $(if $(LIBCUDA),$(VENV)/.pycuda)
 
-.PHONY: check test test-slow test-all lint pycuda index modifiers clean
+.PHONY: check test test-slow test-probes test-all lint pycuda index modifiers clean
+
+# Emulating every probe on every arch is left to test-all.
+EMULATED := sm_90 probes/convert/f2ip.cu probes/q8_0
 
 check: $(VENV)/.core $(GPU)
-	$(BIN)/sassprobe check probes $(ARGS)
+	$(BIN)/sassprobe check probes $(addprefix --emulate-only ,$(EMULATED)) $(ARGS)
 
 PYTEST := $(BIN)/pytest -n auto --dist loadfile --no-loadscope-reorder
 
@@ -22,7 +25,12 @@ test: $(VENV)/.test $(GPU)
 test-slow: $(VENV)/.test $(GPU)
 	$(PYTEST) -m slow $(ARGS)
 
-test-all: $(VENV)/.test $(GPU)
+# It shares the tests' compilations, and takes smaller samples.
+test-probes: $(VENV)/.core $(GPU)
+	SASSPROBE_CACHE_DIR=$${SASSPROBE_CACHE_DIR:-build/cache} SASSPROBE_SWEEP_STEPS=128M \
+		$(BIN)/sassprobe check probes
+
+test-all: $(VENV)/.test $(GPU) test-probes
 	$(PYTEST) $(ARGS)
 
 lint: $(VENV)/.test

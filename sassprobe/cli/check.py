@@ -31,6 +31,12 @@ from sassprobe.measure.mode import Modes
     type=click.Choice(["auto", "require", "off"], case_sensitive=False),
     help="Whether `equals` and `run` use the CPU. [default: auto, or off with --gpu off]",
 )
+@click.option(
+    "--emulate-only",
+    multiple=True,
+    metavar="ARCH|PATH",
+    help="Under --emulate auto, skip what is for none of these. Repeatable.",
+)
 @click.option("--baseline", type=options.PATH, metavar="FILE", help="Fail on what got worse since.")
 @options.output("text", "json", "junit", "sarif", "github", "markdown", "html")
 @options.verbose
@@ -46,5 +52,5 @@ def check(targets: tuple[str, ...], form: str, output: Path | None, **given: Any
         selection = arguments.selection(targets, given)
         return plan_check(selection, arguments.config(given), given["rule"], given["baseline"])
 
-    modes = Modes.parse(given["gpu"], given["emulate"])
+    modes = Modes.parse(given["gpu"], given["emulate"], given["emulate_only"])
     return run_and_report(plan, modes, targets, form, output, given)

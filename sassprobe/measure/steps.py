@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
+from pathlib import Path
 from queue import SimpleQueue
 
 from sassprobe.backends.client import GpuWorker, Worker
@@ -47,8 +48,8 @@ def run_steps(
         results: dict[Step, Result] = {}
         places: dict[Step, Processor | None] = {}  # None for a rehearsal
         for archs in directives.values():
-            results |= {step: _skip(step, archs, device) for step in archs}
-            places |= _places(archs, device, modes.emulate)
+            results |= {step: _skip(step, archs, device, modes) for step in archs}
+            places |= _places(archs, device, modes)
         due: dict[Step, Prepared] = {}
         for step, prepared in prepare_steps(places, compiled, toolkit, progress).items():
             if isinstance(prepared, SassprobeError):
@@ -78,22 +79,28 @@ def run_steps(
     return Report([*results.values(), *([refusal] if modes.gpu is Mode.REQUIRE else [])])
 
 
-def _skip(step: Step, archs: Sequence[Step], device: Device | str) -> Result:
+def _is_left_out(step: Step, modes: Modes) -> bool:
+    is_timed = step.assertion.verb == "faster"
+    return not is_timed and modes.leaves_out(step.function.arch, Path(step.target))
+
+
+def _skip(step: Step, archs: Sequence[Step], device: Device | str, modes: Modes) -> Result:
     """Its result if it does not run."""
-    if isinstance(device, str):
-        return step.result(SKIPPED, device)
-    none_runs = not any(other.runs_on(device) for other in archs)
-    return step.result(SKIPPED, f"this GPU is sm_{device.sm}", applies=none_runs)
+    reason = device if isinstance(device, str) else f"this GPU is sm_{device.sm}"
+    if _is_left_out(step, modes) and not step.runs_on(device):
+        return step.result(SKIPPED, f"{reason}; --emulate-only leaves it out")
+    return step.result(SKIPPED, reason, applies=not any(other.runs_on(device) for other in archs))
 
 
 def _places(
-    archs: Sequence[Step], device: Device | str, emulate: Mode
+    archs: Sequence[Step], device: Device | str, modes: Modes
 ) -> dict[Step, Processor | None]:
     """Where each arch of one directive runs."""
     runnable = [step for step in archs if step.runs_on(device)]
-    if emulate is not Mode.OFF and archs[0].assertion.verb != "faster":
-        on_gpu = runnable if emulate is Mode.AUTO else []
-        return {step: "gpu" if step in on_gpu else "cpu" for step in archs}
+    if modes.emulate is not Mode.OFF and archs[0].assertion.verb != "faster":
+        on_gpu = runnable if modes.emulate is Mode.AUTO else []
+        if chosen := [step for step in archs if step in on_gpu or not _is_left_out(step, modes)]:
+            return {step: "gpu" if step in on_gpu else "cpu" for step in chosen}
     if runnable:
         return {max(runnable, key=lambda step: step.function.arch): "gpu"}
     return {min(archs, key=lambda step: abs(step.function.arch.number - _REHEARSAL_SM)): None}

@@ -85,6 +85,15 @@ def test_off_runs_nothing(check, source, options, no_gpu):
     assert done.code == 2 and not done.results(status="pass")
 
 
+def test_what_emulate_only_leaves_out_is_a_visible_skip(check, source, no_gpu):
+    done = check(source, options="--kernel twice --emulate-only sm_80")
+    assert outcomes(done, "sm_80")["twice"][0] == "pass"
+    assert outcomes(done)["twice"][1].endswith("--emulate-only leaves it out")
+    done = check(source, options=f"--kernel twice --emulate-only {source.parent}")
+    assert len(done.results(status="pass")) == 2
+    assert check(source, options="--emulate-only absent.cu").code == 2
+
+
 def test_an_answer_is_stored_until_its_reference_changes(check, write, source, monkeypatch):
     ran, run = [], Worker.run
     monkeypatch.setattr(Worker, "run", lambda *a, **k: ran.append(1) or run(*a, **k))
