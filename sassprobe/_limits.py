@@ -44,3 +44,4 @@ PROOF_WORK = Limit("SASSPROBE_MAX_PROOF_WORK", "100K", "units of work for one pr
 LAUNCH_INSTRUCTIONS = Limit("SASSPROBE_MAX_STEPS", "32G", "warp instructions for one launch")
 STEP_INSTRUCTIONS = Limit("SASSPROBE_MAX_RUN_STEPS", "32G", "warp instructions for one directive")
 SWEEP_INSTRUCTIONS = Limit("SASSPROBE_SWEEP_STEPS", "512M", "warp instructions for a sweep")
+SANITIZED_INSTRUCTIONS = Limit("SASSPROBE_SAMPLE_STEPS", "128M", "warp instructions of a sample")

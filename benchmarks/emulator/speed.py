@@ -24,6 +24,7 @@ from sassprobe.emulator.memory import Memory
 from sassprobe.emulator.module import Module
 from sassprobe.emulator.program import Program
 from sassprobe.emulator.running import run
+from sassprobe.emulator.sanitizer.running import SanitizedProgram, sanitize
 from sassprobe.isa.arch import Arch
 from sassprobe.sass.geometry import Geometry
 from sassprobe.sass.launch import Block
@@ -53,8 +54,8 @@ def least_seconds(work, repeats=3):
     return min(times)
 
 
-def compare(name, program, loops):
-    """The seconds of the emulator and of C, and the instructions that warps ran."""
+def compare(name, program, observed, loops):
+    """The seconds of the emulator, of C and of the sanitizer, and the instructions that warps ran."""
     n, memory = ELEMENTS[name], program.module.memory
     x, expected = np.random.default_rng(0).random(n, np.float32), np.zeros(n, np.float32)
     y_buffer, x_buffer = memory.upload(expected, "y"), memory.upload(x, "x")
@@ -64,13 +65,17 @@ def compare(name, program, loops):
     def emulate():
         return run(Launch(program, name, parameters, geometry))
 
+    def observe():
+        outcome = sanitize(Launch(observed, name, parameters, geometry), may_sample=False)
+        assert not outcome.findings, outcome.findings
+
     def loop():
         getattr(loops, name)(*(ctypes.c_void_p(a.ctypes.data) for a in (expected, x)), n)
 
     instructions, _ = emulate(), loop()
     y = y_buffer.contents.view(np.float32)
     assert np.isclose(y.sum(dtype=float), expected.sum(dtype=float), rtol=1e-3, atol=n / 1e3), name
-    times = least_seconds(emulate), least_seconds(loop)
+    times = least_seconds(emulate), least_seconds(loop), least_seconds(observe)
     memory.free(y_buffer), memory.free(x_buffer)
     return *times, instructions
 
@@ -93,19 +98,24 @@ def main():
     toolkit = Toolkit()
     cubin = compile_source(toolkit, HERE / "kernels.cu", Arch(90)).cubin
     program = Program(Module(cubin, Memory(), toolkit))
+    observed = SanitizedProgram(program.module)
     with tempfile.TemporaryDirectory() as folder:
         library = Path(folder, "loops.so")
         command = ["gcc", "-O2", "-shared", "-fPIC", HERE / "loops.c", "-o", library, "-lm"]
         subprocess.run(command, check=True)
-        loops, slower, faster = ctypes.CDLL(str(library)), [], []
-        print("kernel      M warp instructions/s  time over C's  speed over numba's")
+        loops, slower, faster, costs = ctypes.CDLL(str(library)), [], [], []
+        print(
+            "kernel      M warp instructions/s  time over C's  speed over numba's  sanitize's time"
+        )
         for name, n in ELEMENTS.items():
-            emulated, native, instructions = compare(name, program, loops)
+            emulated, native, sanitized, instructions = compare(name, program, observed, loops)
+            costs.append(sanitized / emulated)
             slower.append(emulated / native)
             faster.append(simulated.get(name, np.nan) * n / emulated)
             rate = instructions / emulated / 1e6
-            print(f"{name:12}{rate:21.0f}{slower[-1]:15.1f}{faster[-1]:20,.0f}")
-        print(f"{'median':33}{statistics.median(slower):15.1f}{statistics.median(faster):20,.0f}")
+            print(f"{name:12}{rate:21.0f}{slower[-1]:15.1f}{faster[-1]:20,.0f}{costs[-1]:17.1f}")
+        medians = map(statistics.median, (slower, faster, costs))
+        print("{:33}{:15.1f}{:20,.0f}{:17.1f}".format("median", *medians))
         print(f"a small first launch: {first_launch_seconds(cubin, Path(folder)):.2f} s")
 
 

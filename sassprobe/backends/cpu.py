@@ -34,7 +34,6 @@ class CpuAllocation:
 
     def write(self, raw: Bytes) -> None:
         self.held.contents[: len(raw)] = raw
-        self.held.is_written = True
 
     def read(self, offset: int, size: int) -> Bytes:
         return self.held.contents[offset : offset + size].copy()
@@ -90,7 +89,7 @@ class Cpu:
     def allocate(self, size: int, element_bytes: int = 1) -> CpuAllocation:
         self._free_dropped()
         held = self.memory.allocate(size, "a buffer")
-        held.element_bytes, held.is_written = element_bytes, False
+        held.element_bytes = element_bytes
         allocation = CpuAllocation(held)
         weakref.finalize(allocation, self._to_free.append, partial(self.memory.free, held))
         return allocation

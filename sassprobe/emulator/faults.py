@@ -37,11 +37,12 @@ class KernelFault(CheckFailed):
         self.kind, self.what, self.thread, self.instruction = kind, what, thread, instruction
 
 
-def place_of(thread: Thread, instruction: Instruction | None) -> str:
-    if instruction is None:
-        return str(thread)
-    line = f", {instruction.source}" if instruction.source else ""
-    return f"{thread}, at `{instruction}` ({instruction.address:#06x}){line}"
+def place_of(thread: Thread | None, instruction: Instruction | None) -> str:
+    parts = [str(thread)] if thread else []
+    if instruction:
+        parts.append(f"at `{instruction}` ({instruction.address:#06x})")
+        parts += [str(instruction.source)] if instruction.source else []
+    return ", ".join(parts)
 
 
 def thread_of(launch: Launch, warp: Warp, lane: int) -> Thread:

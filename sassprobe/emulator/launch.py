@@ -36,9 +36,7 @@ class Launch:
         kernel: str,
         parameters: bytes,
         geometry: Geometry,
-        chosen: Sequence[int] | None = None,
     ) -> None:
-        """`chosen` are the numbers of the clusters to run, if not all."""
         module, memory = program.module, program.module.memory
         self.program, self.module, self.kernel = program, module, kernel
         self.attributes = attributes = module.cubin.attributes(kernel)
@@ -48,6 +46,7 @@ class Launch:
         self.output: list[str] = []  # of printf
         self.temporaries: list[Allocation] = []  # which `free` gives back
         self.arena = Arena()
+        self.warp_bytes = size_of(Warp)  # an observer may keep more after each
         self.native = native = self.arena.new(state.Launch)
         native.entries, native.code_size = program.entries, module.code_size
         native.start = module.starts[kernel]
@@ -58,10 +57,13 @@ class Launch:
         for axis in range(3):
             native.clusters[axis] = geometry.clusters[axis]
             native.cluster_shape[axis] = geometry.cluster_shape[axis]
-        native.count = math.prod(geometry.clusters) if chosen is None else len(chosen)
-        if chosen is not None:
-            native.chosen = self.arena.holding(np.array(chosen, np.int64))
+        native.count = math.prod(geometry.clusters)
         self._fill_banks(parameters)
+
+    def choose(self, clusters: Sequence[int]) -> None:
+        """Run only the clusters of these numbers, in this order."""
+        self.native.chosen = self.arena.holding(np.array(clusters, np.int64))
+        self.native.count = len(clusters)
 
     def free(self) -> None:
         for allocation in self.temporaries:
@@ -136,7 +138,7 @@ class Launch:
         return cluster
 
     def _new_warp(self, block: Block, index: int) -> Warp:
-        warp, native = self.arena.new(Warp), self.native
+        warp, native = Warp(self.arena.pointer(self.warp_bytes).address), self.native
         warp.block, warp.launch, warp.constants = block, native, native.constants
         warp.index, warp.always = index, ALL_LANES
         warp.local = self.arena.pointer(LANES * native.local_bytes).address

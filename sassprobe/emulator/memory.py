@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import threading
+from collections import deque
 from collections.abc import Iterator
 from typing import Any
 
@@ -25,7 +26,6 @@ class Allocation:
         self.region, self.contents, self.name = region, contents, name
         self.address = (region << REGION_BITS) + BUFFER_START
         self.element_bytes = 1
-        self.is_written = True  # by the host; if not, a kernel must write before it reads
 
 
 class Memory:
@@ -34,7 +34,7 @@ class Memory:
         self.table = self._arena.pointer(_MOST_REGIONS * size_of(state.Buffer))
         self.regions = _MOST_REGIONS
         self._allocations: dict[int, Allocation] = {}
-        self._free = list(range(_MOST_REGIONS - 1, 0, -1))
+        self._free = deque(range(1, _MOST_REGIONS))  # reused late, so that a stale pointer is stray
         self._bytes = 0
         self._lock = threading.Lock()
 
@@ -48,12 +48,12 @@ class Memory:
                 raise Unfinished(f"with {name}, the buffers are {EMULATED_BYTES.refusal()}")
             if not self._free:
                 raise Unfinished(f"the CPU holds at most {_MOST_REGIONS - 1:,} buffers at once")
-            allocation = Allocation(self._free.pop(), Arena().bytes(size), name)
+            allocation = Allocation(self._free.popleft(), Arena().bytes(size), name)
             self._allocations[allocation.region] = allocation
             self._bytes += size
         entry = self._entry(allocation)
         entry.host, entry.size = allocation.contents.ctypes.data, size
-        entry.is_writable = is_writable
+        entry.is_writable, entry.is_unwritten = is_writable, False
         return allocation
 
     def upload(self, array: NDArray[Any], name: str) -> Allocation:
@@ -71,6 +71,10 @@ class Memory:
                 del self._allocations[allocation.region]
                 self._free.append(allocation.region)
                 self._bytes -= len(allocation.contents)
+
+    def set_written(self, allocation: Allocation, is_written: bool) -> None:
+        """By the host. If it is not, a kernel must write its bytes before it uses them."""
+        self._entry(allocation).is_unwritten = not is_written
 
     def _entry(self, allocation: Allocation) -> state.Buffer:
         return state.Buffer(self.table.address + allocation.region * size_of(state.Buffer))

@@ -20,6 +20,7 @@ from sassprobe.errors import InputError, Unfinished
 from sassprobe.isa.opcodes import SYSTEM_CALLS
 from sassprobe.sass import data
 from sassprobe.sass.data import Relocation, Section, Symbol
+from sassprobe.sass.function import Function, Unit
 from sassprobe.sass.instruction import INSTRUCTION_BYTES, Instruction
 from sassprobe.sass.names import qualified_name
 from sassprobe.toolkit.discover import Toolkit
@@ -70,6 +71,11 @@ class Module:
         return Located(
             entry.symbol, start, listing[pc - start] if pc - start < len(listing) else None
         )
+
+    def function(self, symbol: str) -> Function:
+        """For the analyses."""
+        (entry,) = (entry for entry in self._entries if entry.symbol == symbol)
+        return Function(symbol, self.arch, self._code.listing_of(entry), entry.resources, Unit())
 
     def survey(self, kernel: str) -> Survey:
         if kernel not in self._surveys:

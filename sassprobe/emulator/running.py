@@ -27,15 +27,17 @@ _REPEATS = 3  # of a state, which show that nothing will change
 _MOST_RESIDENT_WARPS = scheduler.SMS * 64
 
 
-def run(launch: Launch, jobs: int = 1) -> int:
+def run(launch: Launch, jobs: int = 1, enough: float = math.inf) -> int:
     """Returns how many instructions its warps ran. Raises KernelFault or Unfinished.
 
     Where blocks can see each other's order, one core runs them, so that every run is the same.
+    Otherwise, once `enough` instructions have run, no more clusters start.
     """
     communicates = launch.module.survey(launch.kernel).communicates
     launch.native.is_alone = communicates or jobs == 1
     try:
-        return _Run(launch, 1 if launch.native.is_alone else jobs, communicates).finish()
+        jobs, enough = (1, math.inf) if communicates else (jobs, enough)
+        return _Run(launch, jobs, communicates, enough).finish()
     finally:
         launch.free()
 
@@ -60,7 +62,8 @@ class _Resident:
 
 
 class _Run:
-    def __init__(self, launch: Launch, jobs: int, communicates: bool) -> None:
+    def __init__(self, launch: Launch, jobs: int, communicates: bool, enough: float) -> None:
+        self._enough = enough
         self._launch, self._jobs, self._communicates = launch, jobs, communicates
         address = jit().function(Instance(scheduler.work), launch.module.toolkit.cache)
         self._work: Callable[[int], int] = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_void_p)(
@@ -144,6 +147,8 @@ class _Run:
         cluster, native = resident.cluster, self._launch.native
         self._enforce(LAUNCH_INSTRUCTIONS, self._executed(), cluster)
         self._enforce(BLOCK_INSTRUCTIONS, cluster.executed // cluster.size, cluster)
+        if self._executed() > self._enough:
+            native.count = min(native.count, native.taken[0])
         if not cluster.live_warps or not resident.observe(self._launch):
             return
         cluster.is_impatient = (

@@ -27,7 +27,7 @@ _FIRST_CONTROL_ROW = FIRST_PREDICATE
 _THREAD_SPECIALS = (Special.THREAD_X, Special.THREAD_Y, Special.THREAD_Z, Special.LANE)
 _FIRST_SPECIAL_ROW = _FIRST_CONTROL_ROW + REGISTERS - FIRST_CONVERGENCE
 FIRST_TEMPORARY_ROW = _FIRST_SPECIAL_ROW + len(_THREAD_SPECIALS)
-ROWS = FIRST_TEMPORARY_ROW + 320
+ROWS = FIRST_TEMPORARY_ROW + 512
 # A scalar is one word for the warp: a predicate's mask of lanes, or a uniform register.
 FIRST_TEMPORARY_SCALAR = FIRST_CONVERGENCE - FIRST_PREDICATE
 SCALARS = FIRST_TEMPORARY_SCALAR + 8
@@ -48,6 +48,22 @@ class Status(IntEnum):
     FINISHED = 9
 
 
+class Event(IntEnum):
+    """What an observer is told. The comments give the number that comes with it."""
+
+    STARTED = 0  # a cluster; the warp is its first
+    LOCATED = 1  # lanes are about to access `Warp.memory` at `Warp.offsets`; their mask
+    TOUCHED = 2  # one lane is about to access `Warp.span` of `Warp.memory`; that lane
+    MET = 3  # at a WARPSYNC, with their masks in `Warp.wanted`; the lanes
+    ARRIVED = 4  # at `Warp.barrier`
+    COMPLETED = 5  # a barrier, for this warp's sake or after it exited; the barrier
+    DELIVERED = 6  # a copy's bytes were counted; the mbarrier's address, and bit 32 if it flipped
+
+
+# `Warp.memory` is a region of global memory, or one of these. The last is less the rank.
+CONSTANT_MEMORY, LOCAL_MEMORY, SHARED_MEMORY = 0, -1, -2
+
+
 class Step(Struct):
     function: int  # takes the warp, `operands` and the lanes, and returns a Status
     operands: int  # the address of its 64-bit operands
@@ -60,6 +76,7 @@ class Buffer(Struct):
     host: int
     size: int
     is_writable: int
+    is_unwritten: int  # the host gave it no contents
 
 
 class Launch(Struct):
@@ -80,6 +97,8 @@ class Launch(Struct):
     chosen: Pointer[int]  # the numbers of the clusters to run, or null for all
     count: int  # of those
     taken: Pointer[int] = array(1)  # how many of them have been started
+    observer: int  # a native function of a warp, an Event and a number, or 0; false is a fault
+    watch: int  # the observer's state
     is_alone: int  # one thread of the host runs it all, as it does if there are atomics of 16 bytes
 
 
@@ -111,6 +130,7 @@ class Cluster(Struct):
     budget: int  # the scheduler pauses once it is spent
     yields: int
     clock: int
+    watch: int  # an observer's state
 
 
 class Block(Struct):
@@ -131,8 +151,12 @@ class Warp(Struct):
     index: int  # in its block
     local: int  # each lane's stack, one after another
     turn_left: int  # jumps back, before other warps run
-    # The outcome of `memory.locate`: a lane's bytes are at `base + offsets[lane]`.
+    watch: int  # an observer's state
+    follows_unwritten: int  # the guard of the sanitizer's steps that do
+    # The outcome of `addressing.locate`: a lane's bytes are at `base + offsets[lane]`.
     base: int
+    memory: int
+    span: Pointer[int] = array(3)  # an offset, a size, and whether it is written
     offsets: Pointer[u32] = array(LANES)
     # What a step that returns FAULT or CALLS_HOST has to say.
     problem: int

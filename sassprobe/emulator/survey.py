@@ -17,6 +17,7 @@ class Survey(NamedTuple):
     communicates: bool  # its results may depend on the order in which its blocks run
     grows_its_stack: bool  # as alloca does
     operands: Set[str]
+    kinds: Set[InstructionKind]
 
 
 def survey(code: Sequence[Instruction], system_calls: Set[str]) -> Survey:
@@ -28,6 +29,7 @@ def survey(code: Sequence[Instruction], system_calls: Set[str]) -> Survey:
         prints_or_allocates or any(map(_shows_order, kinds)),
         first_operands.count(register_name(STACK_POINTER)) > _PROLOGUE_WRITES,
         {operand.lstrip("-") for instruction in code for operand in instruction.operands},
+        kinds,
     )
 
 

@@ -112,7 +112,7 @@ class _Caller:
             self._give(0)
             return
         allocation = self._memory.allocate(size, _HEAP)
-        allocation.is_written = False
+        self._memory.set_written(allocation, False)
         self._give(allocation.address)
 
     def free(self) -> None:

@@ -87,10 +87,13 @@ class Translation:
 
     def translate(self) -> list[Call]:
         for self._effect, effect in enumerate(self.meaning.effects):  # noqa: B020
-            kind = next(kind for kind in type(effect).__mro__ if kind in _TRANSLATORS)
-            _TRANSLATORS[kind](self, effect)
+            self._translate_effect(effect)
         self._make_writes()
         return self.calls
+
+    def _translate_effect(self, effect: Effect) -> None:
+        kind = next(kind for kind in type(effect).__mro__ if kind in _TRANSLATORS)
+        _TRANSLATORS[kind](self, effect)
 
     def resolved(self, value: Expr) -> Expr:
         return substitute([value], self._known)[0] if self._known else value
@@ -118,6 +121,8 @@ class Translation:
 
         If they only go to registers, it is those, and so may be the rows of its arguments.
         """
+        if self._effect in self._results:
+            return self._results[self._effect]
         first = min(self._writes, default=FIRST_PREDICATE)
         wanted = {first + word: Result(self._effect, word) for word in range(count)}
         written = {n: value.detail for n, value in self._writes.items() if value.op is Op.INPUT}
@@ -144,6 +149,9 @@ class Translation:
         effects = self.meaning.effects
         if effects and isinstance(effects[self._effect], Control):
             self._make_writes()
+        self._add(function, guard, operands)
+
+    def _add(self, function: Native, guard: Guard, operands: Mapping[str, Any]) -> None:
         address, listed = steps.bound(function, operands, self._store)
         self.calls.append(Call(address, list(listed), guard))
 

@@ -16,20 +16,8 @@ _ZERO, _ONE = const(0), const(1)
 
 
 @dataclass(frozen=True, eq=False)
-class Initialise(Store):
-    pass
-
-
-@dataclass(frozen=True, eq=False)
 class Update(Atomic):
     """The top bit of the word is the parity of the phase."""
-
-
-@dataclass(frozen=True, eq=False)
-class Test(Load):
-    """The thread has waited for a phase if the barrier's parity is no longer this one."""
-
-    parity: Expr = const(0, 1)  # noqa: RUF009 (immutable)
 
 
 def updated(
@@ -54,14 +42,20 @@ def _arrived_before_sm_90(state: Expr) -> Expr:
     return concat(select(count.bits(0, 31).eq(0), count | start | 1 << 30, count), start)
 
 
-def update(at: Lifting, space: Space, address: Expr, *changes: Expr, drops: bool = False) -> Expr:
-    """Returns the state before. `changes` are the arrivals, and the bytes that are now expected."""
+def update(
+    at: Lifting,
+    space: Space,
+    address: Expr,
+    arrivals: Expr,
+    expected_bytes: Expr,
+    drops: bool = False,
+) -> Expr:
+    """Returns the state before."""
     state = joined(at.next_results(2))
-    new = (
-        updated(state, *changes, drops=drops)
-        if at.arch.number >= 90
-        else _arrived_before_sm_90(state)
-    )
+    if at.arch.number >= 90:
+        new = updated(state, arrivals, expected_bytes, drops)
+    else:
+        new = _arrived_before_sm_90(state)
     at.effect(Update(space, address, BYTES, tuple(new.split(32))))
     return state
 
@@ -76,7 +70,7 @@ def _initialise(at: Lifting) -> None:
     at.accept("EXCH 64")
     if at.destination.register is not None:
         at.refuse("its result")
-    at.effect(Initialise(Space.SHARED, _address(at), BYTES, at.words(at.sources[-1], 2)))
+    at.effect(Store(Space.SHARED, _address(at), BYTES, at.words(at.sources[-1], 2)))
 
 
 @defines("SYNCS.ARRIVE")
@@ -102,7 +96,7 @@ def _arrive(at: Lifting) -> None:
 @defines("ATOMS.ARRIVE")
 def _arrive_before_sm_90(at: Lifting) -> None:
     at.accept("ARRIVE 64")
-    at.result(update(at, Space.SHARED, _address(at)))
+    at.result(update(at, Space.SHARED, _address(at), _ONE, _ZERO))
 
 
 @defines("ARRIVES")
@@ -117,7 +111,7 @@ def _test(at: Lifting) -> None:
     at.accept("PHASECHK TRANS64 TRYWAIT")
     (token,) = (operand for operand in at.sources if operand.kind is Kind.REGISTER)
     parity = at.value(token).sign
-    _, high = at.effect(Test(Space.SHARED, _address(at), BYTES, parity=parity), 2)
+    _, high = at.effect(Load(Space.SHARED, _address(at), BYTES), 2)
     at.write_predicates(high.sign ^ parity)
 
 

@@ -6,6 +6,7 @@ from sassprobe.emulator.memory import Memory
 from sassprobe.emulator.module import Module
 from sassprobe.emulator.program import Program
 from sassprobe.emulator.running import run
+from sassprobe.emulator.sanitizer.running import SanitizedProgram, sanitize
 from sassprobe.sass.geometry import Geometry
 from sassprobe.sass.launch import Block
 
@@ -17,10 +18,10 @@ def xyz(shape):
 class Loaded:
     """A cubin in the emulator. Calling it launches a kernel on arrays, numbers and bytes."""
 
-    def __init__(self, cubin, toolkit):
+    def __init__(self, cubin, toolkit, program=Program, run=run):
         self.memory = Memory()
         self.module = Module(cubin, self.memory, toolkit)
-        self.program = Program(self.module)
+        self.program, self.run = program(self.module), run
 
     def __call__(self, kernel, *arguments, grid=1, block=32, shared=0, cluster=None, jobs=1):
         packed, buffers = bytearray(), []
@@ -38,7 +39,7 @@ class Loaded:
             )
         geometry = Geometry(xyz(grid), Block(*xyz(block)), shared, cluster and xyz(cluster))
         launch = Launch(self.program, kernel, bytes(packed), geometry)
-        run(launch, jobs)
+        launch.outcome = self.run(launch, jobs)
         for array, buffer in buffers:
             array[...] = buffer.contents.view(array.dtype).reshape(array.shape)
             self.memory.free(buffer)
@@ -51,3 +52,14 @@ def emulated(cubin, toolkit):
     return lambda name, arch="sm_90", *flags: Loaded(
         cubin(name, arch, *flags).read_bytes(), toolkit
     )
+
+
+@pytest.fixture(scope="session")
+def sanitized(cubin, toolkit):
+    """The same, under the sanitizer. A launch's `outcome` has the findings."""
+
+    def load(name, arch="sm_90", *flags):
+        code = cubin(name, arch, *flags).read_bytes()
+        return Loaded(code, toolkit, SanitizedProgram, lambda launch, _: sanitize(launch))
+
+    return load

@@ -11,16 +11,21 @@ from sassprobe.emulator.native.language import (
     store_lanes,
     vector,
 )
+from sassprobe.emulator.runtime.observing import notify
 from sassprobe.emulator.runtime.problems import Problem, fail
 from sassprobe.emulator.state import (
     ALL_LANES,
     BANK_BYTES,
     BUFFER_START,
+    CONSTANT_MEMORY,
     LANES,
+    LOCAL_MEMORY,
     LOCAL_WINDOW,
     RANK_SHIFT,
     REGION_BITS,
+    SHARED_MEMORY,
     SHARED_WINDOW,
+    Event,
     Warp,
 )
 from sassprobe.emulator.steps import Row
@@ -48,6 +53,19 @@ def locate(
 
     It leaves their places in `warp.base` and `warp.offsets`. Constant space has `locate_constant`.
     """
+    lanes = _locate(warp, lanes, address, displacement, space, size, writes)
+    return lanes if lanes and notify(warp, Event.LOCATED, lanes) else 0
+
+
+def _locate(
+    warp: Warp,
+    lanes: int,
+    address: Row,
+    displacement: int,
+    space: Static[Space],
+    size: Static[int],
+    writes: Static[bool],
+) -> int:
     first = first_lane(lanes)
     low = vector(address) + displacement
     if space is Space.SHARED:
@@ -81,9 +99,9 @@ def _in_global(
     stray |= lanes & (low + origin & size - 1 != 0)
     if stray:
         lane = first_lane(stray)
-        global_bytes(warp, lane, origin + address[lane], size, size, writes)  # for its report
+        find_global(warp, lane, origin + address[lane], size, size, writes)  # for its report
         return 0
-    warp.base = buffer.host + position
+    warp.base, warp.memory = buffer.host + position, region
     store_lanes(warp.offsets, low, ALL_LANES)
     return lanes
 
@@ -115,7 +133,7 @@ def _in_cluster(
 def _in_shared(
     warp: Warp, lanes: int, offsets: Vector, rank: int, size: Static[int], writes: Static[bool]
 ) -> int:
-    warp.base = warp.block.cluster.blocks[rank].shared
+    warp.base, warp.memory = warp.block.cluster.blocks[rank].shared, SHARED_MEMORY - rank
     return _within(
         warp, lanes, offsets, warp.launch.shared_bytes, size, IN_SHARED + WRITES * writes
     )
@@ -126,16 +144,16 @@ def _in_local(
 ) -> int:
     stack = warp.launch.local_bytes
     lanes = _within(warp, lanes, offsets, stack, size, IN_LOCAL + WRITES * writes)
-    warp.base = warp.local
+    warp.base, warp.memory = warp.local, LOCAL_MEMORY
     store_lanes(warp.offsets, offsets + lane_numbers() * stack, ALL_LANES)
     return lanes
 
 
 def locate_constant(warp: Warp, lanes: int, offsets: Vector, bank: int, size: Static[int]) -> int:
-    warp.base = warp.constants + bank * BANK_BYTES
-    return _within(
-        warp, lanes, offsets, warp.launch.bank_sizes[bank], size, IN_CONSTANT + IN_BANK * bank
-    )
+    warp.base, warp.memory = warp.constants + bank * BANK_BYTES, CONSTANT_MEMORY
+    end = warp.launch.bank_sizes[bank]
+    lanes = _within(warp, lanes, offsets, end, size, IN_CONSTANT + IN_BANK * bank)
+    return lanes if lanes and notify(warp, Event.LOCATED, lanes) else 0
 
 
 def _within(warp: Warp, lanes: int, offsets: Vector, end: int, size: Static[int], code: int) -> int:
@@ -162,10 +180,10 @@ def _is_within(
 
 
 @outlined
-def global_bytes(
+def find_global(
     warp: Warp, lane: int, address: int, size: int, alignment: int, writes: bool
 ) -> int:
-    """The host's address of one lane's bytes, or 0 after a fault."""
+    """The host's address of one lane's bytes, or 0 after a fault. No observer is told."""
     region = _region_of(warp, address)
     buffer, code = warp.launch.buffers[region], IN_GLOBAL + WRITES * writes
     position = address - (region << REGION_BITS) - BUFFER_START
@@ -181,7 +199,7 @@ def global_bytes(
 
 
 @outlined
-def shared_bytes(
+def find_shared(
     warp: Warp, lane: int, address: int, size: int, alignment: int, writes: bool
 ) -> int:
     """The same in the shared memory of the block whose rank the address has."""
@@ -192,3 +210,25 @@ def shared_bytes(
     elif _is_within(warp, lane, offset, size, alignment, warp.launch.shared_bytes, code):
         return cluster.blocks[rank].shared + offset
     return 0
+
+
+def global_bytes(
+    warp: Warp, lane: int, address: int, size: int, alignment: int, writes: bool
+) -> int:
+    """`find_global`, for an access that the kernel makes."""
+    host = find_global(warp, lane, address, size, alignment, writes)
+    offset = (address & (1 << REGION_BITS) - 1) - BUFFER_START
+    return host if host and _touch(warp, lane, address >> REGION_BITS, offset, size, writes) else 0
+
+
+def shared_bytes(
+    warp: Warp, lane: int, address: int, size: int, alignment: int, writes: bool
+) -> int:
+    host = find_shared(warp, lane, address, size, alignment, writes)
+    memory = SHARED_MEMORY - (address >> RANK_SHIFT & 0xFF)
+    return host if host and _touch(warp, lane, memory, address & IN_WINDOW, size, writes) else 0
+
+
+def _touch(warp: Warp, lane: int, memory: int, offset: int, size: int, writes: bool) -> bool:
+    warp.memory, warp.span[0], warp.span[1], warp.span[2] = memory, offset, size, writes
+    return notify(warp, Event.TOUCHED, lane)

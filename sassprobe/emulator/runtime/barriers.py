@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from sassprobe.emulator.native.language import first_lane, lanes_of, popcount, vector
 from sassprobe.emulator.runtime.divergence import suspend
-from sassprobe.emulator.state import BARRIERS, LANES, Barrier, Block, Cluster, Warp
+from sassprobe.emulator.runtime.observing import notify
+from sassprobe.emulator.state import BARRIERS, LANES, Cluster, Event, Warp
 from sassprobe.emulator.steps import Row
 from sassprobe.emulator.translation import Translation, translates
 from sassprobe.ir.expr import TRUE, const
@@ -49,6 +50,7 @@ def gather(
 
 def arrive(warp: Warp) -> None:
     warp.has_arrived = True
+    notify(warp, Event.ARRIVED)
     if warp.barrier == CLUSTER_BARRIER:
         _arrive_in_cluster(warp)
         return
@@ -63,7 +65,7 @@ def arrive(warp: Warp) -> None:
         barrier.waiters |= 1 << warp.index
     else:
         _resume(warp)
-    _complete(warp.block, barrier)
+    _complete(warp, warp.barrier)
 
 
 def _resume(warp: Warp) -> None:
@@ -71,14 +73,17 @@ def _resume(warp: Warp) -> None:
     warp.gathered, warp.ayes, warp.has_arrived = 0, 0, False
 
 
-def _complete(block: Block, barrier: Barrier) -> None:
+def _complete(warp: Warp, name: int) -> None:
     """A barrier does not wait for warps that have exited."""
+    block = warp.block
+    barrier = block.barriers[name]
     expected = barrier.expected if barrier.expected else block.live_warps
     only_exited_are_missing = (
         block.live_warps < block.warp_count and popcount(barrier.waiters) == block.live_warps
     )
     if barrier.arrived < expected and not only_exited_are_missing:
         return
+    notify(warp, Event.COMPLETED, name)
     verdict = barrier.ayes == barrier.voters if barrier.needs_all_ayes else barrier.ayes > 0
     for index in lanes_of(barrier.waiters):
         waiter = Warp(block.warps[index])
@@ -104,6 +109,7 @@ def _count_in_cluster(warp: Warp, cluster: Cluster) -> None:
     cluster.not_arrived -= 1
     if cluster.not_arrived:
         return
+    notify(warp, Event.COMPLETED, CLUSTER_BARRIER)
     cluster.phase += 1
     cluster.not_arrived = cluster.live_warps
     for index in range(cluster.warp_count):
@@ -119,5 +125,5 @@ def retire(warp: Warp) -> None:
     block.cluster.live_warps -= 1
     for name in lanes_of(block.used_barriers):
         if block.barriers[name].arrived:
-            _complete(block, block.barriers[name])
+            _complete(warp, name)
     _count_in_cluster(warp, block.cluster)

@@ -21,10 +21,18 @@ from sassprobe.emulator.native.language import (
     u16,
     u32,
 )
-from sassprobe.emulator.runtime.addressing import IN_WINDOW, global_bytes, locate, shared_bytes
+from sassprobe.emulator.runtime.addressing import (
+    IN_WINDOW,
+    find_global,
+    find_shared,
+    global_bytes,
+    locate,
+    shared_bytes,
+)
 from sassprobe.emulator.runtime.memory import address_operands, read_lane, write_lane
+from sassprobe.emulator.runtime.observing import notify
 from sassprobe.emulator.runtime.problems import Problem, fail
-from sassprobe.emulator.state import LANES, RANK_SHIFT, ROW_BYTES, Status, Step, Warp
+from sassprobe.emulator.state import LANES, RANK_SHIFT, ROW_BYTES, Event, Status, Step, Warp
 from sassprobe.emulator.steps import Row
 from sassprobe.emulator.translation import Translation, translates
 from sassprobe.ir.expr import const
@@ -137,7 +145,7 @@ def _transfer(
     return transfer
 
 
-def _receivers(places: Row, lane: int) -> int:
+def receivers(places: Row, lane: int) -> int:
     """A bit for each block that gets the data."""
     multicast = places[2 * LANES + lane] & 0xFFFF
     return multicast if multicast else 1 << min(places[lane] >> RANK_SHIFT, 31)
@@ -179,7 +187,7 @@ def bulk_copy(
             return Status.FAULT
         _deliver(transfer, far, near, size)
         return Status.NEXT
-    for rank in lanes_of(_receivers(places, lane)):
+    for rank in lanes_of(receivers(places, lane)):
         near = shared_bytes(warp, lane, _in_block(rank, places[lane]), size, _CHUNK, True)
         if not near:
             return Status.FAULT
@@ -213,14 +221,16 @@ def _read_element(transfer: Transfer, word: int, host: int) -> None:
 
 def _complete(transfer: Transfer, barrier: int, size: int) -> bool:
     warp, lane = transfer.warp, transfer.lane
-    host = shared_bytes(warp, lane, barrier, mbarrier.BYTES, mbarrier.BYTES, True)
+    host = find_shared(warp, lane, barrier, mbarrier.BYTES, mbarrier.BYTES, True)
     if host:
         transfer.results[LANES * copies.DELIVERED + lane] = size
         state = transfer.results + LANES * copies.BARRIER_STATE
         read_lane(host, state, lane, mbarrier.BYTES)
         call(transfer.complete.function, warp, transfer.complete.operands, 1 << lane)
         write_lane(host, transfer.outputs, lane, mbarrier.BYTES)
-    return host != 0
+        flipped = (state[LANES + lane] ^ transfer.outputs[LANES + lane]) >> 31
+        return notify(warp, Event.DELIVERED, flipped << 32 | barrier)
+    return False
 
 
 def tensor_copy(
@@ -247,7 +257,7 @@ def tensor_copy(
         is_done = _copy_box(transfer, _in_block(warp.block.rank, places[lane]), False)
         return Status.NEXT if is_done else Status.FAULT
     size = _row_count(transfer) * transfer.counts[0] * transfer.element_bytes
-    for block in lanes_of(_receivers(places, lane)):
+    for block in lanes_of(receivers(places, lane)):
         is_done = _copy_box(transfer, _in_block(block, places[lane]), True)
         if not is_done or not _complete(transfer, _in_block(block, places[LANES + lane]), size):
             return Status.FAULT
@@ -256,7 +266,7 @@ def tensor_copy(
 
 def _read_map(transfer: Transfer, tensor: Row, rank: int) -> int:
     warp, lane = transfer.warp, transfer.lane
-    host = global_bytes(
+    host = find_global(
         warp, lane, tensor[LANES + lane] << 32 | tensor[lane], maps.BYTES, _CHUNK, False
     )
     if not host:
@@ -308,20 +318,22 @@ def _copy_box(transfer: Transfer, shared: int, is_load: Static[bool]) -> bool:
     width, rows = transfer.counts[0] * element, _row_count(transfer)
     pitch = max(width, _CHUNK << swizzle if swizzle else 0)
     piece = _CHUNK if transfer.steps[0] == 1 else element
-    if not shared_bytes(warp, transfer.lane, shared, 0, 128, is_load):
+    if not find_shared(warp, transfer.lane, shared, 0, 128, is_load):
         return False
     for row in range(rows):
         start = _row_address(transfer, row)
         for column in range(0, width, piece):
             place = shared + row * pitch + column
             place ^= (place >> 7 & (1 << swizzle) - 1) * _CHUNK
-            near = shared_bytes(warp, transfer.lane, place, piece, 1, is_load)
             position = transfer.starts[0] * element + column * transfer.steps[0]
-            inside = (
-                min(piece, transfer.sizes[0] * element - position) if start and position >= 0 else 0
+            inside = 0
+            if start and position >= 0:
+                inside = max(min(piece, transfer.sizes[0] * element - position), 0)
+            near = shared_bytes(
+                warp, transfer.lane, place, piece if is_load else inside, 1, is_load
             )
             if not near or not _copy_piece(
-                transfer, near, start + position, piece, max(inside, 0), is_load
+                transfer, near, start + position, piece, inside, is_load
             ):
                 return False
     return True

@@ -14,8 +14,17 @@ from sassprobe.emulator.native.language import (
     u32,
     vector,
 )
+from sassprobe.emulator.runtime.observing import notify
 from sassprobe.emulator.runtime.problems import Problem, fail
-from sassprobe.emulator.state import ALL_LANES, CODE_WINDOW, LANES, Status, Warp, register_offset
+from sassprobe.emulator.state import (
+    ALL_LANES,
+    CODE_WINDOW,
+    LANES,
+    Event,
+    Status,
+    Warp,
+    register_offset,
+)
 from sassprobe.emulator.steps import Row
 from sassprobe.emulator.translation import Translation, translates
 from sassprobe.sass.instruction import INSTRUCTION_BYTES
@@ -165,9 +174,11 @@ def wait_for_lanes(warp: Warp, lanes: int, masks: Row, at: int, following: int) 
     must_wait = wanted & ~lanes != 0
     if _is_exclusive(at):
         must_wait = wanted != warp.active
-    if not lanes & must_wait:
-        return Status.NEXT
     store_lanes(warp.wanted, wanted, lanes)
+    if not lanes & must_wait:
+        if at <= AT_COLLECTIVE:
+            notify(warp, Event.MET, lanes)
+        return Status.NEXT
     store_lanes(warp.waits_at, at, lanes)
     warp.waiting |= lanes
     return suspend(warp, lanes, following)
@@ -197,6 +208,8 @@ def release_lanes(warp: Warp) -> None:
         pending &= ~group
         if wanted & ~group:
             continue
+        if at <= AT_COLLECTIVE:
+            notify(warp, Event.MET, group)
         if at == AT_COLLECTIVE:
             store_lanes(warp.lane_pcs, warp.lane_pcs[lane], group)
         if _is_exclusive(at):

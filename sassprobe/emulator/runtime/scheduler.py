@@ -20,8 +20,19 @@ from sassprobe.emulator.runtime.divergence import (
     release_lanes,
     stop_converging,
 )
+from sassprobe.emulator.runtime.observing import notify
 from sassprobe.emulator.runtime.problems import fail
-from sassprobe.emulator.state import ALL_LANES, LANES, Barrier, Block, Cluster, Status, Step, Warp
+from sassprobe.emulator.state import (
+    ALL_LANES,
+    LANES,
+    Barrier,
+    Block,
+    Cluster,
+    Event,
+    Status,
+    Step,
+    Warp,
+)
 
 _TURN = 64  # jumps back, before a warp that does not wait lets others run
 _COST_OF_YIELDING = 2_000  # against the budget, so that a wait for another block is soon noticed
@@ -53,6 +64,7 @@ def _start(cluster: Cluster, ticket: int) -> None:
     number = launch.chosen[ticket] if launch.chosen else ticket
     for rank in range(cluster.size):
         _start_block(cluster.blocks[rank], number)
+    notify(Warp(cluster.warps[0]), Event.STARTED)
 
 
 def _coordinate(number: int, shape: Pointer[int], axis: int) -> int:

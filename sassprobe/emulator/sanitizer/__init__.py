@@ -1,0 +1,5 @@
+"""An observer of the emulator that finds races, unwritten values and faulty synchronisation.
+
+`running.sanitize` is the entry. Races are found with vector clocks (`clocks`, `ordering`) and each
+sector's last accesses (`history`). Unwritten bits are followed through registers (`shadows`).
+"""

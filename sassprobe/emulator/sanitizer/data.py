@@ -1,0 +1,139 @@
+"""The bytes that an access moves: their values, and which of them were never written."""
+
+from __future__ import annotations
+
+from sassprobe.emulator.native.language import (
+    Pointer,
+    fill_bytes,
+    first_lane,
+    lanes_of,
+    outlined,
+    store_lanes,
+    u8,
+    u32,
+    vector,
+)
+from sassprobe.emulator.runtime.addressing import find_global
+from sassprobe.emulator.sanitizer.state import ORIGINS, SHADOW, Layout, Record, Watch, lanes_at
+from sassprobe.emulator.state import ALL_LANES, LANES, ROW_BYTES, SHARED_MEMORY, Warp
+
+_MATRIX_LINES, _LINE_BYTES = 8, 16
+
+
+def memory_start(warp: Warp) -> int:
+    """The host's address of the first byte of `warp.memory`."""
+    if warp.memory > 0:
+        return warp.launch.buffers[warp.memory].host
+    if warp.memory <= SHARED_MEMORY:
+        return warp.block.cluster.blocks[SHARED_MEMORY - warp.memory].shared
+    return warp.local
+
+
+def _in_rows(watch: Watch, lane: int, byte: int) -> int:
+    """Where an access's rows have a byte of those at a lane's address."""
+    if watch.layout == Layout.WORDS:
+        return byte // 4 * ROW_BYTES + 4 * lane + byte % 4
+    matrix, line = lane // _MATRIX_LINES * ROW_BYTES, lane % _MATRIX_LINES
+    if watch.layout == Layout.MATRICES:
+        return matrix + line * _LINE_BYTES + byte
+    return matrix + byte // 2 * _LINE_BYTES + 2 * line + byte % 2
+
+
+def _stored(watch: Watch, lane: int, byte: int) -> int:
+    rows = watch.data
+    if watch.layout != Layout.SOURCES:
+        return Pointer[u8](rows.address)[_in_rows(watch, lane, byte)]
+    if byte >= rows[2 * LANES + lane]:
+        return 0
+    host = find_global(
+        watch.warp, lane, (rows[LANES + lane] << 32 | rows[lane]) + byte, 1, 1, False
+    )
+    return Pointer[u8](host)[0] if host else 0
+
+
+@outlined
+def rewrites_the_same(watch: Watch, new: Record, bytes: int, start: int) -> bool:
+    """Whether a store leaves these bytes of the sector as they are."""
+    if watch.layout == Layout.NONE or not watch.data or watch.result:
+        return False
+    memory = Pointer[u8](memory_start(watch.warp) + start)
+    for byte in lanes_of(bytes):
+        if memory[byte] != _stored(watch, first_lane(lanes_at(new, byte)), byte % watch.size):
+            return False
+    return True
+
+
+@outlined
+def lanes_that_differ(watch: Watch, lanes: int) -> int:
+    """Of lanes that store to one place, those whose value is not the first one's."""
+    first, others = first_lane(lanes), 0
+    if watch.layout == Layout.WORDS:
+        significant = ALL_LANES >> max(32 - 8 * watch.size, 0)
+        for word in range((watch.size + 3) // 4):
+            row = watch.data + LANES * word
+            others |= lanes & ((vector(row) ^ row[first]) & significant != 0)
+        return others
+    for lane in lanes_of(lanes):
+        for byte in range(watch.size):
+            others |= (_stored(watch, lane, byte) != _stored(watch, first, byte)) << lane
+    return others
+
+
+def shadow_of(rows: Pointer[u32]) -> Pointer[u32]:
+    return Pointer[u32](rows.address + SHADOW)
+
+
+def origins_of(rows: Pointer[u32]) -> Pointer[u32]:
+    return Pointer[u32](rows.address + ORIGINS)
+
+
+def start_following(warp: Warp) -> None:
+    """Until a warp first reads an unwritten value, it skips the steps that follow such values."""
+    if not warp.follows_unwritten:
+        fill_bytes(warp.address + SHADOW, 0, SHADOW)
+        warp.follows_unwritten = ALL_LANES
+
+
+def _rows_and_lanes(watch: Watch, lanes: int) -> int:
+    """The number of an access's rows, times 2^32, plus the lanes that have words in them."""
+    if watch.layout == Layout.WORDS:
+        return (watch.size + 3) // 4 << 32 | lanes
+    return first_lane(~lanes) // _MATRIX_LINES << 32 | ALL_LANES
+
+
+def clear_result(watch: Watch, lanes: int) -> None:
+    extent = _rows_and_lanes(watch, lanes)
+    for row in range(extent >> 32):
+        store_lanes(shadow_of(watch.result) + LANES * row, 0, extent)
+
+
+@outlined
+def mark_result(watch: Watch, new: Record, unwritten: int) -> None:
+    start_following(watch.warp)
+    for byte in lanes_of(unwritten):
+        for lane in lanes_of(lanes_at(new, byte)):
+            place = _in_rows(watch, lane, byte % watch.size)
+            Pointer[u8](shadow_of(watch.result).address)[place] = 0xFF
+            origins_of(watch.result)[place // 4] = watch.pc
+
+
+def stores_unwritten(watch: Watch, lanes: int) -> bool:
+    if not watch.warp.follows_unwritten or not watch.data or watch.layout == Layout.SOURCES:
+        return False
+    extent = _rows_and_lanes(watch, lanes)
+    for row in range(extent >> 32):
+        if extent & ALL_LANES & (vector(shadow_of(watch.data) + LANES * row) != 0):
+            return True
+    return False
+
+
+@outlined
+def unwritten_bytes(watch: Watch, new: Record) -> int:
+    """Those of a store's bytes in its sector that have no value. It sets `watch.origin`."""
+    unwritten = 0
+    for byte in lanes_of(new.bytes):
+        place = _in_rows(watch, first_lane(lanes_at(new, byte)), byte % watch.size)
+        if Pointer[u8](shadow_of(watch.data).address)[place]:
+            unwritten |= 1 << byte
+            watch.origin = origins_of(watch.data)[place // 4]
+    return unwritten

@@ -1,0 +1,103 @@
+"""The observer that the emulator's runtime calls."""
+
+from __future__ import annotations
+
+from sassprobe.emulator.native.language import fill_bytes, outlined, size_of, store_lanes
+from sassprobe.emulator.sanitizer import accesses, clocks, ordering
+from sassprobe.emulator.sanitizer.arena import allocate, has_room
+from sassprobe.emulator.sanitizer.state import (
+    AGENTS_OF_A_WARP,
+    MBARRIER_ROWS,
+    SECTOR_BYTES,
+    Agent,
+    Clock,
+    ClusterWatch,
+    Sanitizer,
+    Watch,
+)
+from sassprobe.emulator.state import ALL_LANES, BARRIERS, LANES, Cluster, Event, Warp
+
+_CLUSTER_BYTES, _WATCH_BYTES = size_of(ClusterWatch), size_of(Watch)
+
+
+def observe(warp: Warp, event: int, number: int) -> int:
+    if event == Event.STARTED:
+        _start(warp.block.cluster)
+        return True
+    watch = Watch(warp.watch)
+    if event == Event.LOCATED:
+        return has_room(warp, watch.sanitizer, 0) and accesses.located(watch, number)
+    if event == Event.TOUCHED:
+        return has_room(warp, watch.sanitizer, 0) and _touched(watch, number)
+    _synchronised(watch, event, number)
+    return True
+
+
+@outlined
+def _touched(watch: Watch, lane: int) -> bool:
+    return accesses.touched(watch, lane)
+
+
+@outlined
+def _synchronised(watch: Watch, event: int, number: int) -> None:
+    if event == Event.MET:
+        ordering.synchronise_by_masks(watch, number, watch.warp.wanted)
+    elif event == Event.ARRIVED:
+        ordering.arrive(watch)
+    elif event == Event.COMPLETED:
+        ordering.complete(watch, number)
+    elif number >> 32:
+        ordering.end_phase(watch, accesses.mbarrier_at(watch, number & ALL_LANES))
+
+
+def _sectors_for(sanitizer: Sanitizer, size: int) -> int:
+    return allocate(sanitizer, (size // SECTOR_BYTES + 1) * accesses.SECTOR_SIZE)
+
+
+def _new_watches(cluster: Cluster) -> None:
+    launch = cluster.launch
+    sanitizer = Sanitizer(launch.watch)
+    watches = ClusterWatch(allocate(sanitizer, _CLUSTER_BYTES))
+    cluster.watch, watches.sanitizer = watches.address, sanitizer
+    watches.arriving, watches.arrived = clocks.new_clock(sanitizer), clocks.new_clock(sanitizer)
+    for rank in range(cluster.size):
+        watches.shared[rank] = _sectors_for(sanitizer, launch.shared_bytes)
+    for number in range(cluster.warp_count):
+        watch = Watch(allocate(sanitizer, _WATCH_BYTES))
+        watch.cluster, watch.sanitizer, watch.number = watches, sanitizer, number
+        watch.warp = Warp(cluster.warps[number])
+        watch.warp.watch = watch.address
+        watch.clock = clocks.new_clock(sanitizer)
+        watch.in_block, watch.in_gpu = clocks.new_clock(sanitizer), clocks.new_clock(sanitizer)
+        watch.local = _sectors_for(sanitizer, LANES * launch.local_bytes)
+
+
+@outlined
+def _start(cluster: Cluster) -> None:
+    if not cluster.watch:
+        _new_watches(cluster)
+    watches = ClusterWatch(cluster.watch)
+    watches.ticket, watches.rows, watches.mbarriers = cluster.ticket, cluster.warp_count, 0
+    fill_bytes(watches.mbarrier_rows.address, 0, 8 * MBARRIER_ROWS)
+    clocks.clear(watches.arriving)
+    clocks.clear(watches.arrived)
+    for slot in range(cluster.size * 2 * BARRIERS):
+        if watches.barriers[slot]:
+            clocks.clear(Clock(watches.barriers[slot]))
+    for number in range(cluster.warp_count):
+        _start_warp(Watch(Warp(cluster.warps[number]).watch))
+
+
+def _start_warp(watch: Watch) -> None:
+    clocks.clear(watch.clock)
+    clocks.clear(watch.in_block)
+    clocks.clear(watch.in_gpu)
+    watch.time, watch.has_peers, watch.warp.follows_unwritten = 0, False, 0
+    watch.fenced_in_block, watch.fenced_in_gpu, watch.just_fenced = 0, 0, 0
+    store_lanes(watch.exchanged, 0, ALL_LANES)
+    store_lanes(watch.last_acts, 0, ALL_LANES)
+    watch.rows[Agent.THREAD] = watch.number
+    for agent in range(Agent.COPY, AGENTS_OF_A_WARP):
+        if watch.rows[agent] or watch.commits[agent]:
+            watch.rows[agent], watch.commits[agent] = 0, 0
+            store_lanes(watch.done + LANES * agent, 0, ALL_LANES)

@@ -1,0 +1,204 @@
+"""What the sanitizer found, in words."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from sassprobe.emulator import state as machine
+from sassprobe.emulator.faults import KernelFault, Thread, describe_place, place_of
+from sassprobe.emulator.launch import Launch, coordinates
+from sassprobe.emulator.native.language import I64, view
+from sassprobe.emulator.runtime import addressing
+from sassprobe.emulator.sanitizer import state
+from sassprobe.emulator.sanitizer.arena import party_of
+from sassprobe.emulator.sanitizer.sites import Sites
+from sassprobe.emulator.sanitizer.state import Agent, Kind, Party
+from sassprobe.sass.classify import kind_of
+from sassprobe.sass.instruction import Instruction
+from sassprobe.sass.kinds import Collective
+
+_FAULT_CURES = {
+    "out-of-bounds": "Test the index against the size before this access, or enlarge the memory.",
+    "misaligned": "Align the address to the access's size, or use a narrower access.",
+    "bad-sync": "Have every thread that a barrier, a mask or an mbarrier counts arrive there.",
+    "trap": "Mend what the kernel asserts, or the launch that breaks it.",
+}
+_CURES = {
+    Kind.NO_PROXY_FENCE: "Put fence.proxy.async after the stores, before the barrier that follows.",
+    Kind.NOT_IN_MASK: "Give the mask a bit for every lane that runs it: 0xffffffff for a warp.",
+    Kind.SKIPPED_BARRIER: "Move the barrier out of the condition, or give all threads equal trips.",
+}
+_ABSENT_LANE_CURE = "Keep every lane running up to the shuffle, or discard what the others give."
+_UNWRITTEN_CURE = "Write that memory first, with zeros where a tile has no data, or discard it."
+_THEN_BARRIER = "in the thread that copies, and then a barrier if another thread uses the bytes"
+_FLAG = "a flag, with __threadfence() before it is set and after it is seen; or make both atomic"
+_WAITS = {
+    Agent.COPY: f"cp.async.commit_group and wait_group {_THEN_BARRIER}",
+    Agent.BULK: f"cp.async.bulk.commit_group and wait_group {_THEN_BARRIER}",
+    Agent.WGMMA: "wgmma.commit_group and wait_group, before the tile is released or written",
+    Agent.MBARRIER: "a wait for the phase of the mbarrier that counts the copy's bytes",
+}
+_SINKS = {
+    Kind.UNWRITTEN_STORED: "is stored to global memory",
+    Kind.UNWRITTEN_ADDRESS: "decides an address",
+    Kind.UNWRITTEN_BRANCH: "decides a branch",
+}
+
+
+class Act(NamedTuple):
+    """One thread's part in a finding. Its instruction has the source line and the callers."""
+
+    verb: str
+    thread: Thread | None
+    instruction: Instruction | None
+
+    def __str__(self) -> str:
+        return f"{self.verb}: {place_of(self.thread, self.instruction)}"
+
+
+class Finding(NamedTuple):
+    kind: str  # out-of-bounds, misaligned, uninitialised, race, bad-sync or trap
+    summary: str
+    acts: tuple[Act, ...]  # the last is where it showed
+    cure: str
+    times: int = 1
+
+    @classmethod
+    def of_fault(cls, fault: KernelFault) -> Finding:
+        act = Act("at", fault.thread, fault.instruction)
+        return cls(fault.kind, fault.what, (act,), _FAULT_CURES[fault.kind])
+
+
+def distinct(findings: Sequence[Finding]) -> list[Finding]:
+    """One for each kind and pair of source lines."""
+    merged: dict[object, Finding] = {}
+    for finding in findings:
+        code = (act.instruction for act in finding.acts if act.instruction)
+        key = finding.kind, frozenset(i.sources or i.address for i in code)
+        first = merged.get(key)
+        merged[key] = first._replace(times=first.times + finding.times) if first else finding
+    return list(merged.values())
+
+
+class Reader:
+    def __init__(
+        self, launch: Launch, sanitizer: state.Sanitizer, sites: Sites, chosen: Sequence[int]
+    ) -> None:
+        """`chosen` has the number of each ticket's cluster."""
+        self._launch, self._sanitizer, self._sites, self._chosen = launch, sanitizer, sites, chosen
+
+    def findings(self) -> Iterator[Finding]:
+        table = view(
+            self._sanitizer.findings, 2 * state.MOST_FINDINGS * state.FINDING_BYTES // 8, I64
+        )
+        slots = table.reshape(2 * state.MOST_FINDINGS, -1)[:, 0].nonzero()[0].tolist()
+        entries = [
+            state.Finding(self._sanitizer.findings + slot * state.FINDING_BYTES) for slot in slots
+        ]
+        for entry in sorted(entries, key=_precedence):
+            if finding := self._finding(entry, party_of(entry, False), party_of(entry, True)):
+                yield finding._replace(times=entry.times)
+
+    def _finding(self, entry: state.Finding, earlier: Party, later: Party) -> Finding | None:
+        kind = Kind(entry.kind)
+        if kind in _SINKS:
+            return self._unwritten(kind, earlier.pc, later)
+        if kind is Kind.NOT_IN_MASK:
+            summary = f"lane {later.lane} is not in its own member mask, {entry.mask:#x}"
+            return Finding("bad-sync", summary, (self._act("at", later),), _CURES[kind])
+        if kind is Kind.SKIPPED_BARRIER:
+            if not self._sites.follows(earlier.pc, later.pc):
+                return None
+            acts = self._act("goes on without it", earlier), self._act("waits", later)
+            return Finding("bad-sync", "part of the block skips a barrier", acts, _CURES[kind])
+        return None if self._is_excused(earlier, later) else self._race(entry, earlier, later)
+
+    def _is_excused(self, *parties: Party) -> bool:
+        seeds = view(self._sanitizer.seeds_swap.address, self._launch.module.code_size)
+        is_strong = [party.flags & (state.STRONG | state.STRONG_IN_BLOCK) for party in parties]
+        return any(
+            seeds[party.pc] and other for party, other in zip(parties, is_strong[::-1], strict=True)
+        )
+
+    def _race(self, entry: state.Finding, earlier: Party, later: Party) -> Finding:
+        acts = self._act(_verb(earlier), earlier), self._act(_verb(later), later)
+        place = self._place(entry.memory, entry.offset)
+        if entry.kind == Kind.NO_PROXY_FENCE:
+            summary = f"no proxy fence comes between a store and an asynchronous access, at {place}"
+            return Finding("race", summary, acts, _CURES[Kind.NO_PROXY_FENCE])
+        first, second = (act.thread for act in acts)
+        assert first and second
+        if agent := earlier.flags >> state.AGENT_SHIFT:
+            between, order = "an asynchronous access and what follows it", _WAITS[Agent(agent)]
+        elif earlier.ticket != later.ticket:
+            between, order = "two blocks", _FLAG
+        elif first.block != second.block:
+            between, order = "two blocks of a cluster", "a cluster barrier"
+        elif earlier.warp != later.warp:
+            between, order = (
+                "two warps",
+                "__syncthreads(), or another barrier that both threads pass",
+            )
+        elif earlier.pc == later.pc and earlier.flags == later.flags:
+            between, order = "two lanes", "__syncwarp(); or let one lane store, or use an atomic"
+        else:
+            between, order = "two lanes", "__syncwarp()"
+        return Finding(
+            "race", f"a race between {between}, at {place}", acts, f"Order them with {order}."
+        )
+
+    def _unwritten(self, kind: Kind, origin: int, sink: Party) -> Finding:
+        instruction = self._launch.module.locate(origin).instruction
+        use = self._act("uses it", sink)
+        if instruction and isinstance(kind_of(instruction.mnemonic), Collective):
+            summary = (
+                f"a shuffle reads a lane that takes no part in it, and the result {_SINKS[kind]}"
+            )
+            return Finding(
+                "bad-sync", summary, (Act("shuffles", None, instruction), use), _ABSENT_LANE_CURE
+            )
+        memory, offset = view(
+            self._sanitizer.first_unwritten.address + 16 * origin, 2, I64
+        ).tolist()
+        summary = f"a value that was never written {_SINKS[kind]}"
+        if memory:
+            summary += f"; it came from {self._place(memory, offset)}"
+        return Finding(
+            "uninitialised", summary, (Act("reads it", None, instruction), use), _UNWRITTEN_CURE
+        )
+
+    def _place(self, memory: int, offset: int) -> str:
+        if memory > 0:
+            address = (memory << machine.REGION_BITS) + machine.BUFFER_START + offset
+            return describe_place(self._launch, address, addressing.IN_GLOBAL)
+        if memory == machine.LOCAL_MEMORY:
+            return describe_place(
+                self._launch, offset % self._launch.native.local_bytes, addressing.IN_LOCAL
+            )
+        return describe_place(self._launch, offset, addressing.IN_SHARED)
+
+    def _act(self, verb: str, party: Party) -> Act:
+        geometry = self._launch.geometry
+        rank, warp = divmod(party.warp, -(-geometry.block.threads // machine.LANES))
+        lane = 0 if party.flags >> state.AGENT_SHIFT == Agent.MBARRIER else party.lane
+        cluster = coordinates(self._chosen[party.ticket], geometry.clusters)
+        within = coordinates(rank, geometry.cluster_shape)
+        x, y, z = (
+            c * side + w for c, side, w in zip(cluster, geometry.cluster_shape, within, strict=True)
+        )
+        thread = Thread(coordinates(warp * machine.LANES + lane, geometry.block), (x, y, z))
+        return Act(verb, thread, self._launch.module.locate(party.pc).instruction)
+
+
+def _precedence(entry: state.Finding) -> tuple[bool, int, int, int]:
+    """Of two races between the same lines, the one that lacks a wait has the better cure."""
+    earlier, later = party_of(entry, False), party_of(entry, True)
+    return not earlier.flags >> state.AGENT_SHIFT, later.pc, earlier.pc, entry.kind
+
+
+def _verb(party: Party) -> str:
+    verb = {state.READS: "reads", state.WRITES: "writes"}.get(
+        party.flags & (state.READS | state.WRITES), "updates"
+    )
+    return f"{verb} asynchronously" if party.flags >> state.AGENT_SHIFT else verb

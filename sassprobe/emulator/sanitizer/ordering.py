@@ -1,0 +1,323 @@
+"""What orders accesses: warp and block barriers, fences with flags, mbarriers, and waits."""
+
+from __future__ import annotations
+
+from sassprobe.emulator.native.language import (
+    Pointer,
+    first_lane,
+    lanes_of,
+    outlined,
+    store_lanes,
+    u32,
+    vector,
+)
+from sassprobe.emulator.runtime.barriers import CLUSTER_BARRIER
+from sassprobe.emulator.sanitizer import clocks
+from sassprobe.emulator.sanitizer.arena import follow, party_of, report
+from sassprobe.emulator.sanitizer.clocks import everywhere, join, join_local, learn, lift_to
+from sassprobe.emulator.sanitizer.state import (
+    AGENTS_OF_A_WARP,
+    GROUPS_KEPT,
+    MBARRIER_ROWS,
+    Agent,
+    Clock,
+    ClusterWatch,
+    Kind,
+    Variable,
+    Watch,
+)
+from sassprobe.emulator.state import ALL_LANES, BARRIERS, LANES, NAMED_BARRIERS, Block, Status, Warp
+from sassprobe.emulator.steps import Row
+
+
+def row_for(watch: Watch, agent: int) -> int:
+    if agent != Agent.THREAD and not watch.rows[agent]:
+        watch.rows[agent] = watch.cluster.rows
+        watch.cluster.rows += 1
+    return watch.rows[agent]
+
+
+def place_of(cluster: ClusterWatch, mbarrier: Variable) -> int:
+    """Its row in the clocks times 32, plus its lane."""
+    if not mbarrier.place:
+        group, lane = cluster.mbarriers // LANES % MBARRIER_ROWS, cluster.mbarriers % LANES
+        if not cluster.mbarrier_rows[group]:
+            cluster.mbarrier_rows[group] = cluster.rows
+            cluster.rows += 1
+        mbarrier.place = cluster.mbarrier_rows[group] * LANES + lane
+        cluster.mbarriers += 1
+    return mbarrier.place
+
+
+@outlined
+def add_own(watch: Watch, lanes: int, to: Clock) -> None:
+    """What these lanes have done and waited for, and what they know of the warp's other lanes."""
+    watch.time += 1
+    learn(to, watch.number, everywhere(watch.time), lanes)
+    for lane in lanes_of(lanes if watch.has_peers else 0):
+        learn(to, watch.number, vector(watch.peers + LANES * lane), ALL_LANES)
+    _add_awaited(watch, lanes, to)
+
+
+def _add_awaited(watch: Watch, lanes: int, to: Clock) -> None:
+    for agent in range(Agent.COPY, AGENTS_OF_A_WARP):
+        if watch.rows[agent]:
+            learn(to, watch.rows[agent], vector(watch.done + LANES * agent), lanes)
+
+
+def release(watch: Watch, lanes: int, to: Clock) -> None:
+    join(watch.sanitizer, to, watch.clock)
+    add_own(watch, lanes, to)
+
+
+# Within a warp
+
+
+@outlined
+def synchronise(watch: Watch, lanes: int) -> None:
+    live = watch.warp.live
+    if lanes & watch.fenced_in_gpu:
+        watch.fenced_in_gpu |= lanes
+    if lanes & watch.fenced_in_block:
+        watch.fenced_in_block |= lanes
+    if lanes & live == live:
+        add_own(watch, ALL_LANES, watch.clock)
+        watch.has_peers = False
+        return
+    if not watch.has_peers:
+        for lane in range(LANES):
+            store_lanes(watch.peers + LANES * lane, 0, ALL_LANES)
+    watch.has_peers, watch.time = True, watch.time + 1
+    common = watch.peers + LANES * first_lane(lanes)
+    store_lanes(common, watch.time, lanes)
+    for lane in lanes_of(lanes):
+        lift_to(common, vector(watch.peers + LANES * lane), ALL_LANES)
+    for lane in lanes_of(lanes):
+        store_lanes(watch.peers + LANES * lane, vector(common), ALL_LANES)
+    _add_awaited(watch, lanes, watch.clock)
+
+
+def synchronise_by_masks(watch: Watch, lanes: int, masks: Pointer[u32]) -> None:
+    """The tiles of a warp may pass one instruction together."""
+    while lanes:
+        group = lanes & (vector(masks) == masks[first_lane(lanes)])
+        synchronise(watch, group)
+        lanes &= ~group
+
+
+def meet(warp: Warp, lanes: int, masks: Row) -> int:
+    synchronise_by_masks(Watch(warp.watch), lanes, masks)
+    return Status.NEXT
+
+
+def require_membership(warp: Warp, lanes: int, masks: Row, pc: int) -> int:
+    watch = Watch(warp.watch)
+    for lane in lanes_of(lanes):
+        if not masks[lane] >> lane & 1:
+            watch.pc = pc
+            finding = report(watch, Kind.NOT_IN_MASK, pc, lane)
+            if finding:
+                finding.mask = masks[lane]
+            break
+    return Status.NEXT
+
+
+def exchange(warp: Warp, lanes: int) -> int:
+    """A shuffle or a vote orders no store, but the loads before it have their values."""
+    watch = Watch(warp.watch)
+    watch.time += 1
+    store_lanes(watch.exchanged, watch.time, lanes)
+    return Status.NEXT
+
+
+# Barriers
+
+
+def _barrier_clock(watch: Watch, name: int, is_of_fences: bool = False) -> Clock:
+    slot = 2 * (watch.warp.block.rank * BARRIERS + name) + is_of_fences
+    if not watch.cluster.barriers[slot]:
+        watch.cluster.barriers[slot] = clocks.new_clock(watch.sanitizer).address
+    return Clock(watch.cluster.barriers[slot])
+
+
+def arrive(watch: Watch) -> None:
+    warp, cluster = watch.warp, watch.cluster
+    if warp.barrier < NAMED_BARRIERS:
+        release(watch, ALL_LANES, _barrier_clock(watch, warp.barrier))
+        if watch.fenced_in_gpu:
+            join(watch.sanitizer, _barrier_clock(watch, warp.barrier, True), watch.in_gpu)
+    elif warp.barrier == CLUSTER_BARRIER and not warp.barrier_waits:
+        release(watch, ALL_LANES, cluster.arriving)
+    elif warp.barrier == CLUSTER_BARRIER and warp.cluster_phase != warp.block.cluster.phase:
+        join(watch.sanitizer, watch.clock, cluster.arrived)
+
+
+def complete(watch: Watch, name: int) -> None:
+    block = watch.warp.block
+    if name == CLUSTER_BARRIER:
+        _complete_in_cluster(watch)
+    elif name >= NAMED_BARRIERS:
+        _complete_wgmma(block, block.barriers[name].waiters)
+    else:
+        _complete_in_block(watch, name)
+
+
+def _complete_in_block(watch: Watch, name: int) -> None:
+    """What each thread has fenced, any thread may release after the barrier."""
+    block, sanitizer = watch.warp.block, watch.sanitizer
+    clock, fenced = _barrier_clock(watch, name), _barrier_clock(watch, name, True)
+    barrier = block.barriers[name]
+    if barrier.waiters and not barrier.expected and barrier.voters < block.cluster.launch.threads:
+        _account_for_exited(Watch(_warp(block, first_lane(barrier.waiters)).watch), clock)
+    for index in lanes_of(barrier.waiters):
+        waiter = Watch(_warp(block, index).watch)
+        join(sanitizer, waiter.clock, clock)
+        waiter.has_peers = False
+        if fenced.rows:
+            join(sanitizer, waiter.in_gpu, fenced)
+            waiter.fenced_in_gpu, waiter.fenced_in_block, waiter.snapshot = ALL_LANES, ALL_LANES, 0
+    clocks.clear(clock)
+    clocks.clear(fenced)
+
+
+def _warp(block: Block, index: int) -> Warp:
+    return Warp(block.warps[index])
+
+
+def _account_for_exited(waiter: Watch, clock: Clock) -> None:
+    """A thread that has exited counts as having arrived, though it may have skipped this."""
+    block, lane = waiter.warp.block, first_lane(waiter.warp.live)
+    waiter.pc = waiter.last_acts[lane]
+    for index in range(block.warp_count):
+        other = Watch(_warp(block, index).watch)
+        if not other.warp.live:
+            release(other, ALL_LANES, clock)
+        pending = ALL_LANES & ~other.warp.live & (vector(other.last_acts) != 0)
+        while pending:
+            pc = other.last_acts[first_lane(pending)]
+            finding = report(waiter, Kind.SKIPPED_BARRIER, pc, lane)
+            if finding:
+                skipper = party_of(finding, False)
+                skipper.ticket, skipper.warp = other.cluster.ticket, other.number
+                skipper.lane = first_lane(pending)
+            pending &= ~(vector(other.last_acts) == pc)
+
+
+def _complete_in_cluster(watch: Watch) -> None:
+    cluster = watch.warp.block.cluster
+    join(watch.sanitizer, watch.cluster.arrived, watch.cluster.arriving)
+    for index in range(cluster.warp_count):
+        warp = Warp(cluster.warps[index])
+        if warp.has_arrived and warp.barrier == CLUSTER_BARRIER:
+            join(watch.sanitizer, Watch(warp.watch).clock, watch.cluster.arrived)
+
+
+def _complete_wgmma(block: Block, waiters: int) -> None:
+    """A wgmma that one warp has waited for is over for its whole warpgroup."""
+    for index in lanes_of(waiters):
+        for other_index in lanes_of(waiters):
+            other = Watch(_warp(block, other_index).watch)
+            if other.rows[Agent.WGMMA]:
+                done = vector(other.done + LANES * Agent.WGMMA)
+                learn(
+                    Watch(_warp(block, index).watch).clock, other.rows[Agent.WGMMA], done, ALL_LANES
+                )
+
+
+def note_act(warp: Warp, lanes: int, pc: int) -> int:
+    store_lanes(Watch(warp.watch).last_acts, pc, lanes)
+    return Status.NEXT
+
+
+# Asynchronous work
+
+
+def commit(warp: Warp, lanes: int, agent: int) -> int:
+    watch = Watch(warp.watch)
+    watch.time += 1
+    watch.commit_times[agent * GROUPS_KEPT + watch.commits[agent] % GROUPS_KEPT] = watch.time
+    watch.commits[agent] += 1
+    return Status.NEXT
+
+
+def wait(warp: Warp, lanes: int, agent: int, groups_left: int) -> int:
+    watch = Watch(warp.watch)
+    last = watch.commits[agent] - groups_left - 1
+    if last >= 0:
+        time = watch.commit_times[agent * GROUPS_KEPT + last % GROUPS_KEPT]
+        lift_to(watch.done + LANES * agent, everywhere(time), lanes)
+    return Status.NEXT
+
+
+def fence_proxy(warp: Warp, lanes: int) -> int:
+    watch = Watch(warp.watch)
+    clock = watch.clock
+    if watch.sanitizer.has_proxy:
+        clocks.extend(clock, watch.number + 1)
+        for row in range(clock.rows):
+            lift_to(clock.fenced + LANES * row, vector(clock.known + LANES * row), ALL_LANES)
+        watch.time += 1
+        store_lanes(clock.fenced + LANES * watch.number, watch.time, lanes)
+    return Status.NEXT
+
+
+def end_phase(watch: Watch, mbarrier: Variable) -> None:
+    join(watch.sanitizer, mbarrier.completed, mbarrier.released)
+    mbarrier.phase += 1
+    if mbarrier.place:
+        row, lane = mbarrier.place // LANES, mbarrier.place % LANES
+        learn(mbarrier.completed, row, everywhere(mbarrier.phase), 1 << lane)
+
+
+# Fences and flags
+
+
+def fence(warp: Warp, lanes: int, reaches_gpu: int) -> int:
+    watch = Watch(warp.watch)
+    if reaches_gpu:
+        acquire(warp, lanes)
+        release(watch, lanes, watch.in_gpu)
+        watch.fenced_in_gpu, watch.snapshot = watch.fenced_in_gpu | lanes, 0
+    release(watch, lanes, watch.in_block)
+    watch.fenced_in_block |= lanes
+    watch.just_fenced |= lanes
+    return Status.NEXT
+
+
+def acquire(warp: Warp, lanes: int) -> int:
+    """From here on, weak accesses see what the warp has observed of other clusters."""
+    clock = Watch(warp.watch).clock
+    for first in range(0, clock.tickets, LANES):
+        store_lanes(clock.acquired + first, vector(clock.observed + first), ALL_LANES)
+    return Status.NEXT
+
+
+@outlined
+def publish(watch: Watch, lanes: int, variable: Variable, reaches_gpu: bool) -> None:
+    """A strong write releases what came before its thread's last fence."""
+    sanitizer, ticket, released = watch.sanitizer, watch.cluster.ticket, variable.released
+    if variable.ticket != ticket:
+        variable.ticket, released.rows = ticket, 0
+    join_local(released, watch.in_block)
+    if reaches_gpu and lanes & watch.fenced_in_gpu:
+        if not watch.snapshot:
+            watch.snapshot = clocks.snapshot_of(sanitizer, watch.in_gpu)
+        clocks.add_snapshot(sanitizer, released, ticket, watch.snapshot)
+    fenced = watch.in_gpu if reaches_gpu else watch.in_block
+    if fenced.tickets:
+        clocks.join_remote(sanitizer, released, fenced.observed, fenced.acquired, fenced.tickets)
+
+
+@outlined
+def observe(watch: Watch, variable: Variable) -> None:
+    """Within a block, a load acquires with no instruction of its own, so every strong one does."""
+    sanitizer, ticket, released = watch.sanitizer, watch.cluster.ticket, variable.released
+    if variable.ticket == ticket:
+        join_local(watch.clock, released)
+    if released.tickets:
+        acquired = released.acquired if watch.warp.memory < 0 else Pointer[u32](0)
+        clocks.join_remote(sanitizer, watch.clock, released.observed, acquired, released.tickets)
+    if ticket < released.tickets and released.observed[ticket]:
+        own = Clock(follow(sanitizer, released.observed[ticket]))
+        for row in range(own.rows):
+            learn(watch.clock, row, vector(own.known + LANES * row), ALL_LANES)

@@ -1,0 +1,129 @@
+"""Running a launch under the sanitizer."""
+
+from __future__ import annotations
+
+import math
+import mmap
+from collections.abc import Sequence
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from sassprobe._limits import EMULATED_BYTES, SANITIZED_INSTRUCTIONS
+from sassprobe.emulator import running
+from sassprobe.emulator.faults import KernelFault
+from sassprobe.emulator.launch import Launch
+from sassprobe.emulator.module import Module
+from sassprobe.emulator.native.compiler import Instance
+from sassprobe.emulator.native.jit import jit
+from sassprobe.emulator.program import Program
+from sassprobe.emulator.sanitizer import events, state
+from sassprobe.emulator.sanitizer.arena import HEADROOM
+from sassprobe.emulator.sanitizer.findings import Finding, Reader, distinct
+from sassprobe.emulator.sanitizer.sites import Sites
+from sassprobe.emulator.sanitizer.translation import Sanitizing
+from sassprobe.emulator.state import LANES
+from sassprobe.errors import Unfinished
+from sassprobe.sass.geometry import Geometry, Shape
+from sassprobe.sass.kinds import Copy, InstructionKind, MBarrier, Mma, Proxy
+
+_MOST_SAMPLED = 1 << 16  # clusters
+_MOST_BYTES = state.LINK_BYTES << 32
+_NO_RESERVE = 0x4000  # mmap's flag: only the pages that are touched count against the system
+
+
+class Outcome(NamedTuple):
+    findings: list[Finding]
+    blocks_run: int  # all that started; a fault ends the launch
+    blocks: int
+    instructions: int
+    unfinished: str = ""  # why it stopped early, if it had found something by then
+
+    @property
+    def is_sample(self) -> bool:
+        return self.blocks_run < self.blocks
+
+
+class SanitizedProgram(Program):
+    def __init__(self, module: Module) -> None:
+        self.sites = Sites(module)
+        super().__init__(module, partial(Sanitizing, self.sites))
+
+
+def sanitize(launch: Launch, may_sample: bool = True) -> Outcome:
+    """Its program must be a SanitizedProgram. Raises Unfinished if it stops with nothing found."""
+    assert isinstance(launch.program, SanitizedProgram)
+    sites, geometry, native = launch.program.sites, launch.geometry, launch.native
+    chosen: Sequence[int] = range(native.count)
+    may_sample = may_sample and not launch.module.survey(launch.kernel).communicates
+    if may_sample:
+        chosen = _by_priority(geometry.clusters)
+        launch.choose(chosen)
+    capacity = min(EMULATED_BYTES.value + HEADROOM, _MOST_BYTES)
+    memory = np.frombuffer(mmap.mmap(-1, capacity, mmap.MAP_PRIVATE | _NO_RESERVE), np.uint8)
+    sanitizer = _attach(launch, sites, memory.ctypes.data, capacity)
+    stop: KernelFault | Unfinished | None = None
+    instructions = 0
+    try:
+        instructions = running.run(
+            launch, 1, SANITIZED_INSTRUCTIONS.value if may_sample else math.inf
+        )
+    except (KernelFault, Unfinished) as error:
+        stop = error
+    findings = distinct(list(Reader(launch, sanitizer, sites, chosen).findings()))
+    if isinstance(stop, KernelFault):
+        findings.append(Finding.of_fault(stop))
+    elif stop and not findings:
+        raise stop
+    size = math.prod(geometry.cluster_shape)
+    started = min(native.taken[0], len(chosen)) if stop else native.count
+    unfinished = str(stop) if isinstance(stop, Unfinished) else ""
+    return Outcome(findings, started * size, math.prod(geometry.grid), instructions, unfinished)
+
+
+def _attach(launch: Launch, sites: Sites, arena: int, capacity: int) -> state.Sanitizer:
+    module, geometry = launch.module, launch.geometry
+    sanitizer = launch.arena.new(state.Sanitizer)
+    sanitizer.arena, sanitizer.capacity = arena, capacity
+    sanitizer.used = state.LINK_BYTES  # no link is 0
+    sanitizer.regions = launch.arena.pointer(8 * module.memory.regions)
+    sanitizer.findings = launch.arena.pointer(2 * state.MOST_FINDINGS * state.FINDING_BYTES).address
+    sanitizer.seeds_swap = launch.arena.pointer(module.code_size)
+    sanitizer.first_unwritten = launch.arena.pointer(16 * module.code_size)
+    kinds = module.survey(launch.kernel).kinds
+    sanitizer.has_proxy = any(map(_uses_async_proxy, kinds))
+    sanitizer.has_shared_flags = sites.has_shared_flags(launch.kernel)
+    is_asynchronous = sanitizer.has_proxy or any(isinstance(k, Copy | MBarrier) for k in kinds)
+    sanitizer.clock_rows = _clock_rows(geometry, bool(is_asynchronous))
+    sanitizer.clock_tickets = -(-launch.native.count // LANES) * LANES
+    launch.warp_bytes, launch.native.watch = state.WARP_BYTES, sanitizer.address
+    launch.native.observer = jit().function(Instance(events.observe), module.toolkit.cache)
+    return sanitizer
+
+
+def _uses_async_proxy(kind: InstructionKind) -> bool:
+    return (
+        kind.is_asynchronous
+        if isinstance(kind, Mma)
+        else isinstance(kind, Copy) and kind.proxy is Proxy.ASYNC
+    )
+
+
+def _clock_rows(geometry: Geometry, is_asynchronous: bool) -> int:
+    warps = -(-geometry.block.threads // LANES) * math.prod(geometry.cluster_shape)
+    return warps * state.AGENTS_OF_A_WARP + state.MBARRIER_ROWS if is_asynchronous else warps
+
+
+def _by_priority(clusters: Shape) -> list[int]:
+    """The grid's corners, where tails are; then an even spread of clusters, with neighbours."""
+    count, (x, y, z) = math.prod(clusters), clusters
+    corners = [i + x * (j + y * k) for k in (0, z - 1) for j in (0, y - 1) for i in (0, x - 1)]
+    # Multiples of the golden ratio fall evenly, however many of them are taken.
+    spread = (np.arange(min(count, _MOST_SAMPLED // 4)) * 0.6180339887498949 % 1 * count).astype(
+        np.int64
+    )
+    centres = np.concatenate([[0, count - 1], corners, spread])
+    near = (centres[:, None] + np.array([0, 1, x, x * y])).ravel() % count
+    everything = np.arange(count if count <= _MOST_SAMPLED else 0)
+    return list(dict.fromkeys(np.concatenate([centres[:10], near, everything]).tolist()))

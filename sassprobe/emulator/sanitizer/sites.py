@@ -1,0 +1,104 @@
+"""What the sanitizer must know of a module's code, beyond single instructions."""
+
+from __future__ import annotations
+
+from functools import cache
+
+from sassprobe.analysis.body import Body
+from sassprobe.analysis.cfg import beyond
+from sassprobe.analysis.roles import Role
+from sassprobe.emulator.module import Module
+from sassprobe.errors import InputError
+from sassprobe.ir.expr import Expr, const
+from sassprobe.sass import kinds
+from sassprobe.sass.classify import kind_of
+from sassprobe.sass.instruction import INSTRUCTION_BYTES, Instruction
+from sassprobe.sass.operands import FIRST_UNIFORM
+from sassprobe.sass.operation import Operation
+from sassprobe.semantics.lifting import Lifting
+from sassprobe.semantics.meaning import register
+
+_PEELED = 16  # instructions before a spin loop, among which ptxas may put its first load
+
+
+class Sites:
+    def __init__(self, module: Module) -> None:
+        self._module = module
+        self._body = cache(lambda symbol: Body(module.function(symbol)))
+        self._attributes = cache(module.cubin.attributes)
+        self.polls = cache(self._polls)
+
+    def member_mask(self, pc: int, operation: Operation) -> Expr | None:
+        """Of an instruction at which lanes meet: a shuffle, a vote or a `__syncwarp`.
+
+        Where the warp is converged, `__syncwarp` is a NOP, or only the jump that tests for that.
+        """
+        kind, lifting = operation.kind, Lifting(operation, self._module.arch)
+        if kind == kinds.Barrier(kinds.Scope.WARP):
+            return (
+                None if "ALL" in operation.modifiers else lifting.signed_value(operation.sources[0])
+            )
+        if isinstance(kind, kinds.Branch) and kind.test in (
+            kinds.WarpTest.DIVERGED,
+            kinds.WarpTest.CONVERGED,
+        ):
+            *masks, _ = operation.sources
+            return lifting.signed_value(masks[0]) if masks and not operation.guard else const(-1)
+        symbol, _, instruction = self._module.locate(pc)
+        listed = (
+            self._attributes(symbol).warp_wide.get(instruction.address) if instruction else None
+        )
+        if listed is None:
+            return None
+        if listed.register is None or not listed.is_known:
+            return const(-1)
+        return register(listed.register + FIRST_UNIFORM * listed.is_uniform)
+
+    def is_poll(self, pc: int) -> bool:
+        symbol, _, instruction = self._module.locate(pc)
+        return instruction is not None and instruction.address in self.polls(symbol)
+
+    def _polls(self, symbol: str) -> set[int]:
+        """The addresses of the loads of shared memory with which it spins."""
+        body, polls = self._body(symbol), set()
+        listing = body.code.listing()
+        try:
+            waits = [loop for loop in body.forest.loops if body.loops.of(loop) is Role.WAIT]
+        except InputError:
+            return set()
+        for loop in waits:
+            inside = [listing[address // INSTRUCTION_BYTES] for address in loop.region.addresses()]
+            places = {load.operands[-1] for load in inside if _is_shared_load(load)}
+            first = loop.address // INSTRUCTION_BYTES
+            for load in filter(
+                _is_shared_load, (*listing[max(first - _PEELED, 0) : first], *inside)
+            ):
+                if load.operands[-1] in places:
+                    polls.add(load.address)
+        return polls
+
+    def has_shared_flags(self, kernel: str) -> bool:
+        """Whether it may wait for a store to shared memory: by polling, or by taking a lock."""
+        locks = kinds.Reduction.COMPARE_AND_SWAP, kinds.Reduction.EXCHANGE
+        accesses = (k for k in self._module.survey(kernel).kinds if isinstance(k, kinds.Access))
+        takes_lock = any(k.space is kinds.Space.SHARED and k.atomic in locks for k in accesses)
+        return takes_lock or bool(self.polls(kernel))
+
+    def follows(self, pc: int, barrier: int) -> bool:
+        """Whether an instruction can run after a barrier, so that running it instead skips that."""
+        (symbol, start, _), home = self._module.locate(pc), self._module.locate(barrier).symbol
+        if symbol != home:
+            return False
+        body = self._body(symbol)
+        marks = [body.code.listing()[number - start] for number in (barrier, pc)]
+        try:
+            graph = body.graph_with(marks)
+        except InputError:
+            return False
+        later = beyond(graph.nodes_at(marks[0].address), graph.successors)
+        return not later.isdisjoint(graph.nodes_at(marks[1].address))
+
+
+def _is_shared_load(instruction: Instruction) -> bool:
+    kind = kind_of(instruction.mnemonic)
+    return isinstance(kind, kinds.Access) and kind.space is kinds.Space.SHARED and kind.is_load

@@ -1,0 +1,212 @@
+"""What the sanitizer keeps while a launch runs."""
+
+from __future__ import annotations
+
+from enum import IntEnum
+
+from sassprobe.emulator.native.language import Pointer, Struct, array, i8, size_of, u8, u16, u32
+from sassprobe.emulator.state import BARRIERS, LANES, ROW_BYTES, SCALARS, Warp
+
+# After a warp come a copy with its unwritten bits set, and one with the pc at which each was read.
+SHADOW = -(-size_of(Warp) // ROW_BYTES) * ROW_BYTES
+ORIGINS = 2 * SHADOW
+SCALAR_ORIGINS = 3 * SHADOW  # a row for each scalar
+WARP_BYTES = SCALAR_ORIGINS + SCALARS * ROW_BYTES
+
+SECTOR_BYTES = 32
+LINK_BYTES = 32  # a link is an offset in the arena, in these units
+GROUPS_KEPT = 64  # a wait leaves at most 63 pending
+MBARRIER_ROWS = 32
+MOST_FINDINGS = 1 << 12
+
+
+class Agent(IntEnum):
+    """Who makes an access. Asynchronous work has a clock of its own, which only a wait advances."""
+
+    THREAD = 0
+    COPY = 1  # cp.async
+    BULK = 2  # a bulk copy to global memory
+    WGMMA = 3
+    MBARRIER = 4  # a bulk copy to shared memory, whose clock is its mbarrier's phase
+
+
+AGENTS_OF_A_WARP = Agent.MBARRIER
+
+# The flags of an access. Its agent is in the bits above them.
+WRITES, READS, STRONG_IN_BLOCK, STRONG = 1, 2, 4, 8
+AGENT_SHIFT = 4
+
+
+class Treatment(IntEnum):
+    ORDINARY = 0
+    POLL = 1  # a load in a spin loop; in shared memory, nothing else shows that it is volatile
+    MBARRIER = 2
+    COMPARE_AND_SWAP = 3
+    EXCHANGE = 4
+
+
+class Layout(IntEnum):
+    """Where an access's data is in the warp."""
+
+    NONE = 0
+    WORDS = 1  # a row for each word of each lane
+    MATRICES = 2
+    TRANSPOSED = 3
+    SOURCES = 4  # cp.async: rows with the source's address and size
+
+
+class Kind(IntEnum):
+    RACE = 1
+    NO_PROXY_FENCE = 2
+    UNWRITTEN_STORED = 3
+    UNWRITTEN_ADDRESS = 4
+    UNWRITTEN_BRANCH = 5
+    NOT_IN_MASK = 6
+    SKIPPED_BARRIER = 7  # perhaps: the host looks at the code to decide
+
+
+class Clock(Struct):
+    """For each thread, a time before which its accesses happened before. A row has one warp's."""
+
+    rows: int  # the later ones are zero
+    known: Pointer[u32]
+    fenced: Pointer[u32]  # those that the async proxy has been shown too
+    tickets: int  # how many of the next two's entries may be set
+    # For each other cluster, the link to a snapshot of `known`. A fence acquires those observed.
+    observed: Pointer[u32]
+    acquired: Pointer[u32]
+
+
+class Record(Struct):
+    """A warp's access to some bytes of one sector."""
+
+    next: u32
+    ticket: u32
+    time: u32
+    pc: u32
+    bytes: u32
+    lanes: u32
+    row: u16  # of the clocks
+    warp: u16  # in its cluster
+    flags: u8
+    # If `origin` is not EACH_LANE, byte b was accessed by lane `origin + (b >> shift)` alone.
+    origin: i8
+    shift: u8
+    length: u8  # of the list from here on, or its limit
+
+
+EACH_LANE = -128
+
+
+def lanes_at(record: Record, byte: int) -> int:
+    return (
+        record.lanes if record.origin == EACH_LANE else 1 << record.origin + (byte >> record.shift)
+    )
+
+
+class Sector(Struct):
+    writes: u32
+    strong_writes: u32
+    reads: u32
+    variables: u32
+    written: u32  # a bit for each byte that has a value
+    stamp: u32  # one more than the ticket of the cluster whose shared or local memory this is
+
+
+class Variable(Struct):
+    """A location through which threads synchronise."""
+
+    next: u32
+    byte: u32
+    ticket: int  # of the cluster that `released.known` is about
+    released: Clock
+    is_mbarrier: int
+    completed: Clock  # an mbarrier's, up to its last whole phase
+    phase: int
+    place: int  # its entry in the clocks, once a bulk copy has named it
+
+
+class Party(Struct):
+    pc: int
+    ticket: int
+    warp: int
+    lane: int
+    flags: int
+
+
+class Finding(Struct):
+    kind: int
+    memory: int
+    offset: int
+    mask: int
+    times: int
+
+
+FINDING_BYTES = size_of(Finding) + 2 * size_of(Party)  # the earlier party follows, then the later
+
+
+class Sanitizer(Struct):
+    arena: int
+    used: int
+    capacity: int
+    free_records: int
+    regions: Pointer[int]  # each buffer's sectors, or 0
+    clock_rows: int
+    clock_tickets: int
+    has_proxy: int  # the kernel uses the async proxy
+    has_shared_flags: int  # it may synchronise through plain accesses to shared memory
+    findings: int
+    finding_count: int
+    seeds_swap: Pointer[u8]  # by pc: a compare-and-swap checks what this load read
+    first_unwritten: Pointer[int]  # by pc: the memory and offset at which it first read no value
+
+
+class ClusterWatch(Struct):
+    sanitizer: Sanitizer
+    ticket: int
+    rows: int  # of the clocks, that have been given out
+    mbarriers: int
+    mbarrier_rows: Pointer[int] = array(MBARRIER_ROWS)
+    shared: Pointer[int] = array(16)  # each block's sectors
+    barriers: Pointer[int] = array(16 * 2 * BARRIERS)  # two clocks for each, once it is used
+    arriving: Clock  # at the cluster's barrier
+    arrived: Clock  # in its phases that are over
+
+
+class Watch(Struct):
+    """A warp's. What it knows of other warps is kept once for all its lanes."""
+
+    cluster: ClusterWatch
+    sanitizer: Sanitizer
+    warp: Warp
+    number: int  # in its cluster
+    time: int
+    clock: Clock
+    rows: Pointer[int] = array(AGENTS_OF_A_WARP)  # 0 until an asynchronous agent is first used
+    done: Pointer[u32] = array(AGENTS_OF_A_WARP * LANES)  # what each lane has waited for
+    commits: Pointer[int] = array(AGENTS_OF_A_WARP)
+    commit_times: Pointer[u32] = array(AGENTS_OF_A_WARP * GROUPS_KEPT)
+    has_peers: int
+    peers: Pointer[u32] = array(LANES * LANES)  # what each lane knows of each other one
+    exchanged: Pointer[u32] = array(
+        LANES
+    )  # a lane's reads before this time fed a shuffle or a vote
+    # What its fences have made ready to be released, and the lanes that ran them.
+    in_block: Clock
+    in_gpu: Clock
+    snapshot: int  # of `in_gpu`, once there is one
+    fenced_in_block: int
+    fenced_in_gpu: int
+    just_fenced: int  # and have not stored to shared memory since
+    last_acts: Pointer[u32] = array(LANES)  # the pc of each lane's last store or barrier
+    local: int  # its sectors
+    # The instruction that it is at.
+    pc: int
+    flags: int
+    size: int
+    treatment: int
+    layout: int
+    data: Pointer[u32]  # the rows that are stored, or for a copy, those that describe it
+    result: Pointer[u32]  # or null
+    mbarrier: int  # the address of a bulk copy's
+    origin: int  # the pc that read an unwritten value which it stores

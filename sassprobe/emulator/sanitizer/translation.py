@@ -1,0 +1,397 @@
+"""An instruction's steps, with those that the sanitizer adds."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from sassprobe.emulator import state
+from sassprobe.emulator.computing import Assignment, Place, Storage
+from sassprobe.emulator.native.compiler import Native
+from sassprobe.emulator.native.language import offset_of
+from sassprobe.emulator.sanitizer import accesses, ordering, unwritten
+from sassprobe.emulator.sanitizer.shadows import Origin, Shadow, Shadows, any_set
+from sassprobe.emulator.sanitizer.sites import Sites
+from sassprobe.emulator.sanitizer.state import (
+    AGENT_SHIFT,
+    ORIGINS,
+    READS,
+    SCALAR_ORIGINS,
+    SHADOW,
+    STRONG,
+    STRONG_IN_BLOCK,
+    WRITES,
+    Agent,
+    Kind,
+    Layout,
+    Treatment,
+)
+from sassprobe.emulator.state import ROW_BYTES, Warp
+from sassprobe.emulator.translation import Guard, Translation, register_place
+from sassprobe.ir.expr import FALSE, TRUE, Expr, Op, const, select, variable, walk
+from sassprobe.sass import kinds
+from sassprobe.sass.kinds import Completion, Reduction, Scope, Space
+from sassprobe.sass.operation import Operation
+from sassprobe.semantics import mbarrier, meaning, tensor
+from sassprobe.semantics.copies import ThreadCopy, WarpCopy
+from sassprobe.semantics.meaning import Effect, Meaning, Register, register
+from sassprobe.semantics.tensor_layouts import CHUNK_BYTES, GROUP_LINES, Fragment, Tile
+from sassprobe.toolkit.cache import Cache
+
+_AGENTS = {
+    Completion.COPY_GROUP: Agent.COPY,
+    Completion.BULK_GROUP: Agent.BULK,
+    Completion.WGMMA_GROUP: Agent.WGMMA,
+    Completion.MBARRIER: Agent.MBARRIER,
+}
+_TREATMENTS = {
+    Reduction.COMPARE_AND_SWAP: Treatment.COMPARE_AND_SWAP,
+    Reduction.EXCHANGE: Treatment.EXCHANGE,
+}
+_FOLLOWING = Guard(offset_of(Warp, "follows_unwritten"))
+
+
+class Sanitizing(Translation):
+    def __init__(
+        self,
+        sites: Sites,
+        operation: Operation,
+        meaning: Meaning,
+        pc: int,
+        known: Mapping[Expr, Expr],
+        store: Cache,
+    ) -> None:
+        self._sites, self._shadows = sites, Shadows(_is_real(operation.kind))
+        super().__init__(operation, meaning, pc, known, store)
+
+    def translate(self) -> list[Any]:
+        if self.meaning.effects:
+            self._require_written(Kind.UNWRITTEN_BRANCH, [self.meaning.guard], TRUE)
+        self._order_before()
+        super().translate()
+        if self.operation.commits_wgmma:
+            self._observe(ordering.commit, agent=Agent.WGMMA)
+        return self.calls
+
+    def _observe(self, function: Native, **operands: Any) -> None:
+        """Add a step that comes before the instruction's writes, even those of a jump."""
+        self._flush()
+        self._add(function, self._guard, operands)
+
+    # Ordering
+
+    def _order_before(self) -> None:
+        if self.operation.never_runs:
+            return
+        if (members := self._sites.member_mask(self.pc, self.operation)) is not None:
+            masks = self.rows(members)
+            if members.value != state.ALL_LANES:
+                self._observe(ordering.require_membership, masks=masks, pc=self.pc)
+            if isinstance(self.operation.kind, kinds.Other | kinds.Branch):
+                self._observe(ordering.meet, masks=masks)
+        match self.operation.kind:
+            case kinds.Barrier(scope=Scope.BLOCK):
+                self._observe(ordering.note_act, pc=self.pc)
+            case kinds.Collective():
+                self._observe(ordering.exchange)
+            case kinds.Access(matrices=count) if count:
+                self._observe(ordering.meet, masks=self.rows(const(-1)))
+            case kinds.Fence(proxy=kinds.Proxy.ASYNC):
+                self._observe(ordering.fence_proxy)
+            case kinds.Fence(scope=Scope() as scope):
+                self._observe(ordering.fence, reaches_gpu=scope >= Scope.GPU)
+            case kinds.CacheControl(invalidates_l1=True):
+                self._observe(ordering.acquire)
+            case kinds.Commit(group):
+                self._observe(ordering.commit, agent=_AGENTS[group])
+            case kinds.Wait(groups) if self.operation.operands:
+                for group in groups:
+                    left = self.operation.groups_left
+                    self._observe(ordering.wait, agent=_AGENTS[group], groups_left=left)
+
+    # Effects
+
+    def _translate_effect(self, effect: Effect) -> None:
+        when = getattr(effect, "when", TRUE)
+        self._require_written(Kind.UNWRITTEN_BRANCH, [when], self.meaning.guard)
+        self._require_written(Kind.UNWRITTEN_ADDRESS, _addresses(effect), self.meaning.guard & when)
+        if isinstance(effect, tensor.Multiply | tensor.MultiplyDoubles):
+            self._multiply(effect)
+            return
+        self._describe(effect)
+        self._follow_across_lanes(effect)
+        super()._translate_effect(effect)
+        if isinstance(effect, mbarrier.Update):
+            kind = self.operation.kind
+            awaits_copies = (
+                isinstance(kind, kinds.MBarrier)
+                and kind.action is kinds.MBarrierAction.ARRIVE_AFTER_COPIES
+            )
+            self._observe(
+                accesses.after_mbarrier,
+                address=self.rows(effect.address),
+                old=self.results(2),
+                is_remote=effect.space is Space.CLUSTER,
+                agent=Agent.COPY if awaits_copies else Agent.THREAD,
+            )
+        elif isinstance(effect, tensor.StoreMatrices):
+            self._observe(ordering.meet, masks=self.rows(const(-1)))
+
+    def _describe(self, effect: Effect) -> None:
+        kind, treatment, layout, data, result = (
+            self.operation.kind,
+            Treatment.ORDINARY,
+            Layout.WORDS,
+            0,
+            0,
+        )
+        size = getattr(effect, "bytes", CHUNK_BYTES)
+        flags = _strength(kind)
+        match effect:
+            case meaning.Load():
+                flags, result = flags | READS, self.results(-(-size // 4))
+                if self._sites.is_poll(self.pc):
+                    treatment = Treatment.POLL
+            case meaning.Store(words=words):
+                flags, data = flags | WRITES, self._with_shadows(words)
+            case meaning.Atomic(updated=updated):
+                flags = (flags or STRONG) | READS | WRITES
+                result, data = (
+                    self.results(len(updated), may_be_registers=False),
+                    self._operand_shadows(updated),
+                )
+                treatment = _TREATMENTS.get(getattr(kind, "atomic", Reduction.ADD), treatment)
+                if isinstance(effect, mbarrier.Update):
+                    treatment = Treatment.MBARRIER
+            case tensor.LoadMatrices(count=count):
+                flags, layout, result = (
+                    READS,
+                    _matrix_layout(effect.is_transposed),
+                    self.results(count),
+                )
+            case tensor.StoreMatrices(words=words):
+                flags, layout, data = (
+                    WRITES,
+                    _matrix_layout(effect.is_transposed),
+                    self._with_shadows(words),
+                )
+            case ThreadCopy():
+                flags, layout = WRITES | Agent.COPY << AGENT_SHIFT, Layout.SOURCES
+                data = self.rows(effect.source, effect.source_bytes)
+            case WarpCopy(kind=copy):
+                flags = (
+                    _AGENTS[copy.completion] << AGENT_SHIFT
+                    | WRITES
+                    | (STRONG if copy.reduction else 0)
+                )
+                size, layout = CHUNK_BYTES, Layout.NONE
+                if copy.completion is Completion.MBARRIER:
+                    blocks = effect.blocks if copy.is_multicast else const(0)
+                    self._observe(
+                        accesses.name_mbarrier,
+                        places=self.rows(effect.shared, effect.barrier, blocks),
+                    )
+            case _:
+                return
+        self._announce(flags, size, treatment, layout, data, result)
+
+    def _announce(
+        self, flags: int, size: int, treatment: int, layout: int, data: int, result: int
+    ) -> None:
+        self._observe(
+            accesses.describe,
+            pc=self.pc,
+            flags=flags,
+            size=size,
+            treatment=treatment,
+            layout=layout,
+            data=data,
+            result=result,
+        )
+
+    def _follow_across_lanes(self, effect: Effect) -> None:
+        if isinstance(effect, meaning.Shuffle):
+            value = self._while_following(
+                [self._shadows.of(effect.value), self._shadows.origin([effect.value])]
+            )
+            source, result = self.rows(effect.lane), self.results(1, may_be_registers=False)
+            self._observe(
+                unwritten.follow_shuffle, value=value, source=source, result=result, pc=self.pc
+            )
+        elif isinstance(
+            effect, meaning.Ballot | meaning.Match | meaning.Reduce | meaning.ReadClock
+        ):
+            words = 2 if isinstance(effect, meaning.ReadClock) else 1
+            self._observe(
+                unwritten.follow_collective,
+                value=self._while_following(self._summary(list(effect.arguments()), TRUE)),
+                result=self.results(words, may_be_registers=False),
+                words=words,
+                is_ballot=isinstance(effect, meaning.Ballot),
+            )
+
+    def _multiply(self, effect: tensor.Multiply | tensor.MultiplyDoubles) -> None:
+        if isinstance(effect, tensor.Multiply):
+            product, adds = effect.product, effect.adds
+            left, right, sums = product.left.layout, product.right.layout, product.addend.layout
+        else:
+            (left, right, sums), adds = effect.layouts, TRUE
+        assert isinstance(sums, Fragment)
+        self._announce(
+            READS | Agent.WGMMA << AGENT_SHIFT, CHUNK_BYTES, Treatment.ORDINARY, Layout.NONE, 0, 0
+        )
+        factors = {
+            **self._factor("left", left, effect.left),
+            **self._factor("right", right, effect.right),
+        }
+        # The addend's shadows are taken first, since the result may replace it.
+        words = effect.addend or (const(0),) * sums.words
+        addend = self.temporary_rows(2 * sums.words)
+        for first in range(0, sums.words, 2):
+            pair = words[first : first + 2]
+            self._compute_following(
+                addend + first * ROW_BYTES, [select(adds, self._shadows.of(w), 0) for w in pair]
+            )
+            self._compute_following(
+                addend + (sums.words + first) * ROW_BYTES, [self._shadows.origin([w]) for w in pair]
+            )
+        if isinstance(right, Tile):  # its reads may be the first of an unwritten value
+            self._observe(unwritten.clear_unless_following, rows=addend, count=sums.words)
+        super()._translate_effect(effect)
+        self._observe(
+            unwritten.follow_product,
+            addend=addend,
+            result=self.results(sums.words),
+            row_groups=sums.lines // GROUP_LINES,
+            column_groups=sums.length // GROUP_LINES,
+            factor_words=max(left.bits // 32, 1),
+            sum_bits=sums.bits,
+            pc=self.pc,
+            **factors,
+        )
+
+    def _factor(self, name: str, layout: Fragment | Tile, words: Sequence[Expr]) -> dict[str, int]:
+        is_tile = isinstance(layout, Tile)
+        return {
+            name: self.rows(*words) if is_tile else self._with_shadows(words),
+            f"{name}_words": 0 if is_tile else len(words),
+            f"{name}_chunks": layout.group_chunks if isinstance(layout, Tile) else 0,
+            f"{name}_is_transposed": isinstance(layout, Tile) and layout.is_transposed,
+        }
+
+    # Shadows
+
+    def _compute_following(self, offset: int, words: Sequence[Expr]) -> None:
+        places = (Place(Storage.ROW, offset + ROW_BYTES * row) for row in range(len(words)))
+        assignments = [(place, word.zext(32)) for place, word in zip(places, words, strict=True)]
+        self.calls.append(self._computing(assignments, _FOLLOWING))
+
+    def _while_following(self, words: Sequence[Expr]) -> int:
+        """Rows with these words, which are set only once the warp follows unwritten values."""
+        offset = self.temporary_rows(len(words))
+        self._compute_following(offset, words)
+        return offset
+
+    def _summary(self, values: Sequence[Expr], when: Expr) -> list[Expr]:
+        return [any_set(map(self._shadows.of, values)) & when, self._shadows.origin(values)]
+
+    def _require_written(self, kind: Kind, values: Sequence[Expr], when: Expr) -> None:
+        summary = self._summary(values, when)
+        if summary[0] is not FALSE:
+            operands = {"rows": self._while_following(summary), "kind": kind, "pc": self.pc}
+            self._add(unwritten.require_written, _FOLLOWING, operands)
+
+    def _with_shadows(self, words: Sequence[Expr]) -> int:
+        """Rows with these words, whose shadows and origins are in their usual places."""
+        offset = self.rows(*words)
+        if offset >= state.row_offset(state.FIRST_TEMPORARY_ROW):
+            self._compute_following(offset + SHADOW, list(map(self._shadows.of, words)))
+            self._compute_following(
+                offset + ORIGINS, [self._shadows.origin([word]) for word in words]
+            )
+        return offset
+
+    def _operand_shadows(self, updated: Sequence[Expr]) -> int:
+        """Rows that have only shadows: whether any of an atomic's registers is unwritten."""
+        registers = [
+            node
+            for node in walk(updated)
+            if node.op is Op.INPUT and isinstance(node.detail, Register)
+        ]
+        is_unwritten, origin = self._summary(registers, TRUE)
+        offset = self.temporary_rows(len(updated))
+        self._compute_following(offset + SHADOW, [is_unwritten.sext(32)] * len(updated))
+        self._compute_following(offset + ORIGINS, [origin] * len(updated))
+        return offset
+
+    def _make_writes(self) -> None:
+        """A guard that is unwritten spoils the result, whichever way it went."""
+        guard, assignments = self.meaning.guard, list[Assignment]()
+        for number, value in self._writes.items():
+            old, place = register(number), register_place(number)
+            new = select(guard, value, old)
+            shadow = select(guard, self._shadows.of(value), self._shadows.of(old))
+            shadow |= self._shadows.of(guard).sext(value.width)
+            assignments.append((self._locate(variable(Shadow(old), old.width)), shadow))
+            if shadow.value != 0:
+                assignments.append((_origin_place(place), self._shadows.origin([new])))
+        self._flush()
+        if assignments:
+            self.calls.append(self._computing(assignments, _FOLLOWING))
+        super()._make_writes()
+
+    def _locate(self, leaf: Expr) -> Place:
+        if isinstance(leaf.detail, Shadow):
+            place = super()._locate(leaf.detail.of)
+            return place._replace(operand=place.operand + SHADOW)
+        if isinstance(leaf.detail, Origin):
+            return _origin_place(super()._locate(leaf.detail.of))
+        return super()._locate(leaf)
+
+
+def _origin_place(place: Place) -> Place:
+    if place.storage is Storage.ROW:
+        return Place(Storage.ROW, place.operand + ORIGINS)
+    return Place(
+        Storage.ROW, SCALAR_ORIGINS + (place.operand - state.scalar_offset(0)) // 4 * ROW_BYTES
+    )
+
+
+def _is_real(kind: kinds.InstructionKind) -> bool:
+    if isinstance(kind, kinds.Arithmetic | kinds.Comparison):
+        return not kind.type.is_integer
+    return isinstance(kind, kinds.Conversion)
+
+
+def _strength(kind: kinds.InstructionKind) -> int:
+    if not isinstance(kind, kinds.Access) or kind.scope is None:
+        return 0
+    return STRONG_IN_BLOCK if kind.scope < Scope.CLUSTER else STRONG
+
+
+def _matrix_layout(is_transposed: bool) -> Layout:
+    return Layout.TRANSPOSED if is_transposed else Layout.MATRICES
+
+
+def _line_address(address: Expr, matrices: int) -> Expr:
+    """Only the first lanes give one."""
+    return select(meaning.Special.LANE.word.lt(GROUP_LINES * matrices), address, 0)
+
+
+def _addresses(effect: Effect) -> list[Expr]:
+    """What decides where an effect reads, writes or goes."""
+    match effect:
+        case meaning.Load() | meaning.Store() | meaning.Atomic() | meaning.Jump():
+            return [effect.address]
+        case tensor.LoadMatrices():
+            return [_line_address(effect.address, effect.count)]
+        case tensor.StoreMatrices():
+            return [_line_address(effect.address, len(effect.words))]
+        case ThreadCopy():
+            return [effect.destination, select(effect.source_bytes.ne(0), effect.source, 0)]
+        case WarpCopy():
+            results = {*effect.completed, *effect.combined}
+            return [argument for argument in effect.arguments() if argument not in results]
+        case meaning.Shuffle():
+            return [effect.lane]
+    return []

@@ -1,0 +1,120 @@
+"""Each kind of fault is found, and its healthy twin is left alone."""
+
+import numpy as np
+import pytest
+
+LANES, WARPS, BLOCKS = (f"a race between two {who}" for who in ("lanes", "warps", "blocks"))
+LATE = "a race between an asynchronous access"
+# The first arch that has it, and what one of its findings says.
+HAZARDS = {
+    "read_after_write": (75, WARPS),
+    "write_after_read": (75, WARPS),
+    "lanes": (75, LANES),
+    "tile_too_narrow": (90, LANES),
+    "same_value": (75, LANES),
+    "neighbouring_bytes": (75, WARPS),
+    "named_barrier": (75, WARPS),
+    "arrive_does_not_wait": (75, WARPS),
+    "atomic_against_plain": (75, "a race"),
+    "global_update": (75, f"{BLOCKS}, at index 0 of argument 1"),
+    "block_scope_atomic": (75, BLOCKS),
+    "swap_loop": (75, "a race"),
+    "lock_acquire": (75, BLOCKS),
+    "lock_release": (75, "a race"),
+    "last_block": (75, BLOCKS),
+    "shared_flag": (75, WARPS),
+    "unwritten_shared": (75, "is stored to global memory; it came from byte 508 of shared memory"),
+    "padding_is_discarded": (75, "never written is stored"),
+    "half_is_discarded": (75, "never written is stored"),
+    "unwritten_local_address": (75, "decides an address; it came from byte 24 of local memory"),
+    "unwritten_branch": (75, "decides a branch"),
+    "member_mask": (90, "lane 16 is not in its own member mask, 0xffff"),
+    "shuffle_from_exited": (75, "a shuffle reads a lane that takes no part"),
+    "skipped_barrier": (75, "part of the block skips a barrier"),
+    "uneven_trips": (75, "part of the block skips a barrier"),
+    "copy_wait_too_lax": (80, LATE),
+    "copy_of_another_thread": (80, LATE),
+    "mbarrier_count": (80, WARPS),
+    "mbarrier_initialised_late": (80, "a race"),
+    "product_of_unwritten_rows": (80, "never written is stored"),
+    "bulk_load_not_awaited": (90, LATE),
+    "no_proxy_fence": (90, "no proxy fence"),
+    "bulk_source_reused": (90, LATE),
+    "cluster": (90, "two blocks of a cluster"),
+    "wgmma_not_awaited": (90, LATE),
+}
+OTHER_ARCHS = [pytest.param(arch, marks=pytest.mark.slow) for arch in ("sm_75", "sm_80", "sm_120")]
+
+
+@pytest.fixture(scope="module", params=["sm_90a", *OTHER_ARCHS])
+def hazards(request, sanitized):
+    return sanitized("emulator/hazards.cu", request.param)
+
+
+def findings(loaded, kernel):
+    arrays = np.zeros(1024, np.int32), np.arange(1024, dtype=np.int32)
+    cluster = 2 if kernel.startswith("cluster") else None
+    return loaded(kernel, *arrays, grid=2, block=128, cluster=cluster).outcome.findings
+
+
+def test_every_twin_is_in_the_table(hazards):
+    assert {kernel.rpartition("_")[0] for kernel in hazards.module.cubin.kernels()} <= set(HAZARDS)
+
+
+@pytest.mark.parametrize("name", HAZARDS)
+def test_a_fault_and_its_twin(hazards, name):
+    first_arch, says = HAZARDS[name]
+    if f"{name}_good" not in hazards.module.cubin.kernels():
+        assert hazards.module.arch.number < first_arch or name.startswith("wgmma")
+        return
+    assert findings(hazards, f"{name}_good") == []
+    if hazards.module.arch.number >= first_arch:
+        assert says in " | ".join(finding.summary for finding in findings(hazards, f"{name}_bad"))
+
+
+def test_a_race_names_both_accesses_once(hazards):
+    (finding,) = findings(hazards, "read_after_write_bad")
+    assert (finding.kind, finding.cure[:32]) == ("race", "Order them with __syncthreads(),")
+    acts = {act.verb: act for act in finding.acts}
+    assert acts["writes"].thread.thread[0] + acts["reads"].thread.thread[0] == 127
+    assert acts["reads"].instruction.source.line == acts["writes"].instruction.source.line + 2
+
+
+def test_a_stray_access_ends_the_launch(sanitized):
+    loaded = sanitized("emulator/integers.cu")
+    (finding,) = loaded("stray_global", np.zeros(8, np.int32), 8).outcome.findings
+    assert (finding.kind, finding.acts[0].instruction.opcode) == ("out-of-bounds", "STG")
+
+
+def test_a_large_launch_is_sampled_and_its_last_block_is_among_those_run(sanitized, monkeypatch):
+    monkeypatch.setenv("SASSPROBE_SAMPLE_STEPS", "1M")
+    loaded, n = sanitized("emulator/integers.cu"), 1 << 24
+    x, y = np.zeros(n, np.int32), np.zeros(n, np.int32)
+    outcome = loaded("axpy", y, x, 1, n, grid=n // 256, block=256).outcome
+    assert (outcome.findings, outcome.is_sample, outcome.blocks) == ([], True, n // 256)
+    (finding,) = loaded("axpy", y, x[:-1], 1, n, grid=n // 256, block=256).outcome.findings
+    assert "index 16,777,215 of argument 2" in finding.summary
+
+
+@pytest.mark.parametrize(
+    ("source", "call", "geometry"),
+    [
+        ("integers", ("recursion", 32), {}),
+        ("integers", ("spaces", 64, 64), {"block": 64}),
+        ("integers", ("block_sum", 2, 512), {"grid": 2, "block": 256, "shared": 1024}),
+        ("integers", ("named_barriers", 32), {"block": 128}),
+        ("integers", ("exchanges", 320, 64), {"block": 64}),
+        ("integers", ("histogram", 17, 2, 1024), {"grid": 4, "block": 256}),
+        ("integers", ("spin_lock", 1, 1), {"grid": 2, "block": 64}),
+        ("integers", ("heap", 32), {}),
+        ("copies", ("zero_fill", 256, 256), {}),
+        ("copies", ("phases", 128), {"block": 128}),
+        ("copies", ("wide_tiles", 128), {"block": 128}),
+        ("copies", ("whole_grid", 40), {"grid": 20, "block": 64}),
+        ("copies", ("neighbours", 36), {"grid": (6, 2), "cluster": (3, 2)}),
+    ],
+    ids=lambda value: value[0] if isinstance(value, tuple) else "",
+)
+def test_healthy_kernels_are_silent(sanitized, source, call, geometry):
+    arrays = [np.zeros(size, np.int32) for size in call[1:]]
+    assert sanitized(f"emulator/{source}.cu")(call[0], *arrays, **geometry).outcome.findings == []
