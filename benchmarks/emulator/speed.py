@@ -55,7 +55,7 @@ def least_seconds(work, repeats=3):
 
 
 def compare(name, program, observed, loops):
-    """The seconds of the emulator, of C and of the sanitizer, and the instructions that warps ran."""
+    """The seconds of the emulator, of C and of the sanitizer, and the warps' instructions."""
     n, memory = ELEMENTS[name], program.module.memory
     x, expected = np.random.default_rng(0).random(n, np.float32), np.zeros(n, np.float32)
     y_buffer, x_buffer = memory.upload(expected, "y"), memory.upload(x, "x")
