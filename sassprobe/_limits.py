@@ -42,6 +42,6 @@ EMULATED_BYTES = Limit("SASSPROBE_MAX_MEMORY", "8G", "bytes of buffers on the CP
 BLOCK_INSTRUCTIONS = Limit("SASSPROBE_MAX_BLOCK_STEPS", "1G", "warp instructions for one block")
 PROOF_WORK = Limit("SASSPROBE_MAX_PROOF_WORK", "100K", "units of work for one proof")
 LAUNCH_INSTRUCTIONS = Limit("SASSPROBE_MAX_STEPS", "32G", "warp instructions for one launch")
-STEP_INSTRUCTIONS = Limit("SASSPROBE_MAX_RUN_STEPS", "32G", "warp instructions for one directive")
+STEP_INSTRUCTIONS = Limit("SASSPROBE_MAX_RUN_STEPS", "32G", "warp instructions for one `run` function")
 SWEEP_INSTRUCTIONS = Limit("SASSPROBE_SWEEP_STEPS", "512M", "warp instructions for a sweep")
 SANITIZED_INSTRUCTIONS = Limit("SASSPROBE_SAMPLE_STEPS", "128M", "warp instructions of a sample")

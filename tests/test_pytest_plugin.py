@@ -22,6 +22,15 @@ def test_probes_are_items_and_a_failure_points_at_its_directive(pytester, option
     )
 
 
+@pytest.mark.slow
+def test_steps_are_emulated_and_the_summary_says_so(pytester):
+    wrong = "// sass: equals plain\n__device__ int wrong(float x) { return rintf(x); }"
+    pytester.makefile(".cu", probes=PROBES + wrong)
+    result = pytester.runpytest_subprocess("--sass-emulate", "require", "--sass-arch", "sm_90")
+    result.assert_outcomes(passed=2, failed=1)
+    result.stdout.fnmatch_lines(["*differs*(on the CPU)", "*2 item(s) ran code on the CPU*"])
+
+
 def test_a_bad_directive_fails_the_collection(pytester):
     pytester.makefile(".cu", probes="// sas: expect F2I\n__global__ void k() {}")
     result = pytester.runpytest_subprocess()

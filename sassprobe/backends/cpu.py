@@ -15,6 +15,7 @@ from sassprobe.emulator.faults import KernelFault
 from sassprobe.emulator.launch import Launch
 from sassprobe.emulator.module import Module
 from sassprobe.emulator.program import Program, Translator
+from sassprobe.emulator.runtime.divergence import TRAP
 from sassprobe.emulator.runtime.scheduler import SMS
 from sassprobe.emulator.translation import Translation
 from sassprobe.errors import Unfinished
@@ -122,7 +123,9 @@ class Cpu:
         try:
             self.instructions += self._run(launch, self._toolkit.jobs)
         except KernelFault as fault:
-            what = "trapped" if fault.kind == "trap" else f"failed: {fault.what}"
+            source = fault.instruction and fault.instruction.source
+            place = f", at `{fault.instruction}`" + (f", {source}" if source else "")
+            what = "trapped" if fault.what == TRAP.text else f"failed ({fault.what}{place})"
             thread = fault.thread.block[0] * geometry.block.x + fault.thread.thread[0]
             raise Fault(str(fault), what, thread) from None
         finally:

@@ -19,6 +19,7 @@ _GPU_LIBRARIES = {
     *("torch", "triton", "cupy", "cupyx", "pycuda", "cuda", "numba", "jax", "jaxlib", "warp"),
     *("tensorflow", "cutlass", "nvidia", "nvmath", "pynvml", "tensorrt", "flash_attn"),
 }
+_ABSENT = re.compile(r"No module named '(\w+)")  # pytest.importorskip quotes this too
 # How those libraries say that they are installed but have no GPU.
 _NO_GPU = re.compile(
     r"not compiled with CUDA|no NVIDIA driver|No CUDA GPUs|libcuda\.so|cuInit|0 active drivers"
@@ -73,6 +74,6 @@ def blame(error: BaseException) -> str:
 
 def why_it_needs_a_gpu(error: BaseException) -> str:
     """Nothing unless the error comes from a GPU library that is absent, or that finds no GPU."""
-    if isinstance(error, ModuleNotFoundError) and error.name in _GPU_LIBRARIES:
-        return f"it imports {error.name}, a GPU library that is not installed"
+    if (absent := _ABSENT.search(str(error))) and absent[1] in _GPU_LIBRARIES:
+        return f"it imports {absent[1]}, a GPU library that is not installed"
     return "it uses a library that needs a GPU" if _NO_GPU.search(str(error)) else ""

@@ -18,7 +18,7 @@ from sassprobe.errors import SassprobeError, Unfinished
 from sassprobe.results import ERROR, FAIL, SKIPPED
 from sassprobe.toolkit.discover import Toolkit
 
-_LAUNCH_COST = 200_000  # in warp instructions, so that an endless loop of small launches ends too
+_LAUNCH_COST = 1_000_000  # in warp instructions, so that an endless loop of small launches ends too
 _BEAT_SECONDS = 0.25
 
 
@@ -26,16 +26,20 @@ class _Meter:
     """The emulator's work is bounded by a count, and so it never looks like a hang."""
 
     def __init__(self, heartbeat: Heartbeat) -> None:
-        self.work = 0  # of this job
-        self._is_running = False
-        threading.Thread(target=self._beat, args=[heartbeat], daemon=True).start()
+        self.work = 0  # since the job last reported progress
+        self._heartbeat, self._is_running = heartbeat, False
+        threading.Thread(target=self._beat, daemon=True).start()
 
-    def _beat(self, heartbeat: Heartbeat) -> None:
+    def note_progress(self) -> None:
+        self.work = 0
+        self._heartbeat()
+
+    def _beat(self) -> None:
         while True:
             before = self.work
             time.sleep(_BEAT_SECONDS)
             if self._is_running or self.work != before:
-                heartbeat()
+                self._heartbeat()
 
     def around(self, run: Callable[[Any, int], int]) -> Callable[[Any, int], int]:
         def metered(launch: Any, jobs: int) -> int:
@@ -80,7 +84,7 @@ def main() -> None:
     while True:
         job, toolkit.jobs = connection.recv()
         meter.work = 0
-        send(_answer(job, backend, send))
+        send(_answer(job, backend, meter.note_progress))
 
 
 def _answer(job: Job, backend: Backend, heartbeat: Heartbeat) -> Answer:

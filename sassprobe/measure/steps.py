@@ -17,7 +17,7 @@ from sassprobe.backends.device import Device, Processor
 from sassprobe.backends.jobs import Answer, Job
 from sassprobe.errors import SassprobeError
 from sassprobe.loading.requests import Loaded, Progress
-from sassprobe.measure.mode import Mode, Modes
+from sassprobe.measure.mode import ONLY_GPU, Mode, Modes
 from sassprobe.measure.preparation import Prepared, prepare_steps
 from sassprobe.measure.step import Step
 from sassprobe.measure.step_cache import StepCache
@@ -45,6 +45,8 @@ def run_steps(
 
     with GpuWorker(toolkit) as gpu:
         device = "--gpu off" if modes.gpu is Mode.OFF else gpu.device
+        if modes.gpu is Mode.REQUIRE and modes.emulate is Mode.AUTO and isinstance(device, str):
+            modes = ONLY_GPU  # the run is an error already, so it should end soon
         results: dict[Step, Result] = {}
         places: dict[Step, Processor | None] = {}  # None for a rehearsal
         for archs in directives.values():

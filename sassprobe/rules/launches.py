@@ -20,6 +20,7 @@ ELEMENT_BYTES = {
     **{f"{kind}{8 * size}": size for kind in "iu" for size in (1, 2, 4, 8)},
     "f16": 2, "bf16": 2, "f32": 4, "f64": 8, "bool": 1,
 }
+_MOST_BITS, _LONGEST_NUMBER = 64, 200
 _EXAMPLE = "--grid 32 --block 256 --args 'f32[8192]=0, f16[8192], 8192, 0.5'"
 _BUFFER = re.compile(r"(\w+)\s*\[([^][]*)\]\s*(?:=(.*))?", re.S)
 _TYPED = re.compile(r"([a-z]\w*)\s*\((.*)\)", re.S)
@@ -34,7 +35,6 @@ _OPERATORS: dict[type, Callable[..., Any]] = {
     ast.UAdd: operator.pos,
 }
 _WORDS = {"inf": float("inf"), "nan": float("nan"), "true": 1, "false": 0}
-_MOST_BITS, _LONGEST_NUMBER = 64, 200
 
 Number = int | float
 

@@ -22,6 +22,7 @@ __device__ short empty_range(short x) { return x + x; }
 // sass: run steps.py:imports
 // sass: run steps.py:times
 // sass: run steps.py:mentioned
+// sass: run steps.py:never_ends
 __global__ void kernel(int* x) { ++*x; }
 // sass: run steps.py:launches
 __global__ void undefined(int* x) { *x = tex1Dfetch<int>(*x, 0); }
@@ -30,8 +31,10 @@ PYTHON = """\
 import numpy as np
 def twice(x): return 2 * x
 def launches(kernel): kernel.launch(np.zeros(1, np.int32), grid=1, block=1)
-def imports(kernel): raise ModuleNotFoundError(name="cupy")
+def imports(kernel): import nvmath.linalg
 def times(kernel): kernel.time(kernel.bind(np.zeros(1, np.int32), grid=1, block=1))
+def never_ends(kernel):
+    while True: launches(kernel)
 # mentioned
 """
 
@@ -42,6 +45,12 @@ def source(tmp_path_factory):
     (folder / "steps.py").write_text(PYTHON)
     (folder / "a.cu").write_text(SOURCE)
     return folder / "a.cu"
+
+
+@pytest.fixture(autouse=True)
+def small_limits(monkeypatch):
+    monkeypatch.setenv("SASSPROBE_MAX_RUN_STEPS", "20M")
+    monkeypatch.setenv("SASSPROBE_SWEEP_STEPS", "16M")
 
 
 def outcomes(done, arch="sm_90"):
@@ -59,10 +68,10 @@ def test_by_default_each_arch_runs_and_says_where(check, cli, source, no_gpu):
             **dict.fromkeys(["packed", "twice", "launches"], "pass"),
             "swapped": "fail",
             **dict.fromkeys(["two_arguments", "empty_range", "mentioned"], "error"),
-            **dict.fromkeys(["imports", "times", "undefined"], "skipped"),
+            **dict.fromkeys(["imports", "times", "undefined", "never_ends"], "skipped"),
         }
     assert "must take 2 argument" in found["two_arguments"][1]
-    assert "imports cupy" in found["imports"][1] and "times a kernel" in found["times"][1]
+    assert "imports nvmath" in found["imports"][1] and "times a kernel" in found["times"][1]
     assert "the CPU cannot finish it" in found["undefined"][1]
     methods = {r["kernel"]: r["data"]["method"] for r in done.results(status="pass")}
     assert methods == {"packed": "sample", "twice": "exhaustive", "kernel": "sample"}
@@ -94,6 +103,7 @@ def test_what_emulate_only_leaves_out_is_a_visible_skip(check, source, no_gpu):
     assert check(source, options="--emulate-only absent.cu").code == 2
 
 
+@pytest.mark.slow
 def test_an_answer_is_stored_until_its_reference_changes(check, write, source, monkeypatch):
     ran, run = [], Worker.run
     monkeypatch.setattr(Worker, "run", lambda *a, **k: ran.append(1) or run(*a, **k))
