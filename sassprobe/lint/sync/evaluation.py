@@ -231,7 +231,7 @@ class Evaluator:
             return None
         (symbol,) = self.inputs.symbols.values()
         value = symbol.value
-        if not isinstance(value, Value):
+        if not isinstance(value, Value) or is_predicate(register):  # R2UR can set a predicate too
             return None
         if not is_uniform(register) or values.uniformity_of(value) is not Uniformity.LANE:
             return symbol
