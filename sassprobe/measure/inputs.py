@@ -7,9 +7,9 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from sassprobe._limits import SWEEP_INSTRUCTIONS
+from sassprobe.backends.layouts import Lane, Layout, edge_values
 from sassprobe.errors import InputError
 from sassprobe.isa.occupancy import WARP
-from sassprobe.measure.layouts import Lane, Layout, edge_values
 from sassprobe.rules.steps import Range
 
 SWEEP, CROSS_EDGES, ANY_EDGE, RANDOM, SHORT = range(5)  # the same as in support.cu

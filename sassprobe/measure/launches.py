@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 
 from sassprobe._limits import EMULATED_BYTES
 from sassprobe.backends.kernels import Kernel
+from sassprobe.backends.layouts import Lane
 from sassprobe.backends.triton_launches import with_tritons_part
 from sassprobe.errors import InputError
-from sassprobe.measure.layouts import Lane
 from sassprobe.measure.problems import Problem, Setting, problems_of
 from sassprobe.rules.launches import ELEMENT_BYTES, Array, LaunchDescription, Scalar, Spelled
 from sassprobe.targets.triton_cache import Variant

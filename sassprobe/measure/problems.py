@@ -9,11 +9,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from sassprobe.backends.distances import Worst, worst_of
 from sassprobe.backends.kernels import Kernel
+from sassprobe.backends.layouts import Lane
 from sassprobe.backends.user_code import load_function
 from sassprobe.errors import InputError, did_you_mean
-from sassprobe.measure.distances import Worst, worst_of
-from sassprobe.measure.layouts import Lane
 from sassprobe.rules.steps import Bounds, PythonFunction
 
 _LAUNCH_KEYS = ("arguments", "grid", "block", "shared", "cluster")

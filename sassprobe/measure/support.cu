@@ -21,7 +21,7 @@ static __device__ unsigned long long mix(unsigned long long x) {
 
 static __device__ unsigned long long mask(unsigned bits) { return ~0ull >> (64 - bits); }
 
-// A value's place among all bit patterns, in the order of their values. As in measure/layouts.py.
+// A value's place among all bit patterns, in the order of their values. As in backends/layouts.py.
 static __device__ unsigned long long rank_of(const Lane& lane, unsigned long long value) {
   unsigned long long sign = 1ull << (lane.bits - 1);
   if (lane.mantissa && (value & sign)) return ~value & mask(lane.bits);
@@ -117,7 +117,7 @@ static __device__ double number(const Lane& lane, unsigned long long bits) {
 struct Errors { double ulp, absolute, relative; };
 
 // Any NaN is near any other, the zeros are equal, and an infinity is near only itself.
-// measure/distances.py does the same on the host.
+// backends/distances.py does the same on the host.
 static __device__ Errors errors_of(const Lane& lane, unsigned long long a, unsigned long long b) {
   const double ours = number(lane, a), theirs = number(lane, b), far = INFINITY;
   const unsigned long long x = rank_of(lane, a), y = rank_of(lane, b);

@@ -12,14 +12,14 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from sassprobe.backends.distances import Worst, worst_of
 from sassprobe.backends.kernels import Kernel, LoadedCubin
+from sassprobe.backends.layouts import Lane, Layout, read_layouts
 from sassprobe.backends.protocol import Backend, Bytes, Fault
 from sassprobe.backends.user_code import load_function
 from sassprobe.errors import InputError
 from sassprobe.isa.occupancy import WARP
-from sassprobe.measure.distances import Worst, worst_of
 from sassprobe.measure.inputs import SEED, Phase, domains_of, random_phase
-from sassprobe.measure.layouts import Lane, Layout, read_layouts
 from sassprobe.rules.steps import PythonFunction
 from sassprobe.toolkit.process import default_jobs
 

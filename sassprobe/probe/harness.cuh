@@ -37,7 +37,7 @@ template <class Probe, class... A> struct Shape<Probe, void(A...)> {
 
 // ---- Describing a type as lanes: the numbers in it, each with a kind, a size and an offset ----
 
-// The same letters as in measure/layouts.py. A class that we cannot look into counts as unsigned words.
+// The same letters as in backends/layouts.py. A class that we cannot look into counts as unsigned words.
 template <class T> struct Kind {
   static constexpr int size = sizeof(T) % 4 == 0 ? 4 : sizeof(T) % 2 == 0 ? 2 : 1;
   static constexpr char letter = 'u';

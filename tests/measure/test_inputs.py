@@ -3,11 +3,11 @@
 import numpy as np
 import pytest
 
+from sassprobe.backends.layouts import Lane, Layout, edge_values, read_layouts
 from sassprobe.errors import InputError
 from sassprobe.measure.inputs import RANDOM, SWEEP, domains_of
 from sassprobe.measure.inputs import SHORT as SHORT_VALUES
 from sassprobe.measure.inputs import phases as phases_of
-from sassprobe.measure.layouts import Lane, Layout, edge_values, read_layouts
 from sassprobe.rules.steps import Range
 
 FLOAT, SHORT = Layout(4, (Lane("f", 4),)), Layout(2, (Lane("i", 2),))

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from sassprobe.measure.layouts import Lane
+from sassprobe.backends.layouts import Lane
 from sassprobe.rules.steps import Bounds
 
 
