@@ -44,10 +44,8 @@ def _between_floats(at: Lifting) -> None:
     kind = conversion_of(at)
     source, to = _format(at, kind.source), _format(at, kind.result)
     x = _source(at, source)
-    rounding = reals.rounding_of(at)
-    result = source.convert(x, to, rounding)
-    if at.has("FTZ"):
-        result = reals.flushed_result(result, source.convert(source.add(x, x), to, rounding), to)
+    # Unlike a product, a result that was rounded up to the least normal number is not flushed.
+    result = reals.flushed_if(at.has("FTZ"), source.convert(x, to, reals.rounding_of(at)), to)
     if DOUBLE in (source, to):
         stored = reals.element(at, at.sources[0], source.width)
         result = select(source.is_nan(x), _carried_nan(stored, source, to), result)

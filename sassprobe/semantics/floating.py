@@ -25,6 +25,16 @@ def _product(
     return of.multiply(a, b, rounding)
 
 
+def _flushed_product(result: Expr, doubled: Expr, of: Format) -> Expr:
+    """It is flushed if it is tiny when rounded to full precision, as with no least exponent.
+
+    So the least normal number may be flushed too. `doubled` tells: it is twice the exact result,
+    rounded in the same way.
+    """
+    is_tiny = of.absolute(doubled).lt(2 << of.fraction_bits)
+    return select(is_tiny, result & of.sign_bit, of.flushed(result))
+
+
 def arithmetic(at: Lifting, of: Format, values: list[Expr], rounding: Rounding) -> Expr:
     """The sum, the product or the fused multiply-add that the opcode names."""
     adds = "ADD" in at.operation.opcode
@@ -40,7 +50,7 @@ def arithmetic(at: Lifting, of: Format, values: list[Expr], rounding: Rounding) 
         result = _product(at, of, a, b, addend, rounding)
         if flushes:
             doubled = _product(at, of, of.add(a, a), b, [of.add(c, c) for c in addend], rounding)
-            result = reals.flushed_result(result, doubled, of)
+            result = _flushed_product(result, doubled, of)
     return reals.saturated(result, of) if at.has("SAT") else result
 
 

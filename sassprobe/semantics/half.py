@@ -21,7 +21,11 @@ class _Half(NamedTuple):
 
 
 def _format(at: Lifting) -> Format:
-    return BFLOAT if at.has("BF16_V2") else HALF
+    if not at.has("BF16_V2"):
+        return HALF
+    if modifier := at.which("FTZ FMZ SAT"):  # nvdisasm prints them, and the GPU traps
+        at.refuse(f"{at.operation.opcode}.{modifier}")
+    return BFLOAT
 
 
 def _swizzled(at: Lifting, operand: Operand, of: Format) -> list[Expr]:

@@ -103,15 +103,26 @@ def _each_element(of: DataType, operation: Callable[..., Expr], *words: Expr) ->
     return joined(list(map(operation, *(word.split(of.bits) for word in words))))
 
 
+def _elements(at: Lifting, operand: Operand, of: DataType) -> Expr:
+    """A minus negates each element."""
+    if of.elements == 1 or operand.sign != "-":
+        return at.signed_value(operand, of.bits * of.elements)
+    return _each_element(of, Expr.__neg__, at.value(operand._replace(sign="")))
+
+
 @defines("VIADD UVIADD")
 def _vector_add(at: Lifting) -> None:
     at.accept("32")
     of = DataType("U16", 16, 2) if at.has("16x2") else at.type_among("S32 S16x2 S8x4 U8x4", U32)
-    first, second = at.sources
-    if of.elements == 1:
-        at.result(at.signed_value(first) + at.signed_value(second))
+    if of == S32 and at.has("ISAT"):
+        total = const(0, 64)
+        for operand in at.sources:
+            term = at.value(operand._replace(sign="")).sext(64)
+            total = total - term if operand.sign == "-" else total + term
+        at.result(total.max(-(1 << 31), signed=True).min((1 << 31) - 1, signed=True).bits(0, 32))
     else:
-        at.result(_each_element(of, Expr.__add__, at.value(first), at.value(second)))
+        first, second = (_elements(at, operand, of) for operand in at.sources)
+        at.result(_each_element(of, Expr.__add__, first, second))
 
 
 def _extreme_of(values: Sequence[Expr], is_minimum: Expr, is_signed: bool) -> Expr:
@@ -127,8 +138,7 @@ def _extreme(at: Lifting) -> None:
     is_minimum, *others = at.predicates
     if any(other is not FALSE for other in others):
         at.refuse("its second predicate")
-    read = at.signed_value if of.elements == 1 else at.value
-    words = [read(operand, of.bits * of.elements) for operand in at.sources]
+    words = [_elements(at, operand, of) for operand in at.sources]
     if at.operation.opcode == "VIADDMNMX":
         words[:2] = [_each_element(of, Expr.__add__, *words[:2])]
     clamps = at.has("RELU")
@@ -165,10 +175,8 @@ def _byte_differences(at: Lifting) -> None:
     distances = [_distance(x, y, is_signed) for x, y in zip(a.split(8), b.split(8), strict=True)]
     if at.has("ACC"):
         at.result(sum((distance.zext(32) for distance in distances), addend))
-    elif addend.value == 0:
-        at.result(joined(distances))
     else:
-        at.refuse("an addend without .ACC")
+        at.result(joined(distances))
     at.write_predicates()
 
 

@@ -168,7 +168,7 @@ def _atomic(at: Lifting) -> None:
     tests = at.has("CAST")
     at.accept("SPIN")
     if tests:  # it gives whether it stored, in place of the old value
-        result = swapped.zext(32)
+        result = swapped.zext(old.width)
     if kind.space is Space.GENERIC and any(o.register for o in at.predicate_results):
         # The predicate says whether that memory has this atomic. If not, the code does it in steps.
         is_done = ~_is_in(Special.LOCAL_WINDOW, address)

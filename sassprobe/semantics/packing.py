@@ -139,7 +139,7 @@ def _pack_floats(at: Lifting) -> None:
 def _pack_floats_as_integers(at: Lifting) -> None:
     to, (high, low, other) = conversion_of(at).result, at.sources
     wholes = [to_integer(at, at.value(x), SINGLE, to).bits(0, to.bits) for x in (low, high)]
-    if at.has("RELU") and to.is_signed:
+    if to.is_signed and at.has("RELU"):
         wholes = [whole.max(0, signed=True) for whole in wholes]
     at.result(_merged(at, joined(wholes), other))
 

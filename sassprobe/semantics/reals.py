@@ -45,16 +45,6 @@ def flushed_if(flushes: bool, x: Expr, of: Format) -> Expr:
     return of.flushed(x) if flushes else x
 
 
-def flushed_result(result: Expr, doubled: Expr, of: Format) -> Expr:
-    """A result is flushed if it is tiny when rounded to full precision, as with no least exponent.
-
-    It may have been rounded up to the least normal number. `doubled`, which is twice the exact
-    result rounded in the same way, tells.
-    """
-    is_tiny = of.absolute(doubled).lt(2 << of.fraction_bits)
-    return select(is_tiny, result & of.sign_bit, of.flushed(result))
-
-
 def saturated(x: Expr, of: Format) -> Expr:
     """Clamped to [+0, 1]. A NaN gives +0."""
     return select(x.gt(of.infinity), 0, x.min(of.power_of_two(0)))

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable
 from itertools import accumulate
 
-from sassprobe.ir.expr import Expr, Table, select
-from sassprobe.ir.floats import BFLOAT, DOUBLE, HALF, SINGLE, Format
-from sassprobe.sass.datatypes import Rounding
-from sassprobe.sass.operands import Kind
+from sassprobe.ir.expr import Expr, Table, joined, select
+from sassprobe.ir.floats import DOUBLE, FORMATS, SINGLE, Format
+from sassprobe.sass.datatypes import F32, Rounding
+from sassprobe.sass.operands import Kind, Operand
 from sassprobe.semantics import reals
 from sassprobe.semantics.interpolation import OFFSET_BITS, ONE, Interpolator
 from sassprobe.semantics.lifting import Lifting, defines
@@ -153,24 +153,29 @@ def _cut(x: Expr, to: Format) -> Expr:
     return select(overflows, (narrow & to.sign_bit) | to.infinity, narrow)
 
 
+def _high_word(at: Lifting, operand: Operand) -> Expr:
+    if operand.kind is Kind.REAL:
+        return at.raw(operand, 64).bits(32, 32)
+    return reals.real(at, operand, _DOUBLE_HIGH)
+
+
 @defines("MUFU")
 def _special_function(at: Lifting) -> None:
     (operand,) = at.sources
-    if name := at.which("RCP64H RSQ64H"):
-        is_immediate = operand.kind is Kind.REAL
-        x = (
-            at.raw(operand, 64).bits(32, 32)
-            if is_immediate
-            else reals.real(at, operand, _DOUBLE_HIGH)
-        )
-        at.result(
-            _reciprocal(x, _DOUBLE_HIGH) if name == "RCP64H" else _root(x, _DOUBLE_HIGH, True)
-        )
+    if at.has("RCP64H"):
+        at.result(_reciprocal(_high_word(at, operand), _DOUBLE_HIGH))
+        return
+    if at.has("RSQ64H"):
+        at.result(_root(_high_word(at, operand), _DOUBLE_HIGH, is_reciprocal=True))
         return
     function = _FUNCTIONS[at.which(" ".join(_FUNCTIONS)) or at.refuse(str(at.operation.mnemonic))]
-    if narrow := at.which("F16 BF16"):
-        of = HALF if narrow == "F16" else BFLOAT
-        result = function(of.convert(reals.real(at, operand, of), SINGLE))
-        at.result(_cut(result, of).zext(32))
-    else:
+    of = at.type_among("F16 BF16 F16x2 BF16x2", F32)
+    if of == F32:
         at.result(function(reals.real(at, operand, SINGLE)))
+        return
+    narrow = FORMATS[of.name]
+    if of.elements == 1:
+        values = [reals.real(at, operand, narrow)]
+    else:
+        values = at.value(operand).split(narrow.width)
+    at.result(joined([_cut(function(narrow.convert(x, SINGLE)), narrow) for x in values]).zext(32))

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 from sassprobe.ir.expr import TRUE, Expr, const, joined, select
+from sassprobe.ir.floats import SINGLE
 from sassprobe.sass.kinds import Collective, Reduction
+from sassprobe.semantics import reals
 from sassprobe.semantics.lifting import Lifting, defines
 from sassprobe.semantics.meaning import Ballot, Match, ReadClock, Reduce, Shuffle, Special
 
@@ -91,10 +93,23 @@ def _match(at: Lifting) -> None:
         at.write_predicates(are_all_alike)
 
 
+def _extreme_of_floats(at: Lifting, reduction: Reduction) -> Expr:
+    x = at.value(at.sources[0])
+    x = SINGLE.absolute(x) if at.which("MINABS MAXABS") else x
+    # Each end of the order is a NaN. It stands at the end that wins with .NAN, and else loses.
+    nan_key = -1 if at.has("NAN") == (reduction is Reduction.MAX) else 0
+    key = select(SINGLE.is_nan(x), nan_key, reals.in_order(x) ^ _SIGN)
+    extreme = reals.in_order(at.effect(Reduce(key, reduction), 1)[0] ^ _SIGN)
+    return select(SINGLE.is_nan(extreme), SINGLE.nan, extreme)
+
+
 @defines("REDUX CREDUX")
 def _reduce(at: Lifting) -> None:
     at.accept("SUM MIN MAX OR XOR")
     reduction = at.kind(Collective).reduction or Reduction.AND
+    if at.has("F32"):
+        at.result(_extreme_of_floats(at, reduction))
+        return
     # Flipping the sign puts signed numbers in unsigned order.
     flip = _SIGN if at.has("S32") and reduction in (Reduction.MIN, Reduction.MAX) else 0
     (reduced,) = at.effect(Reduce(at.value(at.sources[0]) ^ flip, reduction), 1)
