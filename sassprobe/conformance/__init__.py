@@ -1,0 +1,1 @@
+"""Holding the emulator to the hardware, one instruction form at a time."""
