@@ -54,13 +54,18 @@ def _gpu_worker(cuda: Path | None) -> GpuWorker:
     return worker
 
 
+def gpu_here(toolkit: Toolkit) -> Device | str:
+    """The GPU, or why there is none to use."""
+    with _gpu_lock:
+        return _gpu_worker(toolkit.root).device
+
+
 def choose_processor(on: str | None, arch: Arch, toolkit: Toolkit) -> Processor:
     if on not in (None, "cpu", "gpu"):
         raise InputError(f'`on` is "cpu", "gpu" or None, not {on!r}')
     if on == "cpu":
         return "cpu"
-    with _gpu_lock:
-        device = _gpu_worker(toolkit.root).device
+    device = gpu_here(toolkit)
     if isinstance(device, Device) and arch.runs_on(device.sm):
         return "gpu"
     if on == "gpu":

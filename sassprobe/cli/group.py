@@ -12,7 +12,7 @@ from sassprobe import __version__
 from sassprobe.errors import SassprobeError
 
 COMMANDS = (
-    *("baseline", "bench", "calibrate", "check", "cycles", "diff", "doctor"),
+    *("baseline", "bench", "calibrate", "check", "conform", "cycles", "diff", "doctor"),
     *("explain", "find", "init", "lint", "peak", "show"),
 )
 
