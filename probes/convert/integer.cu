@@ -2,7 +2,8 @@
 // are slow next to arithmetic; the forms that end in P, and the tricks here, avoid them.
 // sass: arch sm_75+
 
-static __device__ int clamp(int x, int low, int high) { return x < low ? low : min(x, high); }
+// With `x < low ? low : ...`, nvcc 13.0 drops the lower bound of pack_s32_to_s16_plain on sm_100+.
+static __device__ int clamp(int x, int low, int high) { return max(low, min(x, high)); }
 
 __device__ unsigned pack_s32_to_s8_plain(int hi, int lo) {
   return (clamp(hi, -128, 127) & 255) << 8 | (clamp(lo, -128, 127) & 255);

@@ -154,10 +154,10 @@ import triton
 import triton.language as tl
 
 @triton.jit
-def row_sums(x, out, width, STEP: tl.constexpr):
+def row_squares(x, out, width, STEP: tl.constexpr):
     columns = tl.arange(0, STEP)
     values = tl.load(x + tl.program_id(0) * width + columns, columns < width, 0)
-    tl.store(out + tl.program_id(0), tl.sum(values))
+    tl.store(out + tl.program_id(0) * width + columns, values * values, columns < width)
 """
 
 
@@ -166,15 +166,15 @@ def row_sums(x, out, width, STEP: tl.constexpr):
 def test_triton_needs_only_its_grid(on, options, write, tmp_path, monkeypatch):
     triton = pytest.importorskip("triton")
     monkeypatch.setenv("TRITON_CACHE_DIR", str(tmp_path / "cache"))
-    function = runpy.run_path(write("k.py", TRITON))["row_sums"]
+    function = runpy.run_path(write("k.py", TRITON))["row_squares"]
     types = {"x": "*i32", "out": "*i32", "width": "i32", "STEP": "constexpr"}
     source = triton.compiler.ASTSource(function, types, {"STEP": 1024})
     target = triton.backends.compiler.GPUTarget("cuda", 90, 32)
     compiled = triton.compile(source, target=target, options=options)
     x = np.arange(3000, dtype=np.int32).reshape(3, 1000)
     for module in map(sassprobe.load, (compiled, *(tmp_path / "cache").rglob("*.cubin"))):
-        out = np.zeros(3, np.int32)
+        out = np.zeros_like(x)
         module.launch(x, out, 1000, grid=3, on=on)
-        np.testing.assert_array_equal(out, x.sum(axis=1))
+        np.testing.assert_array_equal(out, x * x)
     with pytest.raises(SassprobeError, match="takes 3 arguments, not 4; a constexpr"):
         module.launch(x, out, 1000, 1024, grid=3, on=on)

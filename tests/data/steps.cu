@@ -146,3 +146,7 @@ __device__ short pair_sum_guessed(short x) { return x + (x ^ 1); }
 // sass: run steps.py:times
 // sass: run steps.py:through_a_record
 __global__ void increment(int* x) { ++*x; }
+
+// It is wrong on just one number, which is no edge value and is not in its code.
+// sass: equals nearest
+__device__ int wrong_on_a_short_value(float x) { return __float2int_rn(x) + (x * x == 22.5625f && x > 0); }

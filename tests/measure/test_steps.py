@@ -184,3 +184,8 @@ def test_only_a_gpu_times(verdict, on):
 
 def test_a_record_holds_a_buffers_address(verdict):
     assert verdict("increment", "through_a_record")[0] == "pass"
+
+
+def test_a_sample_has_every_short_value(verdict):
+    status, _, data = verdict("wrong_on_a_short_value")
+    assert (status, data["arguments"]) == ("fail", ["4.75 (0x40980000)"])
