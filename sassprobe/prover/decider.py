@@ -1,0 +1,294 @@
+"""Deciding whether terms can differ, by the cheapest means first.
+
+Normalise; try samples; prove inner values equal and merge them; sweep; and only then ask a solver.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from sassprobe.ir.expr import (
+    FALSE,
+    TRUE,
+    Expr,
+    Op,
+    applied,
+    const,
+    inputs_of,
+    select,
+    substitute,
+    variable,
+    walk,
+)
+from sassprobe.ir.floats import NEAREST, Mode
+from sassprobe.ir.softfloat import without_narrow_floats
+from sassprobe.prover.native import sweep
+from sassprobe.prover.normaliser import Normaliser
+from sassprobe.prover.samples import Samples, value_in
+from sassprobe.prover.smt import result_format
+from sassprobe.prover.solver import BITWUZLA, CVC5, Outcome, solve
+from sassprobe.prover.terms import (
+    Model,
+    all_of,
+    conjuncts,
+    is_hard,
+    is_product,
+    needed_bits,
+    unseen,
+    with_arguments,
+)
+from sassprobe.prover.work import COMPILED, SWEPT, TERM, Work
+from sassprobe.toolkit.cache import Cache
+
+_GLANCE, _LOOK = 60, 400  # units of work, for an inner pair and for a first try at a claim
+_GROWTH = 6  # of the work, from one try to the next
+_ENOUGH_SAMPLES = 16
+_MOST_SWEPT_BITS = 40
+_SLOW_OPERATOR = 30  # the cost in a sweep of a look-up or a directed rounding, in terms
+_COMMUTING = (Op.FADD, Op.FMUL, Op.FMA, Op.MUL)
+
+
+class Claim(NamedTuple):
+    a: Expr
+    b: Expr
+    # Whether two values are too far apart, if they need not be equal. Equal ones never are.
+    exceeds: Callable[[Expr, Expr], Expr] | None = None
+
+    @property
+    def fails(self) -> Expr:
+        return self.exceeds(self.a, self.b) if self.exceeds else self.a.ne(self.b)
+
+
+@dataclass(frozen=True)
+class _Cut:
+    """It stands for a term that is not looked into."""
+
+    number: int
+
+
+class Decider:
+    def __init__(self, work: Work, store: Cache) -> None:
+        self.work, self._store = work, store
+        self.samples, self._normalised = Samples(work, store), Normaliser(work)
+        self._impossible: set[Expr] = set()
+        self._tried: dict[Expr, float] = {}  # with how much work, and in vain
+        self.has_swept = False  # whether a claim was settled by trying every input
+
+    def may_hold(self, truth: Expr) -> bool:
+        """False only if a short search proves that it cannot."""
+        if truth.op is Op.CONST:
+            return truth is TRUE
+        (goal,) = self._normalised([truth])
+        return self._search(goal, _LOOK) is not Outcome.IMPOSSIBLE
+
+    def example(self, truth: Expr) -> Model | None:
+        """None if there is none. Raises Unfinished if that cannot be decided."""
+        return self.counterexample([Claim(truth, FALSE)])
+
+    def counterexample(self, claims: Sequence[Claim], assuming: Expr = TRUE) -> Model | None:
+        """None if every claim holds wherever the assumption does. Raises Unfinished otherwise."""
+        claims = [claim for claim in claims if claim.a is not claim.b]
+        facts = conjuncts(self._normalised([assuming])[0])
+        settled = {~fact: FALSE for fact in facts} | dict.fromkeys(facts, TRUE)
+        open_claims = []
+        for claim in claims:
+            sides = self._normalised(claim[:2])
+            if facts and sides[0] is not sides[1]:
+                sides = self._normalised(substitute(sides, settled))
+            if sides[0] is not sides[1]:
+                open_claims.append(claim._replace(a=sides[0], b=sides[1]))
+                goal = all_of([*facts, open_claims[-1].fails])
+                if (sample := self.samples.witness(goal)) is not None:
+                    return self.samples.model(sample, [goal])
+        merger = _Merger(self, facts)
+        for claim in open_claims:
+            if model := self._decide(claim, facts, merger):
+                return model
+        return None
+
+    def _decide(self, claim: Claim, facts: list[Expr], merger: _Merger) -> Model | None:
+        units, is_thorough = float(_LOOK), False
+        while True:
+            claim = merger.merged(claim, max(_GLANCE, units / 8), is_thorough)
+            found = self.attempt(claim, facts, units)
+            if found is not Outcome.UNDECIDED:
+                return found if isinstance(found, Model) else None
+            if units >= self.work.limit:
+                raise self.work.exhausted()
+            units, is_thorough = units * _GROWTH, True
+
+    def normalised(self, term: Expr) -> Expr:
+        return self._normalised([term])[0]
+
+    def attempt(self, claim: Claim, facts: list[Expr], units: float) -> Model | Outcome:
+        if claim.a is claim.b:
+            return Outcome.IMPOSSIBLE
+        # A model of something more general may be no counterexample, so only a proof counts.
+        exact = self.normalised(all_of([*facts, claim.fails]))
+        for general, relevant in _generalisations(claim, facts):
+            self.work.spend(TERM * sum(1 for _ in walk(general[:2])))
+            is_same = self.normalised(all_of([*relevant, general.fails])) is exact
+            if not is_same and self._settle(general, relevant, units) is Outcome.IMPOSSIBLE:
+                return Outcome.IMPOSSIBLE
+        return self._settle(claim, facts, units)
+
+    def _settle(self, claim: Claim, facts: list[Expr], units: float) -> Model | Outcome:
+        """A packed result may be settled piece by piece, where each piece has few inputs."""
+        goal = self.normalised(all_of([*facts, claim.fails]))
+        if claim.exceeds is None and self.samples.witness(goal) is None:
+            for width in (16, 8):
+                if claim.a.width > width and claim.a.width % width == 0:
+                    pieces = map(Expr.ne, claim.a.split(width), claim.b.split(width))
+                    goals = [self.normalised(all_of([*facts, piece])) for piece in pieces]
+                    if sum(map(_sweep_cost, goals)) < min(units, _sweep_cost(goal)):
+                        found = (self._search(piece, units) for piece in goals)
+                        failing = (f for f in found if f is not Outcome.IMPOSSIBLE)
+                        return next(failing, Outcome.IMPOSSIBLE)
+        return self._search(goal, units)
+
+    def _search(self, goal: Expr, units: float) -> Model | Outcome:
+        if goal is FALSE or goal in self._impossible:
+            return Outcome.IMPOSSIBLE
+        if (sample := self.samples.witness(goal)) is not None:
+            return self.samples.model(sample, [goal])
+        if self._tried.get(goal, 0) >= units:
+            return Outcome.UNDECIDED
+        found = self._prove(goal, units)
+        if found is Outcome.IMPOSSIBLE:
+            self._impossible.add(goal)
+        elif found is Outcome.UNDECIDED:
+            self._tried[goal] = units
+        return found
+
+    def _prove(self, goal: Expr, units: float) -> Model | Outcome:
+        work, (goal, masks) = self.work, needed_bits(goal)
+        cost = _sweep_cost(goal)
+        # A sweep is sure to end, so it may cost more than a solver is allowed.
+        can_sweep = cost <= min(_GROWTH * units, work.left)
+        found: Model | Outcome = Outcome.UNDECIDED
+        if not can_sweep or cost > _GLANCE:
+            allowed = min(units, work.left / 2, cost / 4)
+            has_products = any(map(is_product, walk([goal])))
+            for solver in (CVC5, BITWUZLA) if has_products and units > _GLANCE else (BITWUZLA,):
+                if found is Outcome.UNDECIDED:
+                    found = solve(goal, solver, allowed, work, self._store)
+        if found is Outcome.UNDECIDED and can_sweep and cost <= work.left:
+            work.spend(cost)
+            self.has_swept = True
+            found = sweep(goal, masks, self._store) or Outcome.IMPOSSIBLE
+        return found
+
+
+def _sweep_cost(goal: Expr) -> float:
+    goal, masks = needed_bits(goal)
+    bits = sum(mask.bit_count() for mask in masks.values())
+    if bits > _MOST_SWEPT_BITS or any(term.op is Op.APPLY for term in walk([goal])):
+        return np.inf
+    terms = [term for term in walk(without_narrow_floats([goal])) if term.args]
+    is_directed = (isinstance(t.detail, Mode) and t.detail.rounding is not NEAREST for t in terms)
+    slow = sum(is_directed) + sum(term.op is Op.LOOKUP for term in terms)
+    weight = sum(-(-term.width // 32) for term in terms) + _SLOW_OPERATOR * slow
+    return COMPILED * len(terms) + SWEPT * weight * 2.0**bits
+
+
+def _stand_in(term: Expr, unknown: Expr) -> Expr:
+    """All that is kept of a floating-point result is that it has only one NaN."""
+    of = result_format(term)
+    return select(of.is_nan(unknown), of.nan, unknown) if of else unknown
+
+
+def _as_unknown_function(term: Expr) -> Expr:
+    args = list(term.args)
+    if term.op in _COMMUTING and args[1].op is not Op.CONST:
+        args[:2] = args[0].min(args[1]), args[0].max(args[1])
+    function = term.op.name, term.detail, *(argument.width for argument in args)
+    return _stand_in(term, applied(function, term.width, *args))
+
+
+def _generalisations(claim: Claim, facts: list[Expr]) -> Iterator[tuple[Claim, list[Expr]]]:
+    """Claims that imply this one, and are easier if they hold at all."""
+    left = set(walk([claim.a]))
+    shared = [term for term in walk([claim.b]) if term in left and term.args]
+
+    def cut_at(terms: list[Expr], with_facts: bool) -> tuple[Claim, list[Expr]]:
+        cuts = {t: _stand_in(t, variable(_Cut(n), t.width)) for n, t in enumerate(terms)}
+        return rebuilt(substitute([claim.a, claim.b, *facts[: None if with_facts else 0]], cuts))
+
+    def rebuilt(roots: list[Expr]) -> tuple[Claim, list[Expr]]:
+        inputs = set(inputs_of(roots[:2]))
+        relevant = [fact for fact in roots[2:] if not inputs.isdisjoint(inputs_of([fact]))]
+        return claim._replace(a=roots[0], b=roots[1]), relevant
+
+    # The bits of a value tell more than they cost, so those are never cut.
+    wiring = (Op.EXTRACT, Op.ZEXT, Op.SEXT, Op.CONCAT, Op.NOT)
+    values = [t for t in shared if t.op not in wiring and not _is_masking(t) and t.width > 1]
+    yield cut_at(values, with_facts=False)
+    yield cut_at(list(filter(is_hard, shared)), with_facts=True)
+    new: dict[Expr, Expr] = {}
+    for term in walk(roots := [claim.a, claim.b, *facts]):
+        new[term] = with_arguments(term, tuple([new[argument] for argument in term.args]))
+        if is_hard(new[term]) and new[term].op is not Op.APPLY:
+            new[term] = _as_unknown_function(new[term])
+    yield rebuilt([new[root] for root in roots])
+
+
+def _is_masking(term: Expr) -> bool:
+    is_bitwise = term.op in (Op.AND, Op.OR, Op.XOR, Op.SHL, Op.LSHR, Op.ASHR)
+    return is_bitwise and term.args[1].op is Op.CONST
+
+
+class _Merger:
+    """From the inputs up, it replaces a term by an earlier one that is proved equal to it."""
+
+    def __init__(self, decider: Decider, facts: list[Expr]) -> None:
+        self._decider, self._facts = decider, facts
+        self._equal: dict[Expr, Expr] = {}
+        self._refutations: list[Model] = []
+
+    def merged(self, claim: Claim, units: float, is_thorough: bool) -> Claim:
+        """Unless it is thorough, it only merges what hard operators take and give."""
+        decider, terms = self._decider, list(walk(claim[:2]))
+        hard = list(filter(is_hard, terms))
+        wanted = set(terms) if is_thorough else {t for h in hard for t in (h, *h.args)}
+        wanted -= {claim.a, claim.b}
+        valid = np.flatnonzero(decider.samples[all_of(self._facts)])
+        chosen = valid if len(valid) >= _ENOUGH_SAMPLES else slice(None)
+        earlier: dict[tuple[int, bytes], dict[Expr, None]] = {}
+        new: dict[Expr, Expr] = {}
+        wasted, left = 0.0, set(walk([claim.a]))
+        for term in unseen(claim[:2], new):
+            rebuilt = with_arguments(term, tuple([new[argument] for argument in term.args]))
+            rebuilt = decider.normalised(rebuilt)
+            rebuilt = self._equal.get(rebuilt, rebuilt)
+            row = decider.samples[term][chosen]
+            alike = earlier.setdefault((term.width, row.tobytes()), {})
+            if term in wanted and rebuilt.args and rebuilt not in alike and wasted < 8 * units:
+                is_constant = (row == row[0]).all()
+                candidates = [const(value_in(row, 0), term.width)] if is_constant else []
+                # Within one side, only a plainer spelling is worth the work.
+                candidates += (c for c in alike if term not in left or not c.args)
+                before = decider.work.spent
+                if (equal := self._first_equal(rebuilt, candidates, units)) is not None:
+                    rebuilt = self._equal[rebuilt] = equal
+                else:
+                    wasted += decider.work.spent - before
+            alike[rebuilt], new[term] = None, rebuilt
+        return claim._replace(a=new[claim.a], b=new[claim.b])
+
+    def _first_equal(self, term: Expr, candidates: list[Expr], units: float) -> Expr | None:
+        tries = 0
+        for candidate in candidates:
+            if any(model[term] != model[candidate] for model in self._refutations[-8:]):
+                continue
+            found = self._decider.attempt(Claim(candidate, term), self._facts, units)
+            if found is Outcome.IMPOSSIBLE:
+                return candidate
+            if isinstance(found, Model):
+                self._refutations.append(found)
+            if (tries := tries + 1) == 2:
+                break
+        return None

@@ -1,0 +1,199 @@
+"""Giving equal terms one name. A term is not rewritten: it is replaced by an earlier, equal one.
+
+Terms are found equal by their operands in any order, by the origin of each bit, or as polynomials.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterable, Sequence
+from itertools import count, product
+
+from sassprobe.ir.expr import Expr, Op, const
+from sassprobe.ir.floats import Format
+from sassprobe.prover.terms import unseen, with_arguments
+from sassprobe.prover.work import TERM, Work
+from sassprobe.sass.datatypes import Rounding
+
+Bits = tuple[int, ...]  # lowest first. 0 and 1 are themselves, and `bit ^ 1` is a bit's inverse.
+Polynomial = dict[tuple[int, ...], int]  # a coefficient for each product of terms' numbers
+
+_COMMUTATIVE = (Op.ADD, Op.MUL, Op.AND, Op.OR, Op.XOR, Op.EQ, Op.FEQ)
+_MOST_PRODUCTS, _HIGHEST_DEGREE = 256, 8
+
+
+class Normaliser:
+    def __init__(self, work: Work) -> None:
+        self._work = work
+        self._normal: dict[Expr, Expr] = {}
+        self._first: dict[Hashable, Expr] = {}  # by any of its keys
+        self._numbers: dict[Expr, int] = {}
+        self._bits: dict[Expr, Bits] = {}
+        self._gates: dict[tuple[int, ...], int] = {}
+        self._new_bits = count(2, 2)
+        self._polynomials: dict[Expr, Polynomial] = {}
+
+    def __call__(self, roots: Sequence[Expr]) -> list[Expr]:
+        normal = self._normal
+        for term in unseen(roots, normal):
+            rebuilt = with_arguments(term, tuple([normal[argument] for argument in term.args]))
+            if rebuilt is not term:  # simplifying it may have made further terms
+                normal[term] = self([rebuilt])[0]
+            else:
+                self._work.spend(2 * TERM)
+                normal[term] = self._earliest(term)
+        return [normal[root] for root in roots]
+
+    def _earliest(self, term: Expr) -> Expr:
+        bits, polynomial = self._bits_from(term), self._polynomial_from(term)
+        keys = [self._operand_key(term)] if term.args else []
+        if bits is not None:
+            keys.append(bits)
+            if term.op is not Op.CONST and max(bits) <= 1:
+                return self([const(sum(bit << at for at, bit in enumerate(bits)), term.width)])[0]
+        if polynomial is not None:
+            keys.append((term.width, frozenset(polynomial.items())))
+            if term.op is not Op.CONST and set(polynomial) <= {()}:
+                return self([const(polynomial.get((), 0), term.width)])[0]
+        first = next((self._first[key] for key in keys if key in self._first), term)
+        for key in keys:
+            self._first.setdefault(key, first)
+        if first is term:
+            self._numbers[term] = len(self._numbers)
+            if bits is not None:
+                self._bits[term] = bits
+            if polynomial is not None:
+                self._polynomials[term] = polynomial
+        return first
+
+    # Operands
+
+    def _operand_key(self, term: Expr) -> Hashable:
+        if term.op in (Op.FADD, Op.FMUL, Op.FMA):
+            return term.detail, self._as_fused(term)
+        args = frozenset(term.args) if term.op in _COMMUTATIVE else term.args
+        return term.op, term.width, term.detail, args
+
+    def _as_fused(self, term: Expr) -> Hashable:
+        """A sum is a product by one plus a term, and a product has a zero added to it."""
+        of, (a, b, *_) = term.detail.format, term.args
+        one = of.power_of_two(0)
+        # Adding this zero keeps the sign of a product that is zero.
+        zero = const(0 if term.detail.rounding is Rounding.DOWN else of.sign_bit, of.width)
+        addend = zero if term.op is Op.FMUL else term.args[-1]
+        (x, x_sign), (y, y_sign) = _split(a, of), _split(one if term.op is Op.FADD else b, of)
+        if one in (x, y):
+            return frozenset(((y if x is one else x, x_sign ^ y_sign), _split(addend, of)))
+        return frozenset((x, y)), x_sign ^ y_sign, addend
+
+    # Bits
+
+    def _bits_of(self, term: Expr) -> Bits:
+        if term not in self._bits:
+            self._bits[term] = tuple([next(self._new_bits) for _ in range(term.width)])
+            self._first[self._bits[term]] = term
+        return self._bits[term]
+
+    def _bits_from(self, term: Expr) -> Bits | None:
+        op, width = term.op, term.width
+        if op is Op.CONST:
+            return tuple([term.detail >> at & 1 for at in range(width)])
+        if op in (Op.AND, Op.OR, Op.XOR, Op.SELECT):
+            return self._gated(op, list(map(self._bits_of, term.args)))
+        if op in (Op.SHL, Op.LSHR, Op.ASHR, Op.MUL):
+            return self._shifted(term)
+        if op is Op.ADD:  # where no two bits meet, nothing is carried
+            a, b = map(self._bits.get, term.args)
+            return tuple(map(max, a, b)) if a and b and not any(map(min, a, b)) else None
+        if op not in (Op.NOT, Op.EXTRACT, Op.ZEXT, Op.SEXT, Op.CONCAT, Op.REVERSE):
+            return None
+        bits = self._bits_of(term.args[0])
+        if op is Op.NOT:
+            return tuple([bit ^ 1 for bit in bits])
+        if op is Op.EXTRACT:
+            return bits[term.detail : term.detail + width]
+        if op is Op.CONCAT:
+            return self._bits_of(term.args[1]) + bits
+        if op is Op.REVERSE:
+            return bits[::-1]
+        return bits + (bits[-1] if op is Op.SEXT else 0,) * (width - len(bits))
+
+    def _shifted(self, term: Expr) -> Bits | None:
+        number, width = term.args[1].value, term.width
+        if number is None or (term.op is Op.MUL and number.bit_count() != 1):
+            return None
+        amount = number.bit_length() - 1 if term.op is Op.MUL else min(number, width)
+        bits = self._bits_of(term.args[0])
+        if term.op in (Op.SHL, Op.MUL):
+            return (0,) * amount + bits[: width - amount]
+        return bits[amount:] + (bits[-1] if term.op is Op.ASHR else 0,) * amount
+
+    def _gated(self, op: Op, args: list[Bits]) -> Bits:
+        self._work.spend(2 * TERM)
+        conjunction = self._and
+        if op is Op.SELECT:
+            (choice,), pairs = args[0], zip(args[1], args[2], strict=True)
+            return tuple([a if a == b else self._choose(choice, a, b) for a, b in pairs])
+        if op is Op.OR:
+            return tuple([conjunction(a ^ 1, b ^ 1) ^ 1 for a, b in zip(*args, strict=True)])
+        return tuple(map(conjunction if op is Op.AND else self._xor, *args))
+
+    def _gate(self, *key: int) -> int:
+        return self._gates.get(key) or self._gates.setdefault(key, next(self._new_bits))
+
+    def _and(self, a: int, b: int) -> int:
+        if a > b:
+            a, b = b, a
+        if a in (1, b):
+            return b
+        return 0 if a in (0, b ^ 1) else self._gate(0, a, b)
+
+    def _xor(self, a: int, b: int) -> int:
+        inversion, (a, b) = (a ^ b) & 1, sorted((a & ~1, b & ~1))
+        return (a ^ b if a in (0, b) else self._gate(1, a, b)) ^ inversion
+
+    def _choose(self, choice: int, a: int, b: int) -> int:
+        return self._and(self._and(choice, a) ^ 1, self._and(choice ^ 1, b) ^ 1) ^ 1
+
+    # Polynomials
+
+    def _polynomial_of(self, term: Expr) -> Polynomial:
+        if term not in self._polynomials:
+            self._polynomials[term] = polynomial = {(self._numbers[term],): 1}
+            self._first[term.width, frozenset(polynomial.items())] = term
+        return self._polynomials[term]
+
+    def _polynomial_from(self, term: Expr) -> Polynomial | None:
+        op, amount = term.op, term.args[-1].value if term.args else None
+        if op is Op.CONST:
+            return _collected([((), term.detail)], term.width)
+        is_scaling = op is Op.SHL and amount is not None and amount < term.width
+        if term.width == 1 or not (is_scaling or op in (Op.ADD, Op.SUB, Op.MUL, Op.NOT)):
+            return None
+        a, b = (self._polynomial_of(term.args[side]).items() for side in (0, -1))
+        if op is Op.MUL:
+            if len(a) * len(b) > _MOST_PRODUCTS:
+                return None
+            parts = [(tuple(sorted(x + y)), m * n) for (x, m), (y, n) in product(a, b)]
+        elif op is Op.SHL:
+            parts = [(x, m << (amount or 0)) for x, m in a]
+        else:
+            minuend = [((), -1)] if op is Op.NOT else a
+            parts = [*minuend, *((y, n if op is Op.ADD else -n) for y, n in b)]
+        self._work.spend(len(parts) * TERM / 8)
+        is_small = len(parts) <= _MOST_PRODUCTS and all(len(x) <= _HIGHEST_DEGREE for x, _ in parts)
+        return _collected(parts, term.width) if is_small else None
+
+
+def _collected(parts: Iterable[tuple[tuple[int, ...], int]], width: int) -> Polynomial:
+    sums: Polynomial = {}
+    for factors, coefficient in parts:
+        sums[factors] = (sums.get(factors, 0) + coefficient) % (1 << width)
+    return {factors: coefficient for factors, coefficient in sums.items() if coefficient}
+
+
+def _split(x: Expr, of: Format) -> tuple[Expr, bool]:
+    """A float, and whether it is negated to give x."""
+    if x.op is Op.CONST:
+        return of.absolute(x), bool(x.detail & of.sign_bit)
+    is_negation = x.op is Op.XOR and x.args[1].value == of.sign_bit
+    return (x.args[0], True) if is_negation else (x, False)

@@ -1,0 +1,127 @@
+"""The values of terms on some edge and random inputs. They refute, and they suggest equalities."""
+
+from __future__ import annotations
+
+import zlib
+from collections.abc import Callable, Iterable
+from functools import cache
+
+import numpy as np
+
+from sassprobe.backends.layouts import Lane, edge_values
+from sassprobe.ir.expr import Expr, Op, walk
+from sassprobe.prover.native import Row, new_row, on_rows
+from sassprobe.prover.terms import Model, unseen
+from sassprobe.prover.work import TERM, Work
+from sassprobe.toolkit.cache import Cache
+
+SAMPLES = 1024
+_MOST_ROWS = 50_000
+_POOL = 251  # the values among which an unknown function chooses, for each style of sample
+_MIXER = np.uint64(0x9E3779B97F4A7C15)
+# The inputs of one sample are of one style, so that they suit each other.
+_STYLES = _RANDOM, _MODERATE, _WIDE, _FLOAT_EDGE, _INTEGER_EDGE, _SMALL, _SHORT, _MIXED = range(8)
+_STYLE = np.arange(SAMPLES) % len(_STYLES)
+
+Adjustment = Callable[[Row, np.random.Generator], Row]  # of an input's values, to fit its domain
+
+
+@cache
+def _edges(kind: str, size: int) -> Row:
+    return np.array(edge_values(kind, size), np.uint64)
+
+
+def _drawn(width: int, styles: Row, random: np.random.Generator) -> Row:
+    """Numbers of up to 64 bits."""
+    count, size = len(styles), 2 if width <= 16 else 4 if width <= 32 else 8
+    floats, normal = Lane("f", size), random.standard_normal(count)
+    bits = random.integers(0, 1 << 64, count, np.uint64)
+    choices = [
+        bits,
+        floats.to_bits(normal),
+        floats.to_bits(normal * 2.0 ** random.integers(-12, 20, count)),
+        random.choice(_edges("f", size), count),
+        random.choice(_edges("u", size), count),
+        random.integers(0, 1 << random.integers(1, 7, count)),
+        bits >> random.integers(64 - width, 64, count, np.uint64),
+    ]
+    styles = np.where(styles == _MIXED, random.integers(0, _MIXED, count), styles)
+    values: Row = np.choose(styles, [choice.astype(np.uint64) for choice in choices])
+    return values & np.uint64((1 << width) - 1)
+
+
+def _random_for(meaning: object) -> np.random.Generator:
+    return np.random.default_rng(zlib.crc32(repr(meaning).encode()))
+
+
+def _columns(row: Row) -> Row:
+    return row.reshape(len(row), -1)
+
+
+def value_in(row: Row, sample: int) -> int:
+    return int.from_bytes(row[sample].tobytes(), "little")
+
+
+class Samples:
+    def __init__(self, work: Work, store: Cache) -> None:
+        self._work, self._store = work, store
+        self._rows: dict[Expr, Row] = {}
+        self._pools: dict[object, Row] = {}
+        self.adjustments: dict[Expr, Adjustment] = {}
+
+    def __getitem__(self, root: Expr) -> Row:
+        rows = self._rows
+        if len(rows) > _MOST_ROWS and root not in rows:
+            rows.clear()
+        for term in unseen([root], rows):
+            self._work.spend(3 * TERM)
+            if term.args and term.op is not Op.APPLY:
+                rows[term] = on_rows(term, [rows[a] for a in term.args], self._store)
+            else:
+                rows[term] = self._leaf(term)
+        return rows[root]
+
+    def _leaf(self, term: Expr) -> Row:
+        row = new_row(term.width, SAMPLES)
+        columns = _columns(row)
+        if term.op is Op.APPLY:
+            columns[:, 0] = self._applied(term)
+            return row
+        for column in range(-(-term.width // 64)):
+            if term.op is Op.CONST:
+                columns[:, column] = term.detail >> 64 * column & (1 << 64) - 1
+                continue
+            random = _random_for((term.detail, column))
+            values = _drawn(min(term.width - 64 * column, 64), _STYLE, random)
+            adjust = self.adjustments.get(term)
+            columns[:, column] = adjust(values, random) if adjust else values
+        return row
+
+    def _applied(self, term: Expr) -> Row:
+        """Any function will do, so this one hashes its arguments."""
+        key = term.detail, term.width
+        if key not in self._pools:
+            styles = np.repeat(_STYLES, _POOL)
+            self._pools[key] = _drawn(min(term.width, 64), styles, _random_for(term.detail))
+        mixed = np.arange(SAMPLES, dtype=np.uint64)
+        for argument in term.args:
+            for column in _columns(self._rows[argument]).T:
+                mixed = (mixed ^ mixed >> np.uint64(29) ^ column) * _MIXER
+        place = (mixed >> np.uint64(32)).astype(np.int64) % _POOL
+        return self._pools[key][_STYLE * _POOL + place]
+
+    def witness(self, truth: Expr) -> int | None:
+        """The number of a sample on which it holds. Ordinary values come before odd ones."""
+        holding = np.flatnonzero(self[truth])
+        ordinary = holding[np.isin(_STYLE[holding], (_MODERATE, _SMALL))]
+        return int((ordinary if len(ordinary) else holding)[0]) if len(holding) else None
+
+    def model(self, sample: int, roots: Iterable[Expr]) -> Model:
+        model = Model()
+        for term in walk(roots):
+            if term.op is Op.INPUT:
+                model.inputs[term] = value_in(self[term], sample)
+            elif term.op is Op.APPLY:
+                arguments = tuple(value_in(self[argument], sample) for argument in term.args)
+                model.applications[term.detail, arguments] = value_in(self[term], sample)
+        return model
