@@ -45,7 +45,9 @@ class Equals(NamedTuple):
     def perform(self, module: LoadedCubin, heartbeat: Heartbeat) -> Answer:
         trials = Trials(module, self)
         is_emulated = module.backend.processor == "cpu"
-        effort = effort_on_cpu(trials.instructions_of_a_warp()) if is_emulated else ON_GPU
+        effort = ON_GPU
+        if is_emulated:
+            effort = effort_on_cpu(trials.domains, trials.instructions_of_a_warp())
         planned = phases(trials.domains, effort, self.constants, self.exchanges)
         failures, kept = 0, list[Example]()
         for stretch in _stretches(planned, trials.capacity, self.suspects):

@@ -17,6 +17,7 @@ SEED = 0x5A55
 _SHORT_VALUES, _SHORT_VARIANTS = 1 << 16, 4  # see `short_value` in support.cu
 _SAMPLES_IN_A_SWEEP = 128  # so that a sample takes a fraction of a second
 _LEAST_SAMPLE = 1 << 10
+_TO_SWEEP, _TO_DRAW = 80, 240  # about the instructions in which support.cu makes one lane
 
 
 class Effort(NamedTuple):
@@ -31,14 +32,15 @@ class Effort(NamedTuple):
 ON_GPU = Effort(swept=1 << 32, crossed=1 << 27, random=1 << 24, of_argument=1 << 32)
 
 
-def effort_on_cpu(instructions: int) -> Effort:
-    """For inputs that cost a warp this many. They are counted, so that every run does the same."""
-    affordable = SWEEP_INSTRUCTIONS.value * WARP // instructions
-    if affordable >= ON_GPU.swept:
+def effort_on_cpu(arguments: Sequence[Sequence[Domain]], instructions: int) -> Effort:
+    """For functions that cost a warp this many. They are counted, so every run does the same."""
+    budget, lanes = SWEEP_INSTRUCTIONS.value * WARP, sum(map(len, arguments))
+    swept, drawn = (budget // (instructions + lanes * cost) for cost in (_TO_SWEEP, _TO_DRAW))
+    if drawn >= ON_GPU.swept:
         return ON_GPU
-    sample = 1 << max(affordable // _SAMPLES_IN_A_SWEEP, _LEAST_SAMPLE).bit_length() - 1
+    sample = 1 << max(drawn // _SAMPLES_IN_A_SWEEP, _LEAST_SAMPLE).bit_length() - 1
     of_argument = max(sample, min(_SHORT_VALUES, 16 * sample))
-    return Effort(max(affordable, _LEAST_SAMPLE), 4 * sample, sample, of_argument)
+    return Effort(min(max(swept, _LEAST_SAMPLE), ON_GPU.swept), 4 * sample, sample, of_argument)
 
 
 class Domain(NamedTuple):

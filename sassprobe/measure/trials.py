@@ -104,9 +104,9 @@ class Trials:
         self._result_lanes = self._fill.upload(np.array(rows, np.uint64))
 
     def instructions_of_a_warp(self) -> int:
-        """What 32 inputs cost the emulator."""
-        before = self._backend.instructions
+        """What both functions cost the emulator, for 32 inputs."""
         self.fill(random_phase(self.domains, _PILOT), 0, _PILOT)
+        before = self._backend.instructions
         with suppress(Faulted):  # every plan has these inputs, and so will meet it again
             self.run()
         counted = (self._backend.instructions - before) * WARP // _PILOT

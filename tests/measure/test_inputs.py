@@ -5,7 +5,7 @@ import pytest
 
 from sassprobe.backends.layouts import Lane, Layout, edge_values, read_layouts
 from sassprobe.errors import InputError
-from sassprobe.measure.inputs import RANDOM, SWEEP, domains_of
+from sassprobe.measure.inputs import RANDOM, SWEEP, domains_of, effort_on_cpu
 from sassprobe.measure.inputs import SHORT as SHORT_VALUES
 from sassprobe.measure.inputs import phases as phases_of
 from sassprobe.rules.steps import Range
@@ -62,6 +62,17 @@ def test_float_edges(kind, size):
     assert {0, 1, 1 << 8 * size - 1} <= set(bits)
     assert np.isnan(values).any()
     assert {np.inf, -np.inf, 0.5, -2.5, 127.5, -128.0} <= set(values.tolist())
+
+
+def test_the_cpu_sweeps_what_its_limit_allows(monkeypatch):
+    def is_swept(instructions, ranges):
+        domains = domains_of([FLOAT], ranges)
+        return phases_of(domains, effort_on_cpu(domains, instructions))[0].is_exhaustive
+
+    some = {0: Range(1, 100)}
+    assert [is_swept(30, some), is_swept(3000, some), is_swept(30, {})] == [True, False, False]
+    monkeypatch.setenv("SASSPROBE_SWEEP_STEPS", "64G")
+    assert is_swept(30, {})
 
 
 def test_integer_edges():

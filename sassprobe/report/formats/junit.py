@@ -136,7 +136,7 @@ def _case(result: Result, names: Counter[tuple[str, str]]) -> str:
     names[group, name] += 1  # consumers merge cases of one name, which could hide a failure
     name += f" #{names[group, name]}" if names[group, name] > 1 else ""
     opening = f"  <testcase {_attributes(classname=group, name=name, time=0)}"
-    if result.status == PASS and result.findings:
+    if result.status == PASS and (result.findings or result.ran_on):
         return f"{opening}><system-out>{_described(result)}</system-out></testcase>"
     if result.status == PASS:
         return f"{opening}/>"
