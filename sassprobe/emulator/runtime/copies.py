@@ -281,7 +281,7 @@ def _read_map(transfer: Transfer, tensor: Row, rank: int) -> int:
     transfer.element_bytes = 1 << (_ELEMENT_SHIFTS >> 2 * element & 3)
     transfer.results[LANES * copies.ELEMENT_TYPE + lane] = element
     for axis in range(rank):
-        step = (words[maps.ELEMENT_STRIDES] >> 3 * axis & 7) + 1
+        step = (words[maps.ELEMENT_STRIDES] >> 3 * axis & 7) + 1 if axis else 1
         transfer.starts[axis] = Pointer[i32](tensor.address)[LANES * (2 + axis) + lane]
         transfer.sizes[axis], transfer.steps[axis] = words[maps.SIZES + axis] + 1, step
         transfer.counts[axis] = (Pointer[u8](host)[maps.BOX + axis] + step) // step
@@ -317,43 +317,53 @@ def _copy_box(transfer: Transfer, shared: int, is_load: Static[bool]) -> bool:
     swizzle = transfer.modes >> maps.SWIZZLE_SHIFT & 3
     width, rows = transfer.counts[0] * element, _row_count(transfer)
     pitch = max(width, _CHUNK << swizzle if swizzle else 0)
-    piece = _CHUNK if transfer.steps[0] == 1 else element
     if not find_shared(warp, transfer.lane, shared, 0, 128, is_load):
         return False
     for row in range(rows):
         start = _row_address(transfer, row)
-        for column in range(0, width, piece):
+        for column in range(0, width, _CHUNK):
             place = shared + row * pitch + column
             place ^= (place >> 7 & (1 << swizzle) - 1) * _CHUNK
-            position = transfer.starts[0] * element + column * transfer.steps[0]
+            position = transfer.starts[0] * element + column
             inside = 0
             if start and position >= 0:
-                inside = max(min(piece, transfer.sizes[0] * element - position), 0)
-            near = shared_bytes(
-                warp, transfer.lane, place, piece if is_load else inside, 1, is_load
-            )
-            if not near or not _copy_piece(
-                transfer, near, start + position, piece, inside, is_load
-            ):
+                inside = max(min(_CHUNK, transfer.sizes[0] * element - position), 0)
+            if is_load:
+                is_done = _load_chunk(transfer, place, start + position, inside)
+            else:
+                is_done = not inside or _store_chunk(transfer, place, start + position)
+            if not is_done:
                 return False
     return True
 
 
-def _copy_piece(
-    transfer: Transfer, near: int, address: int, size: int, inside: int, is_load: Static[bool]
-) -> bool:
+def _load_chunk(transfer: Transfer, shared: int, address: int, inside: int) -> bool:
     """Only its first `inside` bytes are in the tensor."""
+    near = shared_bytes(transfer.warp, transfer.lane, shared, _CHUNK, 1, True)
+    if not near:
+        return False
+    if inside < _CHUNK:
+        _fill(transfer, near + inside, _CHUNK - inside)
     if inside:
-        far = global_bytes(transfer.warp, transfer.lane, address, inside, 1, not is_load)
+        far = global_bytes(transfer.warp, transfer.lane, address, inside, 1, False)
         if not far:
             return False
-        _deliver(transfer, near if is_load else far, far if is_load else near, inside)
-    if is_load and inside < size:
-        _fill(transfer, near + inside, size - inside)
-    if is_load and transfer.modes & maps.ROUNDS_TO_TF32:
+        copy_bytes(near, far, inside)
+    if transfer.modes & maps.ROUNDS_TO_TF32:
         for word in range(inside // 4):
             Pointer[u32](near)[word] = _to_tf32(Pointer[u32](near)[word])
     return True
+
+
+def _store_chunk(transfer: Transfer, shared: int, address: int) -> bool:
+    """Hopper writes all of it, even if the tensor's row ends inside it."""
+    near = shared_bytes(transfer.warp, transfer.lane, shared, _CHUNK, 1, False)
+    if not near:
+        return False
+    far = global_bytes(transfer.warp, transfer.lane, address, _CHUNK, 1, True)
+    if far:
+        _deliver(transfer, far, near, _CHUNK)
+    return far != 0
 
 
 def _fill(transfer: Transfer, host: int, size: int) -> None:
