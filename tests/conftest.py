@@ -44,7 +44,7 @@ def pytest_runtest_setup(item):
         pytest.skip(_device())
 
 
-@pytest.fixture
+@pytest.fixture(scope="session")
 def device():
     return _device()
 

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+import sassprobe
 from sassprobe.emulator.launch import Launch
 from sassprobe.emulator.memory import Memory
 from sassprobe.emulator.module import Module
@@ -47,11 +48,32 @@ class Loaded:
 
 
 @pytest.fixture(scope="session")
-def emulated(cubin, toolkit):
+def loaded(toolkit):
+    """Loads the bytes of a cubin."""
+    return lambda code: Loaded(code, toolkit)
+
+
+@pytest.fixture(scope="session")
+def emulated(cubin, loaded):
     """Loads a source under tests/data."""
-    return lambda name, arch="sm_90", *flags: Loaded(
-        cubin(name, arch, *flags).read_bytes(), toolkit
-    )
+    return lambda name, arch="sm_90", *flags: loaded(cubin(name, arch, *flags).read_bytes())
+
+
+@pytest.fixture(scope="session")
+def on_hopper(request, cubin):
+    """Likewise, to show that a GPU does what the tests expect of the emulator."""
+
+    def load(name):
+        if request.getfixturevalue("device").sm != 90:
+            pytest.skip("this is built for Hopper")
+        module = sassprobe.load(cubin(name, "sm_90"))
+
+        def launch(kernel, *arguments, grid=1, block=32, jobs=1, **more):
+            module.kernel(kernel).launch(*arguments, grid=grid, block=block, on="gpu", **more)
+
+        return launch
+
+    return load
 
 
 @pytest.fixture(scope="session")

@@ -1,4 +1,6 @@
-"""Asynchronous copies, mbarriers and clusters on the CPU, against NumPy."""
+"""Asynchronous copies, mbarriers and clusters, against NumPy."""
+
+from functools import cache
 
 import numpy as np
 import pytest
@@ -6,20 +8,27 @@ import pytest
 from sassprobe.errors import Unfinished
 
 SLOW = pytest.mark.slow
+SOURCE = "emulator/copies.cu"
 
 
 def builds(*archs):
-    return [arch if arch == "sm_90" else pytest.param(arch, marks=SLOW) for arch in archs]
+    on_cpu = [arch if arch == "sm_90" else pytest.param(arch, marks=SLOW) for arch in archs]
+    return [*on_cpu, pytest.param("gpu", marks=pytest.mark.gpu)]
 
 
-@pytest.fixture(scope="module", params=builds("sm_80", "sm_90", "sm_120"))
-def ampere(request, emulated):
-    return emulated("emulator/copies.cu", request.param)
+@pytest.fixture(scope="module")
+def load(emulated, on_hopper):
+    return cache(lambda arch: on_hopper(SOURCE) if arch == "gpu" else emulated(SOURCE, arch))
 
 
-@pytest.fixture(scope="module", params=builds("sm_90", "sm_100", "sm_120"))
-def hopper(request, emulated):
-    return emulated("emulator/copies.cu", request.param)
+@pytest.fixture(params=builds("sm_80", "sm_90", "sm_120"))
+def ampere(request, load):
+    return load(request.param)
+
+
+@pytest.fixture(params=builds("sm_90", "sm_100", "sm_120"))
+def hopper(request, load):
+    return load(request.param)
 
 
 def test_cp_async_fills_what_it_does_not_read_with_zeros(ampere):
@@ -42,9 +51,10 @@ def test_tiles_of_two_warps_use_the_system_s_shared_memory(ampere):
     assert np.array_equal(out, np.repeat([sum(range(64)), sum(range(64, 128))], 64))
 
 
-def test_a_grid_synchronises(ampere):
+@pytest.mark.parametrize("arch", builds("sm_80", "sm_90", "sm_120")[:-1])
+def test_a_grid_synchronises(load, arch):
     out = np.zeros((2, 20), np.int32)
-    ampere("whole_grid", out, grid=20, block=64)
+    load(arch)("whole_grid", out, grid=20, block=64)
     assert np.array_equal(out[1], np.arange(20, 0, -1))
 
 
@@ -56,11 +66,14 @@ def test_the_blocks_of_a_cluster_reach_each_other(hopper):
     assert out[..., 2].tolist() == [[0, 1, 2] * 2, [10, 11, 12] * 2]
 
 
-def test_bulk_copies_and_remote_stores(hopper):
+@pytest.mark.parametrize("arch", builds("sm_90", "sm_100"))
+def test_bulk_copies_and_remote_stores(load, arch):
     source, out = np.arange(256, dtype=np.int32) * 5, np.ones(256, np.int32)
-    if hopper.module.arch.number == 120:  # which has no multicast in hardware
-        with pytest.raises(Unfinished, match=r"calls __cuda_syscall.*in the driver"):
-            hopper("bulk", out, source, grid=2)
-        return
-    hopper("bulk", out, source, grid=2)
+    load(arch)("bulk", out, source, grid=2)
     assert np.array_equal(out, 1 + 2 * source + np.pad(2 * np.arange(32) + 1, (0, 224)))
+
+
+@SLOW
+def test_a_multicast_that_the_driver_emulates_is_refused(load):
+    with pytest.raises(Unfinished, match=r"calls __cuda_syscall.*in the driver"):
+        load("sm_120")("bulk", np.ones(256, np.int32), np.ones(256, np.int32), grid=2)

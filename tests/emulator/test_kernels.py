@@ -1,4 +1,4 @@
-"""Whole kernels on the CPU, against NumPy."""
+"""Whole kernels, against NumPy."""
 
 import numpy as np
 import pytest
@@ -13,10 +13,18 @@ BUILDS = [
     pytest.param(("sm_80", "-G"), marks=SLOW),
     pytest.param(("sm_90", "-G"), marks=SLOW),
 ]
+GPU = pytest.param(("gpu",), marks=pytest.mark.gpu)
+
+
+@pytest.fixture(scope="module", params=[*BUILDS, GPU], ids=" ".join)
+def launch(request, emulated, on_hopper):
+    if request.param == ("gpu",):
+        return on_hopper("emulator/integers.cu")
+    return emulated("emulator/integers.cu", *request.param)
 
 
 @pytest.fixture(scope="module", params=BUILDS, ids=" ".join)
-def launch(request, emulated):
+def on_cpu(request, emulated):
     return emulated("emulator/integers.cu", *request.param)
 
 
@@ -95,10 +103,10 @@ def test_calls_through_pointers(launch):
     assert out.tolist() == [i * i if i & 1 else 2 * i for i in range(32)]
 
 
-def test_initialised_data_and_a_global_that_lasts(launch):
+def test_initialised_data_and_a_global_that_lasts(on_cpu):
     out, primes = zeros(32), [2, 3, 5, 7, 11, 13, 17, 19]
     for _ in range(2):
-        launch("tables", out)
+        on_cpu("tables", out)
     assert out.tolist() == [2] + [primes[i & 7] * 100 + (i & 3) ** 3 + 80000 for i in range(1, 32)]
 
 
@@ -158,8 +166,8 @@ def test_a_block_may_wait_for_a_later_one(launch):
     assert chain.tolist() == [5, 4, 3, 2, 1]
 
 
-def test_printf(launch):
-    printed = launch("prints", 1, block=2).output
+def test_printf(on_cpu):
+    printed = on_cpu("prints", 1, block=2).output
     assert printed == ["lane  -1 10000000000 2.50%\n", "lane   0 10000000000 2.50%\n"]
 
 
