@@ -217,6 +217,9 @@ def _in_shared(
 def _multiply(at: Lifting) -> None:
     mma = at.kind(Mma)
     shape, sum = _shape(at, mma), _sum(at, mma)
+    if mma.scope is Scope.WARPGROUP and at.destination.is_zero:  # it only commits a group
+        at.effect(Order())
+        return
     stored = shape.k // 2 if mma.is_sparse else shape.k
     operands = [operand for operand in at.sources if operand.text != "gsb0"]
     if operands[0].kind is Kind.DESCRIPTOR:

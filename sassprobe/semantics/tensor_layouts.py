@@ -86,14 +86,19 @@ class Sparsity(NamedTuple):
         return range(8 * _QUAD // self._units)
 
     def place(self, line: int, position: int) -> Place:
-        """Of the index for a stored element."""
+        """Of the four bits that have the indices of a stored element's pair of units."""
         half, quad = divmod(line, GROUP_LINES)
-        unit = position * self.bits // self._unit_bits
+        pair = position * self.bits // (2 * self._unit_bits)
         first = _QUAD * quad + self.selector * self._units // 8
         if self._unit_bits == 16:
-            return Place(first + unit // 8, 16 * half + 2 * (unit % 8))
-        return Place(first + 2 * (unit // 16) + half, 2 * (unit % 16))
+            return Place(first + pair // 4, 16 * half + 4 * (pair % 4))
+        return Place(first + 2 * (pair // 8) + half, 4 * (pair % 8))
 
-    def dense_position(self, position: int, index: int) -> int:
+    def dense_position(self, position: int, indices: int) -> int | None:
+        """None if the indices split an element of two units, which PTX leaves undefined."""
+        if self.bits > self._unit_bits and indices not in (0b0100, 0b1110):
+            return None
         unit, within = divmod(position * self.bits, self._unit_bits)
-        return ((4 * (unit // 2) + index) * self._unit_bits + within) // self.bits
+        pair, second = divmod(unit, 2)
+        index = indices >> 2 * second & 3
+        return ((4 * pair + index) * self._unit_bits + within) // self.bits

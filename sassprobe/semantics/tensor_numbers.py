@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from sassprobe.ir.floats import BFLOAT, HALF, SINGLE, Format
-from sassprobe.sass.datatypes import F16, DataType, Rounding
+from sassprobe.sass.datatypes import DataType, Rounding
 from sassprobe.sass.kinds import Mma, Scope
 
 
@@ -56,13 +56,14 @@ class IntegerSum(NamedTuple):
 
 
 def real_sum(mma: Mma, sm: int) -> RealSum:
-    bits = stored_bits(mma.a)
-    block_bits, aligned_bits = (256, 25) if sm >= 90 else (128, 24)
-    least_exponent = -133 if sm >= 90 else -132
+    bits, result = stored_bits(mma.a), REALS[mma.accumulator.name].format
+    block_bits, aligned_bits, headroom = (256, 25, 7) if sm >= 90 else (128, 24, 6)
     if bits == 8 and (sm == 89 or mma.scope is Scope.WARPGROUP):
         aligned_bits = 13
-    if mma.accumulator == F16:
-        result_bits, rounding = HALF.fraction_bits, Rounding.NEAREST
-    else:
-        result_bits, rounding = min(SINGLE.fraction_bits, aligned_bits), Rounding.ZERO
-    return RealSum(block_bits // bits, aligned_bits, least_exponent, result_bits, rounding)
+    return RealSum(
+        block=block_bits // bits,
+        aligned_bits=aligned_bits,
+        least_exponent=1 - result.bias - headroom,
+        result_bits=min(result.fraction_bits, aligned_bits),
+        rounding=Rounding.NEAREST if result == HALF else Rounding.ZERO,
+    )

@@ -31,6 +31,7 @@ from sassprobe.emulator.runtime.elements import (
     unpack,
 )
 from sassprobe.emulator.runtime.matrices import is_whole, read_group
+from sassprobe.emulator.runtime.problems import Problem, fail
 from sassprobe.emulator.state import ALL_LANES, LANES, NAMED_BARRIERS, Status, Warp
 from sassprobe.emulator.steps import Row
 from sassprobe.emulator.translation import Translation, translates
@@ -44,7 +45,9 @@ _ROWS, _COLUMNS = WARP_ROWS, GROUP_LINES
 _SUMS = _ROWS * _COLUMNS
 _WARPS = 4  # in a warpgroup
 _TILE_WORDS = 32 * CHUNK_BYTES // 4  # the most that is read at once
-_INDICES = 4  # that metadata can give
+_CHOICES = 16  # the values of a pair of indices
+_UNDEFINED = MOST_ELEMENTS
+SPLIT_ELEMENT = Problem("trap", "TF32's sparse metadata must be 0x4 or 0xe, and is {0:#x}")
 _ARENA = Arena()
 
 
@@ -56,7 +59,7 @@ class Plan(Struct):
     sums: Elements  # likewise
     groups: int  # of eight columns
     depth: int  # the products in each sum
-    # Of a `Sparsity`: where each left element's index is, and the K that each index stands for.
+    # Of a `Sparsity`: where each left element's indices are, and the K for each of their values.
     index_places: Pointer[u32]
     dense_positions: Pointer[u32]
     # Of a `RealSum`
@@ -81,8 +84,8 @@ def _plan(product: Product) -> Plan:
     if sparsity:
         places = (sparsity.place(row, k) for k in range(depth) for row in range(_ROWS))
         plan.index_places = table(_ARENA, map(bit_in_rows, places))
-        dense = (sparsity.dense_position(k, i) for k in range(depth) for i in range(_INDICES))
-        plan.dense_positions = table(_ARENA, dense)
+        dense = (sparsity.dense_position(k, i) for k in range(depth) for i in range(_CHOICES))
+        plan.dense_positions = table(_ARENA, (_UNDEFINED if k is None else k for k in dense))
     if isinstance(sum, IntegerSum):
         plan.saturates, plan.counts_differences = sum
     else:
@@ -135,8 +138,8 @@ def multiply(
     chosen, packed = scratch(Pointer[u32], MOST_ELEMENTS), scratch(Pointer[u32], _SUMS)
     if not _read_factor(warp, left, plan.left, 2 * (warp.index % _WARPS), 2, a, a_powers):
         return Status.FAULT
-    if is_sparse:
-        _choose(plan, metadata, chosen)
+    if is_sparse and not _choose(warp, plan, metadata, chosen):
+        return Status.FAULT
     for group in range(plan.groups):
         if not _read_factor(warp, right, plan.right, group, 1, b, b_powers):
             return Status.FAULT
@@ -179,12 +182,16 @@ def _read_factor(
     return True
 
 
-def _choose(plan: Plan, metadata: Pointer[u32], chosen: Pointer[u32]) -> None:
+def _choose(warp: Warp, plan: Plan, metadata: Pointer[u32], chosen: Pointer[u32]) -> bool:
     """The K of the right factor that each stored element of the left one is multiplied by."""
     for element in range(plan.left.count):
         place = plan.index_places[element]
-        index = metadata[place >> 5] >> (place & 31) & _INDICES - 1
-        chosen[element] = plan.dense_positions[element // _ROWS * _INDICES + index]
+        indices = metadata[place >> 5] >> (place & 31) & _CHOICES - 1
+        chosen[element] = plan.dense_positions[element // _ROWS * _CHOICES + indices]
+        if chosen[element] == _UNDEFINED:
+            fail(warp, place >> 5, SPLIT_ELEMENT, indices)
+            return False
+    return True
 
 
 def _right(chosen: Pointer[u32], k: int, row: int, column: int, is_sparse: Static[bool]) -> int:
@@ -231,8 +238,8 @@ def _add_block(
     least, one = power_of_two(plan.least_exponent), power_of_two(plan.aligned_bits)
     for index in range(_SUMS):
         greatest[index] = max(powers[index], least)
-    for k in range(first, end):
-        for column in range(_COLUMNS):
+    for column in range(_COLUMNS):
+        for k in range(first, end):
             for row in range(_ROWS):
                 power = a_powers[k * _ROWS + row]
                 power *= b_powers[_right(chosen, k, row, column, is_sparse)]
@@ -240,8 +247,8 @@ def _add_block(
     for index in range(_SUMS):
         scales[index] = one * _inverse(greatest[index])
         totals[index] = truncated(sums[index] * scales[index])
-    for k in range(first, end):
-        for column in range(_COLUMNS):
+    for column in range(_COLUMNS):
+        for k in range(first, end):
             for row in range(_ROWS):
                 product = a[k * _ROWS + row] * b[_right(chosen, k, row, column, is_sparse)]
                 totals[column * _ROWS + row] += truncated(product * scales[column * _ROWS + row])
