@@ -39,7 +39,7 @@ def _archs(request: Request, gpu: Device | None, toolkit: Toolkit) -> list[Arch]
 
 
 def _outcomes(comparison: Comparison, request: Request, progress: Progress) -> list[Outcome]:
-    forms = suite.forms_for(comparison.arch, comparison.seed)
+    forms = suite.forms_for(comparison.arch, comparison.seed, on_gpu=comparison.gpu is not None)
     forms = [form for form in forms if not request.families or form.family in request.families]
     if not forms:
         raise InputError(f"{comparison.arch} has no form in {', '.join(request.families)}")

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from sassprobe.conformance import record, suite
-from sassprobe.conformance.forms import Form, Word
+from sassprobe.conformance.forms import Form, TensorForm, Word
 from sassprobe.conformance.inputs import Words
 from sassprobe.conformance.suite import Launch
 from sassprobe.errors import CheckFailed, Unfinished
@@ -50,6 +50,10 @@ def _against_gpu(form: Form, launch: Launch, on_cpu: Words, on_gpu: Words) -> Ou
     wrong = np.flatnonzero((on_cpu != on_gpu).any(axis=1))
     if not len(wrong):
         return Outcome(form, Verdict.SAME)
+    if isinstance(form, TensorForm):  # whose operands are too many to show
+        cpu, gpu = (_hex(results[wrong[0], : form.results]) for results in (on_cpu, on_gpu))
+        detail = f"in thread {wrong[0]} the CPU gives {cpu}, and the GPU {gpu}"
+        return Outcome(form, Verdict.DIFFERENT, detail)
     operands, cpu, gpu = (_hex(np.asarray(x)[wrong[0]]) for x in (launch.argument, on_cpu, on_gpu))
     detail = f"for {operands} the CPU gives {cpu}, and the GPU {gpu}"
     return Outcome(form, Verdict.DIFFERENT, detail)

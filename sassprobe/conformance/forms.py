@@ -1,4 +1,4 @@
-"""The two kinds of thing under test: an instruction word, and a snippet of PTX."""
+"""The kinds of thing under test: an instruction word, a snippet of PTX, and a tensor form."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ KERNEL, BLOCK, RESULT_WORDS = "conform", 128, 4
 
 FAMILIES = (
     *("integer", "predicate", "float32", "float64", "half", "bfloat"),
-    *("convert", "special", "warp", "memory", "programs"),
+    *("convert", "special", "warp", "memory", "tensor", "programs"),
 )
 _OPCODES = {
     "convert": "F2F F2FP F2I F2IP FRND I2F I2FP I2I I2IP",
@@ -100,4 +100,35 @@ class Snippet(NamedTuple):
         return self.ptx if arch.number >= self.since else self.instead
 
 
-Form = Word | Snippet
+class Part(NamedTuple):
+    """Consecutive words of a thread's row."""
+
+    kind: str  # a type of PTX, or another kind that `tensor_inputs` knows
+    words: int
+
+
+class TensorForm(NamedTuple):
+    """PTX with operands that a warp shares, which takes rows of its own and gives more words."""
+
+    text: str
+    kind: str  # mma, wgmma or ldmatrix
+    archs: range
+    parts: tuple[Part, ...]  # a tile for shared memory comes last
+    results: int
+    ptx: str
+    like_hopper: range = range(1000)  # the archs for which Hopper's record holds
+
+    @property
+    def family(self) -> str:
+        return "tensor"
+
+    @property
+    def reads_uniform(self) -> bool:
+        return False
+
+    @property
+    def row_words(self) -> int:
+        return sum(part.words for part in self.parts)
+
+
+Form = Word | Snippet | TensorForm

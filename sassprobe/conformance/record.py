@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sassprobe.conformance.forms import Form, Snippet, Word
+from sassprobe.conformance.forms import Form, Snippet, TensorForm, Word
 from sassprobe.conformance.inputs import KINDS, Floats, Words
 
 PATH = Path(__file__).with_name("record.tsv.gz")
@@ -35,6 +35,8 @@ def digest(results: Words) -> str:
 
 def digest_for(form: Form, results: Words) -> str:
     """It passes over the bits of a NaN where PTX leaves them open."""
+    if isinstance(form, TensorForm):
+        return digest(results[:, : form.results])
     kind = KINDS[form.nans] if isinstance(form, Snippet) and form.nans else None
     if not isinstance(kind, Floats):
         return digest(results)

@@ -11,8 +11,16 @@ import numpy as np
 
 from sassprobe.backends.device import Processor
 from sassprobe.backends.single_launch import SingleLaunch, launch_once
-from sassprobe.conformance import assembler, inputs, programs, record, snippets
-from sassprobe.conformance.forms import BLOCK, KERNEL, RESULT_WORDS, Form, Snippet, Word
+from sassprobe.conformance import (
+    assembler,
+    inputs,
+    programs,
+    record,
+    snippets,
+    tensor_forms,
+    tensor_inputs,
+)
+from sassprobe.conformance.forms import BLOCK, KERNEL, RESULT_WORDS, Form, Snippet, TensorForm, Word
 from sassprobe.conformance.inputs import Words
 from sassprobe.isa.arch import Arch
 from sassprobe.toolkit.compile import compile_source
@@ -24,10 +32,11 @@ _FORMS_IN_KERNEL = 400  # starting the disassembler costs more than a long kerne
 _PROGRAMS_IN_KERNEL = 15
 
 
-def forms_for(arch: Arch, seed: int = record.SEED) -> list[Form]:
-    """The seed chooses the random programs."""
+def forms_for(arch: Arch, seed: int = record.SEED, on_gpu: bool = False) -> list[Form]:
+    """The seed chooses the random programs. Without a GPU, only those that the record is for."""
     first = (seed - record.SEED) * PROGRAMS % (1 << 24)
     forms: list[Form] = [snippet for snippet in snippets.table() if snippet.first <= arch.number]
+    forms += (f for f in tensor_forms.forms_for(arch) if on_gpu or arch.number in f.like_hopper)
     forms += map(programs.program, range(first, first + PROGRAMS))
     return [*forms, *record.words()] if arch.number == assembler.ARCH.number else forms
 
@@ -66,8 +75,18 @@ def batches(forms: Iterable[Form]) -> Iterator[list[Form]]:
         yield from (group[start : start + size] for start in range(0, len(group), size))
 
 
+def tensor_launch(toolkit: Toolkit, arch: Arch, batch: Sequence[TensorForm], rows: Words) -> Launch:
+    text, target = tensor_forms.module(batch, arch), tensor_forms.target_for(arch)
+    cubin = compile_source(toolkit, Path("/tensor.ptx"), target, text=text).cubin
+    shape = len(rows), len(batch), max(form.results for form in batch)
+    return Launch(cubin, rows, len(rows) // BLOCK, shape)
+
+
 def sample_launch(toolkit: Toolkit, arch: Arch, batch: Sequence[Form], seed: int) -> Launch:
     """Its results are by thread, and then by form."""
+    if tensors := [form for form in batch if isinstance(form, TensorForm)]:
+        rows = np.hstack([tensor_inputs.rows_for(form, seed) for form in tensors])
+        return tensor_launch(toolkit, arch, tensors, rows)
     if words := [form for form in batch if isinstance(form, Word)]:
         cubin = assembler.assemble(toolkit, assembler.sample_code(words))
     else:

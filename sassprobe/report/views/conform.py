@@ -7,7 +7,7 @@ from typing import Any
 
 from sassprobe.commands.conform import Conformance
 from sassprobe.conformance.comparison import Outcome, Verdict
-from sassprobe.conformance.forms import FAMILIES, Snippet, Word
+from sassprobe.conformance.forms import FAMILIES, Word
 from sassprobe.report.common import indented, plural, table
 
 _MOST_SHOWN = 20
@@ -24,7 +24,7 @@ def _share(outcomes: list[Outcome]) -> str:
 
 def _table(outcomes: list[Outcome]) -> list[str]:
     columns = {
-        "PTX": [o for o in outcomes if isinstance(o.form, Snippet)],
+        "PTX": [o for o in outcomes if not isinstance(o.form, Word)],
         "words": [o for o in outcomes if isinstance(o.form, Word) and not o.is_sweep],
         "sweeps": [o for o in outcomes if o.is_sweep],
     }
