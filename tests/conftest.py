@@ -7,6 +7,7 @@ import subprocess
 import textwrap
 from dataclasses import dataclass
 from functools import cache
+from importlib.metadata import files
 from pathlib import Path
 
 import pytest
@@ -246,6 +247,14 @@ def copy(tmp_path):
 @pytest.fixture(scope="session")
 def curand():
     """A real library, from NVIDIA's wheel."""
-    from importlib.metadata import files
-
     return next(Path(f.locate()) for f in files("nvidia-curand") if ".so" in f.name)
+
+
+@pytest.fixture(scope="session")
+def cutlass(root, nvcc):
+    """An example's PTX. That is the slow step, so faults are planted after it."""
+    header = next(f for f in files("nvidia-cutlass") if f.match("include/cutlass/cutlass.h"))
+    flags = f"-ptx -DNDEBUG --expt-relaxed-constexpr -I{Path(header.locate()).parents[1]}"
+    return lambda name, arch: nvcc(
+        "gemm.ptx", f"{flags} -arch={arch} {root}/examples/cutlass/{name}"
+    )
