@@ -123,6 +123,10 @@ class TensorForm(NamedTuple):
         return "tensor"
 
     @property
+    def first(self) -> int:
+        return self.archs.start
+
+    @property
     def reads_uniform(self) -> bool:
         return False
 

@@ -1,8 +1,6 @@
 """Main-loop rules on CUTLASS's and Triton's kernels, which a planted fault then breaks."""
 
 import runpy
-from importlib.metadata import files
-from pathlib import Path
 
 import pytest
 
@@ -26,16 +24,6 @@ ATTENTION = [
     "expect LDGSTS.128 in main loop",
     "forbid LDS*[conflicts > 1]|STS*[conflicts > 1] in main loop",
 ]
-
-
-@pytest.fixture(scope="module")
-def cutlass(root, nvcc):
-    """An example's PTX. That is the slow step, so faults are planted after it."""
-    header = next(f for f in files("nvidia-cutlass") if f.match("include/cutlass/cutlass.h"))
-    flags = f"-ptx -DNDEBUG --expt-relaxed-constexpr -I{Path(header.locate()).parents[1]}"
-    return lambda name, arch: nvcc(
-        "gemm.ptx", f"{flags} -arch={arch} {root}/examples/cutlass/{name}"
-    )
 
 
 @pytest.fixture(scope="module")

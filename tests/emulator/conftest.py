@@ -1,15 +1,27 @@
+import json
+import runpy
+from functools import cache, partial
+from importlib.metadata import files
+from pathlib import Path
+
 import numpy as np
 import pytest
 
+<<<<<<< HEAD
 import sassprobe
+=======
+from sassprobe.backends.kernels import LoadedCubin
+>>>>>>> 144b96e (Hold whole kernels of CUB, cuRAND, Triton and CUTLASS to Hopper's bits)
 from sassprobe.emulator.launch import Launch
 from sassprobe.emulator.memory import Memory
 from sassprobe.emulator.module import Module
 from sassprobe.emulator.program import Program
 from sassprobe.emulator.running import run
 from sassprobe.emulator.sanitizer.running import SanitizedProgram, sanitize
+from sassprobe.isa.arch import Arch
 from sassprobe.sass.geometry import Geometry
 from sassprobe.sass.launch import Block
+from sassprobe.toolkit.compile import compile_source
 
 
 def xyz(shape):
@@ -85,3 +97,63 @@ def sanitized(cubin, toolkit):
         return Loaded(code, toolkit, SanitizedProgram, lambda launch, _: sanitize(launch))
 
     return load
+
+
+class WholeKernels:
+    """Compiles and solves the problems of tests/data/emulator/whole."""
+
+    def __init__(self, root, toolkit, nvcc, cutlass, made_once):
+        self._root, self._toolkit, self._made_once = root, toolkit, made_once
+        self._nvcc, self._cutlass = nvcc, cutlass
+        table = runpy.run_path(str(root / "tests/data/emulator/whole/problems.py"))
+        self.problems, self.digest = table["PROBLEMS"], table["digest"]
+
+    def build(self, name, sm):
+        """Its cubin, and the further keywords that its `solve` takes."""
+        source = self.problems[name].source
+        if not isinstance(source, str):
+            write = partial(self._compile_triton, source, name, sm)
+            path = self._made_once("triton.cubin", (name, sm), write)
+            return path.read_bytes(), json.loads(path.with_suffix(".json").read_text())
+        target = "sm_90a" if name == "gemm" else f"sm_{sm}"
+        # The front end is the slow step, so one PTX serves each arch from its own on.
+        oldest = target if name == "gemm" else f"sm_{min(sm, 80)}"
+        if "cutlass" in source:
+            ptx = self._cutlass(Path(source).name, oldest)
+        else:
+            header = next(f for f in files("nvidia-curand") if f.name == "curand_kernel.h")
+            # That folder also has another CUDA's headers, which must not come first.
+            flags = f"-ptx -arch={oldest} -Xcompiler -idirafter{Path(header.locate()).parent}"
+            ptx = self._nvcc("whole.ptx", f"{flags} {self._root / source}")
+        return compile_source(self._toolkit, ptx, Arch.parse(target)).cubin, {}
+
+    def _compile_triton(self, source, name, sm, path):
+        triton = pytest.importorskip("triton")
+        function = runpy.run_path(str(self._root / source.path))[name]
+        function = function.fn if isinstance(function, triton.runtime.Autotuner) else function
+        types = [*source.types.split(), *["constexpr"] * len(source.constants)]
+        aligned = [place for place, of in enumerate(types) if of[0] in "*i"]
+        hints = {(place,): [["tt.divisibility", 16]] for place in aligned}
+        signature = dict(zip(function.arg_names, types, strict=True))
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setenv("TRITON_HOME", str(path.parent))
+            compiled = triton.compile(
+                triton.compiler.ASTSource(function, signature, source.constants, hints),
+                target=triton.backends.compiler.GPUTarget("cuda", sm, 32),
+                options={"enable_fp_fusion": True},
+            )
+        path.write_bytes(compiled.asm["cubin"])
+        path.with_suffix(".json").write_text(json.dumps({"shared": compiled.metadata.shared}))
+
+    def solve(self, name, sm, backend):
+        """Its outputs, which have been held to NumPy's."""
+        cubin, keywords = self.build(name, sm)
+        return self.problems[name].solve(loaded_on(backend, cubin).kernel(name), **keywords)
+
+
+loaded_on = cache(LoadedCubin)
+
+
+@pytest.fixture(scope="session")
+def whole(root, toolkit, nvcc, cutlass, made_once):
+    return WholeKernels(root, toolkit, nvcc, cutlass, made_once)
