@@ -7,11 +7,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-<<<<<<< HEAD
 import sassprobe
-=======
 from sassprobe.backends.kernels import LoadedCubin
->>>>>>> 144b96e (Hold whole kernels of CUB, cuRAND, Triton and CUTLASS to Hopper's bits)
 from sassprobe.emulator.launch import Launch
 from sassprobe.emulator.memory import Memory
 from sassprobe.emulator.module import Module
