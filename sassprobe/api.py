@@ -7,11 +7,11 @@ import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from sassprobe.analysis.body import Body
 from sassprobe.analysis.summaries import summarise_loops
-from sassprobe.binary.code import CubinCode
+from sassprobe.binary.code import cubin_of
 from sassprobe.binary.scan import Demand
 from sassprobe.build.compile_commands import CompileCommands
 from sassprobe.commands.show import listing_of
@@ -25,6 +25,7 @@ from sassprobe.loading.quoting import with_evidence
 from sassprobe.loading.requests import Loaded
 from sassprobe.loading.survey import survey
 from sassprobe.report.formats import text
+from sassprobe.report.hazards import described
 from sassprobe.report.skips import all_skips
 from sassprobe.report.views.diff import groups_of, render
 from sassprobe.report.views.show import instruction_lines
@@ -33,14 +34,16 @@ from sassprobe.rules.evaluate import count_in_scopes
 from sassprobe.rules.grammar import parse_counted
 from sassprobe.rules.metrics import resource, why_only_a_floor
 from sassprobe.sass import function as model
-from sassprobe.sass.calls import JoinedCode
 from sassprobe.sass.launch import Block, Launch
-from sassprobe.sass.names import KernelFilter, split_variant
+from sassprobe.sass.names import KernelFilter, qualified_name, split_variant
 from sassprobe.targets import inline_code
 from sassprobe.targets.files import Files, TargetFile
 from sassprobe.targets.selection import Selection
 from sassprobe.targets.triton_cache import Variant, variant_of
 from sassprobe.toolkit.discover import Toolkit
+
+if TYPE_CHECKING:
+    from sassprobe.backends.single_launch import SingleLaunch
 
 _Path = str | os.PathLike[str]
 _Sides = int | tuple[int, ...]
@@ -220,6 +223,7 @@ class Module:
         """Run its one kernel, and copy writable arrays back. Returns where it ran: cpu or gpu.
 
         By default that is the GPU, if one here can run its arch. A fault raises CheckFailed.
+        With `sanitize`, all its blocks run on the CPU, and any finding raises CheckFailed.
         """
         __tracebackhide__ = True
         from sassprobe.backends import single_launch  # which loads NumPy
@@ -227,13 +231,14 @@ class Module:
         kernel = self._only_kernel()
         geometry = {"grid": grid, "block": block, "shared": shared, "cluster": cluster}
         symbol, variant = split_variant(kernel.symbol)[0], self._variants[kernel]
-        launch = single_launch.SingleLaunch(_cubin_of(kernel), symbol, arguments, geometry)
+        launch = single_launch.SingleLaunch(cubin_of(kernel), symbol, arguments, geometry)
         if variant:
             launch = single_launch.as_triton_would(launch, variant)
         elif block is None:
             raise InputError(f"give the `block` of {kernel.name}; only Triton records one")
         if sanitize:
-            raise SassprobeError("this release has no sanitizer")
+            _sanitize(launch, on, self._toolkit)
+            return "cpu"
         processor = single_launch.choose_processor(on, kernel.arch, self._toolkit)
         single_launch.launch_once(launch, processor, self._toolkit)
         return processor
@@ -253,7 +258,7 @@ class Module:
         if len({kernel.symbol for kernel in kernels}) > 1:
             listed = ", ".join(sorted({kernel.symbol for kernel in kernels}))
             raise InputError(f"choose one overload to launch, with `kernel(SYMBOL)`: {listed}")
-        if len(set(map(_cubin_of, kernels))) > 1:
+        if len(set(map(cubin_of, kernels))) > 1:
             raise InputError(f"{len(kernels)} cubins have a {names[0]}; load just one of them")
         return kernels[0]
 
@@ -303,12 +308,14 @@ class Diff:
         return self
 
 
-def _cubin_of(function: model.Function) -> bytes:
-    code = function.code
-    code = code.functions[0].code if isinstance(code, JoinedCode) else code
-    if not isinstance(code, CubinCode):
-        raise InputError(f"a listing cannot be launched; load the binary that has {function.name}")
-    return code.cubin.image.read()
+def _sanitize(launch: SingleLaunch, on: str | None, toolkit: Toolkit) -> None:
+    __tracebackhide__ = True
+    from sassprobe.backends.sanitizing import hazards_of  # which loads LLVM
+
+    if on not in (None, "cpu"):
+        raise InputError(f"the sanitizer runs on the CPU, so leave out on={on!r}")
+    if hazards := hazards_of(launch, toolkit):
+        raise CheckFailed(f"{qualified_name(launch.kernel)}: {described(hazards)}")
 
 
 def _warn_of(report: Report) -> None:

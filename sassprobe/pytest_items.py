@@ -102,7 +102,7 @@ class SassItem(pytest.Item):
             )
             raise _Failure("\n".join([*places, "", api.describe(report.bad)]).strip())
         for result in report.results:
-            if result.status is PASS and result.message and not result.rule:
+            if result.status is PASS and result.message and (result.ran_on or not result.rule):
                 self.add_report_section("call", "sassprobe", statement(result))
         if not any(result.is_a_verdict for result in report.results):
             reasons = dict.fromkeys(r.message for r in report.results if r.status is SKIPPED)

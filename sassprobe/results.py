@@ -13,6 +13,7 @@ from sassprobe.errors import LocatedError, SassprobeError
 from sassprobe.isa.arch import Arch, Version
 from sassprobe.rules.assertions import Rule
 from sassprobe.rules.cycles import Predicted
+from sassprobe.rules.hazards import Hazard
 from sassprobe.rules.pattern import Doubt
 from sassprobe.rules.scopes import NamedLoop
 from sassprobe.rules.steps import GpuStep
@@ -92,6 +93,7 @@ class Details(NamedTuple):
     review: Review | None = None  # what a check of lint saw
     cycles: Predicted | None = None
     caution: str = ""  # of a GPU step, whether or not it ran
+    hazards: Sequence[Hazard] = ()  # what `sanitize` found
 
 
 class Quoted(NamedTuple):
@@ -142,6 +144,10 @@ class Result:
         return self.details.review.findings if self.details and self.details.review else ()
 
     @property
+    def hazards(self) -> Sequence[Hazard]:
+        return self.details.hazards if self.details else ()
+
+    @property
     def ran_on(self) -> str:
         """Where a step ran: gpu or cpu. Any other result has nothing."""
         return str(self.data.get("ran_on", "")) if self.data else ""
@@ -177,6 +183,8 @@ class Result:
 
     def split_by_place(self) -> list[Result]:
         """A result for each line and cure among its findings, with the worst finding there."""
+        if self.hazards:
+            return [self.with_hazards([hazard]) for hazard in self.hazards]
         if not (self.details and self.details.review and self.findings[1:]):
             return [self]
         worst: dict[object, Finding] = {}
@@ -184,6 +192,9 @@ class Result:
             worst.setdefault((finding.source, finding.cure), finding)
         reviews = (self.details.review._replace(findings=[finding]) for finding in worst.values())
         return [replace(self, found=1, details=self.details._replace(review=r)) for r in reviews]
+
+    def with_hazards(self, hazards: Sequence[Hazard]) -> Result:
+        return replace(self, found=len(hazards), details=Details(hazards=hazards))
 
     @property
     def is_a_verdict(self) -> bool:

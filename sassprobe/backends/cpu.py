@@ -14,16 +14,16 @@ from sassprobe.emulator import memory, running, tensor_maps
 from sassprobe.emulator.faults import KernelFault
 from sassprobe.emulator.launch import Launch
 from sassprobe.emulator.module import Module
-from sassprobe.emulator.program import Program, Translator
+from sassprobe.emulator.program import Program
 from sassprobe.emulator.runtime.divergence import TRAP
 from sassprobe.emulator.runtime.scheduler import SMS
-from sassprobe.emulator.translation import Translation
 from sassprobe.errors import Unfinished
 from sassprobe.sass.data import GLOBAL_INITIALISED, GLOBAL_ZEROED
 from sassprobe.sass.geometry import Geometry
 from sassprobe.toolkit.discover import Toolkit
 
 _L2_BYTES = 4 << 20  # there is no cache; problems are sized by this, so it is a small GPU's
+Metered = Callable[[Callable[[], int]], int]  # makes a launch, which returns its warp instructions
 
 
 class CpuAllocation:
@@ -59,19 +59,15 @@ class CpuCode:
 
 
 class Cpu:
-    """An observer of launches gives its own `translator`, and a `run` that wraps `running.run`."""
+    """An observer of launches is a subclass, with its own `program_type` and `_run`."""
 
     processor: Processor = "cpu"
+    program_type: type[Program] = Program
 
-    def __init__(
-        self,
-        toolkit: Toolkit,
-        translator: Translator = Translation,
-        run: Callable[[Launch, int], int] = running.run,
-    ) -> None:
+    def __init__(self, toolkit: Toolkit, metered: Metered = lambda run: run()) -> None:
         self.memory = memory.Memory()
         self.instructions = 0
-        self._toolkit, self._translator, self._run = toolkit, translator, run
+        self.toolkit, self.metered = toolkit, metered
         self._last: tuple[bytes, CpuCode] | None = None
         # A finaliser may run at any moment, but memory may be freed only between launches.
         self._to_free: list[Callable[[], None]] = []
@@ -80,8 +76,8 @@ class Cpu:
         """Translation is slow, so the last cubin is kept, unless it has variables to reset."""
         if self._last and self._last[0] == cubin:
             return self._last[1]
-        module = Module(cubin, self.memory, self._toolkit)
-        code = CpuCode(self, Program(module, self._translator))
+        module = Module(cubin, self.memory, self.toolkit)
+        code = CpuCode(self, self.program_type(module))
         weakref.finalize(code, self._to_free.append, module.free)
         if {GLOBAL_INITIALISED, GLOBAL_ZEROED}.isdisjoint(module.data.sections):
             self._last = cubin, code
@@ -121,7 +117,7 @@ class Cpu:
         self._free_dropped()
         launch = Launch(program, symbol, parameters, geometry)
         try:
-            self.instructions += self._run(launch, self._toolkit.jobs)
+            self.instructions += self.metered(partial(self._run, launch))
         except KernelFault as fault:
             source = fault.instruction and fault.instruction.source
             place = f", at `{fault.instruction}`" + (f", {source}" if source else "")
@@ -130,6 +126,9 @@ class Cpu:
             raise Fault(str(fault), what, thread) from None
         finally:
             sys.stdout.write("".join(launch.output))
+
+    def _run(self, launch: Launch) -> int:
+        return running.run(launch, self.toolkit.jobs)
 
     def wait(self, written: Sequence[Allocation] | None = None) -> None:
         pass

@@ -85,8 +85,11 @@ class Race:
 class Kernel:
     """One kernel of the cubin whose SASS was checked."""
 
-    def __init__(self, module: LoadedCubin, symbol: str) -> None:
+    def __init__(
+        self, module: LoadedCubin, symbol: str, parameter_names: Sequence[str] = ()
+    ) -> None:
         self.module, self.name, self.device = module, symbol, module.device
+        self._parameter_names = parameter_names
         self.ran_on = module.backend.processor
         self._attributes = module.cubin.attributes(symbol)
         self._registers = module.cubin.functions(symbol.__eq__)[0].resources.registers or 0
@@ -124,12 +127,18 @@ class Kernel:
         packer, packed = Packer(self.module.backend, self.upload), []
         for position, (value, parameter) in enumerate(zip(arguments, parameters, strict=True), 1):
             try:
-                packed.append(packer.pack(value, parameter.size, f"argument {position} of {name}"))
+                packed.append(packer.pack(value, parameter.size, self._role(position)))
             except InputError as error:
                 raise InputError(f"{name}, argument {position}: {error}") from None
         shape = f"{grid}, {block}, {shared}" if shared else f"{grid}, {block}"
         description = f"{name}<<<{shape}>>>({', '.join(map(shown, arguments))})"
         return Launch(self, self.module.code.bind(self.name, packed, geometry, description), packer)
+
+    def _role(self, position: int) -> str:
+        names = self._parameter_names
+        if len(names) == len(self._attributes.parameters) and names[position - 1]:
+            return f"{names[position - 1]} (argument {position})"
+        return f"argument {position} of {qualified_name(self.name)}"
 
     def _require_allowed(self, name: str, geometry: Geometry) -> None:
         geometry.allowed_for(name, self._attributes, self.module.cubin.arch)

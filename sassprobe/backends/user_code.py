@@ -12,7 +12,7 @@ from typing import Any
 
 from sassprobe._files import display_path
 from sassprobe.errors import InputError
-from sassprobe.rules.steps import PythonFunction
+from sassprobe.rules.launches import PythonFunction
 
 _PACKAGE = Path(__file__).parents[1]
 _GPU_LIBRARIES = {

@@ -7,7 +7,6 @@ import threading
 import time
 from collections.abc import Callable
 from multiprocessing.connection import Connection
-from typing import Any
 
 from sassprobe._limits import STEP_INSTRUCTIONS
 from sassprobe.backends.jobs import Answer, Heartbeat, Job
@@ -41,19 +40,16 @@ class _Meter:
             if self._is_running or self.work != before:
                 self._heartbeat()
 
-    def around(self, run: Callable[[Any, int], int]) -> Callable[[Any, int], int]:
-        def metered(launch: Any, jobs: int) -> int:
-            if self.work > STEP_INSTRUCTIONS.value:
-                raise Unfinished(f"its launches are {STEP_INSTRUCTIONS.refusal()}")
-            self._is_running = True
-            try:
-                executed = run(launch, jobs)
-            finally:
-                self._is_running = False
-            self.work += executed + _LAUNCH_COST
-            return executed
-
-        return metered
+    def metered(self, run: Callable[[], int]) -> int:
+        if self.work > STEP_INSTRUCTIONS.value:
+            raise Unfinished(f"its launches are {STEP_INSTRUCTIONS.refusal()}")
+        self._is_running = True
+        try:
+            executed = run()
+        finally:
+            self._is_running = False
+        self.work += executed + _LAUNCH_COST
+        return executed
 
 
 def main() -> None:
@@ -77,9 +73,8 @@ def main() -> None:
         send(gpu.device)
     else:
         from sassprobe.backends.cpu import Cpu
-        from sassprobe.emulator.running import run
 
-        backend = Cpu(toolkit, run=meter.around(run))
+        backend = Cpu(toolkit, meter.metered)
         send(True)
     while True:
         job, toolkit.jobs = connection.recv()

@@ -26,7 +26,15 @@ from sassprobe.isa.opcodes import (
     POSITION_DEPENDENT,
     OpcodeSet,
 )
-from sassprobe.sass.function import WHOLE, Code, ListedCode, is_closing_branch, is_direct_jump
+from sassprobe.sass.calls import JoinedCode
+from sassprobe.sass.function import (
+    WHOLE,
+    Code,
+    Function,
+    ListedCode,
+    is_closing_branch,
+    is_direct_jump,
+)
 from sassprobe.sass.instruction import (
     INSTRUCTION_BYTES,
     Instruction,
@@ -287,3 +295,11 @@ def prefetch(codes: Iterable[Code]) -> None:
 
     if wanted:
         list(in_parallel(disassemble, wanted, next(iter(wanted)).toolkit.jobs))
+
+
+def cubin_of(function: Function) -> bytes:
+    code = function.code
+    code = code.functions[0].code if isinstance(code, JoinedCode) else code
+    if not isinstance(code, CubinCode):
+        raise InputError(f"a listing cannot be launched; load the binary that has {function.name}")
+    return code.cubin.image.read()

@@ -77,7 +77,9 @@ def _suspects(result: Result, body: Body) -> Iterator[SourceLine]:
     """The offending instructions' lines, then the loop's, then the function's."""
     seen = body_for(result.rule, body) if result.rule else body
     listing = seen.code.listing()
-    if result.findings:
+    if result.hazards:
+        yield from result.hazards[0].lines
+    elif result.findings:
         finding = result.findings[0]
         yield from filter(None, [finding.source])
         yield from _lines_at(listing, finding.addresses)

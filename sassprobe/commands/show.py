@@ -44,6 +44,9 @@ def listing_of(
     for result in results:
         if result.check:
             hits[result] = [address for finding in result.findings for address in finding.addresses]
+        elif result.hazards:
+            parties = (party for hazard in result.hazards for party in hazard.parties)
+            hits[result] = [party.address for party in parties if party.address is not None]
         elif result.rule and result.found is not None and (result.rule.pattern or result.is_bad):
             hits[result] = [hit.address for hit in counted(result.rule, body)]
     annotations = annotations_of(body) if annotate else None

@@ -10,7 +10,7 @@ from sassprobe.emulator.runtime.divergence import NO_CODE
 from sassprobe.emulator.runtime.problems import PROBLEMS
 from sassprobe.emulator.state import LANES, RANK_SHIFT, Warp
 from sassprobe.errors import CheckFailed, Unfinished
-from sassprobe.sass.geometry import Shape
+from sassprobe.sass.geometry import Shape, index_text
 from sassprobe.sass.instruction import Instruction
 from sassprobe.sass.names import qualified_name
 
@@ -20,11 +20,7 @@ class Thread(NamedTuple):
     block: Shape
 
     def __str__(self) -> str:
-        return f"thread {_index(self.thread)} of block {_index(self.block)}"
-
-
-def _index(index: Shape) -> str:
-    return str(index[0]) if index[1:] == (0, 0) else str(index if index[2] else index[:2])
+        return f"thread {index_text(self.thread)} of block {index_text(self.block)}"
 
 
 class KernelFault(CheckFailed):

@@ -15,7 +15,7 @@ from sassprobe.gate.accounting import account
 from sassprobe.gate.config import Gate
 from sassprobe.gate.directives import without_repeats
 from sassprobe.gate.judging import Case, judge_all, rule_demand
-from sassprobe.gate.plan import Plan
+from sassprobe.gate.plan import Plan, is_static
 from sassprobe.gate.waivers import apply_waivers
 from sassprobe.isa.arch import Arch
 from sassprobe.loading.coverage import cautions
@@ -52,7 +52,7 @@ def _by_launch(
     if directives:
         rules[reduce(Launch.over, (gate.launch for gate in gates), given)] = list(directives)
     for gate in gates:
-        asked = ((rule, gate.origin) for rule in gate.rules)
+        asked = ((rule, gate.origin) for rule in gate.rules if is_static(rule))
         rules.setdefault(given.over(gate.launch), []).extend(asked)
     return rules
 
@@ -67,7 +67,7 @@ class _Examiner:
             for request, gate_runs in plan.gate_runs_of.items()
         }
         self.demand = rule_demand(
-            [rule for gate_run in plan.gate_runs for rule in gate_run.gate.rules]
+            [rule for gate_run in plan.gate_runs for rule in gate_run.gate.rules if is_static(rule)]
         )
         self.profiler: Profiler | None = None
         if any(gate_run.is_profiled for gate_run in plan.gate_runs):
@@ -77,6 +77,7 @@ class _Examiner:
             self.demand |= self.profiler.demand
         self.results: list[Result] = []
         self.steps: list[Step] = []
+        self.to_sanitize: list[tuple[Loaded, Rule, Origin]] = []
         self.compiled: defaultdict[Build, list[Loaded]] = defaultdict(list)
 
     def __call__(self, batch: Sequence[Loaded]) -> None:
@@ -95,6 +96,7 @@ class _Examiner:
             self.results += results
             if loaded.probe:
                 self._note_gpu_steps(loaded)
+            self._note_sanitize_rules(loaded)
         if self.profiler:
             self.results += self.profiler.observe(results_of, self._with_gates_launch)
 
@@ -117,7 +119,7 @@ class _Examiner:
     def _cases(self, loaded: Loaded) -> Iterator[Case]:
         """One case for each launch that the function's rules assume."""
         function, directives = loaded.function, self._directives(loaded)
-        rules = tuple((rule, origin) for rule, origin in directives if isinstance(rule, Rule))
+        rules = tuple((rule, origin) for rule, origin in directives if is_static(rule))
         for launch, asked in _by_launch(rules, self._gates_of(loaded), function.launch).items():
             launched = function if launch == function.launch else replace(function, launch=launch)
             yield Case(loaded.request.label, launched, asked)
@@ -132,6 +134,12 @@ class _Examiner:
                 else:
                     self.steps.append(step)
 
+    def _note_sanitize_rules(self, loaded: Loaded) -> None:
+        gated = ((rule, gate.origin) for gate in self._gates_of(loaded) for rule in gate.rules)
+        for rule, origin in (*self._directives(loaded), *gated):
+            if isinstance(rule, Rule) and rule.verb == "sanitize":
+                self.to_sanitize.append((self._with_gates_launch(loaded), rule, origin))
+
 
 def run(plan: Plan, toolkit: Toolkit, modes: Modes, progress: Progress = no_progress) -> Run:
     examiner = _Examiner(plan, toolkit.jobs, progress)
@@ -143,6 +151,10 @@ def run(plan: Plan, toolkit: Toolkit, modes: Modes, progress: Progress = no_prog
         from sassprobe.measure.steps import run_steps
 
         measured = run_steps(examiner.steps, examiner.compiled, modes, toolkit, progress)
+    if examiner.to_sanitize:
+        from sassprobe.measure.sanitizing import sanitize_all
+
+        examiner.results += sanitize_all(examiner.to_sanitize, toolkit, progress)
 
     problems = (
         problem for load_result in load_results.values() for problem in load_result.problems
@@ -175,7 +187,7 @@ def conclude(report: Report, plan: Plan) -> Report:
 def warnings_about(results: Sequence[Result]) -> list[str]:
     warnings = []
     for result in results:
-        if result.status is PASS and result.message and result.rule:
+        if result.status is PASS and result.message and result.rule and not result.ran_on:
             warnings.append(f"{result.target}: `{result.rule.text}` {result.message}")
         elif result.status is PASS and result.message and result.assertion is Topic.BASELINE:
             warnings.append(f"{result.target}: {result.kernel}: {result.message}")

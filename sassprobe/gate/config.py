@@ -7,6 +7,7 @@ import re
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -20,6 +21,7 @@ from sassprobe.isa.arch import ArchSet, VersionSet
 from sassprobe.results import Asker, Origin
 from sassprobe.rules.assertions import Conditions, Rule
 from sassprobe.rules.grammar import parse_rules
+from sassprobe.rules.launches import LaunchDescription, Spelled, parse_launch, parse_launch_text
 from sassprobe.sass.instruction import SourceLine
 from sassprobe.sass.launch import Block, Launch, parse_warps
 from sassprobe.sass.names import KernelFilter
@@ -50,6 +52,7 @@ class Gate:
     flags: tuple[str, ...] = ()
     origin: Origin = field(default_factory=Origin)
     launch: Launch = field(default_factory=Launch)
+    described: LaunchDescription | None = None  # its `launch` key
 
     def selects(self, symbol: str) -> bool:
         return self.kernels.matches(symbol) and not self.exclude.matching_globs(symbol)
@@ -213,18 +216,42 @@ def _tolerance(values: Any) -> Tolerance:
 
 def _gate(values: Any, location: SourceLine, opcodes: Sequence[str]) -> Gate:
     keys = ("targets", "kernels", "exclude", "rules", "archs", "flags", "block", "warps", "why")
-    table = _Table(values, keys)
+    table = _Table(values, (*keys, "launch"))
     folder = Path(location.file).parent
+    described, block = _described_launch(table, folder), table.parsed("block", Block.parse)
+    if isinstance(described, Spelled) and described.block:
+        if block not in (None, described.block):
+            raise InputError("`block` and `launch` give different blocks; keep one")
+        block = described.block
+    rules = parse_rules(table.texts("rules"), opcodes, folder)
     return Gate(
         tuple(Place.parse(target, folder) for target in table.texts("targets", required=True)),
-        parse_rules(table.texts("rules"), opcodes),
+        tuple(_with_launch(rule, described) for rule in rules),
         KernelFilter(table.texts("kernels")),
         KernelFilter(table.texts("exclude")),
         table.parsed("archs", ArchSet.parse),
         resolve_flags(table.texts("flags"), folder),
         Origin(Asker.GATE, location, table.text("why")),
-        Launch(table.parsed("block", Block.parse), table.parsed("warps", parse_warps)),
+        Launch(block, table.parsed("warps", parse_warps)),
+        described,
     )
+
+
+def _described_launch(table: _Table, folder: Path) -> LaunchDescription | None:
+    """The options in one text, or a table of them."""
+    given = table.values.get("launch")
+    if not isinstance(given, dict):
+        return table.parsed("launch", partial(parse_launch_text, folder=folder))
+    lists = {key: value if isinstance(value, list) else [value] for key, value in given.items()}
+    return parse_launch({key: ",".join(map(str, items)) for key, items in lists.items()}, folder)
+
+
+def _with_launch(rule: Rule, described: LaunchDescription | None) -> Rule:
+    if rule.verb != "sanitize" or rule.launch:
+        return rule
+    if described is None:
+        raise InputError("`sanitize` needs a launch: add `with FILE.py:FUNC`, or a `launch` key")
+    return replace(rule, launch=described)
 
 
 def _waiver(values: Any, location: SourceLine, opcodes: Sequence[str]) -> Waiver:

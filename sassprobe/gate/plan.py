@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeGuard
 
 from sassprobe._files import display_path
 from sassprobe.errors import InputError, SassprobeError
@@ -16,6 +16,7 @@ from sassprobe.isa.arch import ArchSet
 from sassprobe.loading.requests import Request
 from sassprobe.probe.directives import Directive
 from sassprobe.results import Asker, Result
+from sassprobe.rules.assertions import Rule
 from sassprobe.rules.grammar import parse_rules
 from sassprobe.rules.steps import GpuStep
 from sassprobe.sass.names import KernelFilter
@@ -38,6 +39,11 @@ def no_directive(_directive: Directive) -> bool:
 
 def all_but_gpu_steps(directive: Directive) -> bool:
     return not isinstance(directive.assertion, GpuStep)
+
+
+def is_static(assertion: Rule | GpuStep) -> TypeGuard[Rule]:
+    """Whether it is decided without running anything."""
+    return isinstance(assertion, Rule) and assertion.verb != "sanitize"
 
 
 @dataclass(frozen=True, eq=False)
@@ -166,6 +172,13 @@ def plan_check(
     return plan_gates(gates, selection, config, baseline)
 
 
+def plan_rule(selection: Selection, config: Config, rule: Rule) -> Plan:
+    """One rule on the named targets, without their directives."""
+    gate = with_defaults(Gate(tuple(selection.targets), (rule,)), selection, config)
+    assert gate
+    return replace(plan_gates([Narrowed(gate)], selection, config), follows=no_directive)
+
+
 def plan_gates(
     gates: Sequence[Narrowed],
     selection: Selection,
@@ -194,13 +207,17 @@ def plan_recording(
     gates = _require_any(choose_gates(selection, config, rules, takes_all=True), selection)
     if config.gates and not (selection.targets or rules):
         gates = [narrowed for narrowed in gates if narrowed.gate.origin.asker is Asker.GATE]
+    gates = [
+        Narrowed(replace(gate, rules=tuple(filter(is_static, gate.rules))), is_partial)
+        for gate, is_partial in gates
+    ]
     gate_runs, refusals = _gate_runs(gates, selection, lambda _gate: True, share=None)
     return Plan(
         gate_runs,
         refusals,
         selection,
         config,
-        follows=all_but_gpu_steps,
+        follows=lambda directive: is_static(directive.assertion),
         records_deep=deep or config.deep,
     )
 

@@ -9,6 +9,7 @@ from sassprobe._files import display_path
 from sassprobe.compare.kinds import KINDS
 from sassprobe.errors import InputError, did_you_mean
 from sassprobe.results import PASS, WAIVED, Absent, Asker, Result, Topic, Worse
+from sassprobe.rules import hazards
 from sassprobe.rules.assertions import Conditions
 from sassprobe.rules.grammar import parse_rule
 from sassprobe.sass.instruction import SourceLine
@@ -37,7 +38,7 @@ class Waiver:
 
 
 def waived_assertion(text: str, extra_opcodes: Sequence[str]) -> tuple[str, Conditions]:
-    """What a waiver's `rule` names: a rule, a kind of regression, or unchecked code."""
+    """What a waiver's `rule` names: a rule, a kind of regression or hazard, or unchecked code."""
     first, *rest = text.lower().split()
     if first == Topic.UNCHECKED.text and not rest:
         return first, Conditions()
@@ -49,6 +50,8 @@ def waived_assertion(text: str, extra_opcodes: Sequence[str]) -> tuple[str, Cond
                 f"The kinds are {', '.join(KINDS)}"
             )
         return Worse(kind).text, Conditions()
+    if first == "sanitize" and rest[:1] and rest[0] in hazards.KINDS:
+        return f"{first} {rest[0]}", parse_rule(" ".join([first, *rest[1:]])).conditions
     rule = parse_rule(text, extra_opcodes)
     return rule.assertion, rule.conditions
 
@@ -87,14 +90,25 @@ def apply_waivers(
         by_assertion.setdefault(waiver.assertion, []).append(waiver)
     indexed = {assertion: _Waivers(same) for assertion, same in by_assertion.items()}
 
+    def waivers_of(assertion: str, result: Result) -> list[Waiver]:
+        return indexed[assertion].covering(result) if assertion in indexed else []
+
     used: set[Waiver] = set()
     passed: set[Waiver] = set()
     outcomes = list(results)
     for number, result in enumerate(results if waivers else ()):
-        candidates = indexed.get(result.rule.assertion if result.rule else result.assertion.text)
-        covering = candidates.covering(result) if candidates else []
-        if result.check and "lint" in indexed:
-            covering += indexed["lint"].covering(result)
+        covering = waivers_of(
+            result.rule.assertion if result.rule else result.assertion.text, result
+        )
+        if result.rule and result.rule.verb in ("lint", "sanitize"):  # the bare verb waives all
+            covering += waivers_of(result.rule.verb, result)
+        if result.hazards and not covering:
+            by_kind = {h.kind: waivers_of(f"sanitize {h.kind}", result) for h in result.hazards}
+            covering = [waiver for same in by_kind.values() for waiver in same]
+            if left := [hazard for hazard in result.hazards if not by_kind[hazard.kind]]:
+                outcomes[number] = result.with_hazards(left)
+                used.update(covering)
+                continue
         if covering and (result.is_bad or result.findings):
             first = min(covering, key=lambda waiver: waiver.location)
             outcomes[number] = replace(result, status=WAIVED, excuse=first.why)

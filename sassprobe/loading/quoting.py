@@ -62,7 +62,7 @@ def with_evidence(report: Report, chosen: Iterable[Result]) -> Report:
     failures = [
         (result, result.rule, result.function)
         for result in chosen
-        if result.status is FAIL and result.rule and result.function
+        if result.status is FAIL and result.rule and result.function and not result.ran_on
         if result.rule.metric in (None, "spills", "stack", "chain", "cycles") and not result.check
     ]
     prefetch(function.code for _, _, function in failures)
@@ -79,6 +79,7 @@ def with_evidence(report: Report, chosen: Iterable[Result]) -> Report:
         illustrated[result] = replace(result, evidence=Evidence(remark, lines))
     results = [illustrated.get(result, result) for result in report.results]
     places = {f.source for result in results for f in result.findings if f.source}
+    places |= {line for result in results for hazard in result.hazards for line in hazard.lines}
     return replace(report, results=results, lines={place: source_text(place) for place in places})
 
 

@@ -15,7 +15,8 @@ from sassprobe.backends.kernels import LoadedCubin
 from sassprobe.measure.inputs import ON_GPU, Phase, effort_on_cpu, phases
 from sassprobe.measure.trials import INDEX_BITS, Example, Faulted, Trials
 from sassprobe.results import FAIL, PASS
-from sassprobe.rules.steps import Bounds, PythonFunction, Range
+from sassprobe.rules.launches import PythonFunction
+from sassprobe.rules.steps import Bounds, Range
 
 SUPPORT_SOURCE = Path(__file__).with_name("support.cu")
 _SEARCH_STEP = 1 << INDEX_BITS // 2  # so two more runs narrow a trap down to one input

@@ -12,7 +12,8 @@ from sassprobe.backends.kernels import Kernel, Launch, LoadedCubin
 from sassprobe.errors import InputError
 from sassprobe.measure.problems import Difference, Problem, Setting, differences, problems_of
 from sassprobe.results import FAIL, PASS
-from sassprobe.rules.steps import Bounds, PythonFunction
+from sassprobe.rules.launches import PythonFunction
+from sassprobe.rules.steps import Bounds
 from sassprobe.sass.names import qualified_name
 
 _PAST_L2 = 8  # times its size, so that no buffer is still cached when its turn comes again

@@ -14,7 +14,8 @@ from sassprobe.backends.kernels import Kernel
 from sassprobe.backends.layouts import Lane
 from sassprobe.backends.user_code import load_function
 from sassprobe.errors import InputError, did_you_mean
-from sassprobe.rules.steps import Bounds, PythonFunction
+from sassprobe.rules.launches import PythonFunction
+from sassprobe.rules.steps import Bounds
 
 _LAUNCH_KEYS = ("arguments", "grid", "block", "shared", "cluster")
 _KEYS = (*_LAUNCH_KEYS, "rival", "cold", "name")

@@ -11,7 +11,7 @@ from sassprobe.backends.kernels import Kernel, LoadedCubin
 from sassprobe.backends.user_code import load_function
 from sassprobe.errors import InputError
 from sassprobe.results import PASS
-from sassprobe.rules.steps import PythonFunction
+from sassprobe.rules.launches import PythonFunction
 
 
 class Run(NamedTuple):

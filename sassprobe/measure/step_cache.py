@@ -16,15 +16,25 @@ from pathlib import Path
 from sassprobe import _limits
 from sassprobe.backends.jobs import Answer, Job
 from sassprobe.results import ERROR, Status
-from sassprobe.rules.steps import PythonFunction
+from sassprobe.rules.launches import PythonFunction
 from sassprobe.toolkit.cache import digest
 from sassprobe.toolkit.discover import Toolkit
 
 _PACKAGE = Path(__file__).parents[1]
-_OUR_PARTS = ("isa", "sass", "ir", "semantics", "binary", "emulator", "backends", "measure")
+_OUR_PARTS = (
+    "isa",
+    "sass",
+    "ir",
+    "semantics",
+    "analysis",
+    "binary",
+    "emulator",
+    "backends",
+    "measure",
+)
 _OUR_LIMITS = (
     *(_limits.EMULATED_BYTES, _limits.BLOCK_INSTRUCTIONS, _limits.LAUNCH_INSTRUCTIONS),
-    *(_limits.STEP_INSTRUCTIONS, _limits.SWEEP_INSTRUCTIONS),
+    *(_limits.STEP_INSTRUCTIONS, _limits.SWEEP_INSTRUCTIONS, _limits.SANITIZED_INSTRUCTIONS),
 )
 _PURE_MODULES = {
     *("__future__", "cmath", "collections", "dataclasses", "decimal", "enum", "fractions"),

@@ -6,25 +6,22 @@ that a misspelt name or a lost instruction shows on any machine.
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from queue import SimpleQueue
 
-from sassprobe.backends.client import GpuWorker, Worker
+from sassprobe.backends.client import GpuWorker
 from sassprobe.backends.device import Device, Processor
-from sassprobe.backends.jobs import Answer, Job
+from sassprobe.backends.jobs import Answer
 from sassprobe.errors import SassprobeError
 from sassprobe.loading.requests import Loaded, Progress
+from sassprobe.measure.emulation import emulate
 from sassprobe.measure.mode import ONLY_GPU, Mode, Modes
 from sassprobe.measure.preparation import Prepared, prepare_steps
 from sassprobe.measure.step import Step
-from sassprobe.measure.step_cache import StepCache
 from sassprobe.probe.build import Build
 from sassprobe.results import ERROR, FAIL, PASS, SKIPPED, Details, Report, Result
 from sassprobe.toolkit.discover import Toolkit
-from sassprobe.toolkit.process import in_parallel
 
 _REHEARSAL_SM = 90  # a step that runs nowhere is generated for the arch nearest to this
 
@@ -62,7 +59,7 @@ def run_steps(
             due[step] = prepared
 
         emulated = [step for step in due if places[step] == "cpu"]
-        answers = _emulate([due[step].job for step in emulated], toolkit, progress)
+        answers = emulate([due[step].job for step in emulated], toolkit, progress)
         for step, answer in zip(emulated, answers, strict=True):
             if answer.needs_gpu and step.runs_on(device):
                 places[step] = "gpu"
@@ -108,43 +105,11 @@ def _places(
     return {min(archs, key=lambda step: abs(step.function.arch.number - _REHEARSAL_SM)): None}
 
 
-def _emulate(jobs: Sequence[Job], toolkit: Toolkit, progress: Progress) -> Iterator[Answer]:
-    """Each core has a worker. A few jobs share all the cores among them."""
-    if not jobs:
-        return
-    cache = StepCache(toolkit)
-    keys = list(map(cache.key_of, jobs))
-    answers = list(map(cache.get, keys))
-    missing = [number for number, answer in enumerate(answers) if answer is None]
-    count = min(toolkit.jobs, len(missing))
-    by_cubin: dict[bytes, list[int]] = {}  # a worker that has loaded a cubin is quick to run more
-    for number in missing:
-        by_cubin.setdefault(jobs[number].cubin, []).append(number)
-    shares = list(by_cubin.values()) if len(by_cubin) > 2 * count else [[n] for n in missing]
-    idle: SimpleQueue[Worker] = SimpleQueue()
-
-    def run(share: list[int]) -> None:
-        worker = idle.get()
-        try:
-            for number in share:
-                answers[number] = answer = worker.run(jobs[number], cores=toolkit.jobs // count)
-                cache.put(keys[number], answer)
-        finally:
-            idle.put(worker)
-
-    with ExitStack() as workers:
-        for _ in range(count):
-            idle.put(workers.enter_context(Worker("cpu", toolkit)))
-        for done, _ in enumerate(in_parallel(run, shares, count), 1):
-            progress("emulating", done, len(shares))
-    yield from filter(None, answers)
-
-
-def _emulated_result(skip: Result, answer: Answer, emulate: Mode) -> Result:
+def _emulated_result(skip: Result, answer: Answer, mode: Mode) -> Result:
     if answer.needs_gpu:
         return replace(skip, message=f"{skip.message}; {answer.message.splitlines()[0]}")
     if answer.status is SKIPPED:
-        status = ERROR if emulate is Mode.REQUIRE else SKIPPED
+        status = ERROR if mode is Mode.REQUIRE else SKIPPED
         message = f"the CPU cannot finish it: {answer.message}"
         return replace(skip, status=status, message=message, applies=True)
     return _result(skip, answer, "cpu")

@@ -20,7 +20,7 @@ from sassprobe.backends.user_code import load_function
 from sassprobe.errors import InputError
 from sassprobe.isa.occupancy import WARP
 from sassprobe.measure.inputs import SEED, Phase, domains_of, random_phase
-from sassprobe.rules.steps import PythonFunction
+from sassprobe.rules.launches import PythonFunction
 from sassprobe.toolkit.process import default_jobs
 
 if TYPE_CHECKING:

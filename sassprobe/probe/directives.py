@@ -154,7 +154,8 @@ def _continues_a_directive(comment: str) -> bool:
     for start in ("", "forbid NOP "):
         with suppress(InputError):
             return bool(
-                comment.strip("/ ") and parse_rule(start + comment.lstrip("/")).verb != "lint"
+                comment.strip("/ ")
+                and parse_rule(start + comment.lstrip("/")).verb not in ("lint", "sanitize")
             )
     return False
 
@@ -219,7 +220,7 @@ def _apply(
     elif keyword in GPU_VERBS:
         assertion = _gpu_step(keyword, body, source.path.parent)
     else:
-        assertion = parse_rule(body, extra_opcodes)
+        assertion = parse_rule(body, extra_opcodes, source.path.parent)
     declaration = next((d for d in outline.declarations if d.head_end > comment.offset), None)
     if declaration is None or declaration not in probes:
         what = (
@@ -237,6 +238,8 @@ def _apply(
         assertion.require_fitting_kind(declaration.kind)
         if source.is_ptx and assertion.verb != "run" and not assertion.problem:
             raise InputError(f"`{keyword}` needs CUDA source; wrap the PTX in asm(), or use `run`")
+    if keyword == "sanitize" and declaration.kind == "device":
+        raise InputError("`sanitize` launches a kernel; put it above one that calls this function")
     probe, line = probes[declaration], outline.line_at(comment.offset)
     probe.first_line = min(probe.first_line, line + 1)  # an #if may hold another head
     if isinstance(assertion, Launch):

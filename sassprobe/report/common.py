@@ -12,6 +12,7 @@ from typing import NamedTuple
 from sassprobe._files import display_path, path_from
 from sassprobe.compare.kinds import KINDS
 from sassprobe.report.findings import advice_for, rank_of
+from sassprobe.report.hazards import described
 from sassprobe.results import (
     ERROR,
     FAIL,
@@ -77,6 +78,8 @@ def statement(result: Result, remark: str = "", root: Path | None = None) -> str
         where = f" ({finding.heat.words})" if finding.heat else ""
         more = f" There are {result.found} such places." if (result.found or 0) > 1 else ""
         return f"{text}{where}: {finding.summary}{more} {result.message}".rstrip()
+    if result.hazards:
+        return f"{text}: {described(result.hazards)}\nOn the CPU, {result.message}"
     if result.ran_on:
         return _of_step(result)
     if rule is None or result.found is None:
@@ -149,6 +152,8 @@ def place(result: Result) -> SourceLine | None:
         chosen = result.function.source or chosen
     if result.findings:
         chosen = result.findings[0].source or chosen
+    if result.hazards and result.hazards[0].lines:
+        chosen = result.hazards[0].lines[0]
     return SourceLine(display_path(chosen.file), chosen.line) if chosen else None
 
 
@@ -218,6 +223,8 @@ def grouped(results: Iterable[Result]) -> list[Group]:
         cause: object = result.message if result.status is ERROR else None
         if result.findings:
             cause = result.findings[0].source, result.findings[0].cure
+        if result.hazards:
+            cause = result.hazards[0].identity
         asked = result.target, result.assertion.text, result.origin, result.toolkit
         key = asked, result.status, about, cause
         groups.setdefault(key, Group([])).results.append(result)

@@ -10,6 +10,7 @@ from typing import NamedTuple
 from sassprobe.errors import InputError
 from sassprobe.isa.arch import Arch, ArchSet, Version, VersionSet
 from sassprobe.rules.bounds import Bound
+from sassprobe.rules.launches import LaunchDescription
 from sassprobe.rules.pattern import Pattern
 
 AT_LEAST_ONE = Bound(">=", 1)
@@ -74,12 +75,15 @@ class Rule:
     conditions: Conditions = Conditions()
     check: str = ""  # of lint; a rule without one stands for all
     is_named: bool = True  # false for a check that a bare `lint` stands for
+    launch: LaunchDescription | None = None  # what `sanitize` runs
 
     @cached_property
     def assertion(self) -> str:
         """One spelling for all that mean the same, without the conditions. Baselines store it."""
         if self.verb == "lint":
             return f"lint {self.check}".rstrip()
+        if self.verb == "sanitize":
+            return self.text
         words = [self.verb, self.pattern.canonical if self.pattern else self.metric or ""]
         if self.required:
             words += ["is", self.required.canonical]

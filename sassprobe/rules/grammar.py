@@ -5,12 +5,14 @@ from __future__ import annotations
 import re
 from collections.abc import Collection, Iterable
 from dataclasses import replace
+from pathlib import Path
 
 from sassprobe.errors import InputError, did_you_mean
 from sassprobe.isa.arch import ArchSet, VersionSet
 from sassprobe.lint.registry import all_checks, check_named
 from sassprobe.rules.assertions import AT_LEAST_ONE, NONE, Conditions, Rule, Scope, Where
 from sassprobe.rules.bounds import Bound
+from sassprobe.rules.launches import LaunchDescription, PythonFunction, parse_launch_text
 from sassprobe.rules.metrics import METRICS, SCOPED_METRICS
 from sassprobe.rules.pattern import Pattern
 
@@ -20,6 +22,7 @@ _FORMS = {
     "every": "every PATTERN is PATTERN [SCOPE...] [CONDITIONS]",
     "limit": "limit METRIC OP N [per PATTERN] [SCOPE...] [CONDITIONS]",
     "lint": "lint [NAME] [CONDITIONS]",
+    "sanitize": "sanitize with FILE.py:FUNC [CONDITIONS]",
 }
 VERBS = tuple(_FORMS)
 _SCOPE_WORDS = ("in", "outside", "before", "after", "between")
@@ -119,16 +122,21 @@ def split_conditions(text: str) -> tuple[str, Conditions]:
     )
 
 
-def parse_rule(text: str, extra_opcodes: Collection[str] = ()) -> Rule:
+def parse_rule(text: str, extra_opcodes: Collection[str] = (), folder: Path = Path()) -> Rule:
+    """A file that the rule names is relative to `folder`."""
     text = " ".join(text.split())
     try:
+        if text.lower().partition(" ")[0] == "sanitize":
+            return _sanitize(text.partition(" ")[2], folder)
         return _parse(text, _Words(text, extra_opcodes))
     except InputError as error:
         raise InputError(f"bad rule {text!r}: {error}") from None
 
 
-def parse_rules(texts: Iterable[str], extra_opcodes: Collection[str] = ()) -> tuple[Rule, ...]:
-    return with_each_check([parse_rule(text, extra_opcodes) for text in texts])
+def parse_rules(
+    texts: Iterable[str], extra_opcodes: Collection[str] = (), folder: Path = Path()
+) -> tuple[Rule, ...]:
+    return with_each_check([parse_rule(text, extra_opcodes, folder) for text in texts])
 
 
 def with_each_check(parsed: Collection[Rule]) -> tuple[Rule, ...]:
@@ -159,6 +167,20 @@ def _lint(words: _Words) -> Rule:
         raise InputError(f"cannot read {name!r}; the form is `{_FORMS['lint']}`")
     check = check_named(name).name if name else ""
     return Rule(f"lint {check}".rstrip(), "lint", NONE, conditions=conditions, check=check)
+
+
+def sanitize_rule(launch: LaunchDescription | None) -> Rule:
+    """Without a launch, it takes its gate's."""
+    text = f"sanitize with {launch}" if isinstance(launch, PythonFunction) else "sanitize"
+    return Rule(text, "sanitize", NONE, launch=launch)
+
+
+def _sanitize(rest: str, folder: Path) -> Rule:
+    launch, conditions = split_conditions(rest)
+    if launch and not launch.startswith(("with ", "--")):
+        raise InputError(f"cannot read {launch!r}; the form is `{_FORMS['sanitize']}`")
+    rule = sanitize_rule(parse_launch_text(launch, folder) if launch else None)
+    return replace(rule, conditions=conditions)
 
 
 def _parse(text: str, words: _Words) -> Rule:

@@ -11,17 +11,20 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from sassprobe.errors import InputError, did_you_mean
-from sassprobe.rules.steps import PythonFunction
 from sassprobe.sass.geometry import Shape
 from sassprobe.sass.launch import Block
 
 LAUNCH_KEYS = ("with", "grid", "block", "args", "shared", "cluster")
 ELEMENT_BYTES = {
     **{f"{kind}{8 * size}": size for kind in "iu" for size in (1, 2, 4, 8)},
-    "f16": 2, "bf16": 2, "f32": 4, "f64": 8, "bool": 1,
+    "f16": 2,
+    "bf16": 2,
+    "f32": 4,
+    "f64": 8,
+    "bool": 1,
 }
 _MOST_BITS, _LONGEST_NUMBER = 64, 200
-_EXAMPLE = "--grid 32 --block 256 --args 'f32[8192]=0, f16[8192], 8192, 0.5'"
+EXAMPLE = "--grid 32 --block 256 --args 'f32[8192]=0, f16[8192], 8192, 0.5'"
 _BUFFER = re.compile(r"(\w+)\s*\[([^][]*)\]\s*(?:=(.*))?", re.S)
 _TYPED = re.compile(r"([a-z]\w*)\s*\((.*)\)", re.S)
 _OPERATORS: dict[type, Callable[..., Any]] = {
@@ -37,6 +40,14 @@ _OPERATORS: dict[type, Callable[..., Any]] = {
 _WORDS = {"inf": float("inf"), "nan": float("nan"), "true": 1, "false": 0}
 
 Number = int | float
+
+
+class PythonFunction(NamedTuple):
+    file: Path
+    name: str
+
+    def __str__(self) -> str:
+        return f"{self.file.name}:{self.name}"
 
 
 class Array(NamedTuple):
@@ -79,7 +90,7 @@ def parse_launch(given: Mapping[str, str], folder: Path) -> LaunchDescription | 
     if set(given) <= {"block"}:
         return None
     if "grid" not in given:
-        raise InputError(f"a launch needs its --grid, as in {_EXAMPLE}")
+        raise InputError(f"a launch needs its --grid, as in {EXAMPLE}")
     listed = given.get("args", "")
     return Spelled(
         _shape(given["grid"], "grid"),
@@ -103,10 +114,10 @@ def parse_launch_text(text: str, folder: Path) -> LaunchDescription:
         option, has_value, value = words.pop(0).partition("=")
         key = option.removeprefix("--")
         if key == option or key in given or not (has_value or words):
-            raise InputError(f"cannot read the launch at {option!r}; write it like {_EXAMPLE}")
+            raise InputError(f"cannot read the launch at {option!r}; write it like {EXAMPLE}")
         given[key] = value if has_value else words.pop(0)
     if (launch := parse_launch(given, folder)) is None:
-        raise InputError(f"a launch needs its --grid, as in {_EXAMPLE}")
+        raise InputError(f"a launch needs its --grid, as in {EXAMPLE}")
     return launch
 
 

@@ -11,6 +11,7 @@ from typing import NamedTuple
 from sassprobe.errors import InputError
 from sassprobe.rules.assertions import Conditions
 from sassprobe.rules.grammar import split_conditions
+from sassprobe.rules.launches import PythonFunction
 
 GPU_VERBS = ("equals", "faster", "run")
 
@@ -30,14 +31,6 @@ _USAGE = {
 _CLAUSES = {"equals": ("for", "within", "with"), "faster": ("with",), "run": ()}
 _RANGE = re.compile(r"(\w+) in ?\[([^][,]+),([^][,]+)\]", re.I)
 _BOUND = re.compile(r"(\S+?) ?(ulp|abs|rel)s?", re.I)
-
-
-class PythonFunction(NamedTuple):
-    file: Path
-    name: str
-
-    def __str__(self) -> str:
-        return f"{self.file.name}:{self.name}"
 
 
 class Range(NamedTuple):

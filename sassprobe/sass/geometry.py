@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from sassprobe.errors import InputError
@@ -73,6 +74,12 @@ class Geometry(NamedTuple):
             raise InputError(
                 f"{name} would have {shared:,} bytes of shared memory; {arch} allows 0 to {most:,}"
             )
+
+
+def index_text(index: Sequence[int]) -> str:
+    """Of a thread or a block, without the zeros at its end."""
+    x, y, z = index
+    return f"({x}, {y}, {z})" if z else f"({x}, {y})" if y else str(x)
 
 
 def _text(shape: tuple[int, ...]) -> str:

@@ -19,6 +19,10 @@ SOURCE = """\
     __global__ void rounding(const float* x, int* y) { y[threadIdx.x] = x[threadIdx.x]; }
     __global__ void excused(const float* x, int* y) { y[threadIdx.x] = 1 + (int)x[threadIdx.x]; }
     __global__ void healthy(float* x) { x[threadIdx.x] += 1; }
+    __global__ void hazardous(int* x) {
+      x[0] = threadIdx.x;
+      x[threadIdx.x + 1] = 0;
+    }
     """
 CONFIG = """\
     archs = ["sm_90"]
@@ -31,6 +35,11 @@ CONFIG = """\
     [[gate]]
     targets = ["absent.so", "junk.cubin"]
     rules = ["forbid F2I"]
+    [[gate]]
+    targets = ["ops.cu"]
+    kernels = ["hazardous"]
+    rules = ["sanitize"]
+    launch = "--grid 1 --block 32 --args i32[32]"
     [[waiver]]
     kernels = ["excused"]
     rule = "forbid F2I"
@@ -99,6 +108,8 @@ READERS = (of_text, of_junit, of_sarif, of_github, of_markdown, of_html)
 def facts(result):
     """For each thing that a result tells, the words that must stand together in a report."""
     kernel, check = result["kernel"] or "", result["rule"].removeprefix("lint ")
+    if check == "sanitize":
+        return [(kernel, f["kind"], f"{f['file']}:{f['line']}") for f in result["findings"]]
     if "findings" in result:
         return [(kernel, check, f"{f['file']}:{f['line']}") for f in result["findings"]]
     return [(kernel, result.get("message") or check)]
@@ -108,10 +119,10 @@ def facts(result):
 def test_a_format_agrees_with_the_json(cli, project, read):
     reference = cli("check", "--format", "json")
     counts = reference.json["counts"]
-    assert (counts["fail"], counts["error"], counts["skipped"], counts["waived"]) == (2, 3, 1, 1)
+    assert (counts["fail"], counts["error"], counts["skipped"], counts["waived"]) == (3, 3, 1, 1)
     told = [r for r in reference.results() if r["status"] in ("fail", "error", "skipped")]
     expected = {fact for result in told for fact in facts(result)}
-    assert len(expected) == 7
+    assert len(expected) == 9
 
     done = cli("check", "--format", read.__name__.removeprefix("of_"))
     entries = read(done.out)

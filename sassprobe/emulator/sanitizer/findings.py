@@ -66,7 +66,7 @@ class Finding(NamedTuple):
 
     @classmethod
     def of_fault(cls, fault: KernelFault) -> Finding:
-        act = Act("at", fault.thread, fault.instruction)
+        act = Act("stops", fault.thread, fault.instruction)
         return cls(fault.kind, fault.what, (act,), _FAULT_CURES[fault.kind])
 
 
@@ -106,7 +106,7 @@ class Reader:
             return self._unwritten(kind, earlier.pc, later)
         if kind is Kind.NOT_IN_MASK:
             summary = f"lane {later.lane} is not in its own member mask, {entry.mask:#x}"
-            return Finding("bad-sync", summary, (self._act("at", later),), _CURES[kind])
+            return Finding("bad-sync", summary, (self._act("runs it", later),), _CURES[kind])
         if kind is Kind.SKIPPED_BARRIER:
             if not self._sites.follows(earlier.pc, later.pc):
                 return None

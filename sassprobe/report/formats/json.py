@@ -12,6 +12,8 @@ from sassprobe.lint.registry import check_named
 from sassprobe.report.common import statement
 from sassprobe.report.findings import advice_for, cure_for, source_of
 from sassprobe.results import Details, Report, Result, Status
+from sassprobe.rules.hazards import Hazard, Party
+from sassprobe.sass.instruction import SourceLine
 from sassprobe.sass.names import split_variant
 
 SCHEMA = 1
@@ -32,10 +34,37 @@ def _finding_object(result: Result, finding: Finding) -> dict[str, Any]:
         "where": finding.heat.name.lower().replace("_", " "),
         "cycles": finding.cycles or None,
         "addresses": finding.addresses,
-        "file": source and display_path(source.file),
-        "line": source and source.line,
+        **_line_object(source),
         "cure": advice_for(finding),
         "code": cure_for(finding).code,
+    }
+
+
+def _line_object(source: SourceLine | None) -> dict[str, Any]:
+    return {"file": source and display_path(source.file), "line": source and source.line}
+
+
+def _party_object(party: Party) -> dict[str, Any]:
+    return {
+        "action": party.verb,
+        "thread": party.thread,
+        "block": party.block,
+        "address": party.address,
+        "instruction": party.instruction,
+        **_line_object(next(iter(party.sources), None)),
+        "callers": list(map(_line_object, party.sources[1:])),
+    }
+
+
+def _hazard_object(hazard: Hazard) -> dict[str, Any]:
+    return {
+        "kind": hazard.kind,
+        "summary": hazard.summary,
+        **_line_object(next(iter(hazard.lines), None)),
+        "accesses": list(map(_party_object, hazard.parties)),
+        "cure": hazard.cure,
+        "times": hazard.times,
+        "problem": hazard.problem or None,
     }
 
 
@@ -52,13 +81,14 @@ def _details_object(result: Result, details: Details) -> dict[str, Any]:
 def result_object(result: Result) -> dict[str, Any]:
     function, location, arch = result.function, result.origin.location, result.arch
     kernel, variant = split_variant(result.kernel or "")
+    has_findings = result.findings or result.hazards
     optional = {
         "symbol": function and split_variant(function.symbol)[0],
         "variant": variant,
         "assembled": function and function.assembled,
         "part": function and function.part,
         "cuda": function and function.cuda and str(function.cuda),
-        "message": statement(result).partition(": ")[2] if result.findings else result.message,
+        "message": statement(result).partition(": ")[2] if has_findings else result.message,
         "why": result.why,
         "file": location and display_path(location.file),
         "line": location and location.line,
@@ -67,6 +97,9 @@ def result_object(result: Result) -> dict[str, Any]:
     }
     if result.details:
         optional |= _details_object(result, result.details)
+    sanitized = {}
+    if result.rule and result.rule.verb == "sanitize":
+        sanitized["findings"] = list(map(_hazard_object, result.hazards))
     return {
         "target": result.target,
         "kernel": kernel or None,
@@ -75,6 +108,7 @@ def result_object(result: Result) -> dict[str, Any]:
         "status": result.status.value,
         "found": result.found,
         **{key: value for key, value in optional.items() if value},
+        **sanitized,
     }
 
 

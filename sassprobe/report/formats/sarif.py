@@ -18,6 +18,7 @@ from sassprobe.lint.registry import all_checks
 from sassprobe.report.common import Repository, clipped, in_full, plural, severity
 from sassprobe.report.skips import skips
 from sassprobe.results import ERROR, PASS, WAIVED, Assertion, Report, Result, Topic, Worse
+from sassprobe.rules.assertions import Rule
 
 _SCHEMA = "https://json.schemastore.org/sarif-2.1.0.json"
 MOST_RESULTS = 25_000  # the limit on rules is the same, and only those with a result are listed
@@ -88,6 +89,11 @@ def _meaning(assertion: Assertion) -> tuple[str, str]:
         return (
             f"No function may be worse than in the baseline in this respect: {assertion.kind}.",
             "`sassprobe diff OLD NEW` shows the change. If it is meant, write the baseline again.",
+        )
+    if isinstance(assertion, Rule) and assertion.verb == "sanitize":
+        return (
+            "The launch must have no race, stray access, unwritten value, faulty barrier or trap.",
+            "The alert names the threads and their lines, and what would order or bound them.",
         )
     return (
         f"This must hold for the compiled code: {assertion.text}",

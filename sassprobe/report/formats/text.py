@@ -25,6 +25,7 @@ from sassprobe.report.common import (
 )
 from sassprobe.report.formats.text_passes import pass_lines
 from sassprobe.report.skips import skips
+from sassprobe.report.views import hazards
 from sassprobe.results import FAIL, WAIVED, Asker, Quoted, Report, Result
 from sassprobe.sass.names import shorten
 
@@ -34,7 +35,7 @@ _MOST_GROUPS, _MOST_ILLUSTRATED, _MOST_INSTRUCTIONS, _MOST_LINES = 20, 4, 4, 40
 
 def printed_in_full(report: Report, verbose: bool) -> list[Result]:
     """The failures whose evidence it will print, if they have any."""
-    bad = [result for result in report.bad if not result.findings]
+    bad = [result for result in report.bad if not (result.findings or result.hazards)]
     blocks = _blocks(bad, merges_archs=not verbose)
     if verbose or len(blocks) <= _MOST_IN_FULL:
         return [r for block in blocks for r in block if r.function is block[0].function]
@@ -62,7 +63,8 @@ def _lines(report: Report, verbose: bool) -> Iterator[str]:
 
 
 def failures_and_hints(report: Report, verbose: bool = False) -> Iterator[str]:
-    yield from failures([result for result in report.bad if not result.findings], verbose)
+    yield from failures([r for r in report.bad if not (r.findings or r.hazards)], verbose)
+    yield from hazards.entries([r for r in report.bad if r.hazards], report.lines, verbose)
     if linted := [result for result in report.results if result.findings]:
         from sassprobe.report.views import lint
 

@@ -58,13 +58,16 @@ def _probe_passes(report: Report, passes: Sequence[Result], verbose: bool) -> It
         probes.items(), key=lambda item: _first_line(item[1])
     ):
         steps: dict[str, list[Result]] = {}  # the archs that say the same share their lines
-        for result in (r for same in assertions.values() for r in same if not r.rule):
+        for result in (r for same in assertions.values() for r in same if r.ran_on or not r.rule):
             steps.setdefault(statement(result), []).append(result)
         if not is_brief:
             rest = _APART_FROM_SKIPS if (target, kernel) in skipped else ""
             rest = _APART_FROM_FAILURES if (target, kernel) in failing else rest
             yield printable(f"PASS {target}  {shorten(kernel)}{rest}")
-            rules = [(printable(text), _archs(rs)) for text, rs in assertions.items() if rs[0].rule]
+            static = {
+                text: rs for text, rs in assertions.items() if rs[0].rule and not rs[0].ran_on
+            }
+            rules = [(printable(text), _archs(rs)) for text, rs in static.items()]
             yield from (f"  {line}" for line in table(rules))
             yield from (line for said, rs in steps.items() for line in _step_lines(said, rs))
             continue
@@ -113,6 +116,12 @@ def _counted_passes(report: Report, passes: Sequence[Result]) -> Iterator[str]:
         if (target, what) in asked:
             count = f"{passed:,} of {plural(len(asked[target, what]), 'function')}"
         yield printable(f"PASS {target}  {what}  {count}  {_archs(results)}")
+        ran: dict[str, list[Result]] = {}
+        for result in (result for result in results if result.ran_on):
+            ran.setdefault(f"{shorten(result.kernel or '')}  {statement(result)}", []).append(
+                result
+            )
+        yield from (line for said, same in ran.items() for line in _step_lines(said, same))
 
 
 def _as_asked(result: Result) -> str:

@@ -1,0 +1,74 @@
+"""The worker's job for `sanitize`: each problem of a LAUNCH, under the sanitizer."""
+
+from __future__ import annotations
+
+from collections import Counter
+from contextlib import suppress
+from typing import TYPE_CHECKING, NamedTuple
+
+from sassprobe.backends.jobs import Answer, Heartbeat
+from sassprobe.backends.kernels import Kernel, LoadedCubin
+from sassprobe.backends.protocol import Fault
+from sassprobe.measure.launches import materialise
+from sassprobe.results import FAIL, PASS
+from sassprobe.rules.hazards import Hazard
+from sassprobe.rules.launches import LaunchDescription
+from sassprobe.targets.triton_cache import Variant
+
+if TYPE_CHECKING:
+    from sassprobe.backends.sanitizing import SanitizingCpu
+
+
+class SanitizedLaunch(NamedTuple):
+    cubin: bytes
+    kernel: str
+    launch: LaunchDescription
+    variant: Variant | None
+    parameter_names: tuple[str, ...]
+
+    def perform(self, module: LoadedCubin, heartbeat: Heartbeat) -> Answer:
+        from sassprobe.backends.cpu import Cpu  # which loads LLVM
+        from sassprobe.backends.sanitizing import SanitizingCpu
+
+        assert isinstance(module.backend, Cpu)
+        cpu = SanitizingCpu(module.backend.toolkit, module.backend.metered)
+        kernel = Kernel(LoadedCubin(cpu, self.cubin), self.kernel, self.parameter_names)
+        tally = _Tally(cpu)
+        with suppress(Fault):  # of a launch that the problem function itself makes
+            for problem in materialise(self.launch, kernel, self.variant):
+                launch = kernel.bind(*problem.ours.arguments, **problem.ours.geometry)
+                tally.note("")  # the launches by which the function prepared it
+                with cpu.sampling(), suppress(Fault):  # the next problem may show more
+                    launch.finish()
+                tally.note(problem.name)
+                heartbeat()
+        tally.note("")
+        return tally.answer()
+
+
+class _Tally:
+    def __init__(self, cpu: SanitizingCpu) -> None:
+        self._cpu = cpu
+        self._hazards: dict[object, Hazard] = {}
+        self._counts: Counter[str] = Counter()
+        self._remarks: list[str] = []
+
+    def note(self, problem: str) -> None:
+        """Take what the back end has seen since the last call."""
+        cpu = self._cpu
+        for hazard in cpu.hazards:
+            self._hazards.setdefault(hazard.identity, hazard._replace(problem=problem))
+        if outcome := cpu.last:
+            self._counts.update(blocks=outcome.blocks, blocks_run=outcome.blocks_run)
+            if outcome.unfinished:
+                self._remarks.append(f"the CPU could not finish it: {outcome.unfinished}")
+        cpu.hazards, cpu.last = (), None
+
+    def answer(self) -> Answer:
+        run, blocks = self._counts["blocks_run"], self._counts["blocks"]
+        extent = f"{run:,} of its {blocks:,} blocks ran"
+        if run == blocks:
+            extent = f"all {blocks:,} blocks ran" if blocks > 1 else "its one block ran"
+        # One launch is a sample of the inputs, even if all its blocks run.
+        data = {"method": "sample", **self._counts, "hazards": list(self._hazards.values())}
+        return Answer(FAIL if self._hazards else PASS, "; ".join([extent, *self._remarks]), data)

@@ -1,0 +1,74 @@
+"""The `sanitize` rule: from the kernels that it is asked of to their results."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from sassprobe._limits import SANITIZED_INSTRUCTIONS
+from sassprobe.backends.jobs import Answer
+from sassprobe.binary.code import cubin_of
+from sassprobe.errors import InputError, SassprobeError
+from sassprobe.loading.requests import Loaded, Progress
+from sassprobe.measure.emulation import emulate
+from sassprobe.measure.sanitized_launch import SanitizedLaunch
+from sassprobe.results import ERROR, FAIL, PASS, SKIPPED, Details, Origin, Result
+from sassprobe.rules.assertions import Rule
+from sassprobe.rules.hazards import Hazard
+from sassprobe.rules.launches import Spelled
+from sassprobe.toolkit.discover import Toolkit
+
+Asked = tuple[Loaded, Rule, Origin]
+
+
+def sanitize_all(asked: Sequence[Asked], toolkit: Toolkit, progress: Progress) -> list[Result]:
+    results, jobs = [], {}
+    for loaded, rule, origin in asked:
+        function = loaded.function
+        result = Result(loaded.request.label, rule, SKIPPED, function, origin)
+        try:
+            unmet = rule.conditions.unmet(function.arch, function.cuda)
+            if unmet or not function.is_kernel:
+                message = unmet or "applies only to kernels"
+                results.append(replace(result, message=message, applies=False))
+            else:
+                jobs[result] = _job(loaded, rule)
+        except SassprobeError as error:
+            results.append(replace(result, status=ERROR, message=str(error)))
+    answers = emulate(list(jobs.values()), toolkit, progress)
+    return [*results, *map(_result, jobs, answers)]
+
+
+def _job(loaded: Loaded, rule: Rule) -> SanitizedLaunch:
+    function, launch = loaded.function, rule.launch
+    if launch is None:
+        raise InputError("it needs a launch: add `with FILE.py:FUNC`, or give its gate a `launch`")
+    if isinstance(launch, Spelled) and launch.block is None:
+        launch = launch._replace(block=function.launch.block)
+    names = tuple(loaded.probe.declaration.parameter_names) if loaded.probe else ()
+    variant = loaded.request.file.variant
+    return SanitizedLaunch(cubin_of(function), function.cubin_symbol, launch, variant, names)
+
+
+def _result(skip: Result, answer: Answer) -> Result:
+    if answer.status is SKIPPED:
+        return replace(skip, status=ERROR, message=f"the CPU cannot finish it: {answer.message}")
+    if answer.status not in (PASS, FAIL) or "hazards" not in answer.data:
+        # An assertion in the problem function, or its hang, says nothing of the kernel.
+        return replace(skip, status=ERROR, message=answer.message)
+    data = {**answer.data, "ran_on": "cpu"}
+    hazards = tuple(map(Hazard.restored, data.pop("hazards")))
+    caution = ""
+    if answer.status is PASS and data["blocks_run"] < data["blocks"]:
+        caution = (
+            f"only a sample of the {data['blocks']:,} blocks of {skip.kernel} ran; "
+            f"set {SANITIZED_INSTRUCTIONS.variable} to run more"
+        )
+    return replace(
+        skip,
+        status=answer.status,
+        found=len(hazards),
+        message=answer.message,
+        data=data,
+        details=Details(caution=caution, hazards=hazards),
+    )

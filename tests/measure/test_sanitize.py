@@ -1,0 +1,221 @@
+"""`sanitize` as a command, a directive, a gate's rule and an option of `launch`."""
+
+import json
+import runpy
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import sassprobe
+from sassprobe import CheckFailed, SassprobeError
+
+CASES = {
+    "odd-row-written-past-end": "out-of-bounds",
+    "reduce-scratch-reused": "race",
+    "shared-vector-misaligned": "misaligned",
+    "shuffle-mask-five-lanes": "bad-sync",
+    "tail-tile-not-zeroed": "uninitialised",
+}
+SOURCE = """\
+    __device__ __forceinline__ float mirrored(const float* tile) { return tile[63 - threadIdx.x]; }
+    // sass: sanitize with launches.py:tail
+    __global__ void __launch_bounds__(256) scale(float* y, const float* x, int n) {
+      int i = blockIdx.x * blockDim.x + threadIdx.x;
+      if (i <= n) y[i] = 2 * x[min(i, n - 1)];
+    }
+    // sass: sanitize with launches.py:whole
+    __global__ void reverse(float* y, const float* x, int n) {
+      __shared__ float tile[64];
+      tile[threadIdx.x] = x[threadIdx.x];
+      y[threadIdx.x] = mirrored(tile);
+    }
+    // sass: sanitize with launches.py:tail
+    __global__ void copy(float* y, const float* x, int n) {
+      int i = blockIdx.x * blockDim.x + threadIdx.x;
+      if (i < n) y[i] = x[i];
+    }
+    """
+LAUNCHES = """\
+    import os
+    import numpy as np
+    def of(n):
+        arguments = np.zeros(n, "f4"), np.ones(n, "f4"), n
+        return {"arguments": arguments, "grid": -(-n // 64), "block": 64, "name": f"n = {n}"}
+    def whole(): return of(64)
+    def tail(): return [of(128), of(100)]
+    def crashes(): os._exit(3)
+    def asserts(): assert False, "no data"
+    """
+SPELLED = "--grid", "4", "--block", "256", "--args", "f32[1000]=0, f32[1000], 1000"
+
+
+@pytest.fixture(scope="module")
+def ops(made_once):
+    """One path for all tests, so that it is compiled once."""
+
+    def write(path):
+        path.write_text("\n".join(line[4:] for line in SOURCE.splitlines()))
+        path.with_name("launches.py").write_text("\n".join(x[4:] for x in LAUNCHES.splitlines()))
+
+    return made_once("ops.cu", "sanitize", write)
+
+
+@pytest.fixture
+def sanitize(cli, ops):
+    return lambda kernel, *more: cli("sanitize", ops, "--arch", "sm_90", "--kernel", kernel, *more)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", CASES)
+def test_a_reported_fault_and_its_fix_are_told_apart(cli, data, name):
+    folder = data / "launch_cases" / name
+    arch = json.loads((folder / "case.json").read_text())["arch"]
+    options = "--with", f"{folder}/problem.py:problem", "--arch", arch, "--format", "json"
+    bad, good = cli("sanitize", folder / "bad.cu", folder / "good.cu", *options).results()
+    assert (bad["status"], good["status"], good["findings"]) == ("fail", "pass", [])
+    assert CASES[name] in [finding["kind"] for finding in bad["findings"]]
+
+
+def test_one_command_names_the_line_of_a_tail_bug(sanitize):
+    done = sanitize("scale", *SPELLED)
+    assert done.code == 1
+    assert "ops.cu:5  scale  sm_90  sanitize" in done.out
+    assert "at index 1,000 of y (argument 1), which has 1,000" in done.out
+    assert "thread 232 of block 3" in done.out
+    assert "5 |  if (i <= n)" in done.out
+
+
+def test_directives_give_a_result_for_each_kernel(cli, ops):
+    done = cli("check", ops, "--arch", "sm_90", "--gpu", "off", "--format", "json")
+    results = {result["kernel"]: result for result in done.results()}
+    assert {kernel: r["status"] for kernel, r in results.items()} == {
+        "scale": "fail",
+        "reverse": "fail",
+        "copy": "pass",
+    }
+    data = {"ran_on": "cpu", "method": "sample", "blocks": 4, "blocks_run": 4}
+    assert (results["copy"]["data"], results["copy"]["findings"]) == (data, [])
+    assert [finding["problem"] for finding in results["scale"]["findings"]] == ["n = 100"]
+    (race,) = (finding for finding in results["reverse"]["findings"] if finding["kind"] == "race")
+    accesses = {access["action"]: access for access in race["accesses"]}
+    assert (accesses["writes"]["line"], accesses["reads"]["line"]) == (10, 1)
+    assert [caller["line"] for caller in accesses["reads"]["callers"]] == [11]
+    assert accesses["writes"]["thread"][0] + accesses["reads"]["thread"][0] == 63
+    assert "__syncthreads()" in race["cure"]
+
+
+def test_a_sampled_launch_says_so(sanitize, monkeypatch):
+    monkeypatch.setenv("SASSPROBE_SAMPLE_STEPS", "1K")
+    done = sanitize("copy", "--grid", "1000000", "--block", "256", "--args", "f32[9], f32[9], 9")
+    assert done.code == 0
+    assert " of its 1,000,000 blocks ran (sample, on the CPU)" in done.out
+    assert "set SASSPROBE_SAMPLE_STEPS to run more" in done.out
+
+
+@pytest.mark.parametrize(
+    ("options", "says"),
+    [
+        ("", "describe a launch"),
+        ("--grid 1 --block 64 --args f32[64],f32[64]", "takes 3 arguments, not 2"),
+        ("--grid 1 --block 64 --args f32[64],f32[64],f32[1]", "takes 4 bytes"),
+        ("--grid 1 --block 512 --args f32[64],f32[64],64", "allows 256 threads"),
+        ("--grid 1 --block 64 --args __import__('os')", "cannot read"),
+        ("--with FOLDER/launches.py:crashes", "crashed the worker"),
+        ("--with FOLDER/launches.py:asserts", "launches.py:9: no data"),
+    ],
+)
+def test_a_bad_launch_is_an_error(sanitize, ops, options, says):
+    done = sanitize("scale", *options.replace("FOLDER", str(ops.parent)).split())
+    assert done.code == 2
+    assert says in done.text
+
+
+def test_what_the_cpu_cannot_finish_is_an_error(sanitize, ops, monkeypatch):
+    monkeypatch.setenv("SASSPROBE_MAX_MEMORY", "600")
+    done = sanitize("copy", "--with", f"{ops.parent}/launches.py:tail")
+    assert done.code == 2
+    assert "the CPU cannot finish it" in done.out
+
+
+def gate(ops, launch, more=""):
+    Path("sassprobe.toml").write_text(
+        f'archs = ["sm_90"]\n[[gate]]\ntargets = ["{ops}"]\nkernels = ["reverse"]\n'
+        f'rules = ["sanitize"]\n{launch}\n{more}'
+    )
+
+
+@pytest.mark.parametrize(
+    "launch",
+    [
+        'launch = "FOLDER/launches.py:whole"',
+        "launch = \"--grid 1 --block 64 --args 'f32[64], f32[64], 64'\"",
+        'block = 64\nlaunch = {grid = [1, 1], args = ["f32[64]", "f32[64]", 64]}',
+    ],
+)
+def test_a_gate_holds_either_form_of_launch(cli, ops, launch):
+    gate(ops, launch.replace("FOLDER", str(ops.parent)))
+    (result,) = cli("check", "--kernel", "reverse", "--format", "json").results(rule="sanitize")
+    assert "race" in [finding["kind"] for finding in result["findings"]]
+
+
+def test_a_gate_without_a_launch_is_refused(cli, ops):
+    gate(ops, "")
+    assert "`sanitize` needs a launch" in cli("check").err
+
+
+@pytest.mark.parametrize(
+    ("waived", "status", "kinds"),
+    [
+        (["sanitize"], "waived", ["race", "uninitialised"]),
+        (["sanitize race"], "fail", ["uninitialised"]),
+        (["sanitize race", "sanitize uninitialised"], "waived", ["race", "uninitialised"]),
+        (["sanitize trap"], "fail", ["race", "uninitialised"]),
+    ],
+)
+def test_a_waiver_of_one_kind_leaves_the_others(cli, ops, waived, status, kinds):
+    waivers = "".join(f'[[waiver]]\nrule = "{rule}"\nwhy = "known"\n' for rule in waived)
+    gate(ops, f'launch = "{ops.parent}/launches.py:whole"', waivers)
+    for result in cli("check", "--kernel", "reverse", "--format", "json").results():
+        assert (result["status"], sorted(f["kind"] for f in result["findings"])) == (status, kinds)
+
+
+def test_a_baseline_neither_runs_nor_accepts_it(cli, ops):
+    gate(ops, f'launch = "{ops.parent}/launches.py:whole"')
+    assert cli("baseline").code == 0
+    assert "sanitize" not in Path("sassprobe-baseline.json").read_text().replace(str(ops), "")
+
+
+def test_launch_raises_for_a_finding_and_copies_back_otherwise(ops):
+    module, x = sassprobe.compile(ops, arch="sm_90"), np.arange(64, dtype=np.float32)
+    y, geometry = np.zeros_like(x), {"grid": 1, "block": 64, "sanitize": True}
+    with pytest.raises(CheckFailed, match=r"(?s)race between two warps.*ops.cu:1, called from"):
+        module.kernel("reverse").launch(y, x, 64, **geometry)
+    assert module.kernel("copy").launch(y, x, 64, **geometry) == "cpu"
+    np.testing.assert_array_equal(y, x)
+    with pytest.raises(SassprobeError, match="runs on the CPU"):
+        module.kernel("copy").launch(y, x, 64, on="gpu", **geometry)
+
+
+def test_pytest_has_an_item_for_each_directive(pytester, ops):
+    done = pytester.runpytest_inprocess(ops, "--sass-arch", "sm_90")
+    done.assert_outcomes(passed=1, failed=2)
+    done.stdout.fnmatch_lines(["*out-of-bounds: it writes 4 bytes at index 100 of y*"])
+
+
+@pytest.mark.slow
+def test_a_triton_cache_needs_no_block(cli, write, tmp_path, monkeypatch):
+    triton = pytest.importorskip("triton")
+    monkeypatch.setenv("TRITON_CACHE_DIR", str(tmp_path / "cache"))
+    source = """\
+        import triton
+        import triton.language as tl
+        @triton.jit
+        def fill(y):
+            tl.store(y + tl.program_id(0) * 128 + tl.arange(0, 128), 1.0)
+        """
+    function = runpy.run_path(write("k.py", source))["fill"]
+    target = triton.backends.compiler.GPUTarget("cuda", 90, 32)
+    triton.compile(triton.compiler.ASTSource(function, {"y": "*fp32"}), target=target)
+    assert cli("sanitize", "cache", "--grid", "2", "--args", "f32[256]").code == 0
+    assert "FAIL k.py:5" in cli("sanitize", "cache", "--grid", "2", "--args", "f32[250]").out
