@@ -15,7 +15,7 @@ from sassprobe.binary.candidates import Candidates
 from sassprobe.binary.containers import Image
 from sassprobe.binary.cubin import FunctionEntry
 from sassprobe.errors import InputError, SassprobeError, ToolError
-from sassprobe.isa.arch import OLDEST_SM, Arch
+from sassprobe.isa.arch import OLDEST_SM, Arch, too_old
 from sassprobe.isa.control import FIRST_BIT
 from sassprobe.isa.opcodes import (
     BRANCHES,
@@ -58,10 +58,7 @@ class OpenCubin:
         self, image: Image, arch: Arch, entries: Sequence[FunctionEntry], toolkit: Toolkit
     ) -> None:
         if entries and arch.number < OLDEST_SM:  # its words have another size and layout
-            raise ToolError(
-                f"{arch} is too old: sassprobe reads sm_{OLDEST_SM} and later; choose other archs "
-                "with --arch"
-            )
+            raise ToolError(too_old(arch))
         self.image, self.arch, self.entries = image, arch, entries
         self.candidates: Candidates | None = None
         self.listed: dict[int, ListedCode] = {}

@@ -193,3 +193,8 @@ def _version_range(term: str) -> tuple[Version, Version]:
         if low <= high:
             return low, Version(_OPEN_END, 0) if term.endswith("+") else high
     raise InputError(f"{term!r} is not a CUDA version; write it like 12.9, 13.0+ or 12.4-12.9")
+
+
+def too_old(arch: Arch) -> str:
+    reads = f"sassprobe reads sm_{OLDEST_SM} and later"
+    return f"{arch} is too old: {reads}; choose other archs with --arch"

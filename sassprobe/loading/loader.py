@@ -7,13 +7,13 @@ from collections.abc import Sequence
 from sassprobe._files import decode, read_text
 from sassprobe.binary.scan import Demand
 from sassprobe.errors import SassprobeError
-from sassprobe.isa.arch import Arch
+from sassprobe.isa.arch import Arch, too_old
 from sassprobe.loading.binaries import read_binaries
 from sassprobe.loading.calibrations import calibrated
 from sassprobe.loading.requests import NO_RULES, Examiner, Loaded, LoadResult, Progress, Request
 from sassprobe.loading.sources import read_sources
 from sassprobe.results import ERROR
-from sassprobe.sass.listing import members_without_sass, parse_listing
+from sassprobe.sass.listing import members_without_sass, parse_listing, without_old_archs
 from sassprobe.targets.files import Kind
 from sassprobe.targets.selection import Selection
 from sassprobe.toolkit.discover import Toolkit
@@ -45,10 +45,11 @@ def _read_listing(request: Request, examine: Examiner) -> LoadResult:
     file = request.file
     try:
         text = read_text(file.path) if file.data is None else decode(file.data)
+        text, old_archs = without_old_archs(text)
         functions = parse_listing(text, request.label)
     except SassprobeError as error:
         return LoadResult(request, [request.refusal(error)])
-    if not functions:
+    if not functions and not old_archs:
         return LoadResult(request, [request.refusal("nothing to check: the listing holds no SASS")])
     if request.only_probes:
         return LoadResult(request, [request.refusal(NO_RULES)])
@@ -65,4 +66,9 @@ def _read_listing(request: Request, examine: Examiner) -> LoadResult:
         request.unchecked(ERROR, f"{member} holds only PTX or LTO, and no SASS")
         for member in members_without_sass(text)
     ]
-    return LoadResult(request, problems, {function.arch for function in functions}, symbols)
+    problems += (
+        request.unchecked(ERROR, too_old(arch), arch)
+        for arch in sorted(old_archs)
+        if request.examines(arch)
+    )
+    return LoadResult(request, problems, {f.arch for f in functions} | old_archs, symbols)

@@ -7,7 +7,6 @@ from dataclasses import replace
 from typing import NamedTuple, TypeVar
 
 from sassprobe.analysis.body import Body
-from sassprobe.analysis.cycles.prediction import LoopModel
 from sassprobe.binary.containers import Image
 from sassprobe.binary.scan import Demand, scan
 from sassprobe.errors import InputError, SassprobeError
@@ -130,6 +129,8 @@ class Loops:
 
     def bound(self, timings: Mapping[str, Timing]) -> str:
         """What the cycle model says bounds the fastest, if it comes near the measured time."""
+        from sassprobe.analysis.cycles.prediction import LoopModel  # only `bench` needs it
+
         kernel = self._fastest(timings)
         launch = Launch(Block(TIMED_THREADS), TIMED_THREADS // WARP)
         body = Body(replace(self._kernels[kernel], launch=launch))

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from functools import lru_cache
 
 from sassprobe.errors import InputError
-from sassprobe.isa.arch import Arch
+from sassprobe.isa.arch import OLDEST_SM, Arch, too_old
 from sassprobe.isa.control import FIRST_BIT
 from sassprobe.sass.function import (
     Function,
@@ -158,8 +158,8 @@ class _Parser:
         self.finish()
         if self._arch is None:
             raise InputError("the listing does not say its arch; keep its first lines")
-        if self._arch.number < 70:
-            raise InputError(f"{self._arch} is too old: sassprobe reads sm_70 and later")
+        if self._arch.number < OLDEST_SM:
+            raise InputError(too_old(self._arch))
         self._draft = _Draft(symbol, self._arch, self._part, is_kernel)
         self._in_data, self._sources = False, ()
 
@@ -282,6 +282,17 @@ def members_without_sass(text: str) -> list[str]:
     _, *pieces = re.split(r"^[ \t]*member (.*):[ \t]*$", text, flags=re.M)
     bodies = zip(pieces[::2], pieces[1::2], strict=True)
     return [name for name, body in bodies if "Fatbin " in body and "Fatbin elf" not in body]
+
+
+def without_old_archs(text: str) -> tuple[str, set[Arch]]:
+    """cuobjdump's listing with blank lines for the cubins that are too old, and their archs."""
+    pieces, archs = re.split(r"^(?=Fatbin |[ \t]*code for )", text, flags=re.M), set()
+    for number, piece in enumerate(pieces):
+        named = re.match(r"\s*code for (sm_\d\d)\b", piece)
+        if named and (arch := Arch.parse(named[1])).number < OLDEST_SM and "Function :" in piece:
+            archs.add(arch)
+            pieces[number] = re.sub(r"(?m)^(?![ \t]*member ).*", "", piece)
+    return "".join(pieces), archs
 
 
 def parse_listing(text: str, origin: str) -> list[Function]:

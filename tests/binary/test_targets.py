@@ -137,6 +137,14 @@ def test_code_before_sm_70_is_never_a_pass(check, cubin, copy, write, rule):
     assert (done.code, [r["status"] for r in done.results(arch="sm_61")]) == (0, ["waived"])
 
 
+def test_an_old_arch_in_a_listing_does_not_hide_the_others(check, tool, fatbin, write):
+    listing = write("a.sass", tool("cuobjdump", "-sass", fatbin).replace("sm_80", "sm_61"))
+    done = check(listing, "expect EXIT")
+    assert "sm_61 is too old" in done.results(arch="sm_61")[0]["message"]
+    assert (done.code, {r["status"] for r in done.results(arch="sm_90")}) == (2, {"pass"})
+    assert check(listing, "expect EXIT", options="--arch sm_90").code == 0
+
+
 def test_an_entry_of_an_unknown_kind_is_not_passed_over(check, fatbin, write):
     data = bytearray(fatbin.read_bytes())
     data[16] = 0x77
