@@ -114,7 +114,7 @@ def covering_functions(paths, archs, toolkit):
         for _, image, function in sorted(functions, key=lambda each: each[0]):
             # Every digit as a zero: this leaves few texts for the slow expression.
             texts = {text.translate(DIGITS): text for text in set(function.code.texts())}
-            mnemonics = set(function.code.census(EVERYTHING))
+            mnemonics = set(function.code.histogram(EVERYTHING))
             forms.update((key, form_of(text)) for key, text in texts.items() if key not in forms)
             shown = mnemonics | set(map(forms.get, texts))
             known = seen.setdefault(image.arch.number // 10, set())

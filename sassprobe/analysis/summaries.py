@@ -24,7 +24,7 @@ class LoopSummary(NamedTuple):
     address: int
     source: SourceLine | None
     addresses: frozenset[int]  # its inner loops' too
-    census: Counter[Mnemonic]
+    histogram: Counter[Mnemonic]
 
     @property
     def depth(self) -> int:

@@ -23,7 +23,7 @@ class Candidates:
     numbers: memoryview  # of their mnemonics
     _last_counted: tuple[slice, Mapping[int, int]] = field(default=(slice(0, 0), {}), init=False)
 
-    def census(self, opcodes: OpcodeSet, span: slice) -> dict[Mnemonic, int]:
+    def histogram(self, opcodes: OpcodeSet, span: slice) -> dict[Mnemonic, int]:
         if span.start == span.stop:
             return {}
         counted, counts = self._last_counted

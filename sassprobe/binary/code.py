@@ -152,11 +152,11 @@ class CubinCode:
     def _listed(self) -> ListedCode:
         return self.cubin.listing_of(self.entry)
 
-    def census(self, opcodes: OpcodeSet) -> Mapping[Mnemonic, int]:
+    def histogram(self, opcodes: OpcodeSet) -> Mapping[Mnemonic, int]:
         found = self._candidates(opcodes)
         if found is None:
-            return self._listed().census(opcodes)
-        return found.census(opcodes, self._span)
+            return self._listed().histogram(opcodes)
+        return found.histogram(opcodes, self._span)
 
     def select(self, opcodes: OpcodeSet, *, operands: bool = False) -> Sequence[Instruction]:
         found = self._candidates(opcodes)

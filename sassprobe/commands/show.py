@@ -70,7 +70,7 @@ class Overview:
     target: str
     function: Function
     metrics: dict[str, int | None]
-    census: Counter[Mnemonic]
+    histogram: Counter[Mnemonic]
     floors: frozenset[str]  # the metrics that may be higher than the cubin says
     listing: Listing | None = None
 
@@ -88,8 +88,8 @@ def overviews(
         function = loaded.function
         metrics = {metric: resource(function, metric) for metric in RESOURCES}
         floors = frozenset(metric for metric in RESOURCES if why_only_a_floor(function, metric))
-        census = Counter(function.code.census(EVERYTHING))
-        return Overview(loaded.request.label, function, metrics, census, floors)
+        histogram = Counter(function.code.histogram(EVERYTHING))
+        return Overview(loaded.request.label, function, metrics, histogram, floors)
 
     found, report = survey(selection, Demand(EVERYTHING, spills=True), look, toolkit, progress)
     found.sort(key=lambda shown: (shown.target, shown.function.name, shown.function.arch))

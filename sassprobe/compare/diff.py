@@ -60,7 +60,7 @@ def _summary(loaded: Loaded, need: _Need) -> _Summary | str:
             return _Summary(behaviour, None, Counter())
         mnemonics = {
             str(mnemonic): count
-            for mnemonic, count in function.code.census(EVERYTHING).items()
+            for mnemonic, count in function.code.histogram(EVERYTHING).items()
             if not mnemonic.is_move and mnemonic.opcode not in FILLERS
         }
         return _Summary(behaviour, deepened(profile_of(loaded), body), Counter(mnemonics))

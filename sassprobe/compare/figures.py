@@ -82,7 +82,7 @@ def profile_of(loaded: Loaded) -> Profile:
 
 def _tables(function: Function) -> dict[str, dict[str, int]]:
     tables: dict[str, dict[str, int]] = {table: {} for table in TABLES}
-    for mnemonic, times in function.code.census(counted_opcodes()).items():
+    for mnemonic, times in function.code.histogram(counted_opcodes()).items():
         for table, key, weight in counts_of(mnemonic):
             tables[table][key] = tables[table].get(key, 0) + times * weight
     return {table: counts and dict(sorted(counts.items())) for table, counts in tables.items()}

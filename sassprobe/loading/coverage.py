@@ -111,7 +111,7 @@ def kernels_lacking_archs(
         lacking = {signature(symbol): symbol for symbol in sorted(selected - present)}
         for symbol in present if lacking else ():
             lacking.pop(signature(symbol), None)
-        # A static kernel may have a namesake in a fatbin that does hold the arch.
+        # A static kernel may have a duplicate name in a fatbin that does hold the arch.
         holding = {image.part for image in load_result.cubins if span.covers(image.arch)}
         apart = {s for part, group in elsewhere.items() if part not in holding for s in group}
         lacking |= {signature(s): s for s in sorted(apart & selected)}

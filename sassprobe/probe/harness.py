@@ -97,7 +97,7 @@ class Subject:
     def _own(self) -> list[Instruction]:
         """Without the registers that it saves around a call, which it does only when alone."""
         code = self.function.code
-        saves = bool(code.census(CALLS))
+        saves = bool(code.histogram(CALLS))
         return [i for i in converged(code) if not (saves and STACK_POINTER.search(str(i)))]
 
 
@@ -132,22 +132,22 @@ def _has_detour(edges: list[Edge]) -> bool:
     return any(edge.kind is EdgeKind.DETOUR for edge in edges)
 
 
-def _census(code: Code, addresses: Set[int]) -> Counter[Mnemonic]:
+def _histogram(code: Code, addresses: Set[int]) -> Counter[Mnemonic]:
     return Counter(mnemonic for at, mnemonic in code.mnemonics().items() if at in addresses)
 
 
-def _count(pattern: Pattern, census: Counter[Mnemonic]) -> int:
+def _count(pattern: Pattern, histogram: Counter[Mnemonic]) -> int:
     """By mnemonic, since registers differ from one use to the next. Inlining takes the RET."""
-    kept = (mnemonic for mnemonic in census if not mnemonic.is_move and mnemonic.opcode != "RET")
-    return sum(census[mnemonic] for mnemonic in kept if pattern.admits(mnemonic))
+    kept = (mnemonic for mnemonic in histogram if not mnemonic.is_move and mnemonic.opcode != "RET")
+    return sum(histogram[mnemonic] for mnemonic in kept if pattern.admits(mnemonic))
 
 
 def _only_jumps(instruction: Instruction) -> bool:
     return instruction.opcode == "BRA" and not instruction.is_predicated
 
 
-def _work(census: Counter[Mnemonic]) -> Counter[str]:
-    work = (m for m in census.elements() if not m.is_move and m.opcode not in CONVENTION)
+def _work(histogram: Counter[Mnemonic]) -> Counter[str]:
+    work = (m for m in histogram.elements() if not m.is_move and m.opcode not in CONVENTION)
     return Counter(mnemonic.opcode for mnemonic in work)
 
 
@@ -233,8 +233,8 @@ def result_type(symbols: Iterable[str], identifier: str) -> str:
 
 
 def require_expected(subject: Subject, kernel: Function) -> None:
-    census = _census(kernel.code, _converged_addresses(kernel.code))
-    lost = _lost_patterns(subject.expected(), census, 1)
+    histogram = _histogram(kernel.code, _converged_addresses(kernel.code))
+    lost = _lost_patterns(subject.expected(), histogram, 1)
     if lost:
         raise InputError(
             f"the kernel generated to run it has {lost}, so it would test other instructions"
@@ -253,7 +253,7 @@ def audit_loop(subject: Subject, loop: TimedLoop, kernel: Function) -> dict[str,
     """What else the timed loop holds, for each call. Raises if it lost the probe's instructions."""
     code = kernel.code
     timed = _converged_addresses(code).intersection(Body(kernel).in_loops.addresses())
-    body = _census(code, timed)
+    body = _histogram(code, timed)
     jumps = (i for i in code.select(BRANCHES) if i.address in timed and _only_jumps(i))
     alone, looped = subject.work(), _work(body - Counter(jump.mnemonic for jump in jumps))
     if not alone:

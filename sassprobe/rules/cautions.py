@@ -27,7 +27,7 @@ def require_full_view(rule: Rule, body: Body) -> None:
             opcode for opcode in facts.group("spaced_accesses") if opcode in rule.pattern.opcodes
         )
         stand_ins = {opcode[:2] if opcode[:2] in ("LD", "ST") else "ATOM" for opcode in banned}
-        for mnemonic in body.with_callees.code.census(_GENERIC) if stand_ins else ():
+        for mnemonic in body.with_callees.code.histogram(_GENERIC) if stand_ins else ():
             if mnemonic.opcode in stand_ins and mnemonic.opcode not in rule.pattern.opcodes:
                 raise InputError(
                     f"it was built with -G, where a generic {mnemonic.opcode} may reach any "
@@ -66,7 +66,7 @@ def _renaming(pattern: Pattern, sm: int) -> str:
 def _misordered(alternative: Alternative, pattern: Pattern, body: Body) -> str:
     if len(alternative.modifiers) < 2:
         return ""
-    for mnemonic in body.code.census(OpcodeSet([alternative.opcode])):
+    for mnemonic in body.code.histogram(OpcodeSet([alternative.opcode])):
         if alternative.has_modifiers_of(mnemonic) and not pattern.admits(mnemonic):
             caution = f"does not match {mnemonic}, whose modifiers come in another order"
             if not facts.has_modifiers_in_either_order(mnemonic.opcode):
@@ -105,7 +105,7 @@ def _sibling(alternative: Alternative, body: Body, *named: OpcodeSet) -> str:
     siblings = _siblings(alternative.opcode)
     if not siblings or alternative.operands or alternative.tests:
         return ""
-    for mnemonic in body.code.census(siblings):
+    for mnemonic in body.code.histogram(siblings):
         is_named = any(mnemonic.opcode in opcodes for opcodes in named)
         if not is_named and not mnemonic.is_move and alternative.has_modifiers_of(mnemonic):
             both = f"{alternative.opcode}|{mnemonic.opcode}"

@@ -108,7 +108,7 @@ def evaluate(rule: Rule, body: Body, named_elsewhere: OpcodeSet = _NOTHING) -> V
 
 def _asks_for_lanes(rule: Rule, body: Body) -> bool:
     return any(
-        any(map(pattern.admits, body.code.census(pattern.opcodes)))
+        any(map(pattern.admits, body.code.histogram(pattern.opcodes)))
         for pattern in rule.patterns
         if pattern.reads_lanes
     )
@@ -143,7 +143,7 @@ def worst_count(rule: Rule, body: Body) -> Count:
         return _count(rule, body, None)
     find_parts = scopes.whole_loops if rule.metric == "cycles" else scopes.parts
     needed = _needed(rule) if any(s.where is Where.IN_MAIN_LOOP for s in rule.scopes) else None
-    if needed and not body.code.census(needed.opcodes):
+    if needed and not body.code.histogram(needed.opcodes):
         return Count(0, vacuous=f"there is no {needed}")
     try:
         counts = [_count(rule, body, part) for part in find_parts(rule.scopes, body)]
@@ -194,9 +194,11 @@ def _lack(pattern: Pattern, rule: Rule) -> str:
 def _matches(rule: Rule, pattern: Pattern, body: Body, part: Part | None) -> Count:
     required = rule.required
     if part is None and pattern.is_by_mnemonic and (required is None or required.is_by_mnemonic):
-        census = {m: n for m, n in body.code.census(pattern.opcodes).items() if pattern.admits(m)}
-        total, moves = sum(census.values()), sum(n for m, n in census.items() if m.is_move)
-        count = Count(total - required.tally(census) if required else total, (), moves)
+        histogram = {
+            m: n for m, n in body.code.histogram(pattern.opcodes).items() if pattern.admits(m)
+        }
+        total, moves = sum(histogram.values()), sum(n for m, n in histogram.items() if m.is_move)
+        count = Count(total - required.tally(histogram) if required else total, (), moves)
     else:
         matched = [
             i for i in pattern.candidates(body, required) if part is None or i.address in part

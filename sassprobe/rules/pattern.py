@@ -67,8 +67,8 @@ class Doubt(NamedTuple):
 
     def is_settled_by(self, body: Body) -> bool:
         is_same = glob_regex(self.modifier, re.I).fullmatch
-        census = body.code.census(OpcodeSet([self.opcode]))
-        return any(is_same(modifier) for mnemonic in census for modifier in mnemonic.modifiers)
+        histogram = body.code.histogram(OpcodeSet([self.opcode]))
+        return any(is_same(modifier) for mnemonic in histogram for modifier in mnemonic.modifiers)
 
 
 class Alternative:
@@ -237,12 +237,12 @@ class Pattern:
         inside = (i for i in self.candidates(body) if within is None or i.address in within)
         return [instruction for instruction in inside if self.matches(instruction, body)]
 
-    def tally(self, census: Mapping[Mnemonic, int]) -> int:
-        return sum(count for mnemonic, count in census.items() if self.admitting(mnemonic))
+    def tally(self, histogram: Mapping[Mnemonic, int]) -> int:
+        return sum(count for mnemonic, count in histogram.items() if self.admitting(mnemonic))
 
     def count(self, body: Body) -> int:
         if self.is_by_mnemonic:
-            return self.tally(body.code.census(self.opcodes))
+            return self.tally(body.code.histogram(self.opcodes))
         return len(self.find(body))
 
 

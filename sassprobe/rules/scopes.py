@@ -102,7 +102,7 @@ def _loops(scope: Scope, body: Body) -> list[tuple[Loop, NamedLoop]]:
             raise Absent(f"there is no loop{others}")
         return [(body.loops.main, NamedLoop.of(body.loops.main, "the main loop"))]
     (pattern,) = scope.anchors
-    marks = pattern.find(body, body.in_loops) if body.code.census(pattern.opcodes) else []
+    marks = pattern.find(body, body.in_loops) if body.code.histogram(pattern.opcodes) else []
     loops = body.loops.holding(mark.address for mark in marks) if marks else []
     if not loops:
         raise Absent(f"there is no loop with {pattern}")

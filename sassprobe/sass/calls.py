@@ -69,10 +69,10 @@ class JoinedCode:
             )
         return placed
 
-    def census(self, opcodes: OpcodeSet) -> Mapping[Mnemonic, int]:
+    def histogram(self, opcodes: OpcodeSet) -> Mapping[Mnemonic, int]:
         counts: Counter[Mnemonic] = Counter()
         for function in self.functions:
-            counts.update(function.code.census(opcodes))
+            counts.update(function.code.histogram(opcodes))
         return counts
 
     def select(self, opcodes: OpcodeSet, *, operands: bool = False) -> Sequence[Instruction]:

@@ -34,7 +34,7 @@ class Code(Protocol):
     def __hash__(self) -> int:
         """By identity, so that what is derived from it can be cached."""
 
-    def census(self, opcodes: OpcodeSet) -> Mapping[Mnemonic, int]:
+    def histogram(self, opcodes: OpcodeSet) -> Mapping[Mnemonic, int]:
         """How often each mnemonic of these opcodes occurs."""
 
     def select(self, opcodes: OpcodeSet, *, operands: bool = False) -> Sequence[Instruction]:
@@ -74,7 +74,7 @@ class ListedCode:
     ) -> None:
         self._instructions, self._controls = instructions, controls
 
-    def census(self, opcodes: OpcodeSet) -> Mapping[Mnemonic, int]:
+    def histogram(self, opcodes: OpcodeSet) -> Mapping[Mnemonic, int]:
         return Counter(instruction.mnemonic for instruction in self.select(opcodes))
 
     def select(self, opcodes: OpcodeSet, *, operands: bool = False) -> Sequence[Instruction]:

@@ -110,10 +110,10 @@ def parameter_list(symbol: str) -> str:
 def with_new_parameters(olds: Iterable[str], news: Iterable[str]) -> dict[str, str]:
     """The old signature of each new one whose function has only changed its parameters."""
     before, after = set(olds), set(news)
-    namesakes: dict[str, tuple[list[str], list[str]]] = {}
+    by_name: dict[str, tuple[list[str], list[str]]] = {}
     for name in before ^ after:
-        namesakes.setdefault(qualified_name(name), ([], []))[name in after].append(name)
-    return {new[0]: old[0] for old, new in namesakes.values() if len(old) == len(new) == 1}
+        by_name.setdefault(qualified_name(name), ([], []))[name in after].append(name)
+    return {new[0]: old[0] for old, new in by_name.values() if len(old) == len(new) == 1}
 
 
 def cxx_expression(text: str) -> str:

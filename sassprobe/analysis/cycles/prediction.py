@@ -68,7 +68,7 @@ def has_only_dynamic_shared(body: Body) -> bool:
     """Whether it uses shared memory whose size the input does not give."""
     if body.function.resources.shared:
         return False
-    mnemonics = body.code.census(opcodes_of(Access, Copy, Mma))
+    mnemonics = body.code.histogram(opcodes_of(Access, Copy, Mma))
     return any(_touches_shared(kind_of(mnemonic)) for mnemonic in mnemonics)
 
 

@@ -56,7 +56,7 @@ def find(code: Inspection) -> Iterator[Finding]:
 def _cure(code: Inspection, pairs: Sequence[tuple[Access, Access]]) -> tuple[str, str]:
     if code.is_triton:
         return "load_first", ""
-    dependencies = code.body.with_callees.code.census(opcodes_of(GridDependency))
+    dependencies = code.body.with_callees.code.histogram(opcodes_of(GridDependency))
     if GridDependency(waits=True) in map(kind_of, dependencies):
         return "load_first", _DEPENDENT_LAUNCH
     stored, loaded = (

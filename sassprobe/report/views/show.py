@@ -40,9 +40,9 @@ def _mix_class(mnemonic: Mnemonic) -> str:
     return next((name for name in _MIX if Pattern(f"@{name}").admits(mnemonic)), "other")
 
 
-def mix(census: Mapping[Mnemonic, int]) -> dict[str, int]:
+def mix(histogram: Mapping[Mnemonic, int]) -> dict[str, int]:
     counts: dict[str, int] = {}
-    for mnemonic, count in census.items():
+    for mnemonic, count in histogram.items():
         counts[_mix_class(mnemonic)] = counts.get(_mix_class(mnemonic), 0) + count
     return dict(sorted(counts.items(), key=lambda item: (-item[1], item[0])))
 
@@ -50,7 +50,7 @@ def mix(census: Mapping[Mnemonic, int]) -> dict[str, int]:
 def _mix_text(overview: Overview) -> str:
     """The largest classes, and always those that are worth knowing about even if small."""
     shares = [
-        (n, c) for n, c in mix(overview.census).items() if n not in ("other", "move", "branch")
+        (n, c) for n, c in mix(overview.histogram).items() if n not in ("other", "move", "branch")
     ]
     shown = [s for at, s in enumerate(shares) if at < 4 or s[0] in ("tensor", "fp64", "local")]
     return ", ".join(f"{name} {count}" for name, count in shown)
@@ -71,7 +71,7 @@ def loop_title(loop: LoopSummary) -> str:
 
 
 def loop_text(loop: LoopSummary) -> str:
-    shares = ", ".join(f"{name} {count}" for name, count in mix(loop.census).items())
+    shares = ", ".join(f"{name} {count}" for name, count in mix(loop.histogram).items())
     return f"{loop_title(loop)}: {plural(len(loop.addresses), 'instruction')}: {shares}"
 
 
@@ -177,7 +177,7 @@ def _loop_object(loop: LoopSummary) -> dict[str, Any]:
         "address": loop.address,
         "source": str(loop.source) if loop.source else None,
         "instructions": len(loop.addresses),
-        "mix": mix(loop.census),
+        "mix": mix(loop.histogram),
     }
 
 
@@ -201,7 +201,7 @@ def _line_objects(listing: Listing) -> Iterator[dict[str, Any]]:
 def function_object(overview: Overview, with_listing: bool) -> dict[str, Any]:
     function = overview.function
     opcodes: dict[str, int] = {}
-    for mnemonic, count in sorted(overview.census.items()):
+    for mnemonic, count in sorted(overview.histogram.items()):
         opcodes[mnemonic.opcode] = opcodes.get(mnemonic.opcode, 0) + count
     entry: dict[str, Any] = {
         "target": overview.target,
@@ -210,7 +210,7 @@ def function_object(overview: Overview, with_listing: bool) -> dict[str, Any]:
         "arch": str(function.arch),
         "cuda": str(function.cuda) if function.cuda else None,
         **overview.metrics,
-        "mix": mix(overview.census),
+        "mix": mix(overview.histogram),
         "opcodes": opcodes,
     }
     if listing := overview.listing:
