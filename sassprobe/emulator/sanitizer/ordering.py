@@ -273,9 +273,9 @@ def end_phase(watch: Watch, mbarrier: Variable) -> None:
 
 
 def fence(warp: Warp, lanes: int, reaches_gpu: int) -> int:
+    """It only releases. What acquires is the invalidation of L1 that may follow it."""
     watch = Watch(warp.watch)
     if reaches_gpu:
-        acquire(warp, lanes)
         release(watch, lanes, watch.in_gpu)
         watch.fenced_in_gpu, watch.snapshot = watch.fenced_in_gpu | lanes, 0
     release(watch, lanes, watch.in_block)
