@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from sassprobe.ir.expr import FALSE, TRUE, Expr, joined, select
 from sassprobe.ir.floats import DOUBLE
-from sassprobe.sass.datatypes import DataType
+from sassprobe.sass.datatypes import F16, F32, S32, DataType
 from sassprobe.sass.kinds import Access, Mma, Scope, Shape
 from sassprobe.sass.operands import Kind, Operand
 from sassprobe.semantics import reals
@@ -132,7 +132,7 @@ def _move_matrix(at: Lifting) -> None:
 
 def _shape(at: Lifting, mma: Mma) -> Shape:
     """A warp's part of it."""
-    if mma.shape is None:
+    if mma.shape is None or at.has("SF"):  # which scales blocks of its factors
         at.refuse(str(at.operation.mnemonic))
     m, n, k = mma.shape
     at.accept(f"{m}{n}{k} {m}x{n}x{k} {mma.a.name} {mma.b.name} {mma.accumulator.name}")
@@ -157,10 +157,9 @@ def _sums(shape: Shape, of: DataType) -> Fragment:
 
 
 def _sum(at: Lifting, mma: Mma) -> RealSum | IntegerSum:
-    types = mma.a, mma.b, mma.accumulator
-    if all(of.name in REALS for of in types):
+    if mma.a.name in REALS and mma.b.name in REALS and mma.accumulator in (F16, F32):
         return real_sum(mma, at.arch.number)
-    if not all(of.is_integer for of in types):
+    if not (mma.a.is_integer and mma.b.is_integer and mma.accumulator == S32):
         at.refuse(str(at.operation.mnemonic))
     if mma.a.bits > 1:
         return IntegerSum(at.has("SAT"), counts_differences=False)
