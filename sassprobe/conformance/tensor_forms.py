@@ -95,15 +95,14 @@ def _integer_mmas() -> Iterator[TensorForm]:
 
 
 def _moves() -> Iterator[TensorForm]:
-    tile = Part("s32", TILE_WORDS)
+    row, tile = Part("row", 1), Part("s32", TILE_WORDS)
     for count, order in product((1, 2, 4), ("", ".trans")):
         shape = f"sync.aligned.m8n8.x{count}{order}.shared.b16"
         load = f"add.u32 at, base, r0;\nldmatrix.{shape} {_vector('d', 0, count)}, [at+16];"
-        parts = (Part("row", 1), tile)
-        yield TensorForm(f"ldmatrix.{shape}", "ldmatrix", _since(75), parts, count, load)
+        yield TensorForm(f"ldmatrix.{shape}", "ldmatrix", _since(75), (row, tile), count, load)
         store = f"add.u32 at, base, r0;\nstmatrix.{shape} [at], {_vector('r', 1, count)};\n"
         store += f"bar.sync 0;\nld.shared.v4.b32 {_vector('d', 0, 4)}, [mine];"
-        parts = (Part("row", 1), Part("s32", count), tile)
+        parts = (row, Part("s32", count), tile)
         yield TensorForm(f"stmatrix.{shape}", "ldmatrix", _since(90), parts, 4, store)
     name = "movmatrix.sync.aligned.m8n8.trans.b16"
     yield TensorForm(name, "ldmatrix", _since(75), (Part("s32", 1),), 1, f"{name} d0, r0;")

@@ -96,7 +96,7 @@ def _reals(draws: _Draws, kind: str, style: Style, count: int) -> Numbers:
         magnitudes *= draws.bits(count, 3) == 0
     elif style is Style.ZEROS:
         magnitudes, signs = magnitudes * np.uint64(0), signs | (draws.bits(count, 3) != 0)
-    return signs << np.uint64(width) | magnitudes
+    return np.asarray(signs << np.uint64(width) | magnitudes)
 
 
 def _packed(elements: Numbers, bits: int) -> NDArray[np.uint32]:

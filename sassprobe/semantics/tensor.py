@@ -38,6 +38,11 @@ class Product(NamedTuple):
     sum: RealSum | IntegerSum
     sparsity: Sparsity | None
 
+    @property
+    def result_words(self) -> int:
+        assert isinstance(self.addend.layout, Fragment)
+        return self.addend.layout.words
+
 
 @dataclass(frozen=True, eq=False)
 class LoadMatrices(Effect):

@@ -109,7 +109,7 @@ def _translate_multiply(to: Translation, effect: Multiply) -> None:
         adds=0 if is_fixed else to.rows(effect.adds),
         always_adds=is_fixed,
         metadata=to.rows(*effect.metadata) if effect.metadata else 0,
-        result=to.results(effect.product.addend.layout.words),
+        result=to.results(effect.product.result_words),
         is_sparse=bool(effect.metadata),
         is_integer=isinstance(effect.product.sum, IntegerSum),
     )
