@@ -85,7 +85,7 @@ class Jit:
 def _sources_digest() -> bytes:
     """Of all that machine code is made from."""
     hasher = hashlib.sha256()
-    for package in ("emulator", "ir", "sass"):
+    for package in ("emulator", "ir", "sass", "semantics"):
         for path in sorted((_PACKAGE / package).rglob("*.py")):
             hasher.update(path.read_bytes())
     return hasher.digest()
