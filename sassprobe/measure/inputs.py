@@ -89,7 +89,7 @@ def domains_of(arguments: Sequence[Layout], ranges: Mapping[int, Range]) -> list
     return domains
 
 
-def _count(number: int) -> str:
+def count_text(number: int) -> str:
     return (
         f"2^{number.bit_length() - 1}" if number.bit_count() == 1 and number > 1 else f"{number:,}"
     )
@@ -106,7 +106,7 @@ def phases(
     total = math.prod(domain.size for domain in lanes)
     if total <= effort.swept and not exchanges:
         modes = _sweeping(arguments, range(len(arguments)))
-        return [Phase(f"all {_count(total)} inputs", total, modes, is_exhaustive=True)]
+        return [Phase(f"all {count_text(total)} inputs", total, modes, is_exhaustive=True)]
     planned = [_edges_crossed(lanes, effort, exchanges), random_phase(arguments, effort.random)]
     if constants:
         description = "values near the code's constants"
@@ -114,7 +114,7 @@ def phases(
     for position, argument in enumerate(arguments):
         size = math.prod(domain.size for domain in argument)
         if size <= effort.of_argument:
-            description = f"all {_count(size)} values of argument {position + 1}"
+            description = f"all {count_text(size)} values of argument {position + 1}"
             modes = _sweeping(arguments, [position])
             planned.append(Phase(description, max(size, effort.random), modes))
         elif effort.of_argument >= _SHORT_VALUES:

@@ -43,6 +43,7 @@ class Options(NamedTuple):
     may_trap: bool = True  # then both must trap on the same inputs; otherwise neither may trap
     trips: int | None = None  # of a loop that the input ends. If given, a proof may stop there.
     work: int | None = None  # by default, PROOF_WORK
+    needs_output: bool = False  # then a launch on which neither kernel writes is not proved
 
     def question(self, sides: tuple[Side, Side], *more: object) -> tuple[object, ...]:
         """For the cache of verdicts."""
@@ -118,7 +119,7 @@ class Comparison:
             if self.decider.example(assuming & ~cut) is None:
                 raise Unfinished(f"a loop always runs more than {trips} times")
             limits.append(f"for up to {trips} trips of each loop")
-        return Proved("exhaustive" if self.decider.has_swept else "proof", tuple(limits))
+        return Proved("proof", tuple(limits))
 
     def emulate(
         self, launch: Callable[[int], Launch], outputs: Sequence[Allocation]

@@ -76,7 +76,7 @@ class Decider:
         self.samples, self._normalised = Samples(work, store), Normaliser(work)
         self._impossible: set[Expr] = set()
         self._tried: dict[Expr, float] = {}  # with how much work, and in vain
-        self.has_swept = False  # whether a claim was settled by trying every input
+        self.most_swept_bits = 0
 
     def may_hold(self, truth: Expr) -> bool:
         """False only if a short search proves that it cannot."""
@@ -178,7 +178,7 @@ class Decider:
                     found = solve(goal, solver, allowed, work, self._store)
         if found is Outcome.UNDECIDED and can_sweep and cost <= work.left:
             work.spend(cost)
-            self.has_swept = True
+            self.most_swept_bits = max(self.most_swept_bits, sum(map(int.bit_count, masks.values())))
             found = sweep(goal, masks, self._store) or Outcome.IMPOSSIBLE
         return found
 

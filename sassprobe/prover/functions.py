@@ -9,7 +9,7 @@ from __future__ import annotations
 import struct
 from collections.abc import Mapping, Sequence
 from functools import partial
-from itertools import accumulate
+from itertools import accumulate, chain
 from typing import NamedTuple
 
 import numpy as np
@@ -18,7 +18,7 @@ from sassprobe.backends.layouts import Lane, Layout
 from sassprobe.emulator.launch import Launch
 from sassprobe.emulator.state import LANES
 from sassprobe.errors import InputError, Unfinished
-from sassprobe.ir.expr import TRUE, Expr, const, joined, substitute, variable
+from sassprobe.ir.expr import TRUE, Expr, const, inputs_of, joined, substitute, variable
 from sassprobe.prover import threads
 from sassprobe.prover.bounds import exceeding, rank, unrank
 from sassprobe.prover.buffers import Buffers
@@ -158,7 +158,9 @@ class _Functions:
         model = decider.counterexample(traps, followed)
         model = model or decider.counterexample(claims, followed & ~ours.traps)
         if model is None:
-            return comparison.proved(runs, self._assuming)
+            proved = comparison.proved(runs, self._assuming)
+            bits = sum(leaf.width for leaf in inputs_of(chain(*self.arguments)))
+            return proved._replace(method="exhaustive") if decider.most_swept_bits >= bits else proved
         return comparison.with_parting(self._replay(model), runs, [*traps, *claims], model)
 
     def _replay(self, model: Model) -> Differs:

@@ -182,6 +182,9 @@ class _Launches:
         model = decider.counterexample(traps, followed)
         model = model or decider.counterexample(list(claims.values()), followed & ~ours.traps)
         if model is None:
+            regions = (*our_memory.regions.values(), *their_memory.regions.values())
+            if comparison.options.needs_output and not any(region.written for region in regions):
+                raise Unfinished("neither kernel writes anything, so nothing was checked")
             return comparison.proved(runs, TRUE, [self._limit])
         if not (found := self._replay(self._enter(model))):
             raise Unfinished(NOT_REPLAYED)

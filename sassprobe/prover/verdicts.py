@@ -65,6 +65,7 @@ class Differs(NamedTuple):
 
 class Unknown(NamedTuple):
     reason: str
+    is_repeatable: bool = True  # a solver's crash may be the machine's fault
 
 
 Verdict = Proved | Differs | Unknown
@@ -88,7 +89,7 @@ def cached(store: Cache, question: tuple[object, ...], decide: Callable[[], Verd
     try:
         verdict = decide()
     except SolverFailed as error:
-        return Unknown(str(error))
+        return Unknown(str(error), is_repeatable=False)
     except Unfinished as error:
         verdict = Unknown(str(error))
     except RecursionError:

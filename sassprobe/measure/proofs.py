@@ -1,0 +1,135 @@
+"""`proves`, and the short proof that `equals` tries first. Both run on the CPU."""
+
+from __future__ import annotations
+
+import math
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+from sassprobe.backends.arguments import geometry_of
+from sassprobe.backends.cpu import Cpu
+from sassprobe.backends.jobs import Answer, Heartbeat
+from sassprobe.backends.kernels import Kernel, LoadedCubin
+from sassprobe.measure.inputs import count_text, domains_of
+from sassprobe.measure.problems import Setting, problems_of
+from sassprobe.measure.trials import describe
+from sassprobe.prover.comparison import Options
+from sassprobe.prover.functions import Signature, compare_functions
+from sassprobe.prover.launches import Call, compare_launches
+from sassprobe.prover.verdicts import Differs, Proved, Side, Unknown
+from sassprobe.results import ERROR, FAIL, PASS, SKIPPED
+from sassprobe.rules.steps import Bounds, PythonFunction, Range
+from sassprobe.sass.names import qualified_name
+from sassprobe.toolkit.discover import Toolkit
+
+SHORT_PROOF = 1500  # units of work
+_BEAT_SECONDS = 0.25
+
+
+class FunctionProof(NamedTuple):
+    cubin: bytes
+    describe: str  # kernels of the cubin
+    kernels: tuple[str, str]
+    names: tuple[str, str]
+    bounds: Bounds
+    ranges: dict[int, Range]  # by the argument's position
+    work: int | None
+
+    def perform(self, module: LoadedCubin, heartbeat: Heartbeat) -> Answer:
+        arguments, result = describe(module, self.describe)
+        domains = domains_of(arguments, self.ranges)
+        inputs = math.prod(domain.size for argument in domains for domain in argument)
+        a, b = (Side(self.cubin, *side) for side in zip(self.kernels, self.names, strict=True))
+        signature, options = Signature(arguments, result, self.ranges), _options(self.bounds, self.work)
+        with _beating(heartbeat):
+            verdict = compare_functions((a, b), signature, options, _toolkit_of(module))
+        if not isinstance(verdict, Proved):
+            return _unproved(verdict, self.names)
+        said = " ".join([f"proved for all {count_text(inputs)} inputs", *verdict.limits])
+        return Answer(PASS, said, {"inputs": inputs, "exhaustive": True, "method": verdict.method})
+
+
+class KernelProof(NamedTuple):
+    cubin: bytes
+    kernels: tuple[str, str]
+    arguments: tuple[str, ...]  # their names, as far as the source shows
+    problem: PythonFunction
+    bounds: Bounds
+
+    def perform(self, module: LoadedCubin, heartbeat: Heartbeat) -> Answer:
+        a, b = (Side(self.cubin, symbol, qualified_name(symbol)) for symbol in self.kernels)
+        options, toolkit = _options(self.bounds, None), _toolkit_of(module)
+        count, limits = 0, dict[str, None]()
+        for problem in problems_of(self.problem, Kernel(module, a.symbol)):
+            calls = _call(problem.ours), _call(problem.rivals)
+            with _beating(heartbeat):
+                verdict = compare_launches((a, b), calls, options, toolkit, self.arguments)
+            if not isinstance(verdict, Proved):
+                return _unproved(verdict, (a.name, b.name), problem.name)
+            count, limits = count + 1, limits | dict.fromkeys(verdict.limits)
+        said = f"{f'each of {count} problems is ' if count > 1 else ''}proved {', '.join(limits)}"
+        return Answer(PASS, said, {"problems": count, "method": "proof"})
+
+
+def _options(bounds: Bounds, work: int | None) -> Options:
+    return Options(bounds, may_trap=False, work=work, needs_output=True)
+
+
+def _toolkit_of(module: LoadedCubin) -> Toolkit:
+    assert isinstance(module.backend, Cpu)
+    return module.backend.toolkit
+
+
+def _call(setting: Setting) -> Call:
+    return Call(setting.arguments, geometry_of(**{"shared": 0, "cluster": None} | setting.geometry))
+
+
+@contextmanager
+def _beating(heartbeat: Heartbeat) -> Iterator[None]:
+    """A proof's work is bounded by a count, so it must not look like a hang."""
+    is_over = threading.Event()
+
+    def beat() -> None:
+        while not is_over.wait(_BEAT_SECONDS):
+            heartbeat()
+
+    beater = threading.Thread(target=beat)
+    beater.start()
+    try:
+        yield
+    finally:
+        is_over.set()
+        beater.join()
+
+
+def _unproved(verdict: Differs | Unknown, names: tuple[str, str], problem: str = "") -> Answer:
+    within = f" in {problem}" if problem else ""
+    if isinstance(verdict, Unknown):
+        return Answer(SKIPPED, verdict.reason + within, is_repeatable=verdict.is_repeatable)
+    by = f", by {verdict.error}" if verdict.error else ""
+    lines = [f"differs{within}{by}", *(f"  {line}" for line in verdict.lines(names))]
+    data: dict[str, Any] = {"method": "proof", "counterexample": verdict.as_json()}
+    return Answer(FAIL, "\n".join(lines), data)
+
+
+def as_proves(answer: Answer) -> Answer:
+    """Only a proof passes, and only a counterexample fails."""
+    if answer.status in (PASS, ERROR) or "counterexample" in answer.data:
+        return answer
+    return Answer(ERROR, f"neither proved nor refuted: {answer.message}")
+
+
+def with_proof(run: Answer, proof: Answer) -> tuple[Answer, bool]:
+    """What `equals` says after both, and whether that rests on the proof alone."""
+    is_refuted = "counterexample" in proof.data
+    if run.status is FAIL:
+        found = {"counterexample": proof.data["counterexample"]} if is_refuted else {}
+        return replace(run, data=run.data | found), False
+    if run.status is ERROR or run.data.get("exhaustive") or not (is_refuted or proof.status is PASS):
+        return run, False
+    if is_refuted or run.status is SKIPPED:
+        return proof, True
+    return Answer(PASS, f"{proof.message}; it {run.message}", run.data | proof.data), False
