@@ -18,6 +18,7 @@ from sassprobe.measure.equivalence import SUPPORT_SOURCE, Equals
 from sassprobe.measure.generation import Generated, Loops, describe_extras, generate
 from sassprobe.measure.inspection import constants_in, depends_on_other_lanes
 from sassprobe.measure.kernel_comparison import KernelComparison
+from sassprobe.measure.proofs import SHORT_PROOF, FunctionProof, KernelProof
 from sassprobe.measure.run_function import Run
 from sassprobe.measure.step import Step
 from sassprobe.measure.timing import Time
@@ -44,6 +45,7 @@ class Prepared(NamedTuple):
     job: Job
     interpret: Callable[[Answer], Answer] = lambda answer: answer
     caution: str = ""
+    proof: FunctionProof | None = None  # to try first
 
 
 def prepare_steps(
@@ -65,6 +67,8 @@ def prepare_steps(
             step.assertion.require_fitting_kind("kernel" if step.function.is_kernel else "device")
             if step.function.is_kernel:
                 prepared[step] = _prepare_launches(step)
+            elif step.assertion.verb == "proves":
+                orders[step] = partial(_order_equals, step, b"")
             elif step.assertion.verb == "equals":
                 arch = step.function.arch if place == "gpu" else _SUPPORT_ON_CPU
                 orders[step] = partial(_order_equals, step, support(arch) if place else b"")
@@ -92,6 +96,9 @@ def _prepare_launches(step: Step) -> Prepared:
         kernels = [other for other in kernels if other in named_symbols]
     rival = _counterpart(step, kernels, "kernel")
     names = tuple(step.probe.declaration.parameter_names)
+    if assertion.verb == "proves":
+        proof = KernelProof(cubin, (symbol, rival), names, assertion.problem, assertion.bounds)
+        return Prepared(proof)
     return Prepared(
         KernelComparison(
             cubin, (symbol, rival), names, assertion.problem, assertion.bounds, assertion.ratio
@@ -164,7 +171,14 @@ def _order_equals(step: Step, support: bytes, harness: Harness) -> Callable[[Gen
         if list(assertion.bounds) == ["ulp"] and _INTEGER.fullmatch(ours):
             raise InputError(f"`within N ulp` needs a floating-point result; for {ours}, use `abs`")
         caution = f"{names[0]} returns {ours} and {names[1]} {theirs}; both are read as {ours}"
-        return Prepared(job, caution=caution if ours != theirs else "")
+        prepared = Prepared(job, caution=caution if ours != theirs else "")
+        if not isinstance(reference, str):
+            return prepared
+        pair, bounds = (apply, reference), assertion.bounds
+        proof = FunctionProof(job.cubin, job.describe, pair, names, bounds, ranges, SHORT_PROOF)
+        if assertion.verb == "proves":
+            return prepared._replace(job=proof._replace(work=None))
+        return prepared._replace(proof=proof)
 
     return prepare
 

@@ -43,7 +43,10 @@ class FunctionProof(NamedTuple):
         domains = domains_of(arguments, self.ranges)
         inputs = math.prod(domain.size for argument in domains for domain in argument)
         a, b = (Side(self.cubin, *side) for side in zip(self.kernels, self.names, strict=True))
-        signature, options = Signature(arguments, result, self.ranges), _options(self.bounds, self.work)
+        signature, options = (
+            Signature(arguments, result, self.ranges),
+            _options(self.bounds, self.work),
+        )
         with _beating(heartbeat):
             verdict = compare_functions((a, b), signature, options, _toolkit_of(module))
         if not isinstance(verdict, Proved):
@@ -128,7 +131,11 @@ def with_proof(run: Answer, proof: Answer) -> tuple[Answer, bool]:
     if run.status is FAIL:
         found = {"counterexample": proof.data["counterexample"]} if is_refuted else {}
         return replace(run, data=run.data | found), False
-    if run.status is ERROR or run.data.get("exhaustive") or not (is_refuted or proof.status is PASS):
+    if (
+        run.status is ERROR
+        or run.data.get("exhaustive")
+        or not (is_refuted or proof.status is PASS)
+    ):
         return run, False
     if is_refuted or run.status is SKIPPED:
         return proof, True

@@ -27,8 +27,8 @@ from sassprobe.ir.expr import (
 from sassprobe.ir.floats import Mode
 from sassprobe.prover import threads
 from sassprobe.prover.any_memory import AnyMemory, Contents, Event, Reach, parameter, stored_over
+from sassprobe.prover.claims import Claim
 from sassprobe.prover.comparison import NOT_REPLAYED, Comparison, Options
-from sassprobe.prover.decider import Claim
 from sassprobe.prover.effects import PERFORMERS
 from sassprobe.prover.executor import Warp
 from sassprobe.prover.run import NeedsWarp

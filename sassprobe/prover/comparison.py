@@ -19,8 +19,9 @@ from sassprobe.emulator.memory import Allocation
 from sassprobe.emulator.program import Program
 from sassprobe.errors import Unfinished
 from sassprobe.ir.expr import FALSE, Expr
+from sassprobe.prover.claims import Claim
 from sassprobe.prover.code import SharingModule, Variables
-from sassprobe.prover.decider import Claim, Decider
+from sassprobe.prover.decider import Decider
 from sassprobe.prover.native import Row
 from sassprobe.prover.parting import parting
 from sassprobe.prover.run import Run

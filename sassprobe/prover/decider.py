@@ -5,9 +5,7 @@ Normalise; try samples; prove inner values equal and merge them; sweep; and only
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
-from typing import NamedTuple
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -16,20 +14,16 @@ from sassprobe.ir.expr import (
     TRUE,
     Expr,
     Op,
-    applied,
     const,
-    inputs_of,
-    select,
     substitute,
-    variable,
     walk,
 )
 from sassprobe.ir.floats import NEAREST, Mode
 from sassprobe.ir.softfloat import without_narrow_floats
+from sassprobe.prover.claims import Claim, generalisations
 from sassprobe.prover.native import sweep
 from sassprobe.prover.normaliser import Normaliser
 from sassprobe.prover.samples import Samples, value_in
-from sassprobe.prover.smt import result_format
 from sassprobe.prover.solver import BITWUZLA, CVC5, Outcome, solve
 from sassprobe.prover.terms import (
     Model,
@@ -49,25 +43,6 @@ _GROWTH = 6  # of the work, from one try to the next
 _ENOUGH_SAMPLES = 16
 _MOST_SWEPT_BITS = 40
 _SLOW_OPERATOR = 30  # the cost in a sweep of a look-up or a directed rounding, in terms
-_COMMUTING = (Op.FADD, Op.FMUL, Op.FMA, Op.MUL)
-
-
-class Claim(NamedTuple):
-    a: Expr
-    b: Expr
-    # Whether two values are too far apart, if they need not be equal. Equal ones never are.
-    exceeds: Callable[[Expr, Expr], Expr] | None = None
-
-    @property
-    def fails(self) -> Expr:
-        return self.exceeds(self.a, self.b) if self.exceeds else self.a.ne(self.b)
-
-
-@dataclass(frozen=True)
-class _Cut:
-    """It stands for a term that is not looked into."""
-
-    number: int
 
 
 class Decider:
@@ -129,7 +104,7 @@ class Decider:
             return Outcome.IMPOSSIBLE
         # A model of something more general may be no counterexample, so only a proof counts.
         exact = self.normalised(all_of([*facts, claim.fails]))
-        for general, relevant in _generalisations(claim, facts):
+        for general, relevant in generalisations(claim, facts):
             self.work.spend(TERM * sum(1 for _ in walk(general[:2])))
             is_same = self.normalised(all_of([*relevant, general.fails])) is exact
             if not is_same and self._settle(general, relevant, units) is Outcome.IMPOSSIBLE:
@@ -171,14 +146,18 @@ class Decider:
         can_sweep = cost <= min(_GROWTH * units, work.left)
         found: Model | Outcome = Outcome.UNDECIDED
         if not can_sweep or cost > _GLANCE:
-            allowed = min(units, work.left / 2, cost / 4)
-            has_products = any(map(is_product, walk([goal])))
-            for solver in (CVC5, BITWUZLA) if has_products and units > _GLANCE else (BITWUZLA,):
+            allowed = min(units, work.left / 2, cost / 4 if can_sweep else units)
+            tries = [(BITWUZLA, allowed)]
+            if allowed > _GLANCE and any(map(is_product, walk([goal]))):
+                tries[:0] = (BITWUZLA, _GLANCE), (CVC5, allowed / 2)
+            for solver, share in tries:
                 if found is Outcome.UNDECIDED:
-                    found = solve(goal, solver, allowed, work, self._store)
+                    found = solve(goal, solver, min(share, work.left / 2), work, self._store)
         if found is Outcome.UNDECIDED and can_sweep and cost <= work.left:
             work.spend(cost)
-            self.most_swept_bits = max(self.most_swept_bits, sum(map(int.bit_count, masks.values())))
+            self.most_swept_bits = max(
+                self.most_swept_bits, sum(map(int.bit_count, masks.values()))
+            )
             found = sweep(goal, masks, self._store) or Outcome.IMPOSSIBLE
         return found
 
@@ -193,52 +172,6 @@ def _sweep_cost(goal: Expr) -> float:
     slow = sum(is_directed) + sum(term.op is Op.LOOKUP for term in terms)
     weight = sum(-(-term.width // 32) for term in terms) + _SLOW_OPERATOR * slow
     return COMPILED * len(terms) + SWEPT * weight * 2.0**bits
-
-
-def _stand_in(term: Expr, unknown: Expr) -> Expr:
-    """All that is kept of a floating-point result is that it has only one NaN."""
-    of = result_format(term)
-    return select(of.is_nan(unknown), of.nan, unknown) if of else unknown
-
-
-def _as_unknown_function(term: Expr) -> Expr:
-    args = list(term.args)
-    if term.op in _COMMUTING and args[1].op is not Op.CONST:
-        args[:2] = args[0].min(args[1]), args[0].max(args[1])
-    function = term.op.name, term.detail, *(argument.width for argument in args)
-    return _stand_in(term, applied(function, term.width, *args))
-
-
-def _generalisations(claim: Claim, facts: list[Expr]) -> Iterator[tuple[Claim, list[Expr]]]:
-    """Claims that imply this one, and are easier if they hold at all."""
-    left = set(walk([claim.a]))
-    shared = [term for term in walk([claim.b]) if term in left and term.args]
-
-    def cut_at(terms: list[Expr], with_facts: bool) -> tuple[Claim, list[Expr]]:
-        cuts = {t: _stand_in(t, variable(_Cut(n), t.width)) for n, t in enumerate(terms)}
-        return rebuilt(substitute([claim.a, claim.b, *facts[: None if with_facts else 0]], cuts))
-
-    def rebuilt(roots: list[Expr]) -> tuple[Claim, list[Expr]]:
-        inputs = set(inputs_of(roots[:2]))
-        relevant = [fact for fact in roots[2:] if not inputs.isdisjoint(inputs_of([fact]))]
-        return claim._replace(a=roots[0], b=roots[1]), relevant
-
-    # The bits of a value tell more than they cost, so those are never cut.
-    wiring = (Op.EXTRACT, Op.ZEXT, Op.SEXT, Op.CONCAT, Op.NOT)
-    values = [t for t in shared if t.op not in wiring and not _is_masking(t) and t.width > 1]
-    yield cut_at(values, with_facts=False)
-    yield cut_at(list(filter(is_hard, shared)), with_facts=True)
-    new: dict[Expr, Expr] = {}
-    for term in walk(roots := [claim.a, claim.b, *facts]):
-        new[term] = with_arguments(term, tuple([new[argument] for argument in term.args]))
-        if is_hard(new[term]) and new[term].op is not Op.APPLY:
-            new[term] = _as_unknown_function(new[term])
-    yield rebuilt([new[root] for root in roots])
-
-
-def _is_masking(term: Expr) -> bool:
-    is_bitwise = term.op in (Op.AND, Op.OR, Op.XOR, Op.SHL, Op.LSHR, Op.ASHR)
-    return is_bitwise and term.args[1].op is Op.CONST
 
 
 class _Merger:

@@ -12,6 +12,7 @@ from sassprobe.prover.conditions import ALWAYS, NEVER
 from sassprobe.prover.executor import Lanes, Performer, Turn
 from sassprobe.prover.memory import Request
 from sassprobe.prover.smt import chosen
+from sassprobe.prover.work import TERM
 from sassprobe.sass.kinds import Access, Reduction, Space
 from sassprobe.semantics.copies import ThreadCopy
 from sassprobe.semantics.meaning import (
@@ -26,8 +27,9 @@ from sassprobe.semantics.meaning import (
     Shuffle,
     Store,
 )
-from sassprobe.semantics.tensor import LoadMatrices, Matrix, Multiply, StoreMatrices
+from sassprobe.semantics.tensor import LoadMatrices, Matrix, Multiply, Product, StoreMatrices
 from sassprobe.semantics.tensor_layouts import CHUNK_BYTES, GROUP_LINES, Fragment
+from sassprobe.semantics.tensor_numbers import IntegerSum
 
 _ZERO = const(0)
 _MATRIX = Fragment(GROUP_LINES, GROUP_LINES, bits=16, run=2)
@@ -205,7 +207,6 @@ def _store_matrices(turn: Turn, effect: StoreMatrices) -> list[Row]:
 
 
 def _multiply(turn: Turn, effect: Multiply) -> list[Row]:
-    """Each result is an unknown function of its row, its column and its addend."""
     _require_whole_warp(turn)
     product = effect.product
 
@@ -214,18 +215,35 @@ def _multiply(turn: Turn, effect: Multiply) -> list[Row]:
             raise Unfinished(f"the prover cannot follow `{turn.step.operation}`")
         return matrix.layout
 
-    rows, columns = (
-        list(map(joined, _lines(layout_of(matrix), turn.rows(*words))))
-        for matrix, words in ((product.left, effect.left), (product.right, effect.right))
-    )
+    rows = _lines(layout_of(product.left), turn.rows(*effect.left))
+    columns = _lines(layout_of(product.right), turn.rows(*effect.right))
     sums = layout_of(product.addend)
     addend = [select(effect.adds, word, 0) for word in effect.addend] or [_ZERO] * sums.words
-    function = product.sum, *((matrix.type, matrix.is_negated) for matrix in product[:3])
-    results = [
-        [applied(function, sums.bits, row, *pair) for pair in zip(columns, line, strict=True)]
-        for row, line in zip(rows, _lines(sums, turn.rows(*addend)), strict=True)
+    turn.run.work.spend(TERM * sums.lines * sums.length)
+    return _registers(sums, _sums(product, rows, columns, _lines(sums, turn.rows(*addend))))
+
+
+def _sums(product: Product, rows: list[Row], columns: list[Row], addends: list[Row]) -> list[Row]:
+    """But for a sum of integers that wraps, each is an unknown function of what goes into it."""
+    how, matrices = product.sum, (product.left, product.right, product.addend)
+    function = how, *((matrix.type, matrix.is_negated) for matrix in matrices)
+    is_plain = isinstance(how, IntegerSum) and not how.saturates
+    combine = Expr.__xor__ if how == IntegerSum(False, counts_differences=True) else Expr.__mul__
+
+    def prepared(line: Row, matrix: Matrix) -> Row:
+        return [x.extend(32, matrix.type.is_signed) for x in line] if is_plain else [joined(line)]
+
+    def element(row: Row, column: Row, addend: Expr) -> Expr:
+        if is_plain:
+            return sum(map(combine, row, column), addend)
+        return applied(function, addend.width, *row, *column, addend)
+
+    rows = [prepared(row, product.left) for row in rows]
+    columns = [prepared(column, product.right) for column in columns]
+    return [
+        [element(row, *pair) for pair in zip(columns, line, strict=True)]
+        for row, line in zip(rows, addends, strict=True)
     ]
-    return _registers(sums, results)
 
 
 PERFORMERS: dict[type[Effect], Performer] = {

@@ -16,14 +16,15 @@ import numpy as np
 
 from sassprobe.backends.layouts import Lane, Layout
 from sassprobe.emulator.launch import Launch
+from sassprobe.emulator.runtime.addressing import IN_WINDOW
 from sassprobe.emulator.state import LANES
 from sassprobe.errors import InputError, Unfinished
 from sassprobe.ir.expr import TRUE, Expr, const, inputs_of, joined, substitute, variable
 from sassprobe.prover import threads
 from sassprobe.prover.bounds import exceeding, rank, unrank
 from sassprobe.prover.buffers import Buffers
+from sassprobe.prover.claims import Claim
 from sassprobe.prover.comparison import NOT_REPLAYED, Comparison, Options
-from sassprobe.prover.decider import Claim
 from sassprobe.prover.effects import PERFORMERS
 from sassprobe.prover.executor import Warp
 from sassprobe.prover.memory import Region, Request
@@ -42,6 +43,8 @@ from sassprobe.toolkit.discover import Toolkit
 _MOST_TRIPS = 130  # enough for a loop over the bits of any integer
 _GEOMETRY = Geometry((2, 1, 1), Block(256))
 _CAPACITY = 512  # elements in each array
+_MOST_WARPS, _WIDEST_ACCESS = 32, 16
+_SHARED_BY_WARPS = "each of 32 warps must have shared memory of its own; compare kernels instead"
 _SPARED_BITS = 4  # a range that saves this many is counted through, and not just assumed
 
 
@@ -140,6 +143,7 @@ class _Functions:
         with self._comparison.following(side):
             for _ in Warp(run, thread, memory, PERFORMERS).barriers():
                 raise Unfinished("a barrier needs the whole block; compare kernels instead")
+            memory.require_no_overlap()
         words = range(-(-self._signature.result.size // 4))
         return run, [joined(list(map(of_lane[-1].word, words))) for of_lane in memory.elements]
 
@@ -160,7 +164,9 @@ class _Functions:
         if model is None:
             proved = comparison.proved(runs, self._assuming)
             bits = sum(leaf.width for leaf in inputs_of(chain(*self.arguments)))
-            return proved._replace(method="exhaustive") if decider.most_swept_bits >= bits else proved
+            return (
+                proved._replace(method="exhaustive") if decider.most_swept_bits >= bits else proved
+            )
         return comparison.with_parting(self._replay(model), runs, [*traps, *claims], model)
 
     def _replay(self, model: Model) -> Differs:
@@ -206,9 +212,9 @@ class _Elements(Buffers):
             threads.BLOCK[0].zext(32) * threads.BLOCK_SHAPE[0].zext(32) + index
             for index in thread.special(Special.THREAD_X)
         ]
-        self._first = {
-            leaf: leaf.like(0) for leaf in (threads.THREAD[0], threads.WARP, threads.BLOCK[0])
-        }
+        places = threads.THREAD[0], threads.WARP, threads.BLOCK[0]
+        self._first = {leaf: leaf.like(0) for leaf in (*places, any_window(Special.CLUSTER_RANK))}
+        self._stride = 0
 
     def _region_of(self, value: Expr) -> Region:
         words = value.zext(-(-value.width // 32) * 32).split(32)
@@ -219,16 +225,41 @@ class _Elements(Buffers):
         return super().constant(bank, offset) if varying is None else varying
 
     def locate(self, request: Request, writes: bool) -> tuple[Region, Expr]:
-        if request.space is not Space.GLOBAL:
-            raise Unfinished("shared memory needs the whole block; compare kernels instead")
+        if request.space is Space.SHARED:
+            return self._in_shared(request)
         first = substitute([request.address], self._first)[0].value
         for (start, size), region in zip(self._arrays, self.elements[request.lane], strict=True):
             if first is not None and start <= first < start + size * _CAPACITY:
                 offset = first - start - size * request.lane
                 element = self._indices[request.lane].zext(64) * size + (start + offset)
-                if self.run.is_possible(request.condition, request.address.ne(element)):
-                    raise Unfinished("a thread may reach another's arguments")
+                self._require(request, request.address.eq(element))
                 return region, const(offset)
-        if writes:
+        if writes or request.space is not Space.GLOBAL:
             raise Unfinished("it writes to memory; compare kernels instead")
         return super().locate(request, writes)
+
+    def _require(self, request: Request, truth: Expr) -> None:
+        self.run.faults |= self.run.conditions.truth(request.condition) & ~truth
+
+    def _in_shared(self, request: Request) -> tuple[Region, Expr]:
+        """Each warp must use the first warp's addresses, moved by its number times one stride.
+
+        What the warp has not written is undefined, so it does not matter who else writes there.
+        """
+        if len(self.elements) == 1:
+            raise NeedsWarp
+        address = request.address & IN_WINDOW
+        if not self._stride:
+            self._stride = Model({threads.WARP: 1})[address] - Model()[address]
+            size = self.launch.native.shared_bytes - (_MOST_WARPS - 1) * self._stride
+            if self._stride < _WIDEST_ACCESS or self._stride % _WIDEST_ACCESS or size <= 0:
+                raise Unfinished(_SHARED_BY_WARPS)
+            self.shared = Region(self.run, size, lambda _: self.run.undefined())
+        (offset,) = substitute([address], self._first)
+        self._require(request, address.eq(threads.WARP.zext(32) * self._stride + offset))
+        return self.shared, offset
+
+    def require_no_overlap(self) -> None:
+        written, step = set(self.shared.written), self._stride // 4
+        if any(word + warp * step in written for word in written for warp in range(1, _MOST_WARPS)):
+            raise Unfinished(_SHARED_BY_WARPS)

@@ -18,8 +18,8 @@ from sassprobe.emulator.state import LANES
 from sassprobe.errors import InputError, Unfinished
 from sassprobe.ir.expr import TRUE, Expr, const, inputs_of, joined, variable
 from sassprobe.prover.bounds import exceeding
+from sassprobe.prover.claims import Claim
 from sassprobe.prover.comparison import NOT_REPLAYED, Comparison, Options
-from sassprobe.prover.decider import Claim
 from sassprobe.prover.effects import PERFORMERS
 from sassprobe.prover.executor import Turn, Warp
 from sassprobe.prover.memory import Region

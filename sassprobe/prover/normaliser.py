@@ -44,6 +44,12 @@ class Normaliser:
         return [normal[root] for root in roots]
 
     def _earliest(self, term: Expr) -> Expr:
+        if term.op is Op.CONCAT and (high := term.args[0]).op is Op.EXTRACT:
+            # The simplifier computes the low word of a wide result apart from the high one.
+            (whole,), low = high.args, term.args[1]
+            is_split = whole.width == term.width and high.detail == low.width
+            if is_split and self([whole.bits(0, low.width)])[0] is low:
+                return whole
         bits, polynomial = self._bits_from(term), self._polynomial_from(term)
         keys = [self._operand_key(term)] if term.args else []
         if bits is not None:

@@ -96,7 +96,7 @@ def _lowered(term: Expr) -> Expr:
     if isinstance(term.detail, Mode) and BFLOAT in term.detail:
         inputs = tuple(variable(n, argument.width) for n, argument in enumerate(term.args))
         form = without_narrow_floats([make(term.op, width, inputs, term.detail)])
-        return substitute(form, dict(zip(inputs, term.args, strict=True)))[0]
+        return substitute([lowered(form[0])], dict(zip(inputs, term.args, strict=True)))[0]
     return term
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import atexit
+import math
 import os
 import subprocess
 import sys
@@ -18,15 +19,16 @@ from sassprobe._limits import TOOL_SECONDS
 from sassprobe.errors import Unfinished
 from sassprobe.ir.expr import Expr, Op
 from sassprobe.ir.floats import Mode
-from sassprobe.prover.smt import Query
+from sassprobe.prover.smt import Query, result_format
 from sassprobe.prover.solver_process import Reply
-from sassprobe.prover.terms import Model, is_hard
+from sassprobe.prover.terms import Model
 from sassprobe.prover.work import TERM, Work
 from sassprobe.toolkit.cache import Cache, digest
 from sassprobe.toolkit.process import Child
 
 _PROGRAM = Path(__file__).with_name("solver_process.py")
-_CALL, _CIRCUIT = 2, 5  # units of work for a query, and for building each hard operator in it
+_CALL = 2  # units of work for any query
+_GATES_IN_A_UNIT = 1000  # that a solver builds
 
 
 class SolverFailed(Unfinished):
@@ -35,10 +37,11 @@ class SolverFailed(Unfinished):
 
 class Solver(NamedTuple):
     name: str
-    steps_in_a_unit: float
+    step: float  # the units of work for one, in a small query
+    doubling_gates: float  # a step costs that much more for each so many gates in the query
 
 
-BITWUZLA, CVC5 = Solver("bitwuzla", 1.0), Solver("cvc5", 100.0)
+BITWUZLA, CVC5 = Solver("bitwuzla", 0.02, 2000), Solver("cvc5", 0.005, math.inf)
 
 
 class Outcome(Enum):
@@ -91,17 +94,32 @@ def version_of(solver: Solver) -> str:
         return ""
 
 
+def _gates(term: Expr) -> int:
+    """Roughly how large its circuit is."""
+    width = max([term.width, *(argument.width for argument in term.args)])
+    if isinstance(term.detail, Mode):
+        product = 4 * term.detail.format.fraction_bits**2 * (term.op in (Op.FMUL, Op.FMA))
+        return product + width * {Op.FMA: 300, Op.FADD: 150}.get(term.op, 50)
+    if term.op is Op.MUL:
+        return 4 * width * (term.args[1].value or (1 << width // 2) - 1).bit_count()
+    if term.op in (Op.SHL, Op.LSHR, Op.ASHR):
+        return 0 if term.args[1].op is Op.CONST else 2 * width * width.bit_length()
+    if term.op in (Op.CONST, Op.INPUT, Op.EXTRACT, Op.ZEXT, Op.SEXT, Op.CONCAT, Op.NOT):
+        return 0
+    return width * (5 if term.op in (Op.ADD, Op.SUB) else 1)
+
+
 def solve(goal: Expr, solver: Solver, units: float, work: Work, store: Cache) -> Model | Outcome:
     """A model of the goal, if the solver finds one with about this much work."""
     query = Query(goal)
-    circuits = sum(is_hard(t) and t.op is not Op.APPLY for t in query.terms)
     work.spend(_CALL + 4 * TERM * len(query.terms))
-    has_floats = any(isinstance(term.detail, Mode) for term in query.terms)
-    if _CIRCUIT * circuits > units or (solver is CVC5 and has_floats):
+    gates, has_floats = sum(map(_gates, query.terms)), any(map(result_format, query.terms))
+    building, step = gates / _GATES_IN_A_UNIT, solver.step * (1 + gates / solver.doubling_gates)
+    if building > units or (solver is CVC5 and has_floats):
         return Outcome.UNDECIDED
     if not version_of(solver):
         raise SolverFailed(f"it needs a solver; pip install {solver.name}")
-    most_steps = max(1, int(units * solver.steps_in_a_unit))
+    most_steps = max(1, int(units / step))
     request = solver.name, query.text, query.asked, most_steps
     key = digest("solver", version_of(solver), _PROGRAM.read_bytes(), request)
     if cached := store.get(key):
@@ -111,7 +129,7 @@ def solve(goal: Expr, solver: Solver, units: float, work: Work, store: Cache) ->
     else:
         store.put(key, reply)
     result, steps, numbers = reply
-    work.spend(_CIRCUIT * circuits + min(steps, most_steps) / solver.steps_in_a_unit)
+    work.spend(building + min(steps, most_steps) * step)
     if result != "sat":
         return Outcome(result)
     values, model = dict(zip(query.unknowns, numbers, strict=True)), Model()
