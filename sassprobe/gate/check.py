@@ -251,10 +251,14 @@ def check(
     return replace(report, results=[*report.results, *_nothing_done(report, modes)])
 
 
+def _can_use_gpu(assertion: object) -> bool:
+    return isinstance(assertion, GpuStep) and assertion.verb != "proves"
+
+
 def _nothing_done(report: Report, modes: Modes) -> Iterator[Result]:
     if report.counts[ERROR]:
         return
-    steps = [r for r in report.results if isinstance(r.assertion, GpuStep) and r.applies]
+    steps = [r for r in report.results if _can_use_gpu(r.assertion) and r.applies]
     if modes.gpu is Mode.REQUIRE and steps and not any(step.ran_on == "gpu" for step in steps):
         reason = "all ran on the CPU" if steps[0].ran_on else steps[0].message
         message = f"--gpu require, but no GPU step could run: {reason}"

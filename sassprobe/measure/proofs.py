@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 from sassprobe.backends.arguments import geometry_of
 from sassprobe.backends.cpu import Cpu
+from sassprobe.backends.device import Processor
 from sassprobe.backends.jobs import Answer, Heartbeat
 from sassprobe.backends.kernels import Kernel, LoadedCubin
 from sassprobe.measure.inputs import count_text, domains_of
@@ -21,7 +22,8 @@ from sassprobe.prover.functions import Signature, compare_functions
 from sassprobe.prover.launches import Call, compare_launches
 from sassprobe.prover.verdicts import Differs, Proved, Side, Unknown
 from sassprobe.results import ERROR, FAIL, PASS, SKIPPED
-from sassprobe.rules.steps import Bounds, PythonFunction, Range
+from sassprobe.rules.launches import PythonFunction
+from sassprobe.rules.steps import Bounds, Range
 from sassprobe.sass.names import qualified_name
 from sassprobe.toolkit.discover import Toolkit
 
@@ -47,10 +49,10 @@ class FunctionProof(NamedTuple):
             Signature(arguments, result, self.ranges),
             _options(self.bounds, self.work),
         )
-        with _beating(heartbeat):
-            verdict = compare_functions((a, b), signature, options, _toolkit_of(module))
+        with beating(heartbeat):
+            verdict = compare_functions((a, b), signature, options, toolkit_of(module))
         if not isinstance(verdict, Proved):
-            return _unproved(verdict, self.names)
+            return unproved(verdict, self.names)
         said = " ".join([f"proved for all {count_text(inputs)} inputs", *verdict.limits])
         return Answer(PASS, said, {"inputs": inputs, "exhaustive": True, "method": verdict.method})
 
@@ -64,14 +66,14 @@ class KernelProof(NamedTuple):
 
     def perform(self, module: LoadedCubin, heartbeat: Heartbeat) -> Answer:
         a, b = (Side(self.cubin, symbol, qualified_name(symbol)) for symbol in self.kernels)
-        options, toolkit = _options(self.bounds, None), _toolkit_of(module)
+        options, toolkit = _options(self.bounds, None), toolkit_of(module)
         count, limits = 0, dict[str, None]()
         for problem in problems_of(self.problem, Kernel(module, a.symbol)):
-            calls = _call(problem.ours), _call(problem.rivals)
-            with _beating(heartbeat):
+            calls = call_of(problem.ours), call_of(problem.rivals)
+            with beating(heartbeat):
                 verdict = compare_launches((a, b), calls, options, toolkit, self.arguments)
             if not isinstance(verdict, Proved):
-                return _unproved(verdict, (a.name, b.name), problem.name)
+                return unproved(verdict, (a.name, b.name), problem.name)
             count, limits = count + 1, limits | dict.fromkeys(verdict.limits)
         said = f"{f'each of {count} problems is ' if count > 1 else ''}proved {', '.join(limits)}"
         return Answer(PASS, said, {"problems": count, "method": "proof"})
@@ -81,17 +83,17 @@ def _options(bounds: Bounds, work: int | None) -> Options:
     return Options(bounds, may_trap=False, work=work, needs_output=True)
 
 
-def _toolkit_of(module: LoadedCubin) -> Toolkit:
+def toolkit_of(module: LoadedCubin) -> Toolkit:
     assert isinstance(module.backend, Cpu)
     return module.backend.toolkit
 
 
-def _call(setting: Setting) -> Call:
+def call_of(setting: Setting) -> Call:
     return Call(setting.arguments, geometry_of(**{"shared": 0, "cluster": None} | setting.geometry))
 
 
 @contextmanager
-def _beating(heartbeat: Heartbeat) -> Iterator[None]:
+def beating(heartbeat: Heartbeat) -> Iterator[None]:
     """A proof's work is bounded by a count, so it must not look like a hang."""
     is_over = threading.Event()
 
@@ -108,11 +110,11 @@ def _beating(heartbeat: Heartbeat) -> Iterator[None]:
         beater.join()
 
 
-def _unproved(verdict: Differs | Unknown, names: tuple[str, str], problem: str = "") -> Answer:
+def unproved(verdict: Differs | Unknown, names: tuple[str, str], problem: str = "") -> Answer:
     within = f" in {problem}" if problem else ""
     if isinstance(verdict, Unknown):
         return Answer(SKIPPED, verdict.reason + within, is_repeatable=verdict.is_repeatable)
-    by = f", by {verdict.error}" if verdict.error else ""
+    by = f", by {verdict.error}" if verdict.error not in ("", "0 ulp") else ""
     lines = [f"differs{within}{by}", *(f"  {line}" for line in verdict.lines(names))]
     data: dict[str, Any] = {"method": "proof", "counterexample": verdict.as_json()}
     return Answer(FAIL, "\n".join(lines), data)
@@ -125,18 +127,14 @@ def as_proves(answer: Answer) -> Answer:
     return Answer(ERROR, f"neither proved nor refuted: {answer.message}")
 
 
-def with_proof(run: Answer, proof: Answer) -> tuple[Answer, bool]:
-    """What `equals` says after both, and whether that rests on the proof alone."""
-    is_refuted = "counterexample" in proof.data
-    if run.status is FAIL:
-        found = {"counterexample": proof.data["counterexample"]} if is_refuted else {}
-        return replace(run, data=run.data | found), False
-    if (
-        run.status is ERROR
-        or run.data.get("exhaustive")
-        or not (is_refuted or proof.status is PASS)
-    ):
-        return run, False
-    if is_refuted or run.status is SKIPPED:
-        return proof, True
-    return Answer(PASS, f"{proof.message}; it {run.message}", run.data | proof.data), False
+def with_proof(run: Answer, place: Processor, proof: Answer | None) -> tuple[Answer, Processor]:
+    """What `equals` says after a run and a short proof, and where that was found."""
+    found = proof and proof.data.get("counterexample")
+    if run.status is FAIL and found:
+        return replace(run, data=run.data | {"counterexample": found}), place
+    is_settled = run.status in (FAIL, ERROR) or run.data.get("exhaustive")
+    if is_settled or proof is None or not (found or proof.status is PASS):
+        return run, place
+    if found or run.status is SKIPPED:
+        return proof, "cpu"
+    return Answer(PASS, f"{proof.message}; it {run.message}", run.data | proof.data), place

@@ -30,11 +30,13 @@ _OUR_PARTS = (
     "binary",
     "emulator",
     "backends",
+    "prover",
     "measure",
 )
 _OUR_LIMITS = (
     *(_limits.EMULATED_BYTES, _limits.BLOCK_INSTRUCTIONS, _limits.LAUNCH_INSTRUCTIONS),
     *(_limits.STEP_INSTRUCTIONS, _limits.SWEEP_INSTRUCTIONS, _limits.SANITIZED_INSTRUCTIONS),
+    _limits.PROOF_WORK,
 )
 _PURE_MODULES = {
     *("__future__", "cmath", "collections", "dataclasses", "decimal", "enum", "fractions"),

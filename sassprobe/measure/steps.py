@@ -1,7 +1,7 @@
-"""The directives that run code: `equals`, `faster` and `run`. Each goes to the GPU or to the CPU.
+"""The directives that run code: `equals`, `faster`, `run` and `proves`.
 
-Where one runs nowhere, its kernels are still generated for one arch and their SASS is checked, so
-that a misspelt name or a lost instruction shows on any machine.
+Each goes to the GPU or to the CPU. Where one runs nowhere, its kernels are still generated for one
+arch and their SASS is checked, so that a misspelt name or a lost instruction shows on any machine.
 """
 
 from __future__ import annotations
@@ -12,12 +12,13 @@ from pathlib import Path
 
 from sassprobe.backends.client import GpuWorker
 from sassprobe.backends.device import Device, Processor
-from sassprobe.backends.jobs import Answer
+from sassprobe.backends.jobs import Answer, Job
 from sassprobe.errors import SassprobeError
 from sassprobe.loading.requests import Loaded, Progress
 from sassprobe.measure.emulation import emulate
 from sassprobe.measure.mode import ONLY_GPU, Mode, Modes
 from sassprobe.measure.preparation import Prepared, prepare_steps
+from sassprobe.measure.proofs import as_proves, with_proof
 from sassprobe.measure.step import Step
 from sassprobe.probe.build import Build
 from sassprobe.results import ERROR, FAIL, PASS, SKIPPED, Details, Report, Result
@@ -58,24 +59,38 @@ def run_steps(
                 results[step] = replace(results[step], details=Details(caution=prepared.caution))
             due[step] = prepared
 
-        emulated = [step for step in due if places[step] == "cpu"]
-        answers = emulate([due[step].job for step in emulated], toolkit, progress)
-        for step, answer in zip(emulated, answers, strict=True):
+        provable = {step: due[step].proof for step in due if places[step]}
+        proofs = _on_cpu({step: job for step, job in provable.items() if job}, toolkit, progress)
+        for step, proof in proofs.items():
+            # With bounds, it is a run that tells the worst error.
+            if proof.status is PASS and places[step] == "cpu" and not step.assertion.bounds:
+                results[step] = _result(results[step], proof, "cpu")
+                del due[step]
+
+        emulated = {step: due[step].job for step in due if places[step] == "cpu"}
+        for step, answer in _on_cpu(emulated, toolkit, progress).items():
             if answer.needs_gpu and step.runs_on(device):
                 places[step] = "gpu"
+            elif step.assertion.verb == "proves":
+                results[step] = _result(results[step], as_proves(answer), "cpu")
             else:
+                answer, _ = with_proof(answer, "cpu", proofs.get(step))
                 results[step] = _emulated_result(results[step], answer, modes.emulate)
         on_gpu = [step for step in due if places[step] == "gpu"]
         for done, step in enumerate(on_gpu, 1):
             answer = gpu.run(due[step].job)
             answer = due[step].interpret(answer) if answer.status is PASS else answer
-            results[step] = _result(results[step], answer, "gpu")
+            results[step] = _result(results[step], *with_proof(answer, "gpu", proofs.get(step)))
             progress("running", done, len(on_gpu))
 
     if isinstance(device, Device):
         return Report(list(results.values()), tools={"gpu": device.name})
     refusal = Result.of_error(steps[0].target, f"--gpu require, but {device}")
     return Report([*results.values(), *([refusal] if modes.gpu is Mode.REQUIRE else [])])
+
+
+def _on_cpu(jobs: Mapping[Step, Job], toolkit: Toolkit, progress: Progress) -> dict[Step, Answer]:
+    return dict(zip(jobs, emulate(list(jobs.values()), toolkit, progress), strict=True))
 
 
 def _is_left_out(step: Step, modes: Modes) -> bool:
@@ -95,6 +110,8 @@ def _places(
     archs: Sequence[Step], device: Device | str, modes: Modes
 ) -> dict[Step, Processor | None]:
     """Where each arch of one directive runs."""
+    if archs[0].assertion.verb == "proves" and (modes.gpu, modes.emulate) != (Mode.OFF, Mode.OFF):
+        return dict.fromkeys(archs, "cpu")
     runnable = [step for step in archs if step.runs_on(device)]
     if modes.emulate is not Mode.OFF and archs[0].assertion.verb != "faster":
         on_gpu = runnable if modes.emulate is Mode.AUTO else []

@@ -44,7 +44,6 @@ from sassprobe.toolkit.discover import Toolkit
 TRIPS = 4  # of each loop, unless the options say otherwise
 _BUFFER_BYTES, _USED_BYTES = 4 << 20, 1 << 18  # in a replay; the rest is for the other threads
 _DYNAMIC_SHARED = 16 << 10
-_SHOWN_LOADS = 8
 
 
 class Obligation(NamedTuple):
@@ -288,9 +287,7 @@ class _Kernels:
                     shown[f"{buffer.name}[{offset // size}]"] = _shown(
                         value, size, load in self._floats
                     )
-        lines = [f"{place}: {value}" for place, value in shown.items()]
-        more = len(lines) - _SHOWN_LOADS
-        return [*lines[:_SHOWN_LOADS], *([f"and {more:,} more elements"] if more > 0 else [])]
+        return [f"{place}: {value}" for place, value in shown.items()]
 
     @cached_property
     def _floats(self) -> set[Expr]:

@@ -162,12 +162,13 @@ class _Functions:
         model = decider.counterexample(traps, followed)
         model = model or decider.counterexample(claims, followed & ~ours.traps)
         if model is None:
-            proved = comparison.proved(runs, self._assuming)
+            limits = ["in each lane of a whole warp"] if self.lanes > 1 else []
+            proved = comparison.proved(runs, self._assuming, limits)
             bits = sum(leaf.width for leaf in inputs_of(chain(*self.arguments)))
             return (
                 proved._replace(method="exhaustive") if decider.most_swept_bits >= bits else proved
             )
-        return comparison.with_parting(self._replay(model), runs, [*traps, *claims], model)
+        return comparison.with_parting(self._replay(model), runs, claims, model)
 
     def _replay(self, model: Model) -> Differs:
         comparison, (layouts, result, _) = self._comparison, self._signature

@@ -34,7 +34,6 @@ from sassprobe.semantics.meaning import BlockSync, Special
 from sassprobe.toolkit.discover import Toolkit
 
 _MOST_TRIPS = 130
-_SHOWN_INPUTS = 8
 
 
 class Call(NamedTuple):
@@ -188,7 +187,7 @@ class _Launches:
             return comparison.proved(runs, TRUE, [self._limit])
         if not (found := self._replay(self._enter(model))):
             raise Unfinished(NOT_REPLAYED)
-        suspects = [claims[found[1]]] if found[1] in claims else traps
+        suspects = [claims[found[1]]] if found[1] in claims else []
         return comparison.with_parting(found[0], runs, suspects, self._given_model(suspects))
 
     def _numbers(self, array: int) -> NDArray[Any]:
@@ -216,8 +215,7 @@ class _Launches:
             if len(element):
                 element[0] = number
                 shown.append(f"{allocation.name}[{index}]: {self._lanes[allocation].show(element)}")
-        more = len(shown) - _SHOWN_INPUTS
-        return [*shown[:_SHOWN_INPUTS], *([f"and {more:,} more elements"] if more > 0 else [])]
+        return shown
 
     def _replay(self, inputs: list[str]) -> tuple[Differs, tuple[Allocation, int] | None] | None:
         """With the place of the output that differs."""

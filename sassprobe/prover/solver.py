@@ -41,7 +41,7 @@ class Solver(NamedTuple):
     doubling_gates: float  # a step costs that much more for each so many gates in the query
 
 
-BITWUZLA, CVC5 = Solver("bitwuzla", 0.02, 2000), Solver("cvc5", 0.005, math.inf)
+BITWUZLA, CVC5 = Solver("bitwuzla", 0.004, 8000), Solver("cvc5", 0.005, math.inf)
 
 
 class Outcome(Enum):

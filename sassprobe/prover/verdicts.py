@@ -13,6 +13,7 @@ from sassprobe.prover.solver import BITWUZLA, CVC5, SolverFailed, version_of
 from sassprobe.toolkit.cache import Cache, digest
 
 _SOURCES = ("isa", "sass", "ir", "semantics", "binary", "emulator", "backends", "prover")
+_SHOWN_INPUTS = 12
 
 
 class Side(NamedTuple):
@@ -51,7 +52,8 @@ class Differs(NamedTuple):
 
     def lines(self, names: tuple[str, str]) -> list[str]:
         width, where = max(map(len, names)), f" in {self.output}" if self.output else ""
-        lines = list(self.inputs)
+        lines, more = self.inputs[:_SHOWN_INPUTS], len(self.inputs) - _SHOWN_INPUTS
+        lines += [f"and {more:,} more, which the JSON has"] if more > 0 else []
         for name, result in zip(names, self.results, strict=True):
             lines.append(f"{name:{width}} gives {result}{where}")
         if any(self.parting):

@@ -9,7 +9,7 @@ from sassprobe.errors import Unfinished
 EXECUTED = 1 / 50  # an instruction of a warp
 TERM = 1 / 200  # making, normalising, sampling or encoding a term
 COMPILED = 1 / 2  # making machine code for a term
-SWEPT = 1 / 20_000_000  # a term's value for one input, in machine code
+SWEPT = 1 / 40_000_000  # a term's value for one input, in machine code
 
 
 class OutOfWork(Unfinished):

@@ -13,22 +13,26 @@ from sassprobe.rules.assertions import Conditions
 from sassprobe.rules.grammar import split_conditions
 from sassprobe.rules.launches import PythonFunction
 
-GPU_VERBS = ("equals", "faster", "run")
+GPU_VERBS = ("equals", "faster", "proves", "run")
 
 _NAME = r"(?P<name>[\w:]+(?:\s*<.*>)?)"
 _PYTHON = r"(?P<file>.+\.py)\s*:\s*(?P<name>\w+)"
 _HEADS = {
     "equals": [_PYTHON, _NAME],
     "faster": [_NAME + r"\s*>=\s*(?P<ratio>\d{1,9}(?:\.\d+)?|\.\d+)x?"],
+    "proves": [_PYTHON, _NAME],
     "run": [_PYTHON],
 }
 _USAGE = {
     "equals": "equals NAME|FILE.py:FUNC [for ARGUMENT in [LOW, HIGH], ...] "
     "[within N ulp|abs|rel] [with FILE.py:FUNC]",
     "faster": "faster NAME >= RATIO [with FILE.py:FUNC]",
+    "proves": "proves NAME [for ARGUMENT in [LOW, HIGH], ...] [within N ulp|abs|rel] "
+    "[with FILE.py:FUNC]",
     "run": "run FILE.py:FUNC",
 }
-_CLAUSES = {"equals": ("for", "within", "with"), "faster": ("with",), "run": ()}
+_COMPARING = ("for", "within", "with")
+_CLAUSES = {"equals": _COMPARING, "faster": ("with",), "proves": _COMPARING, "run": ()}
 _RANGE = re.compile(r"(\w+) in ?\[([^][,]+),([^][,]+)\]", re.I)
 _BOUND = re.compile(r"(\S+?) ?(ulp|abs|rel)s?", re.I)
 
@@ -83,6 +87,8 @@ def parse_step(verb: str, body: str, folder: Path) -> GpuStep:
     if ratio == 0:
         raise InputError("`>= 0` always holds, so it checks nothing")
     python = _python(match, folder) if "file" in match.groupdict() else None
+    if python and verb == "proves":
+        raise InputError("a proof needs a reference in CUDA; for a NumPy function use `equals`")
     if problem and (python or "for" in clauses):
         raise InputError("`with` compares two kernels, and so takes no range and no NumPy function")
     try:

@@ -1,0 +1,100 @@
+// Each claim's name says how it must end: true_, false_ or undecided_.
+#include <mma.h>
+
+extern "C" __global__ void gemm(float* c, const float* a, const float* b, int n) {
+  int row = blockIdx.y * 16 + threadIdx.y, column = blockIdx.x * 16 + threadIdx.x;
+  float sum = 0;
+  for (int k = 0; k < n; ++k) sum += a[row * n + k] * b[k * n + column];
+  c[row * n + column] = sum;
+}
+
+template <bool WAITS, bool BACKWARDS>
+__device__ void tiled(float* c, const float* a, const float* b, int n) {
+  __shared__ float left[16][16], right[16][16];
+  int x = threadIdx.x, y = threadIdx.y, row = blockIdx.y * 16 + y, column = blockIdx.x * 16 + x;
+  float sum = 0;
+  for (int first = 0; first < n; first += 16) {
+    left[y][x] = a[row * n + first + x];
+    right[y][x] = b[(first + y) * n + column];
+    __syncthreads();
+    for (int i = 0; i < 16; ++i) {
+      int k = BACKWARDS ? 15 - i : i;
+      sum += right[k][x] * left[y][k];
+    }
+    if (WAITS) __syncthreads();
+  }
+  c[row * n + column] = sum;
+}
+
+// sass: proves gemm with problems.py:matrices
+extern "C" __global__ void true_tiles(float* c, const float* a, const float* b, int n) {
+  tiled<true, false>(c, a, b, n);
+}
+
+// The launch's own data are small whole numbers, for which the order does not matter.
+// sass: proves gemm with problems.py:matrices
+extern "C" __global__ void false_order(float* c, const float* a, const float* b, int n) {
+  tiled<true, true>(c, a, b, n);
+}
+
+extern "C" __global__ void reverse(float* y, const float* x) { y[threadIdx.x] = x[63 - threadIdx.x]; }
+
+// Each warp reads what the other wrote. In the emulator's order that gives the right result.
+// sass: proves reverse with problems.py:vector
+extern "C" __global__ void undecided_race(float* y, const float* x) {
+  __shared__ volatile float held[64];
+  held[threadIdx.x] = x[threadIdx.x];
+  __syncthreads();
+  y[threadIdx.x] = held[63 - threadIdx.x];
+  if (threadIdx.x >= 32) held[threadIdx.x] = 0;
+}
+
+// sass: proves reverse with problems.py:vector
+extern "C" __global__ void false_for_one_value(float* y, const float* x) {
+  float v = x[63 - threadIdx.x];
+  y[threadIdx.x] = threadIdx.x == 37 && v + 1 == 1234.5f ? 0 : v;
+}
+
+// sass: proves reverse with problems.py:vector
+extern "C" __global__ void false_by_a_missing_store(float* y, const float* x) {
+  if (threadIdx.x != 63) y[threadIdx.x] = x[63 - threadIdx.x];
+}
+
+extern "C" __global__ void ordered_sum(float* y, const float* x) {
+  if (threadIdx.x == 0)
+    for (int i = 0; i < 64; ++i) y[0] += x[i];
+}
+
+// sass: proves ordered_sum with problems.py:vector
+extern "C" __global__ void undecided_atomics(float* y, const float* x) {
+  atomicAdd(y, x[threadIdx.x]);
+}
+
+template <class Layout> __device__ void product(float* c, const half* a, const half* b) {
+  using namespace nvcuda::wmma;
+  fragment<matrix_a, 16, 16, 16, half, Layout> left;
+  fragment<matrix_b, 16, 16, 16, half, col_major> right;
+  fragment<accumulator, 16, 16, 16, float> sum;
+  fill_fragment(sum, 0);
+  load_matrix_sync(left, a, 16);
+  load_matrix_sync(right, b, 16);
+  mma_sync(sum, left, right, sum);
+  store_matrix_sync(c, sum, 16, mem_row_major);
+}
+
+extern "C" __global__ void mma(float* c, const half* a, const half* b) {
+  product<nvcuda::wmma::row_major>(c, a, b);
+}
+
+// sass: proves mma with problems.py:halves
+extern "C" __global__ void true_transposed_twice(float* c, const half* a, const half* b) {
+  __shared__ __align__(32) half transposed[256];
+  for (int i = threadIdx.x; i < 256; i += 32) transposed[i % 16 * 16 + i / 16] = a[i];
+  __syncthreads();
+  product<nvcuda::wmma::col_major>(c, transposed, b);
+}
+
+// sass: proves mma with problems.py:halves
+extern "C" __global__ void false_transposed(float* c, const half* a, const half* b) {
+  product<nvcuda::wmma::col_major>(c, a, b);
+}
