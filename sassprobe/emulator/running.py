@@ -31,13 +31,12 @@ def run(launch: Launch, jobs: int = 1, enough: float = math.inf) -> int:
     """Returns how many instructions its warps ran. Raises KernelFault or Unfinished.
 
     Where blocks can see each other's order, one core runs them, so that every run is the same.
-    Otherwise, once `enough` instructions have run, no more clusters start.
+    Once `enough` instructions have run, a cluster starts only if another seems to wait for it.
     """
     communicates = launch.module.survey(launch.kernel).communicates
     launch.native.is_alone = communicates or jobs == 1
     try:
-        jobs, enough = (1, math.inf) if communicates else (jobs, enough)
-        return _Run(launch, jobs, communicates, enough).finish()
+        return _Run(launch, 1 if communicates else jobs, communicates, enough).finish()
     finally:
         launch.free()
 
@@ -63,7 +62,7 @@ class _Resident:
 
 class _Run:
     def __init__(self, launch: Launch, jobs: int, communicates: bool, enough: float) -> None:
-        self._enough = enough
+        self._enough, self._count = enough, launch.native.count
         self._launch, self._jobs, self._communicates = launch, jobs, communicates
         address = jit().function(Instance(scheduler.work), launch.module.toolkit.cache)
         self._work: Callable[[int], int] = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_void_p)(
@@ -103,6 +102,8 @@ class _Run:
             resident = residents.pop(0)
             try:
                 if not self._advance(resident.cluster):
+                    for waiting in residents:  # it may have stored what they wait for
+                        waiting.repeats = 0
                     continue
                 residents.append(resident)
                 self._after_pause(resident, residents)
@@ -155,8 +156,10 @@ class _Run:
             cluster.is_impatient or resident.repeats > 0 or cluster.executed > _PATIENCE
         )
         has_room = (len(residents) + 1) * cluster.warp_count <= _MOST_RESIDENT_WARPS
-        can_start = self._communicates and has_room and native.taken[0] < native.count
+        started = min(native.taken[0], native.count)
+        can_start = self._communicates and has_room and started < self._count
         if can_start and (cluster.yields or resident.repeats):
+            native.taken[0], native.count = started, max(native.count, started + 1)
             residents.insert(0, self._new_resident())
         elif all(other.repeats >= _REPEATS for other in residents):
             what = "a deadlock or an endless loop: nothing changes any more"

@@ -58,6 +58,7 @@ class Event(IntEnum):
     ARRIVED = 4  # at `Warp.barrier`
     COMPLETED = 5  # a barrier, for this warp's sake or after it exited; the barrier
     DELIVERED = 6  # a copy's bytes were counted; the mbarrier's address, and bit 32 if it flipped
+    FINISHED = 7  # a cluster; the warp is its first
 
 
 # `Warp.memory` is a region of global memory, or one of these. The last is less the rank.

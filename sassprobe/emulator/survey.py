@@ -15,6 +15,7 @@ _PROLOGUE_WRITES = 2  # of the stack pointer: its first value, and the frame
 
 class Survey(NamedTuple):
     communicates: bool  # its results may depend on the order in which its blocks run
+    may_wait: bool  # a block may look for what another has stored
     grows_its_stack: bool  # as alloca does
     operands: Set[str]
     kinds: Set[InstructionKind]
@@ -27,6 +28,7 @@ def survey(code: Sequence[Instruction], system_calls: Set[str]) -> Survey:
     first_operands = [instruction.operands[0] for instruction in code if instruction.operands]
     return Survey(
         prints_or_allocates or any(map(_shows_order, kinds)),
+        any(map(_sees_other_blocks, kinds)),
         first_operands.count(register_name(STACK_POINTER)) > _PROLOGUE_WRITES,
         {operand.lstrip("-") for instruction in code for operand in instruction.operands},
         kinds,
@@ -42,4 +44,10 @@ def _shows_order(kind: InstructionKind) -> bool:
     if kind.atomic and not kind.returns:
         is_integer = kind.type is not None and kind.type.is_integer
         return not is_integer or kind.atomic in (Reduction.INC, Reduction.DEC)
-    return kind.reads and kind.scope is not None
+    return _sees_other_blocks(kind)
+
+
+def _sees_other_blocks(kind: InstructionKind) -> bool:
+    if not isinstance(kind, Access) or kind.space not in (Space.GLOBAL, Space.GENERIC):
+        return False
+    return kind.reads and kind.scope is not None and (kind.returns or not kind.atomic)

@@ -28,6 +28,7 @@ HAZARDS = {
     "half_is_discarded": (75, "never written is stored"),
     "unwritten_local_address": (75, "decides an address; it came from byte 24 of local memory"),
     "unwritten_branch": (75, "decides a branch"),
+    "below_shared": (75, "byte -4 of shared memory"),
     "member_mask": (90, "lane 16 is not in its own member mask, 0xffff"),
     "shuffle_from_exited": (75, "a shuffle reads a lane that takes no part"),
     "skipped_barrier": (75, "part of the block skips a barrier"),
@@ -41,6 +42,8 @@ HAZARDS = {
     "no_proxy_fence": (90, "no proxy fence"),
     "bulk_source_reused": (90, LATE),
     "cluster": (90, "two blocks of a cluster"),
+    "cluster_not_started": (90, "which may not have started"),
+    "cluster_exited": (90, "which may have exited"),
     "wgmma_not_awaited": (90, LATE),
 }
 OTHER_ARCHS = [pytest.param(arch, marks=pytest.mark.slow) for arch in ("sm_75", "sm_80", "sm_120")]
@@ -94,6 +97,25 @@ def test_a_large_launch_is_sampled_and_its_last_block_is_among_those_run(sanitiz
     assert (outcome.findings, outcome.is_sample, outcome.blocks) == ([], True, n // 256)
     (finding,) = loaded("axpy", y, x[:-1], 1, n, grid=n // 256, block=256).outcome.findings
     assert "index 16,777,215 of argument 2" in finding.summary
+
+
+def test_blocks_that_wait_for_each_other_are_sampled_with_all_that_they_need(
+    sanitized, monkeypatch
+):
+    monkeypatch.setenv("SASSPROBE_SAMPLE_STEPS", "1K")
+    loaded, counters = sanitized("emulator/integers.cu"), np.zeros((2, 1), np.int32)
+    outcome = loaded("spin_lock", *counters, grid=100_000, block=1).outcome
+    assert (outcome.findings, outcome.is_sample, outcome.blocks_run) == ([], True, counters[1, 0])
+    outcome = loaded("waits_for_later_block", np.zeros(9, np.int32), grid=9).outcome
+    assert (outcome.findings, outcome.is_sample) == ([], False)
+
+
+@pytest.mark.parametrize("kernel", ["spin_lock", "split_k", "last_block_sums"])
+def test_healthy_protocols_between_blocks_are_silent(sanitized, kernel):
+    y, x = np.zeros(1024, np.int32), np.arange(1024, dtype=np.int32)
+    launch = sanitized("emulator/protocols.cu", "sm_90a")(kernel, y, x, grid=8, block=128)
+    assert launch.outcome.findings == []
+    np.testing.assert_array_equal(y[:128], x.reshape(8, 128).sum(axis=0))
 
 
 @pytest.mark.parametrize(

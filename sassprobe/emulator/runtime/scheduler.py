@@ -53,6 +53,7 @@ def work(cluster: Cluster) -> int:
         status = _run_cluster(cluster)
         if status != Status.FINISHED:
             return status
+        notify(Warp(cluster.warps[0]), Event.FINISHED)
 
 
 def _start(cluster: Cluster, ticket: int) -> None:

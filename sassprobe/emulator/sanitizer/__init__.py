@@ -1,5 +1,6 @@
 """An observer of the emulator that finds races, unwritten values and faulty synchronisation.
 
 `running.sanitize` is the entry. Races are found with vector clocks (`clocks`, `ordering`) and each
-sector's last accesses (`history`). Unwritten bits are followed through registers (`shadows`).
+sector's last accesses (`history`). Unwritten bits are followed through registers (`shadows`,
+`following`). `translation` adds the steps to each instruction, and `findings` words what they saw.
 """

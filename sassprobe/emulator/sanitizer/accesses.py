@@ -17,8 +17,8 @@ from sassprobe.emulator.native.language import (
 )
 from sassprobe.emulator.runtime.addressing import IN_WINDOW
 from sassprobe.emulator.runtime.copies import receivers
-from sassprobe.emulator.sanitizer import clocks, data, history, ordering
-from sassprobe.emulator.sanitizer.arena import allocate, follow, has_room, link_to, report
+from sassprobe.emulator.sanitizer import clocks, data, history, lifetimes, ordering
+from sassprobe.emulator.sanitizer.arena import allocate, follow, has_room, link_to, party_of, report
 from sassprobe.emulator.sanitizer.state import (
     AGENT_SHIFT,
     EACH_LANE,
@@ -183,6 +183,8 @@ def located(watch: Watch, lanes: int) -> bool:
     sectors = _sectors(watch, warp.memory)
     if not sectors:
         return False
+    if warp.memory <= SHARED_MEMORY and warp.memory != SHARED_MEMORY - warp.block.rank:
+        lifetimes.note_visit(watch, lanes)
     new = _new_record(watch, scratch(Pointer[u8], _RECORD_BYTES), _flags(watch, lanes))
     new.shift, all_bytes = first_lane(size), (1 << size) - 1
     displacement = warp.base - data.memory_start(warp)
@@ -260,6 +262,9 @@ def touched(watch: Watch, lane: int) -> bool:
 def _access(watch: Watch, sector: Sector, new: Record, start: int, has_unwritten: bool) -> None:
     warp = watch.warp
     if warp.memory < 0:
+        if start < watch.sanitizer.shared_floor and warp.memory <= SHARED_MEMORY:
+            _report_below(watch, new, start)
+            return
         _fresh(watch, sector)
     if new.flags & READS and new.bytes & ~sector.written and _can_be_unwritten(warp, start):
         _read_unwritten(watch, new, new.bytes & ~sector.written, start)
@@ -280,6 +285,15 @@ def _access(watch: Watch, sector: Sector, new: Record, start: int, has_unwritten
     elif sector.writes | sector.strong_writes:
         history.check_read(watch, sector, new, start)
     history.remember(watch, sector, new)
+
+
+@outlined
+def _report_below(watch: Watch, new: Record, start: int) -> None:
+    byte = first_lane(new.bytes)
+    finding = report(watch, Kind.BELOW_SHARED, watch.pc, first_lane(lanes_at(new, byte)))
+    if finding:
+        finding.memory, finding.offset = watch.warp.memory, start + byte
+        party_of(finding, True).flags = new.flags
 
 
 def _can_be_unwritten(warp: Warp, start: int) -> bool:

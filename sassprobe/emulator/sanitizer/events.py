@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from sassprobe.emulator.native.language import fill_bytes, outlined, size_of, store_lanes
-from sassprobe.emulator.sanitizer import accesses, clocks, ordering
+from sassprobe.emulator.sanitizer import accesses, clocks, lifetimes, ordering
 from sassprobe.emulator.sanitizer.arena import allocate, has_room
 from sassprobe.emulator.sanitizer.state import (
     AGENTS_OF_A_WARP,
@@ -46,6 +46,9 @@ def _synchronised(watch: Watch, event: int, number: int) -> None:
         ordering.arrive(watch)
     elif event == Event.COMPLETED:
         ordering.complete(watch, number)
+    elif event == Event.FINISHED:
+        if watch.warp.block.cluster.size > 1:
+            lifetimes.require_hosts_stayed(watch.warp.block.cluster)
     elif number >> 32:
         ordering.end_phase(watch, accesses.mbarrier_at(watch, number & ALL_LANES))
 
@@ -70,6 +73,7 @@ def _new_watches(cluster: Cluster) -> None:
         watch.clock = clocks.new_clock(sanitizer)
         watch.in_block, watch.in_gpu = clocks.new_clock(sanitizer), clocks.new_clock(sanitizer)
         watch.local = _sectors_for(sanitizer, LANES * launch.local_bytes)
+        watch.visits = allocate(sanitizer, cluster.size * lifetimes.VISIT_BYTES)
 
 
 @outlined
@@ -89,6 +93,7 @@ def _start(cluster: Cluster) -> None:
 
 
 def _start_warp(watch: Watch) -> None:
+    lifetimes.forget_visits(watch)
     clocks.clear(watch.clock)
     clocks.clear(watch.in_block)
     clocks.clear(watch.in_gpu)

@@ -28,6 +28,8 @@ _CURES = {
     Kind.NO_PROXY_FENCE: "Put fence.proxy.async after the stores, before the barrier that follows.",
     Kind.NOT_IN_MASK: "Give the mask a bit for every lane that runs it: 0xffffffff for a warp.",
     Kind.SKIPPED_BARRIER: "Move the barrier out of the condition, or give all threads equal trips.",
+    Kind.BLOCK_NOT_STARTED: "Put a cluster barrier before the first access to another block.",
+    Kind.BLOCK_EXITED: "Put a cluster barrier after the last access to another block.",
 }
 _ABSENT_LANE_CURE = "Keep every lane running up to the shuffle, or discard what the others give."
 _UNWRITTEN_CURE = "Write that memory first, with zeros where a tile has no data, or discard it."
@@ -39,6 +41,7 @@ _WAITS = {
     Agent.WGMMA: "wgmma.commit_group and wait_group, before the tile is released or written",
     Agent.MBARRIER: "a wait for the phase of the mbarrier that counts the copy's bytes",
 }
+_ABSENCES = {Kind.BLOCK_NOT_STARTED: "may not have started", Kind.BLOCK_EXITED: "may have exited"}
 _SINKS = {
     Kind.UNWRITTEN_STORED: "is stored to global memory",
     Kind.UNWRITTEN_ADDRESS: "decides an address",
@@ -104,6 +107,14 @@ class Reader:
         kind = Kind(entry.kind)
         if kind in _SINKS:
             return self._unwritten(kind, earlier.pc, later)
+        if kind is Kind.BELOW_SHARED:
+            summary = f"it {_verb(later)} {self._place(entry.memory, entry.offset)}"
+            act = self._act(_verb(later), later)
+            return Finding("out-of-bounds", summary, (act,), _FAULT_CURES["out-of-bounds"])
+        if kind in _ABSENCES:
+            block = f"block {machine.SHARED_MEMORY - entry.memory} of its cluster"
+            summary = f"it {_verb(later)} the shared memory of {block}, which {_ABSENCES[kind]}"
+            return Finding("race", summary, (self._act(_verb(later), later),), _CURES[kind])
         if kind is Kind.NOT_IN_MASK:
             summary = f"lane {later.lane} is not in its own member mask, {entry.mask:#x}"
             return Finding("bad-sync", summary, (self._act("runs it", later),), _CURES[kind])

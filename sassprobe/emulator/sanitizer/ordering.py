@@ -204,7 +204,11 @@ def _account_for_exited(waiter: Watch, clock: Clock) -> None:
 
 
 def _complete_in_cluster(watch: Watch) -> None:
+    """A warp that has exited counts as having arrived."""
     cluster = watch.warp.block.cluster
+    for index in range(cluster.warp_count):
+        if not Warp(cluster.warps[index]).live:
+            release(Watch(Warp(cluster.warps[index]).watch), ALL_LANES, watch.cluster.arriving)
     join(watch.sanitizer, watch.cluster.arrived, watch.cluster.arriving)
     for index in range(cluster.warp_count):
         warp = Warp(cluster.warps[index])

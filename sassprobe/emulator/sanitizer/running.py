@@ -12,6 +12,7 @@ import numpy as np
 
 from sassprobe._limits import EMULATED_BYTES, SANITIZED_INSTRUCTIONS
 from sassprobe.emulator import running
+from sassprobe.emulator.constants import asks_for_reserved_shared
 from sassprobe.emulator.faults import KernelFault
 from sassprobe.emulator.launch import Launch
 from sassprobe.emulator.module import Module
@@ -56,8 +57,8 @@ def sanitize(launch: Launch, may_sample: bool = True) -> Outcome:
     assert isinstance(launch.program, SanitizedProgram)
     sites, geometry, native = launch.program.sites, launch.geometry, launch.native
     chosen: Sequence[int] = range(native.count)
-    may_sample = may_sample and not launch.module.survey(launch.kernel).communicates
-    if may_sample:
+    # Blocks that may wait for each other start in their usual order.
+    if may_sample and not launch.module.survey(launch.kernel).may_wait:
         chosen = _by_priority(geometry.clusters)
         launch.choose(chosen)
     capacity = min(EMULATED_BYTES.value + HEADROOM, _MOST_BYTES)
@@ -91,7 +92,10 @@ def _attach(launch: Launch, sites: Sites, arena: int, capacity: int) -> state.Sa
     sanitizer.findings = launch.arena.pointer(2 * state.MOST_FINDINGS * state.FINDING_BYTES).address
     sanitizer.seeds_swap = launch.arena.pointer(module.code_size)
     sanitizer.first_unwritten = launch.arena.pointer(16 * module.code_size)
-    kinds = module.survey(launch.kernel).kinds
+    survey = module.survey(launch.kernel)
+    kinds = survey.kinds
+    if not asks_for_reserved_shared(survey.operands, module.arch):
+        sanitizer.shared_floor = launch.native.shared_start
     sanitizer.has_proxy = any(map(_uses_async_proxy, kinds))
     sanitizer.has_shared_flags = sites.has_shared_flags(launch.kernel)
     is_asynchronous = sanitizer.has_proxy or any(isinstance(k, Copy | MBarrier) for k in kinds)

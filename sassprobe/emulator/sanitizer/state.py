@@ -63,6 +63,9 @@ class Kind(IntEnum):
     UNWRITTEN_BRANCH = 5
     NOT_IN_MASK = 6
     SKIPPED_BARRIER = 7  # perhaps: the host looks at the code to decide
+    BELOW_SHARED = 8  # in the part that the system reserves
+    BLOCK_NOT_STARTED = 9
+    BLOCK_EXITED = 10
 
 
 class Clock(Struct):
@@ -155,6 +158,7 @@ class Sanitizer(Struct):
     clock_tickets: int
     has_proxy: int  # the kernel uses the async proxy
     has_shared_flags: int  # it may synchronise through plain accesses to shared memory
+    shared_floor: int  # the kernel has no business below this address
     findings: int
     finding_count: int
     seeds_swap: Pointer[u8]  # by pc: a compare-and-swap checks what this load read
@@ -200,6 +204,7 @@ class Watch(Struct):
     just_fenced: int  # and have not stored to shared memory since
     last_acts: Pointer[u32] = array(LANES)  # the pc of each lane's last store or barrier
     local: int  # its sectors
+    visits: int  # a record for each block of its cluster
     # The instruction that it is at.
     pc: int
     flags: int

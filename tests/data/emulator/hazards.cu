@@ -171,6 +171,11 @@ TWINS(unwritten_branch) {
   if (s == 1) y[I] = x[I];
 }
 
+TWINS(below_shared) {
+  ZEROED(s, 128);
+  y[I] = OK && T == 0 ? 0 : s[(int)T - 1];
+}
+
 TWINS(member_mask) { y[I] = __shfl_sync(OK ? ~0u : 0xffff, x[I], 0); }
 
 TWINS(shuffle_from_exited) {
@@ -288,6 +293,18 @@ TWINS(cluster) {
   y[I] = *cluster.map_shared_rank(s + T, 1 - cluster.block_rank());
   cluster.sync();
 }
+
+template <bool HAS_STARTED, bool STAYS> __device__ void visit(int* y, const int* x) {
+  auto cluster = cooperative_groups::this_cluster();
+  __shared__ int s[128];
+  if (HAS_STARTED) cluster.sync();
+  *cluster.map_shared_rank(s + T, 1 - cluster.block_rank()) = x[I];
+  cluster.sync();
+  y[I] = *cluster.map_shared_rank(s + T, 1 - cluster.block_rank());
+  if (STAYS) cluster.sync();
+}
+TWINS(cluster_not_started) { visit<OK, true>(y, x); }
+TWINS(cluster_exited) { visit<true, OK>(y, x); }
 #endif
 
 #ifdef __CUDA_ARCH_FEAT_SM90_ALL

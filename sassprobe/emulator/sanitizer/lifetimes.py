@@ -1,0 +1,60 @@
+"""Another block's shared memory exists only between that block's start and its exit."""
+
+from __future__ import annotations
+
+from sassprobe.emulator.native.language import first_lane, outlined, size_of, vector
+from sassprobe.emulator.sanitizer.arena import report
+from sassprobe.emulator.sanitizer.clocks import lanes_after
+from sassprobe.emulator.sanitizer.state import Kind, Record, Watch
+from sassprobe.emulator.state import LANES, SHARED_MEMORY, Block, Cluster, Warp
+
+VISIT_BYTES = size_of(Record)
+
+
+def _visit(watch: Watch, rank: int) -> Record:
+    """The warp's last access to the shared memory of that block."""
+    return Record(watch.visits + rank * VISIT_BYTES)
+
+
+def forget_visits(watch: Watch) -> None:
+    for rank in range(watch.warp.block.cluster.size):
+        _visit(watch, rank).lanes = 0
+
+
+@outlined
+def note_visit(watch: Watch, lanes: int) -> None:
+    rank = SHARED_MEMORY - watch.warp.memory
+    visit = _visit(watch, rank)
+    if not visit.lanes and not _knows_of(watch, watch.warp.block.cluster.blocks[rank]):
+        _report(watch, Kind.BLOCK_NOT_STARTED, lanes, rank)
+    visit.time, visit.pc, visit.lanes, visit.flags = watch.time, watch.pc, lanes, watch.flags
+
+
+def _knows_of(watch: Watch, block: Block) -> bool:
+    for index in range(block.warp_count):
+        row = Watch(Warp(block.warps[index]).watch).number
+        if row < watch.clock.rows and vector(watch.clock.known + LANES * row) != 0:
+            return True
+    return False
+
+
+@outlined
+def require_hosts_stayed(cluster: Cluster) -> None:
+    """When it has finished: some thread of each block must have come after each visit to it."""
+    for number in range(cluster.warp_count):
+        watch = Watch(Warp(cluster.warps[number]).watch)
+        for rank in range(cluster.size):
+            visit, block = _visit(watch, rank), cluster.blocks[rank]
+            unordered = visit.lanes
+            for index in range(block.warp_count if unordered else 0):
+                clock = Watch(Warp(block.warps[index]).watch).clock
+                unordered &= ~lanes_after(clock.known, clock.rows, number, visit.time)
+            if unordered:
+                watch.pc, watch.flags = visit.pc, visit.flags
+                _report(watch, Kind.BLOCK_EXITED, unordered, rank)
+
+
+def _report(watch: Watch, kind: int, lanes: int, rank: int) -> None:
+    finding = report(watch, kind, watch.pc, first_lane(lanes))
+    if finding:
+        finding.memory = SHARED_MEMORY - rank
