@@ -4,8 +4,8 @@
 
 Some come from real code, that of the PTX snippets and of the libraries, with the registers
 changed. Others come from a search: it sweeps the opcode field, and changes bits until nvdisasm
-prints no new mnemonic. Both kinds then have their operands varied. It adds those that
-sassprobe defines to the record. Afterwards, run `record_hopper.py`.
+prints no new mnemonic. Both kinds then have their operands varied. It adds to the
+record each new form that sassprobe defines. Afterwards, run `record_hopper.py`.
 """
 
 from __future__ import annotations
@@ -225,9 +225,10 @@ def _real_code(toolkit: Toolkit, libraries: Iterable[Path]) -> Iterator[int]:
 def main() -> None:
     toolkit = Toolkit()
     found = find(toolkit, _real_code(toolkit, map(Path, sys.argv[1:])))
-    entries = {word.text: record.Entry(word.text, word.bits) for word in found} | record.entries()
-    print(f"{len(entries) - len(record.entries())} new words")
-    record.write(entries.values())
+    known = {_form(word.text) for word in record.words()}
+    new = [record.Entry(word.text, word.bits) for word in found if _form(word.text) not in known]
+    print(f"{len(new)} new words")
+    record.write([*record.entries().values(), *new])
 
 
 if __name__ == "__main__":

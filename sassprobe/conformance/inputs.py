@@ -63,7 +63,8 @@ class Integers(NamedTuple):
         return chosen & (1 << width) - 1
 
     def cancelling(self, first: Bits, second: Bits) -> Bits:
-        return ~(first + second) + 1
+        total: Bits = first + second
+        return -total
 
 
 class Floats(NamedTuple):

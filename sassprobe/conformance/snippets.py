@@ -130,12 +130,17 @@ def _slot(snippet: Snippet, arch: Arch, offset: int) -> str:
     )
 
 
+def ptx_version(arch: Arch) -> str:
+    """An early one, so that older toolkits take it too."""
+    return "9.0" if arch.number in (88, 110) else "8.8" if arch.number >= 100 else "8.1"
+
+
 def module(snippets: Sequence[Snippet], arch: Arch) -> str:
     """Its kernel takes the rows of operands, and writes RESULT_WORDS for each row and snippet."""
     size = 4 * RESULT_WORDS
     slots = (_slot(snippet, arch, size * place) for place, snippet in enumerate(snippets))
     return Template(_MODULE).substitute(
-        version="8.8" if arch.number >= 100 else "8.1",
+        version=ptx_version(arch),
         arch=arch,
         table=", ".join(map(str, inputs.operands("i32", 8, seed=1).ravel().tolist())),
         kernel=KERNEL,

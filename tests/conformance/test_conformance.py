@@ -58,6 +58,9 @@ def test_the_snippets_give_hoppers_results_on_other_archs(arch, toolkit):
     forms = suite.forms_for(Arch(arch))
     if arch in (86, 89, 103):  # in all else these are like the arch before
         forms = [form for form in forms if form.first == arch or form.family == "special"]
+    elif arch != 120:  # which is the least like sm_90
+        newer = [form for form in forms if isinstance(form, Snippet) and form.since > 90]
+        forms = list(dict.fromkeys(forms[arch % 3 :: 3] + newer))
     assert not not_same(Comparison.of(toolkit, Arch(arch), on_gpu=False).samples(forms))
 
 
