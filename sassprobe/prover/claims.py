@@ -42,20 +42,20 @@ class _Cut:
     number: int
 
 
-def _with_one_nan(x: Expr, of: Format) -> Expr:
-    return select(of.is_nan(x), of.nan, x)
+def with_one_nan(x: Expr, of: Format) -> Expr:
+    return x if result_format(x) == of else select(of.is_nan(x), of.nan, x)
 
 
 def _stand_in(term: Expr, unknown: Expr) -> Expr:
     """All that is kept of a floating-point result is that it has only one NaN."""
     of = result_format(term)
-    return _with_one_nan(unknown, of) if of else unknown
+    return with_one_nan(unknown, of) if of else unknown
 
 
 def _as_unknown_function(term: Expr) -> Expr:
     args = list(term.args)
     if term.op in _ARITHMETIC:
-        args = [_with_one_nan(argument, term.detail.format) for argument in args]
+        args = [with_one_nan(argument, term.detail.format) for argument in args]
     if term.op in _ARITHMETIC or (term.op is Op.MUL and args[1].op is not Op.CONST):
         args[:2] = args[0].min(args[1]), args[0].max(args[1])
     function = term.op.name, term.detail, *(argument.width for argument in args)

@@ -14,33 +14,29 @@ from sassprobe.ir.expr import (
     TRUE,
     Expr,
     Op,
-    const,
     substitute,
     walk,
 )
 from sassprobe.ir.floats import NEAREST, Mode
 from sassprobe.ir.softfloat import without_narrow_floats
 from sassprobe.prover.claims import Claim, generalisations
+from sassprobe.prover.merger import Merger
 from sassprobe.prover.native import sweep
 from sassprobe.prover.normaliser import Normaliser
-from sassprobe.prover.samples import Samples, value_in
+from sassprobe.prover.samples import Samples
 from sassprobe.prover.solver import BITWUZLA, CVC5, Outcome, solve
 from sassprobe.prover.terms import (
     Model,
     all_of,
     conjuncts,
-    is_hard,
     is_product,
     needed_bits,
-    unseen,
-    with_arguments,
 )
 from sassprobe.prover.work import COMPILED, SWEPT, TERM, Work
 from sassprobe.toolkit.cache import Cache
 
-_GLANCE, _LOOK = 60, 400  # units of work, for an inner pair and for a first try at a claim
+_GLANCE, _LOOK = 100, 400  # units of work, for an inner pair and for a first try at a claim
 _GROWTH = 6  # of the work, from one try to the next
-_ENOUGH_SAMPLES = 16
 _MOST_SWEPT_BITS = 40
 _SLOW_OPERATOR = 30  # the cost in a sweep of a look-up or a directed rounding, in terms
 
@@ -79,13 +75,13 @@ class Decider:
                 goal = all_of([*facts, open_claims[-1].fails])
                 if (sample := self.samples.witness(goal)) is not None:
                     return self.samples.model(sample, [goal])
-        merger = _Merger(self, facts)
+        merger = Merger(self, facts)
         for claim in open_claims:
             if model := self._decide(claim, facts, merger):
                 return model
         return None
 
-    def _decide(self, claim: Claim, facts: list[Expr], merger: _Merger) -> Model | None:
+    def _decide(self, claim: Claim, facts: list[Expr], merger: Merger) -> Model | None:
         units, is_thorough = float(_LOOK), False
         while True:
             claim = merger.merged(claim, max(_GLANCE, units / 8), is_thorough)
@@ -172,56 +168,3 @@ def _sweep_cost(goal: Expr) -> float:
     slow = sum(is_directed) + sum(term.op is Op.LOOKUP for term in terms)
     weight = sum(-(-term.width // 32) for term in terms) + _SLOW_OPERATOR * slow
     return COMPILED * len(terms) + SWEPT * weight * 2.0**bits
-
-
-class _Merger:
-    """From the inputs up, it replaces a term by an earlier one that is proved equal to it."""
-
-    def __init__(self, decider: Decider, facts: list[Expr]) -> None:
-        self._decider, self._facts = decider, facts
-        self._equal: dict[Expr, Expr] = {}
-        self._refutations: list[Model] = []
-
-    def merged(self, claim: Claim, units: float, is_thorough: bool) -> Claim:
-        """Unless it is thorough, it only merges what hard operators take and give."""
-        decider, terms = self._decider, list(walk(claim[:2]))
-        hard = list(filter(is_hard, terms))
-        wanted = set(terms) if is_thorough else {t for h in hard for t in (h, *h.args)}
-        wanted -= {claim.a, claim.b}
-        valid = np.flatnonzero(decider.samples[all_of(self._facts)])
-        chosen = valid if len(valid) >= _ENOUGH_SAMPLES else slice(None)
-        earlier: dict[tuple[int, bytes], dict[Expr, None]] = {}
-        new: dict[Expr, Expr] = {}
-        wasted, left = 0.0, set(walk([claim.a]))
-        for term in unseen(claim[:2], new):
-            rebuilt = with_arguments(term, tuple([new[argument] for argument in term.args]))
-            rebuilt = decider.normalised(rebuilt)
-            rebuilt = self._equal.get(rebuilt, rebuilt)
-            row = decider.samples[term][chosen]
-            alike = earlier.setdefault((term.width, row.tobytes()), {})
-            if term in wanted and rebuilt.args and rebuilt not in alike and wasted < 8 * units:
-                is_constant = (row == row[0]).all()
-                candidates = [const(value_in(row, 0), term.width)] if is_constant else []
-                # Within one side, only a plainer spelling is worth the work.
-                candidates += (c for c in alike if term not in left or not c.args)
-                before = decider.work.spent
-                if (equal := self._first_equal(rebuilt, candidates, units)) is not None:
-                    rebuilt = self._equal[rebuilt] = equal
-                else:
-                    wasted += decider.work.spent - before
-            alike[rebuilt], new[term] = None, rebuilt
-        return claim._replace(a=new[claim.a], b=new[claim.b])
-
-    def _first_equal(self, term: Expr, candidates: list[Expr], units: float) -> Expr | None:
-        tries = 0
-        for candidate in candidates:
-            if any(model[term] != model[candidate] for model in self._refutations[-8:]):
-                continue
-            found = self._decider.attempt(Claim(candidate, term), self._facts, units)
-            if found is Outcome.IMPOSSIBLE:
-                return candidate
-            if isinstance(found, Model):
-                self._refutations.append(found)
-            if (tries := tries + 1) == 2:
-                break
-        return None

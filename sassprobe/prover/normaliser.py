@@ -9,7 +9,8 @@ from collections.abc import Hashable, Iterable, Sequence
 from itertools import count, product
 
 from sassprobe.ir.expr import Expr, Op, const
-from sassprobe.ir.floats import Format
+from sassprobe.ir.floats import Format, Mode
+from sassprobe.prover.smt import result_format
 from sassprobe.prover.terms import unseen, with_arguments
 from sassprobe.prover.work import TERM, Work
 from sassprobe.sass.datatypes import Rounding
@@ -44,6 +45,8 @@ class Normaliser:
         return [normal[root] for root in roots]
 
     def _earliest(self, term: Expr) -> Expr:
+        if isinstance(term.detail, Mode) and (plainer := _without_idle_step(term)) is not None:
+            return self([plainer])[0]
         if term.op is Op.CONCAT and (high := term.args[0]).op is Op.EXTRACT:
             # The simplifier computes the low word of a wide result apart from the high one.
             (whole,), low = high.args, term.args[1]
@@ -195,6 +198,21 @@ def _collected(parts: Iterable[tuple[tuple[int, ...], int]], width: int) -> Poly
     for factors, coefficient in parts:
         sums[factors] = (sums.get(factors, 0) + coefficient) % (1 << width)
     return {factors: coefficient for factors, coefficient in sums.items() if coefficient}
+
+
+def _without_idle_step(term: Expr) -> Expr | None:
+    """Halves are widened by adding -0, and often in two steps."""
+    of, rounding, target = term.detail
+    if term.op is Op.FADD and rounding is not Rounding.DOWN:
+        for zero, x in (term.args, term.args[::-1]):
+            if zero.value == of.sign_bit and result_format(x) == of:
+                return x
+    if term.op is Op.FCONVERT and (inner := term.args[0]).op is Op.FCONVERT:
+        source = inner.detail.format
+        is_exact = all(map(int.__le__, source, of)) and inner.detail.target == of
+        if is_exact and source != target:
+            return Format.convert(source, inner.args[0], target, rounding)
+    return None
 
 
 def _split(x: Expr, of: Format) -> tuple[Expr, bool]:

@@ -41,7 +41,7 @@ class Solver(NamedTuple):
     doubling_gates: float  # a step costs that much more for each so many gates in the query
 
 
-BITWUZLA, CVC5 = Solver("bitwuzla", 0.004, 8000), Solver("cvc5", 0.005, math.inf)
+BITWUZLA, CVC5 = Solver("bitwuzla", 0.004, 6000), Solver("cvc5", 0.008, math.inf)
 
 
 class Outcome(Enum):
@@ -101,12 +101,13 @@ def _gates(term: Expr) -> int:
         product = 4 * term.detail.format.fraction_bits**2 * (term.op in (Op.FMUL, Op.FMA))
         return product + width * {Op.FMA: 300, Op.FADD: 150}.get(term.op, 50)
     if term.op is Op.MUL:
-        return 4 * width * (term.args[1].value or (1 << width // 2) - 1).bit_count()
+        factor = term.args[1].value
+        return width * (12 * width if factor is None else 8 * factor.bit_count())
     if term.op in (Op.SHL, Op.LSHR, Op.ASHR):
         return 0 if term.args[1].op is Op.CONST else 2 * width * width.bit_length()
     if term.op in (Op.CONST, Op.INPUT, Op.EXTRACT, Op.ZEXT, Op.SEXT, Op.CONCAT, Op.NOT):
         return 0
-    return width * (5 if term.op in (Op.ADD, Op.SUB) else 1)
+    return width * (8 if term.op in (Op.ADD, Op.SUB) else 1)
 
 
 def solve(goal: Expr, solver: Solver, units: float, work: Work, store: Cache) -> Model | Outcome:

@@ -1,0 +1,84 @@
+"""Proving inner values equal before outer ones. Samples show which pairs to try."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from sassprobe.ir.expr import Expr, Op, const, walk
+from sassprobe.ir.floats import Format, Mode
+from sassprobe.prover.claims import Claim, with_one_nan
+from sassprobe.prover.samples import value_in
+from sassprobe.prover.solver import Outcome
+from sassprobe.prover.terms import Model, all_of, is_hard, unseen, with_arguments
+
+if TYPE_CHECKING:
+    from sassprobe.prover.decider import Decider
+
+_ENOUGH_SAMPLES = 16
+_FROM_INTEGERS = (Op.FROM_SIGNED, Op.FROM_UNSIGNED)
+
+
+class Merger:
+    """From the inputs up, it replaces a term by an earlier one that is proved equal to it."""
+
+    def __init__(self, decider: Decider, facts: list[Expr]) -> None:
+        self._decider, self._facts = decider, facts
+        self._equal: dict[Expr, Expr] = {}
+        self._refutations: list[Model] = []
+
+    def merged(self, claim: Claim, units: float, is_thorough: bool) -> Claim:
+        """Unless it is thorough, it only merges what hard operators take and give."""
+        decider, terms = self._decider, list(walk(claim[:2]))
+        hard = list(filter(is_hard, terms))
+        wanted = set(terms) if is_thorough else {t for h in hard for t in (h, *h.args)}
+        wanted -= {claim.a, claim.b}
+        valid = np.flatnonzero(decider.samples[all_of(self._facts)])
+        chosen = valid if len(valid) >= _ENOUGH_SAMPLES else slice(None)
+        earlier: dict[tuple[int, bytes], dict[Expr, None]] = {}
+        new: dict[Expr, Expr] = {}
+        wasted, left = 0.0, set(walk([claim.a]))
+        for term in unseen(claim[:2], new):
+            args = tuple([new[argument] for argument in term.args])
+            if isinstance(term.detail, Mode) and term.op not in _FROM_INTEGERS:
+                args = tuple(self._without_payload(x, term.detail.format, units) for x in args)
+            rebuilt = decider.normalised(with_arguments(term, args))
+            rebuilt = self._equal.get(rebuilt, rebuilt)
+            row = decider.samples[term][chosen]
+            alike = earlier.setdefault((term.width, row.tobytes()), {})
+            if term in wanted and rebuilt.args and rebuilt not in alike and wasted < 8 * units:
+                is_constant = (row == row[0]).all()
+                candidates = [const(value_in(row, 0), term.width)] if is_constant else []
+                # Within one side, only a plainer spelling is worth the work.
+                candidates += (c for c in alike if term not in left or not c.args)
+                before = decider.work.spent
+                if (equal := self._first_equal(rebuilt, candidates, units)) is not None:
+                    rebuilt = self._equal[rebuilt] = equal
+                else:
+                    wasted += decider.work.spent - before
+            alike[rebuilt], new[term] = None, rebuilt
+        return claim._replace(a=new[claim.a], b=new[claim.b])
+
+    def _without_payload(self, x: Expr, of: Format, units: float) -> Expr:
+        """An operation takes all NaNs alike, so it needs no choice that only picks among them."""
+        for side in x.args[1:] if x.op is Op.SELECT else ():
+            claim = Claim(with_one_nan(side, of), with_one_nan(x, of))
+            is_likely = self._decider.samples.witness(claim.fails) is None
+            if is_likely and self._decider.attempt(claim, [], units) is Outcome.IMPOSSIBLE:
+                return self._without_payload(side, of, units)
+        return x
+
+    def _first_equal(self, term: Expr, candidates: list[Expr], units: float) -> Expr | None:
+        tries = 0
+        for candidate in candidates:
+            if any(model[term] != model[candidate] for model in self._refutations[-8:]):
+                continue
+            found = self._decider.attempt(Claim(candidate, term), self._facts, units)
+            if found is Outcome.IMPOSSIBLE:
+                return candidate
+            if isinstance(found, Model):
+                self._refutations.append(found)
+            if (tries := tries + 1) == 2:
+                break
+        return None
