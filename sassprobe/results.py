@@ -42,6 +42,7 @@ class Topic(Enum):
     INPUT = "input"  # something is wrong with what was given; no waiver excuses this
     UNCHECKED = "unchecked"  # there is code, but no SASS to read
     BASELINE = "baseline"  # a function's place in the baseline
+    RESULTS = "results"  # whether it computes what an older build did
 
     @property
     def text(self) -> str:
@@ -93,6 +94,7 @@ class Details(NamedTuple):
     review: Review | None = None  # what a check of lint saw
     cycles: Predicted | None = None
     caution: str = ""  # of a GPU step, whether or not it ran
+    reproducer: Mapping[str, str] | None = None  # of a miscompile: each file's name and text
     hazards: Sequence[Hazard] = ()  # what `sanitize` found
 
 

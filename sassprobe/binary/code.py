@@ -295,8 +295,12 @@ def prefetch(codes: Iterable[Code]) -> None:
 
 
 def cubin_of(function: Function) -> bytes:
+    return image_of(function).read()
+
+
+def image_of(function: Function) -> Image:
     code = function.code
     code = code.functions[0].code if isinstance(code, JoinedCode) else code
     if not isinstance(code, CubinCode):
         raise InputError(f"a listing cannot be launched; load the binary that has {function.name}")
-    return code.cubin.image.read()
+    return code.cubin.image

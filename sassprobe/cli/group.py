@@ -13,7 +13,7 @@ from sassprobe.errors import SassprobeError
 
 COMMANDS = (
     *("baseline", "bench", "calibrate", "check", "conform", "cycles", "diff", "doctor"),
-    *("explain", "find", "init", "lint", "peak", "sanitize", "show"),
+    *("explain", "find", "init", "lint", "peak", "sanitize", "show", "verify"),
 )
 
 

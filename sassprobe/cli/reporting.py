@@ -53,11 +53,12 @@ def run_and_report(
     form: str,
     output: Path | None,
     given: dict[str, Any],
+    finish: Callable[[Report], Report] = lambda report: report,
 ) -> int:
     """Returns the exit status. A report that a program will read also holds a refusal."""
     try:
         plan = make_plan()
-        report = check(plan, arguments.toolkits(given), modes, progress)
+        report = finish(check(plan, arguments.toolkits(given), modes, progress))
         if not plan.narrowing.archs:
             report = with_idle_rules_named(report)
     except SassprobeError as error:

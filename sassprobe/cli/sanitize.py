@@ -13,7 +13,7 @@ from sassprobe.cli.reporting import run_and_report
 from sassprobe.errors import InputError
 from sassprobe.gate.plan import Plan, plan_rule
 from sassprobe.measure.mode import NO_STEPS
-from sassprobe.rules.grammar import sanitize_rule
+from sassprobe.rules.grammar import launched_rule
 from sassprobe.rules.launches import EXAMPLE
 
 
@@ -35,7 +35,7 @@ def sanitize(targets: tuple[str, ...], form: str, output: Path | None, **given: 
     def plan() -> Plan:
         if (launch := arguments.described_launch(given)) is None:
             raise InputError(f"describe a launch: --with FILE.py:FUNC, or such as {EXAMPLE}")
-        rule = sanitize_rule(launch)
+        rule = launched_rule("sanitize", launch)
         return plan_rule(arguments.selection(targets, given), arguments.config(given), rule)
 
     return run_and_report(plan, NO_STEPS, targets, form, output, given)

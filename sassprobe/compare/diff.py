@@ -74,7 +74,7 @@ def _identity(loaded: Loaded) -> object:
     return loaded.request.label, function.part, function.arch, function.symbol, function.digest
 
 
-def _has_same_words(old: Function, new: Function) -> bool:
+def has_same_words(old: Function, new: Function) -> bool:
     return bool(old.digest) and (old.digest, old.resources) == (new.digest, new.resources)
 
 
@@ -85,7 +85,7 @@ def _needs(pairs: Sequence[tuple[Loaded, Loaded]], side: int) -> dict[object, _N
         old, new = (loaded.function for loaded in pair)
         so_far = needs.get(_identity(pair[side]), _Need(costs=False, tables=True))
         needs[_identity(pair[side])] = _Need(
-            so_far.costs or not _has_same_words(old, new),
+            so_far.costs or not has_same_words(old, new),
             so_far.tables and bool(old.unit.read_tables and new.unit.read_tables),
         )
     return needs
@@ -125,12 +125,10 @@ def _summaries(
     return summaries, problems
 
 
-def diff(
-    sides: Sequence[tuple[Selection, Toolkit]],
-    tolerance: Tolerance,
-    progress: Progress = no_progress,
-) -> Diff:
-    """`sides` are the old and the new. A function is decoded only if it may have changed."""
+def read_sides(
+    sides: Sequence[tuple[Selection, Toolkit]], progress: Progress
+) -> tuple[list[Loaded], list[Loaded], Report]:
+    """The old functions, the new ones, and a report of what could not be read."""
     (olds, old_report), (news, new_report) = (
         survey(selection, Demand(digests=True), as_it_is, toolkit, progress)
         for selection, toolkit in sides
@@ -138,6 +136,18 @@ def diff(
     problems = [*old_report.results, *new_report.results]
     for (selection, _), functions in zip(sides, (olds, news), strict=True):
         problems += stale_variants(selection.targets[0].label, (f.request for f in functions))
+    warnings = [*old_report.warnings, *new_report.warnings]
+    return olds, news, Report(problems, warnings, new_report.tools)
+
+
+def diff(
+    sides: Sequence[tuple[Selection, Toolkit]],
+    tolerance: Tolerance,
+    progress: Progress = no_progress,
+) -> Diff:
+    """`sides` are the old and the new. A function is decoded only if it may have changed."""
+    olds, news, read = read_sides(sides, progress)
+    problems = list(read.results)
     contexts: dict[Function, bytes] = {}
     for loaded in (*olds, *news):  # in this order, each cubin is opened once
         try:
@@ -152,7 +162,7 @@ def diff(
     suspects = [
         (old, new)
         for old, new in both
-        if not _has_same_words(old.function, new.function)
+        if not has_same_words(old.function, new.function)
         or contexts[old.function] != contexts[new.function]
     ]
     summaries = []
@@ -182,7 +192,7 @@ def diff(
     changes.sort(key=lambda change: (change.rank(), change.arch))
     bare = sum(old.has_ptx and not new.has_ptx for old, new in both)
     losses = [Regression("ptx", bare, lost_ptx(bare))] if bare > tolerance.ptx else []
-    report = Report(problems, [*old_report.warnings, *new_report.warnings])
+    report = Report(problems, read.warnings)
     return Diff(changes, unchanged, report, losses, skips)
 
 

@@ -25,7 +25,7 @@ from sassprobe.measure.mode import ANYWHERE, Mode, Modes
 from sassprobe.measure.step import Step
 from sassprobe.probe.build import Build
 from sassprobe.results import ERROR, PASS, SKIPPED, Asker, Origin, Report, Result, Topic
-from sassprobe.rules.assertions import Rule
+from sassprobe.rules.assertions import LAUNCHED_VERBS, Rule
 from sassprobe.rules.steps import GpuStep
 from sassprobe.sass.launch import Launch
 from sassprobe.sass.names import KernelIndex
@@ -77,7 +77,7 @@ class _Examiner:
             self.demand |= self.profiler.demand
         self.results: list[Result] = []
         self.steps: list[Step] = []
-        self.to_sanitize: list[tuple[Loaded, Rule, Origin]] = []
+        self.launched: defaultdict[str, list[tuple[Loaded, Rule, Origin]]] = defaultdict(list)
         self.compiled: defaultdict[Build, list[Loaded]] = defaultdict(list)
 
     def __call__(self, batch: Sequence[Loaded]) -> None:
@@ -96,7 +96,7 @@ class _Examiner:
             self.results += results
             if loaded.probe:
                 self._note_gpu_steps(loaded)
-            self._note_sanitize_rules(loaded)
+            self._note_launched_rules(loaded)
         if self.profiler:
             self.results += self.profiler.observe(results_of, self._with_gates_launch)
 
@@ -134,11 +134,11 @@ class _Examiner:
                 else:
                     self.steps.append(step)
 
-    def _note_sanitize_rules(self, loaded: Loaded) -> None:
+    def _note_launched_rules(self, loaded: Loaded) -> None:
         gated = ((rule, gate.origin) for gate in self._gates_of(loaded) for rule in gate.rules)
         for rule, origin in (*self._directives(loaded), *gated):
-            if isinstance(rule, Rule) and rule.verb == "sanitize":
-                self.to_sanitize.append((self._with_gates_launch(loaded), rule, origin))
+            if isinstance(rule, Rule) and rule.verb in LAUNCHED_VERBS:
+                self.launched[rule.verb].append((self._with_gates_launch(loaded), rule, origin))
 
 
 def run(plan: Plan, toolkit: Toolkit, modes: Modes, progress: Progress = no_progress) -> Run:
@@ -151,10 +151,14 @@ def run(plan: Plan, toolkit: Toolkit, modes: Modes, progress: Progress = no_prog
         from sassprobe.measure.steps import run_steps
 
         measured = run_steps(examiner.steps, examiner.compiled, modes, toolkit, progress)
-    if examiner.to_sanitize:
+    if asked := examiner.launched["sanitize"]:
         from sassprobe.measure.sanitizing import sanitize_all
 
-        examiner.results += sanitize_all(examiner.to_sanitize, toolkit, progress)
+        examiner.results += sanitize_all(asked, toolkit, progress)
+    if asked := examiner.launched["verify"]:
+        from sassprobe.verify.rule import verify_all
+
+        examiner.results += verify_all(asked, toolkit, progress)
 
     problems = (
         problem for load_result in load_results.values() for problem in load_result.problems

@@ -19,7 +19,7 @@ from sassprobe.errors import InputError, did_you_mean
 from sassprobe.gate.waivers import Waiver, waived_assertion
 from sassprobe.isa.arch import ArchSet, VersionSet
 from sassprobe.results import Asker, Origin
-from sassprobe.rules.assertions import Conditions, Rule
+from sassprobe.rules.assertions import LAUNCHED_VERBS, Conditions, Rule
 from sassprobe.rules.grammar import parse_rules
 from sassprobe.rules.launches import LaunchDescription, Spelled, parse_launch, parse_launch_text
 from sassprobe.sass.instruction import SourceLine
@@ -247,9 +247,9 @@ def _described_launch(table: _Table, folder: Path) -> LaunchDescription | None:
 
 
 def _with_launch(rule: Rule, described: LaunchDescription | None) -> Rule:
-    if rule.verb != "sanitize" or rule.launch:
+    if rule.verb not in LAUNCHED_VERBS or rule.launch:
         return rule
-    if described is None:
+    if described is None and rule.verb == "sanitize":
         raise InputError("`sanitize` needs a launch: add `with FILE.py:FUNC`, or a `launch` key")
     return replace(rule, launch=described)
 

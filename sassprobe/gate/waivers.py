@@ -10,7 +10,7 @@ from sassprobe.compare.kinds import KINDS
 from sassprobe.errors import InputError, did_you_mean
 from sassprobe.results import PASS, WAIVED, Absent, Asker, Result, Topic, Worse
 from sassprobe.rules import hazards
-from sassprobe.rules.assertions import Conditions
+from sassprobe.rules.assertions import LAUNCHED_VERBS, Conditions
 from sassprobe.rules.grammar import parse_rule
 from sassprobe.sass.instruction import SourceLine
 from sassprobe.sass.names import KernelFilter, KernelIndex
@@ -100,7 +100,7 @@ def apply_waivers(
         covering = waivers_of(
             result.rule.assertion if result.rule else result.assertion.text, result
         )
-        if result.rule and result.rule.verb in ("lint", "sanitize"):  # the bare verb waives all
+        if result.rule and result.rule.verb in ("lint", *LAUNCHED_VERBS):  # the verb waives all
             covering += waivers_of(result.rule.verb, result)
         if result.hazards and not covering:
             by_kind = {h.kind: waivers_of(f"sanitize {h.kind}", result) for h in result.hazards}

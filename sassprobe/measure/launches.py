@@ -15,6 +15,7 @@ from sassprobe.backends.triton_launches import with_tritons_part
 from sassprobe.errors import InputError
 from sassprobe.measure.problems import Problem, Setting, problems_of
 from sassprobe.rules.launches import ELEMENT_BYTES, Array, LaunchDescription, Scalar, Spelled
+from sassprobe.sass.function import Function
 from sassprobe.targets.triton_cache import Variant
 
 
@@ -38,6 +39,13 @@ def materialise(
         elif problem.ours.geometry["block"] is None:
             raise InputError("a launch needs its --block; only Triton records one")
         yield problem
+
+
+def launch_for(function: Function, launch: LaunchDescription) -> LaunchDescription:
+    """A launch without a block takes that of the function's directive or gate."""
+    if isinstance(launch, Spelled) and launch.block is None:
+        return launch._replace(block=function.launch.block)
+    return launch
 
 
 def _setting(launch: Spelled) -> Setting:

@@ -11,11 +11,11 @@ from sassprobe.binary.code import cubin_of
 from sassprobe.errors import InputError, SassprobeError
 from sassprobe.loading.requests import Loaded, Progress
 from sassprobe.measure.emulation import emulate
+from sassprobe.measure.launches import launch_for
 from sassprobe.measure.sanitized_launch import SanitizedLaunch
 from sassprobe.results import ERROR, FAIL, PASS, SKIPPED, Details, Origin, Result
 from sassprobe.rules.assertions import Rule
 from sassprobe.rules.hazards import Hazard
-from sassprobe.rules.launches import Spelled
 from sassprobe.toolkit.discover import Toolkit
 
 Asked = tuple[Loaded, Rule, Origin]
@@ -43,8 +43,7 @@ def _job(loaded: Loaded, rule: Rule) -> SanitizedLaunch:
     function, launch = loaded.function, rule.launch
     if launch is None:
         raise InputError("it needs a launch: add `with FILE.py:FUNC`, or give its gate a `launch`")
-    if isinstance(launch, Spelled) and launch.block is None:
-        launch = launch._replace(block=function.launch.block)
+    launch = launch_for(function, launch)
     names = tuple(loaded.probe.declaration.parameter_names) if loaded.probe else ()
     variant = loaded.request.file.variant
     return SanitizedLaunch(cubin_of(function), function.cubin_symbol, launch, variant, names)

@@ -32,6 +32,7 @@ _OUR_PARTS = (
     "backends",
     "prover",
     "measure",
+    "verify",
 )
 _OUR_LIMITS = (
     *(_limits.EMULATED_BYTES, _limits.BLOCK_INSTRUCTIONS, _limits.LAUNCH_INSTRUCTIONS),

@@ -16,7 +16,7 @@ from sassprobe._files import decode, display_path, read_bytes, read_text
 from sassprobe.errors import InputError, LocatedError, did_you_mean
 from sassprobe.isa.arch import Arch, ArchSet
 from sassprobe.probe.outline import Comment, Declaration, Outline, outline_cuda, outline_ptx
-from sassprobe.rules.assertions import Rule
+from sassprobe.rules.assertions import LAUNCHED_VERBS, Rule
 from sassprobe.rules.grammar import VERBS, parse_rule, with_each_check
 from sassprobe.rules.steps import GPU_VERBS, GpuStep, parse_step
 from sassprobe.sass.instruction import SourceLine
@@ -155,7 +155,7 @@ def _continues_a_directive(comment: str) -> bool:
         with suppress(InputError):
             return bool(
                 comment.strip("/ ")
-                and parse_rule(start + comment.lstrip("/")).verb not in ("lint", "sanitize")
+                and parse_rule(start + comment.lstrip("/")).verb not in ("lint", *LAUNCHED_VERBS)
             )
     return False
 
@@ -240,6 +240,15 @@ def _apply(
             raise InputError(f"`{keyword}` needs CUDA source; wrap the PTX in asm(), or use `run`")
     if keyword == "sanitize" and declaration.kind == "device":
         raise InputError("`sanitize` launches a kernel; put it above one that calls this function")
+    if (
+        keyword == "verify"
+        and declaration.kind == "device"
+        and isinstance(assertion, Rule)
+        and assertion.launch
+    ):
+        raise InputError(
+            "a launch is for a kernel; a __device__ function is verified for all inputs"
+        )
     probe, line = probes[declaration], outline.line_at(comment.offset)
     probe.first_line = min(probe.first_line, line + 1)  # an #if may hold another head
     if isinstance(assertion, Launch):

@@ -15,6 +15,7 @@ from sassprobe.rules.pattern import Pattern
 
 AT_LEAST_ONE = Bound(">=", 1)
 NONE = Bound("==", 0)
+LAUNCHED_VERBS = ("sanitize", "verify")  # they run on the CPU, and may be given a launch
 
 
 class Where(Enum):
@@ -75,14 +76,14 @@ class Rule:
     conditions: Conditions = Conditions()
     check: str = ""  # of lint; a rule without one stands for all
     is_named: bool = True  # false for a check that a bare `lint` stands for
-    launch: LaunchDescription | None = None  # what `sanitize` runs
+    launch: LaunchDescription | None = None  # for `sanitize` and `verify`
 
     @cached_property
     def assertion(self) -> str:
         """One spelling for all that mean the same, without the conditions. Baselines store it."""
         if self.verb == "lint":
             return f"lint {self.check}".rstrip()
-        if self.verb == "sanitize":
+        if self.verb in LAUNCHED_VERBS:
             return self.text
         words = [self.verb, self.pattern.canonical if self.pattern else self.metric or ""]
         if self.required:

@@ -10,7 +10,15 @@ from pathlib import Path
 from sassprobe.errors import InputError, did_you_mean
 from sassprobe.isa.arch import ArchSet, VersionSet
 from sassprobe.lint.registry import all_checks, check_named
-from sassprobe.rules.assertions import AT_LEAST_ONE, NONE, Conditions, Rule, Scope, Where
+from sassprobe.rules.assertions import (
+    AT_LEAST_ONE,
+    LAUNCHED_VERBS,
+    NONE,
+    Conditions,
+    Rule,
+    Scope,
+    Where,
+)
 from sassprobe.rules.bounds import Bound
 from sassprobe.rules.launches import LaunchDescription, PythonFunction, parse_launch_text
 from sassprobe.rules.metrics import METRICS, SCOPED_METRICS
@@ -23,6 +31,7 @@ _FORMS = {
     "limit": "limit METRIC OP N [per PATTERN] [SCOPE...] [CONDITIONS]",
     "lint": "lint [NAME] [CONDITIONS]",
     "sanitize": "sanitize with FILE.py:FUNC [CONDITIONS]",
+    "verify": "verify [with FILE.py:FUNC] [CONDITIONS]",
 }
 VERBS = tuple(_FORMS)
 _SCOPE_WORDS = ("in", "outside", "before", "after", "between")
@@ -126,8 +135,9 @@ def parse_rule(text: str, extra_opcodes: Collection[str] = (), folder: Path = Pa
     """A file that the rule names is relative to `folder`."""
     text = " ".join(text.split())
     try:
-        if text.lower().partition(" ")[0] == "sanitize":
-            return _sanitize(text.partition(" ")[2], folder)
+        verb, _, rest = text.partition(" ")
+        if verb.lower() in LAUNCHED_VERBS:
+            return _launched(verb.lower(), rest, folder)
         return _parse(text, _Words(text, extra_opcodes))
     except InputError as error:
         raise InputError(f"bad rule {text!r}: {error}") from None
@@ -169,17 +179,17 @@ def _lint(words: _Words) -> Rule:
     return Rule(f"lint {check}".rstrip(), "lint", NONE, conditions=conditions, check=check)
 
 
-def sanitize_rule(launch: LaunchDescription | None) -> Rule:
+def launched_rule(verb: str, launch: LaunchDescription | None) -> Rule:
     """Without a launch, it takes its gate's."""
-    text = f"sanitize with {launch}" if isinstance(launch, PythonFunction) else "sanitize"
-    return Rule(text, "sanitize", NONE, launch=launch)
+    text = f"{verb} with {launch}" if isinstance(launch, PythonFunction) else verb
+    return Rule(text, verb, NONE, launch=launch)
 
 
-def _sanitize(rest: str, folder: Path) -> Rule:
+def _launched(verb: str, rest: str, folder: Path) -> Rule:
     launch, conditions = split_conditions(rest)
     if launch and not launch.startswith(("with ", "--")):
-        raise InputError(f"cannot read {launch!r}; the form is `{_FORMS['sanitize']}`")
-    rule = sanitize_rule(parse_launch_text(launch, folder) if launch else None)
+        raise InputError(f"cannot read {launch!r}; the form is `{_FORMS[verb]}`")
+    rule = launched_rule(verb, parse_launch_text(launch, folder) if launch else None)
     return replace(rule, conditions=conditions)
 
 

@@ -17,6 +17,7 @@ RAW_BASE = 0x4000_0000  # far enough from zero that no backward branch gets a ne
 ILLEGAL = ""
 _RAW_LINE = re.compile(r"\*/ +(.*);")
 _RAW_ADDRESS = re.compile(r"([0-9a-f]+)\*/ +.*;")
+_PTX_LINE_OR_OPCODE = re.compile(r'//## File ".*", line (\d+)|/\*[0-9a-f]+\*/\s+(?:@\S+ )?(\w+)')
 _RAW_REFUSAL = re.compile(r"error.* at address 0x([0-9a-f]+)")
 
 
@@ -25,20 +26,34 @@ def _complaint(output: Output) -> str:
     return "; ".join(lines[:2]) or f"it exited with {output.status}"
 
 
-def list_cubin(toolkit: Toolkit, cubin: bytes, arch: Arch, symbols: Sequence[int] = ()) -> str:
+def list_cubin(
+    toolkit: Toolkit, cubin: bytes, arch: Arch, symbols: Sequence[int] = (), lines: str = "-gi"
+) -> str:
     """The listing of the functions with these symbol indices, or of all, with source lines."""
     tool = toolkit.nvdisasm_for(arch)
-    key = digest("listing", tool.identity, cubin, list(symbols))
+    key = digest("listing", tool.identity, cubin, list(symbols), lines)
     if cached := toolkit.cache.get(key):
         return cached[1].decode("utf-8", "surrogateescape")
     with scratch() as folder:
         (folder / "code.cubin").write_bytes(cubin)
         only = ["-fun", ",".join(map(str, symbols))] if symbols else []
-        output = run([tool.path, "-c", "-gi", *only, "code.cubin"], cwd=folder)
+        output = run([tool.path, "-c", lines, *only, "code.cubin"], cwd=folder)
     if output.status:
         raise InputError(f"nvdisasm {tool} cannot read it: {_complaint(output)}")
     toolkit.cache.put(key, None, encode(output.stdout))
     return output.stdout
+
+
+def opcodes_by_ptx_line(toolkit: Toolkit, cubin: bytes, arch: Arch) -> dict[int, set[str]]:
+    """What each line of the PTX that -lineinfo embedded became."""
+    opcodes: dict[int, set[str]] = {}
+    line = 0
+    for number, opcode in _PTX_LINE_OR_OPCODE.findall(list_cubin(toolkit, cubin, arch, (), "-gp")):
+        if number:
+            line = int(number)
+        else:
+            opcodes.setdefault(line, set()).add(opcode)
+    return opcodes
 
 
 def decode_words(toolkit: Toolkit, words: bytes, arch: Arch) -> list[str]:

@@ -152,6 +152,13 @@ def option_value(flags: Sequence[str], *spellings: str) -> str:
     return values[-1] if values else ""
 
 
+def ptxas_options(flags: Sequence[str]) -> str:
+    """Those that nvcc would hand on."""
+    given = (value for option, value in _with_values(flags, _PTXAS_OPTIONS) if option)
+    registers = option_value(flags, "-maxrregcount", "--maxrregcount")
+    return " ".join([*given, registers and f"-maxrregcount={registers}"]).replace(",-", " -")
+
+
 def cuda_inputs(arguments: Sequence[str]) -> list[str]:
     """The `.cu` files that an nvcc command compiles."""
     parts = _with_values(arguments, (*_IDLE_OPTIONS, *_FILE_OPTIONS, *_DEPENDENCY_OPTIONS, "-D"))

@@ -90,6 +90,11 @@ def _meaning(assertion: Assertion) -> tuple[str, str]:
             f"No function may be worse than in the baseline in this respect: {assertion.kind}.",
             "`sassprobe diff OLD NEW` shows the change. If it is meant, write the baseline again.",
         )
+    if isinstance(assertion, Rule) and assertion.verb == "verify":
+        return (
+            "The optimised SASS must compute what the same PTX does under `ptxas -O0`.",
+            "`sassprobe verify` writes a reproducer. Try a newer toolkit, or respell that line.",
+        )
     if isinstance(assertion, Rule) and assertion.verb == "sanitize":
         return (
             "The launch must have no race, stray access, unwritten value, faulty barrier or trap.",

@@ -1,0 +1,105 @@
+"""The worker's job: whether two builds of one function compute the same."""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+from sassprobe.backends.jobs import Answer, Heartbeat
+from sassprobe.backends.kernels import Kernel, LoadedCubin
+from sassprobe.backends.triton_launches import with_tritons_part
+from sassprobe.errors import Unfinished
+from sassprobe.measure.inputs import count_text, domains_of
+from sassprobe.measure.launches import materialise
+from sassprobe.measure.problems import Setting
+from sassprobe.measure.proofs import beating, call_of, toolkit_of, unproved
+from sassprobe.measure.trials import describe
+from sassprobe.prover.any_launch import TRIPS, compare_kernels
+from sassprobe.prover.comparison import Options
+from sassprobe.prover.functions import Signature, compare_functions
+from sassprobe.prover.launches import compare_launches
+from sassprobe.prover.verdicts import Proved, Side, Unknown, Verdict
+from sassprobe.results import PASS
+from sassprobe.rules.launches import LaunchDescription
+from sassprobe.toolkit.discover import Toolkit
+from sassprobe.verify.subjects import Runnable
+
+
+class SameResults(NamedTuple):
+    """Its status is SKIPPED if the prover cannot decide."""
+
+    subject: Runnable
+    reference: Runnable
+    names: tuple[str, str]
+    work: int | None
+    launch: LaunchDescription | None = None  # for kernels
+    varies_integers: bool = False  # those in the launch's buffers, if the prover can
+    has_rival: bool = False  # whether the reference takes a problem's `rival` launch
+    parameter_names: tuple[str, ...] = ()
+
+    @property
+    def cubin(self) -> bytes:
+        return self.subject.cubin
+
+    @property
+    def _sides(self) -> tuple[Side, Side]:
+        pairs = zip((self.subject, self.reference), self.names, strict=True)
+        a, b = (Side(side.cubin, side.symbol, name) for side, name in pairs)
+        return a, b
+
+    def perform(self, module: LoadedCubin, heartbeat: Heartbeat) -> Answer:
+        if self.launch and not self.subject.describe:
+            return self._for_launch(self.launch, module, heartbeat)
+        with beating(heartbeat):
+            if self.subject.describe:
+                return self._for_all_arguments(module)
+            verdict = compare_kernels(self._sides, Options(work=self.work), toolkit_of(module))
+        return self._answer(verdict, "for any launch")
+
+    def _answer(self, verdict: Verdict, extent: str = "") -> Answer:
+        if not isinstance(verdict, Proved):
+            return unproved(verdict, self.names)
+        said = ", ".join(filter(None, (extent, *verdict.limits)))
+        return Answer(PASS, said, {"method": verdict.method, "limits": list(verdict.limits)})
+
+    def _for_all_arguments(self, module: LoadedCubin) -> Answer:
+        arguments, result = describe(module, self.subject.describe)
+        other = LoadedCubin(module.backend, self.reference.cubin)
+        if describe(other, self.reference.describe) != (arguments, result):
+            raise Unfinished("the types of their arguments or results differ")
+        signature, toolkit = Signature(arguments, result, {}), toolkit_of(module)
+        verdict = compare_functions(self._sides, signature, Options(work=self.work), toolkit)
+        if isinstance(verdict, Unknown):  # it may have a loop that its input ends
+            options = Options(work=self.work, trips=TRIPS)
+            verdict = compare_functions(self._sides, signature, options, toolkit)
+        inputs = math.prod(lane.size for lanes in domains_of(arguments, {}) for lane in lanes)
+        is_limited = isinstance(verdict, Proved) and verdict.limits
+        return self._answer(verdict, "" if is_limited else f"for all {count_text(inputs)} inputs")
+
+    def _for_launch(
+        self, launch: LaunchDescription, module: LoadedCubin, heartbeat: Heartbeat
+    ) -> Answer:
+        count, limits = 0, dict[str, None]()
+        kernel = Kernel(module, self.subject.symbol)
+        for problem in materialise(launch, kernel, self.subject.variant):
+            theirs = problem.rivals if self.has_rival else problem.ours
+            if self.has_rival and (variant := self.reference.variant):
+                other = LoadedCubin(module.backend, self.reference.cubin).cubin
+                attributes = other.attributes(self.reference.symbol)
+                theirs = Setting(*with_tritons_part(*theirs, variant, attributes))
+            with beating(heartbeat):
+                verdict = self._for_problem(problem.ours, theirs, toolkit_of(module))
+            if not isinstance(verdict, Proved):
+                return unproved(verdict, self.names, problem.name)
+            count, limits = count + 1, limits | dict.fromkeys(verdict.limits)
+        extent = f"in each of {count} problems" if count > 1 else ""
+        return self._answer(Proved("proof", tuple(limits)), extent)
+
+    def _for_problem(self, ours: Setting, theirs: Setting, toolkit: Toolkit) -> Verdict:
+        """Integers are often indices, and then the prover needs to know them."""
+        question = self._sides, (call_of(ours), call_of(theirs)), Options(work=self.work), toolkit
+        if self.varies_integers:
+            verdict = compare_launches(*question, self.parameter_names, varies_integers=True)
+            if not isinstance(verdict, Unknown):
+                return verdict
+        return compare_launches(*question, self.parameter_names)
