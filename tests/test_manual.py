@@ -77,6 +77,8 @@ def test_links_lead_somewhere(page):
     links = re.findall(r"\]\(([^)#]*)(?:#([^)]*))?\)", page.read_text())
     assert links
     for file, anchor in links:
+        if file.startswith("https:"):
+            continue
         target = page.parent / file if file else page
         assert target.exists(), file
         if anchor:
