@@ -16,6 +16,7 @@ from sassprobe.errors import InputError, SassprobeError
 from sassprobe.loading.requests import Loaded, Progress, no_progress
 from sassprobe.measure.emulation import emulate
 from sassprobe.measure.launches import launch_for
+from sassprobe.prover.comparison import Options
 from sassprobe.results import ERROR, FAIL, PASS, SKIPPED, Report, Result, Status, Topic
 from sassprobe.rules.launches import Array, LaunchDescription, Spelled
 from sassprobe.sass.function import Function
@@ -113,7 +114,7 @@ def _compare(
                 subject,
                 reference,
                 _NAMES,
-                work=None,
+                Options(),
                 launch=launch and launch_for(new.function, launch),
                 varies_integers=_leaves_integers_open(launch),
                 has_rival=True,

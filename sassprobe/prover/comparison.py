@@ -24,6 +24,7 @@ from sassprobe.prover.code import SharingModule, Variables
 from sassprobe.prover.decider import Decider
 from sassprobe.prover.native import Row
 from sassprobe.prover.parting import parting
+from sassprobe.prover.replays import described
 from sassprobe.prover.run import Run
 from sassprobe.prover.solver import SolverFailed
 from sassprobe.prover.terms import Model
@@ -45,6 +46,8 @@ class Options(NamedTuple):
     trips: int | None = None  # of a loop that the input ends. If given, a proof may stop there.
     work: int | None = None  # by default, PROOF_WORK
     needs_output: bool = False  # then a launch on which neither kernel writes is not proved
+    any_nan: bool = False  # whether any NaN will do where the second side computes one
+    keeps_launch: bool = False  # whether a difference comes with the launch that showed it
 
     def question(self, sides: tuple[Side, Side], *more: object) -> tuple[object, ...]:
         """For the cache of verdicts."""
@@ -69,8 +72,9 @@ class Mismatch(NamedTuple):
 class Comparison:
     def __init__(self, sides: tuple[Side, Side], options: Options, toolkit: Toolkit) -> None:
         self.sides, self.options, self.cpu = sides, options, Cpu(toolkit)
-        self.decider = Decider(Work(options.work), toolkit.cache)
+        self.decider = Decider(Work(options.work), toolkit.cache, options.any_nan)
         self.variables: Variables = {}
+        self._last_launch: tuple[bytes, Geometry] | None = None
         programs = {
             cubin: Program(SharingModule(cubin, self.cpu.memory, toolkit, self.variables))
             for cubin in dict.fromkeys(side.cubin for side in sides)
@@ -87,6 +91,7 @@ class Comparison:
         self, side: int, parameters: bytes, geometry: Geometry, block: int | None = None
     ) -> Launch:
         launch = Launch(self.programs[side], self.sides[side].symbol, parameters, geometry)
+        self._last_launch = parameters, geometry
         if block is not None:
             launch.choose([block])
         return launch
@@ -155,6 +160,9 @@ class Comparison:
             np.ndarray(shape, f"u{lane.size}", ending.contents[allocation], lane.offset, strides)
             for ending in endings
         )
+        if self.options.any_nan and lane.mantissa:
+            are_nans = np.isnan(lane.values(ours)) & np.isnan(lane.values(theirs))
+            ours = np.where(are_nans, theirs, ours)
         worst = worst_of(lane, ours, theirs, self.options.bounds)
         if not worst.fails or any(ending.fault for ending in endings):
             return None
@@ -165,6 +173,8 @@ class Comparison:
         self, differs: Differs, runs: tuple[Run, Run], claims: Sequence[Claim], model: Model
     ) -> Differs:
         """The difference stands even if there is no work left to place it."""
+        if self.options.keeps_launch and self._last_launch:
+            differs = differs._replace(launch=described(*self._last_launch, self.cpu.memory))
         with suppress(OutOfWork):
             for claim in claims:
                 if claim.a is not claim.b and model[claim.fails]:

@@ -21,6 +21,7 @@ from sassprobe.ir.floats import NEAREST, Mode
 from sassprobe.ir.softfloat import without_narrow_floats
 from sassprobe.prover.claims import Claim, generalisations
 from sassprobe.prover.merger import Merger
+from sassprobe.prover.nans import NanSteps
 from sassprobe.prover.native import sweep
 from sassprobe.prover.normaliser import Normaliser
 from sassprobe.prover.samples import Samples
@@ -42,8 +43,10 @@ _SLOW_OPERATOR = 30  # the cost in a sweep of a look-up or a directed rounding, 
 
 
 class Decider:
-    def __init__(self, work: Work, store: Cache) -> None:
+    def __init__(self, work: Work, store: Cache, any_nan: bool = False) -> None:
+        """With `any_nan`, a claim holds if arithmetic gave its second side a NaN, and both are."""
         self.work, self._store = work, store
+        self._nan_steps, self._any_nan = NanSteps(), any_nan
         self.samples, self._normalised = Samples(work, store), Normaliser(work)
         self._impossible: set[Expr] = set()
         self._tried: dict[Expr, float] = {}  # with how much work, and in vain
@@ -63,11 +66,14 @@ class Decider:
     def counterexample(self, claims: Sequence[Claim], assuming: Expr = TRUE) -> Model | None:
         """None if every claim holds wherever the assumption does. Raises Unfinished otherwise."""
         claims = [claim for claim in claims if claim.a is not claim.b]
-        facts = conjuncts(self._normalised([assuming])[0])
+        facts = conjuncts(self._normalised(self._nan_steps([assuming]))[0])
         settled = {~fact: FALSE for fact in facts} | dict.fromkeys(facts, TRUE)
         open_claims = []
         for claim in claims:
-            sides = self._normalised(claim[:2])
+            sides = self._normalised(self._nan_steps(claim[:2]))
+            if self._any_nan and sides[0] is not sides[1]:
+                loose = self._nan_steps.loosened(Claim(*self._nan_steps(claim[:2])))
+                sides = self._normalised(loose[:2])
             if facts and sides[0] is not sides[1]:
                 sides = self._normalised(substitute(sides, settled))
             if sides[0] is not sides[1]:

@@ -45,6 +45,7 @@ class Differs(NamedTuple):
     error: str  # as in "3 ulp"; "" for a fault
     # The first instruction at which they part, on each side that has one.
     parting: tuple[Computed | None, Computed | None] = (None, None)
+    launch: dict[str, Any] | None = None  # see replays.py
 
     def as_json(self) -> dict[str, Any]:
         parting = [place and place._asdict() for place in self.parting]
@@ -105,6 +106,6 @@ def _restored(kind: str, fields: list[Any]) -> Verdict:
         return Proved(fields[0], tuple(fields[1]))
     if kind == "Unknown":
         return Unknown(*fields)
-    inputs, output, (ours, theirs), error, parting = fields
+    inputs, output, (ours, theirs), error, parting, launch = fields
     a, b = (place and Computed(*place) for place in parting)
-    return Differs(inputs, output, (ours, theirs), error, (a, b))
+    return Differs(inputs, output, (ours, theirs), error, (a, b), launch)

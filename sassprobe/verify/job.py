@@ -31,7 +31,7 @@ class SameResults(NamedTuple):
     subject: Runnable
     reference: Runnable
     names: tuple[str, str]
-    work: int | None
+    options: Options
     launch: LaunchDescription | None = None  # for kernels
     varies_integers: bool = False  # those in the launch's buffers, if the prover can
     has_rival: bool = False  # whether the reference takes a problem's `rival` launch
@@ -53,7 +53,7 @@ class SameResults(NamedTuple):
         with beating(heartbeat):
             if self.subject.describe:
                 return self._for_all_arguments(module)
-            verdict = compare_kernels(self._sides, Options(work=self.work), toolkit_of(module))
+            verdict = compare_kernels(self._sides, self.options, toolkit_of(module))
         return self._answer(verdict, "for any launch")
 
     def _answer(self, verdict: Verdict, extent: str = "") -> Answer:
@@ -68,9 +68,9 @@ class SameResults(NamedTuple):
         if describe(other, self.reference.describe) != (arguments, result):
             raise Unfinished("the types of their arguments or results differ")
         signature, toolkit = Signature(arguments, result, {}), toolkit_of(module)
-        verdict = compare_functions(self._sides, signature, Options(work=self.work), toolkit)
+        verdict = compare_functions(self._sides, signature, self.options, toolkit)
         if isinstance(verdict, Unknown):  # it may have a loop that its input ends
-            options = Options(work=self.work, trips=TRIPS)
+            options = self.options._replace(trips=TRIPS)
             verdict = compare_functions(self._sides, signature, options, toolkit)
         inputs = math.prod(lane.size for lanes in domains_of(arguments, {}) for lane in lanes)
         is_limited = isinstance(verdict, Proved) and verdict.limits
@@ -97,7 +97,7 @@ class SameResults(NamedTuple):
 
     def _for_problem(self, ours: Setting, theirs: Setting, toolkit: Toolkit) -> Verdict:
         """Integers are often indices, and then the prover needs to know them."""
-        question = self._sides, (call_of(ours), call_of(theirs)), Options(work=self.work), toolkit
+        question = self._sides, (call_of(ours), call_of(theirs)), self.options, toolkit
         if self.varies_integers:
             verdict = compare_launches(*question, self.parameter_names, varies_integers=True)
             if not isinstance(verdict, Unknown):

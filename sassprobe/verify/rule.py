@@ -13,6 +13,7 @@ from sassprobe.loading.requests import Loaded, Progress
 from sassprobe.measure.emulation import emulate
 from sassprobe.measure.launches import launch_for
 from sassprobe.measure.sanitizing import Asked
+from sassprobe.prover.comparison import Options
 from sassprobe.results import ERROR, FAIL, PASS, SKIPPED, Details, Result
 from sassprobe.toolkit.discover import Toolkit
 from sassprobe.toolkit.process import in_parallel
@@ -98,7 +99,8 @@ def _job(skip: Result, loaded: Loaded, subject: Runnable, assembly: Assembly) ->
         subject,
         subject._replace(cubin=assembly.reference),
         _NAMES,
-        None if launch else VERIFY_WORK.value,
+        # PTX does not say which NaN an operation gives.
+        Options(work=None if launch else VERIFY_WORK.value, any_nan=True, keeps_launch=True),
         launch,
         varies_integers=True,
         parameter_names=tuple(loaded.probe.declaration.parameter_names) if loaded.probe else (),
@@ -142,7 +144,7 @@ def _decide(cases: Sequence[_Case], toolkit: Toolkit, progress: Progress) -> lis
 def _result(case: _Case, answer: Answer, is_unfused: bool = False) -> Result:
     skip, data = case.skip, {**answer.data, "ran_on": "cpu"}
     if answer.status is SKIPPED:
-        is_out_of_work = case.job.work and VERIFY_WORK.what in answer.message
+        is_out_of_work = case.job.options.work and VERIFY_WORK.what in answer.message
         cure = f"; set {VERIFY_WORK.variable} to raise it" if is_out_of_work else ""
         return replace(skip, message=answer.message + cure)
     if answer.status is PASS:

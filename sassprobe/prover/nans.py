@@ -1,0 +1,161 @@
+"""Steps that change nothing but which NaN a value is.
+
+Where ptxas cannot fold `-x` or `|x|` into an operand, it adds -0 to it. That leaves every number
+alone, and most readers of the result cannot tell one NaN from another. Without these steps, code
+that folds a sign and code that does not have the same terms.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+from sassprobe.ir.expr import FALSE, TRUE, Expr, Op, joined, select
+from sassprobe.ir.floats import DOUBLE, FORMATS, NEAREST, Format, Mode
+from sassprobe.prover.claims import Claim, with_one_nan
+from sassprobe.prover.smt import result_format
+from sassprobe.prover.terms import conjuncts, unseen, with_arguments
+from sassprobe.semantics.reals import quieted
+
+_FROM_INTEGERS = (Op.FROM_SIGNED, Op.FROM_UNSIGNED)
+_DEEPEST = 40  # of the choices and signs that are looked through
+
+
+def _takes_floats(term: Expr) -> bool:
+    return isinstance(term.detail, Mode) and term.op not in _FROM_INTEGERS
+
+
+def _formats(width: int) -> Iterator[Format]:
+    return (of for of in FORMATS.values() if of.width == width)
+
+
+def _tested_for_nan(truth: Expr) -> tuple[Expr, Format] | None:
+    if truth.op is Op.ULT and (masked := truth.args[1]).op is Op.AND:
+        x = masked.args[0]
+        return next(((x, of) for of in _formats(x.width) if truth is of.is_nan(x)), None)
+    return None
+
+
+def _is_always_nan(x: Expr) -> bool:
+    """Whether it is the choice among an FP64 instruction's operands, of the NaN to pass on."""
+    while x.op is Op.SELECT and x.args[0] is DOUBLE.is_nan(x.args[1]):
+        x = x.args[2]
+    return x.op is Op.CONST and DOUBLE.is_nan(quieted(x, DOUBLE)) is TRUE
+
+
+def _only_changes_nans_of(term: Expr, of: Format) -> Expr | None:
+    if term.op is Op.FADD and term.detail == Mode(of, NEAREST):
+        a, b = term.args
+        return b if a.value == of.sign_bit else a if b.value == of.sign_bit else None
+    if term.op is Op.SELECT and of == DOUBLE and term.args[0] is term.args[2].eq(of.nan):
+        passed = term.args[1].args[0] if term.args[1].op is Op.OR else term.args[1]
+        if term.args[1] is quieted(passed, of) and _is_always_nan(passed):
+            return term.args[2]
+    return None
+
+
+def _is_signing(term: Expr, of: Format) -> bool:
+    masks = {Op.XOR: of.sign_bit, Op.OR: of.sign_bit, Op.AND: of.sign_bit - 1}
+    return term.op in masks and term.args[1].value == masks[term.op]
+
+
+def _is_flush(term: Expr, of: Format) -> bool:
+    return term.op is Op.SELECT and term is of.flushed(term.args[2])
+
+
+class NanSteps:
+    """Calling it gives terms with the very same values, and fewer such steps."""
+
+    def __init__(self) -> None:
+        self._plain: dict[Expr, Expr] = {}
+        self._bare: dict[tuple[Expr, Format], Expr] = {}
+
+    def __call__(self, roots: Sequence[Expr]) -> list[Expr]:
+        plain = self._plain
+        for term in unseen(roots, plain):
+            plain[term] = self._without_steps(
+                with_arguments(term, tuple(map(plain.__getitem__, term.args)))
+            )
+        return [plain[root] for root in roots]
+
+    def bare(self, x: Expr, of: Format, depth: int = _DEEPEST) -> Expr:
+        """It is a NaN where x is one, and is x everywhere else."""
+        if (x, of) not in self._bare:
+            bare = x
+            if not depth:
+                return x
+            if (inner := _only_changes_nans_of(x, of)) is not None:
+                bare = self.bare(inner, of, depth - 1)
+            elif _is_signing(x, of):
+                bare = with_arguments(x, (self.bare(x.args[0], of, depth - 1), x.args[1]))
+            elif _is_flush(x, of):
+                flushed = self.bare(x.args[2], of, depth - 1)
+                bare = flushed if _is_flush(flushed, of) else of.flushed(flushed)
+            elif x.op is Op.SELECT:
+                bare = select(x.args[0], *(self.bare(side, of, depth - 1) for side in x.args[1:]))
+            self._bare[x, of] = bare
+        return self._bare[x, of]
+
+    def _without_steps(self, term: Expr) -> Expr:
+        if _takes_floats(term):
+            return with_arguments(term, tuple(self.bare(x, term.detail.format) for x in term.args))
+        if term.op is not Op.SELECT or term.width == 1:
+            return term
+        # Minima and special functions ask first whether an operand is a NaN.
+        condition, chosen, otherwise = term.args
+        for absent in conjuncts(~condition) if condition.op in (Op.ULT, Op.OR) else ():
+            if (tested := _tested_for_nan(~absent)) and (bare := self.bare(*tested)) is not tested[
+                0
+            ]:
+                otherwise = _replaced(otherwise, tested[0], bare)
+                # It holds if the operand is a NaN, whichever NaN that is.
+                condition = _replaced(condition, tested[0], bare)
+        return select(condition, chosen, otherwise)
+
+    def loosened(self, claim: Claim) -> Claim:
+        """Where arithmetic gave `claim.b` a NaN, `claim.a` may have any NaN."""
+        a, b = claim.a, claim.b
+        if a is b:
+            return claim
+        for of in _formats(b.width):
+            if (is_computed := _is_computed(b, of, {})) is not FALSE:
+                sides = (select(is_computed, with_one_nan(self.bare(x, of), of), x) for x in (a, b))
+                return Claim(*sides, claim.exceeds)
+        if b.width % 32:
+            return claim
+        halves = list(map(Claim, a.split(a.width // 2), b.split(b.width // 2)))
+        if (loose := list(map(self.loosened, halves))) == halves:
+            return claim
+        return claim._replace(
+            a=joined([half.a for half in loose]), b=joined([half.b for half in loose])
+        )
+
+
+def _is_computed(x: Expr, of: Format, known: dict[Expr, Expr], depth: int = _DEEPEST) -> Expr:
+    """When it is the result of arithmetic. Bits that were only moved may be an integer's."""
+    if x not in known:
+        if result_format(x) == of or _only_changes_nans_of(x, of) is not None:
+            known[x] = TRUE
+        elif depth and _is_flush(x, of):
+            known[x] = _is_computed(x.args[2], of, known, depth - 1)
+        elif depth and x.op is Op.SELECT:
+            sides = (_is_computed(side, of, known, depth - 1) for side in x.args[1:])
+            known[x] = select(x.args[0], *sides)
+        else:
+            known[x] = FALSE
+    return known[x]
+
+
+def _replaced(root: Expr, old: Expr, new: Expr) -> Expr:
+    """It looks no further than the nearest arithmetic, which is enough for one instruction."""
+    made = {old: new}
+    pending = [root]
+    while pending:
+        if (term := pending[-1]) in made:
+            pending.pop()
+        elif _takes_floats(term) or term.op is Op.APPLY:
+            made[term] = term
+        elif missing := [argument for argument in term.args if argument not in made]:
+            pending += missing
+        else:
+            made[term] = with_arguments(term, tuple([made[argument] for argument in term.args]))
+    return made[root]
