@@ -29,6 +29,7 @@ class Style(Enum):
     UNDERFLOWING = auto()  # products of these are around the least normal number
     OVERFLOWING = auto()
     HUGE = auto()
+    TIES = auto()  # FP16 products that are half its least subnormal, among far smaller ones
 
 
 # Of the first factor, the second, and the addend.
@@ -51,7 +52,7 @@ _CASES = [
     (Style.NEAR_ONE, Style.NEAR_ONE, Style.EDGES),
 ]
 # In the second round, a wgmma's descriptors are not aligned to their swizzle's pattern.
-_BLOCKS = [*_CASES, *_CASES]
+_BLOCKS = [*_CASES, *_CASES, *[(Style.TIES, Style.TIES, Style.ZEROS)] * 4]
 
 
 class _Draws:
@@ -94,6 +95,9 @@ def _reals(draws: _Draws, kind: str, style: Style, count: int) -> Numbers:
         magnitudes = draws.among(count, finite * 12 + special)
     elif style is Style.FEW:
         magnitudes *= draws.bits(count, 3) == 0
+    elif style is Style.TIES and kind == "f16":
+        magnitudes[::2] = draws.among(count // 2, [0, 0, 0, 0x800, 0xC00])
+        magnitudes[1::2] = draws.among(count // 2, [0, 0, 0, 1, 1, 2, 4, 16, 256])
     elif style is Style.ZEROS:
         magnitudes, signs = magnitudes * np.uint64(0), signs | (draws.bits(count, 3) != 0)
     return np.asarray(signs << np.uint64(width) | magnitudes)
