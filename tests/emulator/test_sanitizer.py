@@ -3,6 +3,11 @@
 import numpy as np
 import pytest
 
+import sassprobe
+from sassprobe.emulator.memory import Memory
+from sassprobe.emulator.module import Module
+from sassprobe.isa.control import FIRST_BIT, plain_control
+
 LANES, WARPS, BLOCKS = (f"a race between two {who}" for who in ("lanes", "warps", "blocks"))
 LATE = "a race between an asynchronous access"
 # The first arch that has it, and what one of its findings says.
@@ -37,10 +42,12 @@ HAZARDS = {
     "copy_of_another_thread": (80, LATE),
     "mbarrier_count": (80, WARPS),
     "mbarrier_initialised_late": (80, "a race"),
+    "mbarrier_tested_early": (80, "a race"),
     "product_of_unwritten_rows": (80, "never written is stored"),
     "bulk_load_not_awaited": (90, LATE),
     "no_proxy_fence": (90, "no proxy fence"),
     "bulk_source_reused": (90, LATE),
+    "exit_in_flight": (90, "may exit while a bulk copy"),
     "cluster": (90, "two blocks of a cluster"),
     "cluster_not_started": (90, "which may not have started"),
     "cluster_exited": (90, "which may have exited"),
@@ -81,6 +88,20 @@ def test_a_race_names_both_accesses_once(hazards):
     acts = {act.verb: act for act in finding.acts}
     assert acts["writes"].thread.thread[0] + acts["reads"].thread.thread[0] == 127
     assert acts["reads"].instruction.source.line == acts["writes"].instruction.source.line + 2
+
+
+@pytest.mark.slow
+def test_sums_are_not_ready_before_the_wait_for_their_wgmma(cubin, toolkit):
+    """ptxas would put that wait back, so it is taken out of the cubin."""
+    code, kernel = cubin("emulator/hazards.cu", "sm_90a").read_bytes(), "wgmma_not_awaited_good"
+    module = Module(code, Memory(), toolkit)
+    (wait,) = (i for i in module.function(kernel).code.listing() if "DEPBAR" in i.modifiers)
+    start = module.cubin.functions(kernel.__eq__)[0].offset + wait.address
+    nop = (0x7918 | plain_control(1) << FIRST_BIT).to_bytes(16, "little")
+    patched = sassprobe.load(code[:start] + nop + code[start + 16 :]).kernel(kernel)
+    arrays = np.zeros((2, 1024), np.int32)
+    with pytest.raises(sassprobe.CheckFailed, match="between a wgmma and what follows it, in R"):
+        patched.launch(*arrays, grid=1, block=128, sanitize=True)
 
 
 def test_a_stray_access_ends_the_launch(sanitized):

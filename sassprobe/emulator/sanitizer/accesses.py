@@ -16,9 +16,9 @@ from sassprobe.emulator.native.language import (
     vector,
 )
 from sassprobe.emulator.runtime.addressing import IN_WINDOW
-from sassprobe.emulator.runtime.copies import receivers
-from sassprobe.emulator.sanitizer import clocks, data, history, lifetimes, ordering
-from sassprobe.emulator.sanitizer.arena import allocate, follow, has_room, link_to, party_of, report
+from sassprobe.emulator.sanitizer import data, history, lifetimes, ordering
+from sassprobe.emulator.sanitizer.arena import party_of, report
+from sassprobe.emulator.sanitizer.sectors import SECTOR_SHIFT, fresh, sectors_of
 from sassprobe.emulator.sanitizer.state import (
     AGENT_SHIFT,
     EACH_LANE,
@@ -33,10 +33,10 @@ from sassprobe.emulator.sanitizer.state import (
     Record,
     Sector,
     Treatment,
-    Variable,
     Watch,
     lanes_at,
 )
+from sassprobe.emulator.sanitizer.variables import mbarrier_at, synchronise
 from sassprobe.emulator.state import (
     CONSTANT_MEMORY,
     LANES,
@@ -46,12 +46,8 @@ from sassprobe.emulator.state import (
     Status,
     Warp,
 )
-from sassprobe.emulator.steps import Row
 
-SECTOR_SIZE = size_of(Sector)
-_RECORD_BYTES, _VARIABLE_BYTES = size_of(Record), size_of(Variable)
-_SECTOR_SHIFT = SECTOR_BYTES.bit_length() - 1
-_MBARRIER_BYTES = 8
+_RECORD_BYTES = size_of(Record)
 
 
 def describe(
@@ -76,95 +72,6 @@ def describe(
     return Status.NEXT
 
 
-def name_mbarrier(warp: Warp, lanes: int, places: Row) -> int:
-    """Of a bulk copy to shared memory, whose `places` are as for the copy's own step."""
-    lane = first_lane(lanes)
-    rank = min(first_lane(receivers(places, lane)), warp.block.cluster.size - 1)
-    Watch(warp.watch).mbarrier = rank << RANK_SHIFT | places[LANES + lane] & IN_WINDOW
-    return Status.NEXT
-
-
-def _sectors(watch: Watch, memory: int) -> Pointer[Sector]:
-    """Null if there is no room for them."""
-    sanitizer, warp = watch.sanitizer, watch.warp
-    if memory <= SHARED_MEMORY:
-        return Pointer[Sector](watch.cluster.shared[SHARED_MEMORY - memory])
-    if memory == LOCAL_MEMORY:
-        return Pointer[Sector](watch.local)
-    if not sanitizer.regions[memory]:
-        size = (warp.launch.buffers[memory].size // SECTOR_BYTES + 1) * SECTOR_SIZE
-        if has_room(warp, sanitizer, size):
-            sanitizer.regions[memory] = allocate(sanitizer, size)
-    return Pointer[Sector](sanitizer.regions[memory])
-
-
-def _fresh(watch: Watch, sector: Sector) -> Sector:
-    """Of shared or local memory, which earlier clusters have used."""
-    if sector.stamp != watch.cluster.ticket + 1:
-        if sector.writes | sector.strong_writes | sector.reads:
-            history.forget(watch.sanitizer, sector)
-        link, sector.stamp, sector.written = sector.variables, watch.cluster.ticket + 1, 0
-        while link:
-            variable = Variable(follow(watch.sanitizer, link))
-            clocks.clear(variable.released)
-            variable.is_mbarrier, variable.place, link = False, 0, variable.next
-    return sector
-
-
-def _variable(watch: Watch, sector: Sector, byte: int, is_needed: bool) -> Variable:
-    """Null if there is none, and none is needed."""
-    sanitizer, link = watch.sanitizer, sector.variables
-    while link:
-        variable = Variable(follow(sanitizer, link))
-        if variable.byte == (byte & -_MBARRIER_BYTES if variable.is_mbarrier else byte):
-            return variable
-        link = variable.next
-    if not is_needed:
-        return Variable(0)
-    variable = Variable(allocate(sanitizer, _VARIABLE_BYTES))
-    variable.next, sector.variables = sector.variables, link_to(sanitizer, variable.address)
-    variable.byte, variable.released = byte, clocks.new_clock(sanitizer)
-    return variable
-
-
-@outlined
-def mbarrier_at(watch: Watch, address: int) -> Variable:
-    """The address has its block's rank. One that is stray is about to fault, and any will do."""
-    rank = min(address >> RANK_SHIFT & 0xFF, watch.warp.block.cluster.size - 1)
-    offset = min(address & IN_WINDOW, watch.warp.launch.shared_bytes)
-    sector = _fresh(watch, _sectors(watch, SHARED_MEMORY - rank)[offset >> _SECTOR_SHIFT])
-    variable = _variable(watch, sector, offset % SECTOR_BYTES, True)
-    if not variable.is_mbarrier:
-        if not variable.completed:
-            variable.completed = clocks.new_clock(watch.sanitizer)
-        clocks.clear(variable.completed)
-        variable.is_mbarrier = True
-    return variable
-
-
-def after_mbarrier(
-    warp: Warp, lanes: int, address: Row, old: Row, is_remote: int, agent: int
-) -> int:
-    """The step after an update of an mbarrier. The agent's work is what that releases."""
-    watch, cluster = Watch(warp.watch), warp.block.cluster
-    while lanes:
-        place = address[first_lane(lanes)]
-        group, offset = lanes & (vector(address) == place), place & IN_WINDOW
-        rank = place >> RANK_SHIFT if is_remote else warp.block.rank
-        mbarrier = mbarrier_at(watch, rank << RANK_SHIFT | offset)
-        if agent == Agent.COPY:
-            watch.time += 1
-            now = clocks.everywhere(watch.time)
-            clocks.learn(mbarrier.released, ordering.row_for(watch, agent), now, group)
-        else:
-            ordering.release(watch, group, mbarrier.released)
-        parity = Pointer[u32](cluster.blocks[rank].shared + offset)[1] >> 31
-        if group & (vector(old + LANES) >> 31 != parity):
-            ordering.end_phase(watch, mbarrier)
-        lanes &= ~group
-    return Status.NEXT
-
-
 def _new_record(watch: Watch, memory: Pointer[u8], flags: int) -> Record:
     new, agent = Record(memory.address), flags >> AGENT_SHIFT
     new.ticket, new.warp, new.pc, new.flags = watch.cluster.ticket, watch.number, watch.pc, flags
@@ -180,7 +87,7 @@ def located(watch: Watch, lanes: int) -> bool:
         data.clear_result(watch, lanes)
     if warp.memory == CONSTANT_MEMORY:
         return True
-    sectors = _sectors(watch, warp.memory)
+    sectors = sectors_of(watch, warp.memory)
     if not sectors:
         return False
     if warp.memory <= SHARED_MEMORY and warp.memory != SHARED_MEMORY - warp.block.rank:
@@ -205,7 +112,7 @@ def located(watch: Watch, lanes: int) -> bool:
             for other in lanes_of(group):
                 new.bytes |= all_bytes << (other - new.origin << new.shift)
         new.lanes = group
-        _access(watch, sectors[offset >> _SECTOR_SHIFT], new, start, has_unwritten)
+        _access(watch, sectors[offset >> SECTOR_SHIFT], new, start, has_unwritten)
         lanes &= ~group
     return True
 
@@ -234,14 +141,14 @@ def _flags(watch: Watch, lanes: int) -> int:
 def touched(watch: Watch, lane: int) -> bool:
     """A piece of a copy, or of a wgmma's factor."""
     warp = watch.warp
-    sectors, writes = _sectors(watch, warp.memory), warp.span[2]
+    sectors, writes = sectors_of(watch, warp.memory), warp.span[2]
     if not sectors:
         return False
     flags = watch.flags & ~(WRITES | READS) | (WRITES if writes else READS)
     if not writes:  # only a reduction's destination is atomic
         flags &= ~STRONG
     new = _new_record(watch, scratch(Pointer[u8], _RECORD_BYTES), flags)
-    new.origin, new.shift, new.lanes = EACH_LANE, _SECTOR_SHIFT, 1 << lane
+    new.origin, new.shift, new.lanes = EACH_LANE, SECTOR_SHIFT, 1 << lane
     if flags >> AGENT_SHIFT == Agent.MBARRIER:
         address = watch.mbarrier
         if writes:
@@ -249,12 +156,14 @@ def touched(watch: Watch, lane: int) -> bool:
         mbarrier = mbarrier_at(watch, address)
         place = ordering.place_of(watch.cluster, mbarrier)
         new.row, new.lanes, new.time = place // LANES, 1 << place % LANES, mbarrier.phase
+    elif flags >> AGENT_SHIFT == Agent.BULK:
+        watch.copied_by[lane], watch.copied_at[lane] = watch.pc, watch.time
     offset, end = warp.span[0], warp.span[0] + warp.span[1]
     while offset < end:
         start = offset & -SECTOR_BYTES
         count = min(end, start + SECTOR_BYTES) - offset
         new.bytes = (1 << count) - 1 << offset - start
-        _access(watch, sectors[offset >> _SECTOR_SHIFT], new, start, False)
+        _access(watch, sectors[offset >> SECTOR_SHIFT], new, start, False)
         offset += count
     return True
 
@@ -265,7 +174,7 @@ def _access(watch: Watch, sector: Sector, new: Record, start: int, has_unwritten
         if start < watch.sanitizer.shared_floor and warp.memory <= SHARED_MEMORY:
             _report_below(watch, new, start)
             return
-        _fresh(watch, sector)
+        fresh(watch, sector)
     if new.flags & READS and new.bytes & ~sector.written and _can_be_unwritten(warp, start):
         _read_unwritten(watch, new, new.bytes & ~sector.written, start)
     if new.flags & WRITES:
@@ -276,7 +185,7 @@ def _access(watch: Watch, sector: Sector, new: Record, start: int, has_unwritten
     if warp.memory == LOCAL_MEMORY:
         return
     is_plain = not sector.variables | new.flags & (STRONG | STRONG_IN_BLOCK)
-    if not is_plain and _synchronise(watch, sector, new, start):
+    if not is_plain and synchronise(watch, sector, new, start):
         return
     if new.flags & WRITES:
         if is_plain and new.origin == EACH_LANE and new.lanes & new.lanes - 1:
@@ -335,36 +244,3 @@ def _require_one_value(watch: Watch, new: Record, start: int) -> None:
         all_lanes, new.lanes = new.lanes, new.lanes & -new.lanes | others & -others
         history.report_race(watch, Kind.RACE, new, new, new.bytes, start)
         new.lanes = all_lanes
-
-
-@outlined
-def _synchronise(watch: Watch, sector: Sector, new: Record, start: int) -> bool:
-    """Acquire and release through the locations of an access. Returns whether that is all."""
-    is_strong = new.flags & (STRONG | STRONG_IN_BLOCK) != 0
-    is_mbarrier = watch.treatment == Treatment.MBARRIER
-    if watch.treatment == Treatment.COMPARE_AND_SWAP:
-        history.excuse_own_read(watch, sector, new)
-    pending = new.bytes
-    while pending and watch.treatment != Treatment.MBARRIER:
-        byte = first_lane(pending)
-        lanes = lanes_at(new, byte) & watch.fenced_in_block
-        releases = is_strong and new.flags & WRITES != 0 and lanes != 0
-        variable = _variable(watch, sector, byte, releases)
-        pending &= ~((1 << (1 << new.shift)) - 1 << byte)
-        if variable and variable.is_mbarrier:
-            is_mbarrier = is_strong or not new.flags & WRITES
-            variable.is_mbarrier = is_mbarrier  # a plain store makes it data again
-            if not new.flags & WRITES:
-                clocks.join(watch.sanitizer, watch.clock, variable.completed)
-        elif variable and is_strong:
-            if watch.result:
-                ordering.observe(watch, variable)
-            if releases:
-                ordering.publish(
-                    watch, lanes, variable, watch.warp.memory > 0 and new.flags & STRONG != 0
-                )
-    if is_mbarrier:  # only its initialisation can race with a use
-        flags, new.flags = new.flags, new.flags | STRONG
-        history.check_read(watch, sector, new, start)
-        new.flags = flags
-    return is_mbarrier or (watch.treatment == Treatment.POLL and watch.warp.memory < 0)

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from sassprobe.emulator.native.language import fill_bytes, outlined, size_of, store_lanes
-from sassprobe.emulator.sanitizer import accesses, clocks, lifetimes, ordering
+from sassprobe.emulator.sanitizer import accesses, clocks, lifetimes, ordering, variables
 from sassprobe.emulator.sanitizer.arena import allocate, has_room
+from sassprobe.emulator.sanitizer.sectors import SECTOR_SIZE
 from sassprobe.emulator.sanitizer.state import (
     AGENTS_OF_A_WARP,
     MBARRIER_ROWS,
+    REGISTERS,
     SECTOR_BYTES,
     Agent,
     Clock,
@@ -47,14 +49,13 @@ def _synchronised(watch: Watch, event: int, number: int) -> None:
     elif event == Event.COMPLETED:
         ordering.complete(watch, number)
     elif event == Event.FINISHED:
-        if watch.warp.block.cluster.size > 1:
-            lifetimes.require_hosts_stayed(watch.warp.block.cluster)
+        lifetimes.finish(watch.warp.block.cluster)
     elif number >> 32:
-        ordering.end_phase(watch, accesses.mbarrier_at(watch, number & ALL_LANES))
+        ordering.end_phase(watch, variables.mbarrier_at(watch, number & ALL_LANES))
 
 
 def _sectors_for(sanitizer: Sanitizer, size: int) -> int:
-    return allocate(sanitizer, (size // SECTOR_BYTES + 1) * accesses.SECTOR_SIZE)
+    return allocate(sanitizer, (size // SECTOR_BYTES + 1) * SECTOR_SIZE)
 
 
 def _new_watches(cluster: Cluster) -> None:
@@ -101,6 +102,9 @@ def _start_warp(watch: Watch) -> None:
     watch.fenced_in_block, watch.fenced_in_gpu, watch.just_fenced = 0, 0, 0
     store_lanes(watch.exchanged, 0, ALL_LANES)
     store_lanes(watch.last_acts, 0, ALL_LANES)
+    if watch.sanitizer.has_proxy:
+        store_lanes(watch.copied_by, 0, ALL_LANES)
+        fill_bytes(watch.summed_by.address, 0, 4 * REGISTERS)
     watch.rows[Agent.THREAD] = watch.number
     for agent in range(Agent.COPY, AGENTS_OF_A_WARP):
         if watch.rows[agent] or watch.commits[agent]:

@@ -29,6 +29,8 @@ _CURES = {
     Kind.NOT_IN_MASK: "Give the mask a bit for every lane that runs it: 0xffffffff for a warp.",
     Kind.SKIPPED_BARRIER: "Move the barrier out of the condition, or give all threads equal trips.",
     Kind.BLOCK_NOT_STARTED: "Put a cluster barrier before the first access to another block.",
+    Kind.EXIT_IN_FLIGHT: "End the thread that copies with cp.async.bulk.wait_group.read 0.",
+    Kind.EARLY_SUM: "Put wgmma.commit_group and wait_group before the first use of the sums.",
     Kind.BLOCK_EXITED: "Put a cluster barrier after the last access to another block.",
 }
 _ABSENT_LANE_CURE = "Keep every lane running up to the shuffle, or discard what the others give."
@@ -111,6 +113,13 @@ class Reader:
             summary = f"it {_verb(later)} {self._place(entry.memory, entry.offset)}"
             act = self._act(_verb(later), later)
             return Finding("out-of-bounds", summary, (act,), _FAULT_CURES["out-of-bounds"])
+        if kind is Kind.EXIT_IN_FLIGHT:
+            summary = "the block may exit while a bulk copy still reads its shared memory"
+            return Finding("race", summary, (self._act("starts it", later),), _CURES[kind])
+        if kind is Kind.EARLY_SUM:
+            summary = f"a race between a wgmma and what follows it, in R{entry.offset}"
+            acts = self._act(_verb(earlier), earlier), self._act(_verb(later), later)
+            return Finding("race", summary, acts, _CURES[kind])
         if kind in _ABSENCES:
             block = f"block {machine.SHARED_MEMORY - entry.memory} of its cluster"
             summary = f"it {_verb(later)} the shared memory of {block}, which {_ABSENCES[kind]}"

@@ -1,11 +1,11 @@
-"""Another block's shared memory exists only between that block's start and its exit."""
+"""A block's shared memory exists only between its start and its exit."""
 
 from __future__ import annotations
 
-from sassprobe.emulator.native.language import first_lane, outlined, size_of, vector
+from sassprobe.emulator.native.language import first_lane, lanes_of, outlined, size_of, vector
 from sassprobe.emulator.sanitizer.arena import report
 from sassprobe.emulator.sanitizer.clocks import lanes_after
-from sassprobe.emulator.sanitizer.state import Kind, Record, Watch
+from sassprobe.emulator.sanitizer.state import Agent, Kind, Record, Watch
 from sassprobe.emulator.state import LANES, SHARED_MEMORY, Block, Cluster, Warp
 
 VISIT_BYTES = size_of(Record)
@@ -39,19 +39,34 @@ def _knows_of(watch: Watch, block: Block) -> bool:
 
 
 @outlined
-def require_hosts_stayed(cluster: Cluster) -> None:
-    """When it has finished: some thread of each block must have come after each visit to it."""
+def finish(cluster: Cluster) -> None:
     for number in range(cluster.warp_count):
         watch = Watch(Warp(cluster.warps[number]).watch)
+        if watch.rows[Agent.BULK]:
+            _require_copies_awaited(watch)
         for rank in range(cluster.size):
-            visit, block = _visit(watch, rank), cluster.blocks[rank]
-            unordered = visit.lanes
-            for index in range(block.warp_count if unordered else 0):
-                clock = Watch(Warp(block.warps[index]).watch).clock
-                unordered &= ~lanes_after(clock.known, clock.rows, number, visit.time)
-            if unordered:
-                watch.pc, watch.flags = visit.pc, visit.flags
-                _report(watch, Kind.BLOCK_EXITED, unordered, rank)
+            if _visit(watch, rank).lanes:
+                _require_stayed(watch, cluster.blocks[rank])
+
+
+def _require_copies_awaited(watch: Watch) -> None:
+    """Any lane's wait will do, since the hardware counts a warp's copies together."""
+    for lane in lanes_of(vector(watch.copied_by) != 0):
+        if not vector(watch.done + LANES * Agent.BULK) > watch.copied_at[lane]:
+            watch.pc = watch.copied_by[lane]
+            _report(watch, Kind.EXIT_IN_FLIGHT, 1 << lane, watch.warp.block.rank)
+
+
+def _require_stayed(watch: Watch, block: Block) -> None:
+    """Some thread of the block must have come after the warp's last visit to it."""
+    visit = _visit(watch, block.rank)
+    unordered = visit.lanes
+    for index in range(block.warp_count):
+        clock = Watch(Warp(block.warps[index]).watch).clock
+        unordered &= ~lanes_after(clock.known, clock.rows, watch.number, visit.time)
+    if unordered:
+        watch.pc, watch.flags = visit.pc, visit.flags
+        _report(watch, Kind.BLOCK_EXITED, unordered, block.rank)
 
 
 def _report(watch: Watch, kind: int, lanes: int, rank: int) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Set
 from functools import cache
 
 from sassprobe.analysis.body import Body
@@ -26,6 +27,7 @@ class Sites:
         self._module = module
         self._body = cache(lambda symbol: Body(module.function(symbol)))
         self._attributes = cache(module.cubin.attributes)
+        self._accumulators = cache(self._written_by_wgmma)
         self.polls = cache(self._polls)
 
     def member_mask(self, pc: int, operation: Operation) -> Expr | None:
@@ -53,6 +55,16 @@ class Sites:
         if listed.register is None or not listed.is_known:
             return const(-1)
         return register(listed.register + FIRST_UNIFORM * listed.is_uniform)
+
+    def accumulators(self, pc: int) -> Set[int]:
+        """The registers that a wgmma of the same function writes."""
+        symbol = self._module.locate(pc).symbol
+        return self._accumulators(symbol) if symbol else set()
+
+    def _written_by_wgmma(self, symbol: str) -> set[int]:
+        listing = self._body(symbol).code.listing()
+        wgmmas = (Operation.of(instruction) for instruction in listing if _is_wgmma(instruction))
+        return {register for wgmma in wgmmas for register in wgmma.writes or ()}
 
     def is_poll(self, pc: int) -> bool:
         symbol, _, instruction = self._module.locate(pc)
@@ -97,6 +109,11 @@ class Sites:
             return False
         later = beyond(graph.nodes_at(marks[0].address), graph.successors)
         return not later.isdisjoint(graph.nodes_at(marks[1].address))
+
+
+def _is_wgmma(instruction: Instruction) -> bool:
+    kind = kind_of(instruction.mnemonic)
+    return isinstance(kind, kinds.Mma) and kind.is_asynchronous
 
 
 def _is_shared_load(instruction: Instruction) -> bool:

@@ -17,6 +17,7 @@ SECTOR_BYTES = 32
 LINK_BYTES = 32  # a link is an offset in the arena, in these units
 GROUPS_KEPT = 64  # a wait leaves at most 63 pending
 MBARRIER_ROWS = 32
+REGISTERS = 256
 MOST_FINDINGS = 1 << 12
 
 
@@ -66,6 +67,8 @@ class Kind(IntEnum):
     BELOW_SHARED = 8  # in the part that the system reserves
     BLOCK_NOT_STARTED = 9
     BLOCK_EXITED = 10
+    EXIT_IN_FLIGHT = 11
+    EARLY_SUM = 12
 
 
 class Clock(Struct):
@@ -190,6 +193,11 @@ class Watch(Struct):
     done: Pointer[u32] = array(AGENTS_OF_A_WARP * LANES)  # what each lane has waited for
     commits: Pointer[int] = array(AGENTS_OF_A_WARP)
     commit_times: Pointer[u32] = array(AGENTS_OF_A_WARP * GROUPS_KEPT)
+    # The pc and the time of each lane's last bulk copy, and of each register's last wgmma.
+    copied_by: Pointer[u32] = array(LANES)
+    copied_at: Pointer[u32] = array(LANES)
+    summed_by: Pointer[u32] = array(REGISTERS)
+    summed_at: Pointer[u32] = array(REGISTERS)
     has_peers: int
     peers: Pointer[u32] = array(LANES * LANES)  # what each lane knows of each other one
     exchanged: Pointer[u32] = array(

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from sassprobe.emulator import state
-from sassprobe.emulator.sanitizer import accesses, ordering, unwritten
+from sassprobe.emulator.sanitizer import accesses, accumulators, ordering, unwritten, variables
 from sassprobe.emulator.sanitizer.following import Following
 from sassprobe.emulator.sanitizer.sites import Sites
 from sassprobe.emulator.sanitizer.state import (
@@ -60,6 +60,7 @@ class Sanitizing(Following):
         if self.meaning.effects:
             self._require_written(Kind.UNWRITTEN_BRANCH, [self.meaning.guard], TRUE)
         self._order_before()
+        self._watch_accumulators()
         super().translate()
         if self.operation.commits_wgmma:
             self._observe(ordering.commit, agent=Agent.WGMMA)
@@ -96,6 +97,22 @@ class Sanitizing(Following):
                     left = self.operation.groups_left
                     self._observe(ordering.wait, agent=_AGENTS[group], groups_left=left)
 
+    def _watch_accumulators(self) -> None:
+        operation = self.operation
+        if isinstance(operation.kind, kinds.Mma) and operation.kind.is_asynchronous:
+            if sums := operation.writes:
+                self._observe(
+                    accumulators.start_summing, first=min(sums), count=len(sums), pc=self.pc
+                )
+            return
+        used = dict.fromkeys(operation.reads or (), READS) | dict.fromkeys(
+            operation.writes or (), WRITES
+        )
+        for number in sorted(used.keys() & self._sites.accumulators(self.pc)):
+            self._observe(
+                accumulators.require_summed, register=number, flags=used[number], pc=self.pc
+            )
+
     # Effects
 
     def _translate_effect(self, effect: Effect) -> None:
@@ -115,13 +132,13 @@ class Sanitizing(Following):
                 and kind.action is kinds.MBarrierAction.ARRIVE_AFTER_COPIES
             )
             self._observe(
-                accesses.after_mbarrier,
+                variables.after_mbarrier,
                 address=self.rows(effect.address),
                 old=self.results(2),
                 is_remote=effect.space is Space.CLUSTER,
                 agent=Agent.COPY if awaits_copies else Agent.THREAD,
             )
-        elif isinstance(effect, tensor.StoreMatrices):
+        elif isinstance(effect, tensor.StoreMatrices) or _initialises_mbarrier(self.operation.kind):
             self._observe(ordering.meet, masks=self.rows(const(-1)))
 
     def _describe(self, effect: Effect) -> None:
@@ -175,7 +192,7 @@ class Sanitizing(Following):
                 if copy.completion is Completion.MBARRIER:
                     blocks = effect.blocks if copy.is_multicast else const(0)
                     self._observe(
-                        accesses.name_mbarrier,
+                        variables.name_mbarrier,
                         places=self.rows(effect.shared, effect.barrier, blocks),
                     )
             case _:
@@ -244,6 +261,11 @@ class Sanitizing(Following):
             f"{name}_chunks": layout.group_chunks if isinstance(layout, Tile) else 0,
             f"{name}_is_transposed": isinstance(layout, Tile) and layout.is_transposed,
         }
+
+
+def _initialises_mbarrier(kind: kinds.InstructionKind) -> bool:
+    """All of a warp's lanes run that as one, on behalf of whichever of them asked for it."""
+    return isinstance(kind, kinds.MBarrier) and kind.action is kinds.MBarrierAction.INITIALISE
 
 
 def _strength(kind: kinds.InstructionKind) -> int:

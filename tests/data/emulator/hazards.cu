@@ -240,6 +240,13 @@ TWINS(mbarrier_initialised_late) {
   wait(&barrier, 0);
 }
 
+TWINS(mbarrier_tested_early) {
+  __shared__ long long barrier;
+  if (T == 0) init(&barrier, 1), arrive(&barrier);
+  if (OK) __syncthreads();
+  wait(&barrier, 0);
+}
+
 TWINS(product_of_unwritten_rows) {
   __shared__ int s[4][128];
   for (int word = 0; word < 4; word += 2) s[word][T] = 0;
@@ -267,7 +274,7 @@ TWINS(bulk_load_not_awaited) {
   y[I] = s[T];
 }
 
-template <bool FENCES, bool WAITS> __device__ void bulk_store(int* y, const int* x) {
+template <bool FENCES, int UNAWAITED = -1> __device__ void bulk_store(int* y, const int* x) {
   __shared__ alignas(16) int s[128];
   for (int round = 0; round < 2; round++) {
     s[T] = x[I] + round;
@@ -275,13 +282,14 @@ template <bool FENCES, bool WAITS> __device__ void bulk_store(int* y, const int*
     __syncthreads();
     if (T == 0) {
       PTX("cp.async.bulk.global.shared::cta.bulk_group [%0], [%1], 512; cp.async.bulk.commit_group;" ::"l"(y + 256 * round + I), SMEM(s));
-      if (WAITS || round) PTX("cp.async.bulk.wait_group.read 0;" ::);
+      if (round != UNAWAITED) PTX("cp.async.bulk.wait_group.read 0;" ::);
     }
     __syncthreads();
   }
 }
-TWINS(no_proxy_fence) { bulk_store<OK, true>(y, x); }
-TWINS(bulk_source_reused) { bulk_store<true, OK>(y, x); }
+TWINS(no_proxy_fence) { bulk_store<OK>(y, x); }
+TWINS(bulk_source_reused) { bulk_store<true, OK ? -1 : 0>(y, x); }
+TWINS(exit_in_flight) { bulk_store<true, OK ? -1 : 1>(y, x); }
 
 TWINS(cluster) {
   auto cluster = cooperative_groups::this_cluster();
