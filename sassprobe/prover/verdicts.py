@@ -49,7 +49,8 @@ class Differs(NamedTuple):
 
     def as_json(self) -> dict[str, Any]:
         parting = [place and place._asdict() for place in self.parting]
-        return {**self._asdict(), "results": list(self.results), "parting": parting}
+        fields = {**self._asdict(), "results": list(self.results), "parting": parting}
+        return {key: value for key, value in fields.items() if value is not None}
 
     def lines(self, names: tuple[str, str]) -> list[str]:
         width, where = max(map(len, names)), f" in {self.output}" if self.output else ""

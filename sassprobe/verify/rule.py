@@ -157,5 +157,6 @@ def _result(case: _Case, answer: Answer, is_unfused: bool = False) -> Result:
     first, _, evidence = answer.message.partition("\n")
     first = first.replace("differs", "it differs from the same PTX under ptxas -O0", 1)
     message = f"{first}, {_UNFUSED}\n{evidence}" if is_unfused else f"{first}\n{evidence}"
-    files = reproducer(case.assembly, case.symbol, is_unfused, evidence, data)
+    launch = data["counterexample"].pop("launch", None)
+    files = reproducer(case.assembly, case.symbol, is_unfused, evidence, launch)
     return replace(skip, status=FAIL, message=message, data=data, details=Details(reproducer=files))
