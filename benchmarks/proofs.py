@@ -1,69 +1,53 @@
-"""How many of the catalogue's pure pairs are proved, and how soon. The targets are 90% and 1 s.
+"""The prover's targets, on the catalogue.
 
-python benchmarks/proofs.py [--arch sm_80,sm_90,sm_120] [--work UNITS] [FILE ...]
+    python benchmarks/proofs.py catalogue   90% of the pure pairs proved, with a median under 1 s
+    python benchmarks/proofs.py mutants     no false proof
+    python benchmarks/proofs.py gemm        64x64x64, tiled against plain, in under a minute
 
-Run it with an empty SASSPROBE_CACHE_DIR, or verdicts come from the cache.
+Give it an empty SASSPROBE_CACHE_DIR, or the verdicts may come from the cache.
 """
 
 import argparse
+import runpy
 import statistics
 import sys
 import time
-from collections import defaultdict
+from collections import Counter, defaultdict
 from pathlib import Path
-from unittest.mock import patch
 
+from sassprobe.backends.arguments import geometry_of
 from sassprobe.backends.cpu import Cpu
 from sassprobe.backends.kernels import LoadedCubin
-from sassprobe.gate.check import run
-from sassprobe.gate.config import Config
-from sassprobe.gate.plan import plan_check
-from sassprobe.loading.requests import no_progress
-from sassprobe.measure.mode import ANYWHERE
-from sassprobe.measure.preparation import Prepared, prepare_steps
-from sassprobe.measure.proofs import SHORT_PROOF
-from sassprobe.results import FAIL, PASS, Report
-from sassprobe.targets.selection import Selection
+from sassprobe.isa.arch import Arch
+from sassprobe.prover.comparison import Options
+from sassprobe.prover.launches import Call, compare_launches
+from sassprobe.prover.verdicts import Proved, Side
+from sassprobe.results import FAIL, PASS
+from sassprobe.toolkit.compile import compile_source
 from sassprobe.toolkit.discover import Toolkit
 
-CATALOGUE = Path(__file__).parents[1] / "probes"
+ROOT = Path(__file__).parents[1]
+sys.path.append(str(ROOT / "tests"))
+from mutants import Subject  # noqa: E402
+from proof_jobs import function_proofs  # noqa: E402
+
+MUTANT_WORK = 300
 
 
-def catalogue_proofs(files, archs, toolkit):
-    """The arch, the directive and the job, for each `equals` between two __device__ functions."""
-    found = []
-
-    def collect(steps, compiled, *_):
-        places = {step: None for step in steps if step.assertion.verb == "equals"}
-        for step, prepared in prepare_steps(places, compiled, toolkit, no_progress).items():
-            if isinstance(prepared, Prepared) and prepared.proof:
-                claim = f"{step.function.name} {step.assertion.text}"
-                found.append((str(step.function.arch), claim, prepared.proof))
-        return Report()
-
-    with patch("sassprobe.measure.steps.run_steps", collect):
-        run(plan_check(Selection.parse(files, archs=archs), Config()), toolkit, ANYWHERE)
-    return found
+def pure_pairs(options, toolkit):
+    sources = sorted((ROOT / "probes").rglob("*.cu"))
+    files = options.files or [path for path in sources if "sass: equals" in path.read_text()]
+    return function_proofs(files, [options.arch], toolkit)
 
 
-def pure_files():
-    return [path for path in sorted(CATALOGUE.rglob("*.cu")) if "sass: equals" in path.read_text()]
-
-
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("files", nargs="*", default=pure_files())
-    parser.add_argument("--arch", default="sm_80,sm_90,sm_120")
-    parser.add_argument("--work", type=int, default=SHORT_PROOF)
-    options, toolkit = parser.parse_args(), Toolkit()
+def catalogue(options, toolkit):
     outcomes, cpu = defaultdict(list), Cpu(toolkit)
-    for arch, claim, job in catalogue_proofs(options.files, [options.arch], toolkit):
-        module = LoadedCubin(cpu, job.cubin)
-        start = time.perf_counter()
+    for arch, claim, job in pure_pairs(options, toolkit):
+        module, start = LoadedCubin(cpu, job.cubin), time.perf_counter()
         answer = job._replace(work=options.work).perform(module, lambda: None)
         outcomes[arch].append((answer.status, time.perf_counter() - start))
         if answer.status is not PASS:
-            print(f"{arch} {claim}: {answer.message}")
+            print(f"{arch} {claim}: {answer.message}", flush=True)
     for arch, results in outcomes.items():
         proved = sum(status is PASS for status, _ in results)
         median = statistics.median(seconds for _, seconds in results)
@@ -71,5 +55,43 @@ def main():
     return any(status is FAIL for results in outcomes.values() for status, _ in results)
 
 
+def mutants(options, toolkit):
+    counts = Counter()
+    for arch, claim, job in pure_pairs(options, toolkit):
+        subject = None if job.ranges else Subject(job, toolkit)
+        if subject is None or not isinstance(subject.verdict(MUTANT_WORK), Proved):
+            continue
+        counts["functions"] += 1
+        for instruction, verdict, is_false in subject.outcomes(options.count, MUTANT_WORK):
+            counts["false proofs" if is_false else type(verdict).__name__] += 1
+            if is_false:
+                print(f"FALSE: {arch} {claim}, with `{instruction}` at {instruction.address:#x}")
+        print(dict(counts), end="\r", flush=True)
+    print(f"\n{counts['false proofs']} false proofs")
+    return counts["false proofs"] > 0
+
+
+def gemm(options, toolkit):
+    folder = ROOT / "tests/data/prover"
+    problem = runpy.run_path(str(folder / "problems.py"))["matrices"](64)
+    call = Call(problem["arguments"], geometry_of(problem["grid"], problem["block"], 0, None))
+    verdicts = []
+    for arch in options.arch.split(","):
+        cubin = compile_source(toolkit, folder / "kernels.cu", Arch.parse(arch)).cubin
+        sides = Side(cubin, "true_tiles", "tiled"), Side(cubin, "gemm", "plain")
+        start = time.perf_counter()
+        verdicts.append(compare_launches(sides, (call, call), Options(work=options.work), toolkit))
+        print(f"{arch}: {verdicts[-1]}, in {time.perf_counter() - start:.1f} s")
+    return not all(isinstance(verdict, Proved) for verdict in verdicts)
+
+
 if __name__ == "__main__":
-    sys.exit(main())
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    measures = {measure.__name__: measure for measure in (catalogue, mutants, gemm)}
+    parser.add_argument("measure", choices=measures)
+    parser.add_argument("files", nargs="*", help="sources, in place of the catalogue")
+    parser.add_argument("--arch", default="sm_80,sm_90,sm_120")
+    parser.add_argument("--work", type=int, help="units for each proof, in place of the default")
+    parser.add_argument("--count", type=int, default=30, help="mutants of each function")
+    options = parser.parse_args()
+    sys.exit(measures[options.measure](options, Toolkit()))

@@ -1,0 +1,19 @@
+"""No mutant on which the emulator finds a difference is proved. benchmarks/proofs.py tries more."""
+
+from collections import Counter
+
+import pytest
+from mutants import Subject
+from proof_jobs import function_proofs
+
+
+@pytest.mark.parametrize("count", [2, pytest.param(14, marks=pytest.mark.slow)])
+def test_no_mutant_is_falsely_proved(count, data, toolkit):
+    verdicts = Counter()
+    for _, claim, job in function_proofs([data / "prover/functions.cu"], ["sm_90"], toolkit):
+        if claim.startswith("true_") and not job.ranges and not job.bounds:
+            for instruction, verdict, is_false in Subject(job, toolkit).outcomes(count, work=300):
+                assert not is_false, f"{claim}, with `{instruction}` at {instruction.address:#x}"
+                verdicts[type(verdict).__name__] += 1
+    assert verdicts["Differs"] > verdicts.total() / 3
+    assert verdicts["Proved"] or count < 10  # some mutants change nothing
