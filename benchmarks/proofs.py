@@ -86,7 +86,9 @@ def gemm(options, toolkit):
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawTextHelpFormatter
+    )
     measures = {measure.__name__: measure for measure in (catalogue, mutants, gemm)}
     parser.add_argument("measure", choices=measures)
     parser.add_argument("files", nargs="*", help="sources, in place of the catalogue")

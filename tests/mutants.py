@@ -55,7 +55,9 @@ def mutants_of(listing, count, seed):
     registers = sorted({*re.findall(r"\bR\d+\b", " ".join(texts)), "RZ"})
     loads = [n for n, instruction in enumerate(listing) if instruction.opcode == "LDG"]
     found = [
-        listing[n]._replace(**dict(zip(("predicate", "mnemonic", "operands"), parse_text(text), strict=True)))
+        listing[n]._replace(
+            **dict(zip(("predicate", "mnemonic", "operands"), parse_text(text), strict=True))
+        )
         for n in range(min(loads, default=0), len(listing))
         if listing[n].opcode not in ("NOP", "EXIT", "BRA", "CALL", "RET", "BSSY", "BSYNC")
         for text in dict.fromkeys(_variants(texts[n], registers, rng))
@@ -80,7 +82,9 @@ def mutated(symbol, instruction):
     def locate_mutant(module, pc):
         found = locate(module, pc)
         is_here = found.instruction and found.instruction.address == instruction.address
-        return found._replace(instruction=instruction) if is_here and found.symbol == symbol else found
+        return (
+            found._replace(instruction=instruction) if is_here and found.symbol == symbol else found
+        )
 
     with (
         patch.object(Module, "locate", locate_mutant),
@@ -117,7 +121,10 @@ class Subject:
     def verdict(self, work):
         job = self._job
         sides = tuple(Side(job.cubin, *side) for side in zip(job.kernels, job.names, strict=True))
-        signature, options = Signature(self._arguments, self._result, {}), Options(may_trap=False, work=work)
+        signature, options = (
+            Signature(self._arguments, self._result, {}),
+            Options(may_trap=False, work=work),
+        )
         return compare_functions(sides, signature, options, self._toolkit)
 
     def emulator_agrees(self):
@@ -125,7 +132,9 @@ class Subject:
         for symbol in self._job.kernels:
             raw = np.zeros(INPUTS * self._result.size, np.uint8)
             try:
-                Kernel(module, symbol).launch(self._inputs, raw, INPUTS, grid=INPUTS // 256, block=256)
+                Kernel(module, symbol).launch(
+                    self._inputs, raw, INPUTS, grid=INPUTS // 256, block=256
+                )
             except Fault:
                 return False
             results.append(self._result.columns(raw))
@@ -138,4 +147,8 @@ class Subject:
         for instruction in mutants_of(listing, count, self._job.names[0]):
             with mutated(symbol, instruction):
                 verdict = self.verdict(work)
-                yield instruction, verdict, isinstance(verdict, Proved) and not self.emulator_agrees()
+                yield (
+                    instruction,
+                    verdict,
+                    isinstance(verdict, Proved) and not self.emulator_agrees(),
+                )

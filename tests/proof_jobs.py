@@ -14,7 +14,7 @@ from sassprobe.targets.selection import Selection
 
 
 def function_proofs(files, archs, toolkit):
-    """The arch, the claim and the job, for each `equals` or `proves` of two __device__ functions."""
+    """The arch, the claim and the job, for each pair of __device__ functions."""
     found = []
 
     def collect(steps, compiled, *_):

@@ -106,7 +106,7 @@ class AnyMemory(Memory):
                 Reach(truth, address, request.bytes, bool(kind and kind.is_read_only))
             )
         elif request.space is Space.SHARED:
-            address &= IN_WINDOW
+            address = address - self.launch.native.shared_start & IN_WINDOW  # alike on all archs
         else:
             raise Unfinished(f"the prover cannot follow accesses to {request.space.value} memory")
         return [address + offset for offset in range(0, request.bytes, 4)]

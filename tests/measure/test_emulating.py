@@ -74,7 +74,7 @@ def test_by_default_each_arch_runs_and_says_where(check, cli, source, no_gpu):
     assert "imports nvmath" in found["imports"][1] and "times a kernel" in found["times"][1]
     assert "the CPU cannot finish it" in found["undefined"][1]
     methods = {r["kernel"]: r["data"]["method"] for r in done.results(status="pass")}
-    assert methods == {"packed": "sample", "twice": "exhaustive", "kernel": "sample"}
+    assert methods == {"packed": "proof", "twice": "exhaustive", "kernel": "sample"}
     assert {r["data"]["ran_on"] for r in done.results(status="pass")} == {"cpu"}
     text = cli("check", source, "--kernel", "twice").out
     assert "agrees on all 2^16 inputs (exhaustive, on the CPU)  sm_80 sm_90" in text

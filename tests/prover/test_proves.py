@@ -51,6 +51,8 @@ def test_out_of_work_is_an_error(check, data, monkeypatch):
 
 def test_a_numpy_reference_cannot_be_proved(check, write):
     write("plain.py", "def same(x): return x")
-    done = check(write("f.cu", "// sass: proves plain.py:same\n__device__ int f(int x) { return x; }"))
+    done = check(
+        write("f.cu", "// sass: proves plain.py:same\n__device__ int f(int x) { return x; }")
+    )
     assert done.code == 2
     assert "for a NumPy function use `equals`" in done.text

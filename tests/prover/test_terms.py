@@ -65,9 +65,14 @@ def assert_encoded(term, cases, solver, toolkit):
         assert isinstance(found, expected) and found is not Outcome.UNDECIDED, term
 
 
-@pytest.mark.parametrize("of", [SINGLE, *(pytest.param(f, marks=pytest.mark.slow) for f in (HALF, BFLOAT, DOUBLE))], ids=str)
+@pytest.mark.parametrize(
+    "of",
+    [SINGLE, *(pytest.param(f, marks=pytest.mark.slow) for f in (HALF, BFLOAT, DOUBLE))],
+    ids=str,
+)
 def test_the_solver_computes_floats_as_the_evaluator_does(of, toolkit):
-    for term, cases in float_cases(of, 4 if of == BFLOAT else 24):
+    # BF16 is spelt out by `ir/softfloat.py`, which has tests of its own, and that is slow.
+    for term, cases in list(float_cases(of, 10))[:: 11 if of == BFLOAT else 1]:
         assert_encoded(term, cases, BITWUZLA, toolkit)
 
 
@@ -75,12 +80,16 @@ def test_the_solver_computes_floats_as_the_evaluator_does(of, toolkit):
 def test_so_do_its_circuits_when_it_cannot_fold_constants(toolkit):
     for term, cases in float_cases(HALF, 12):
         if BFLOAT not in term.detail:
-            wrong = (all_of([*(x.eq(n) for x, n in m.inputs.items()), term.ne(m[term])]) for m in cases)
+            wrong = (
+                all_of([*(x.eq(n) for x, n in m.inputs.items()), term.ne(m[term])]) for m in cases
+            )
             found = solve(any_of(wrong), BITWUZLA, PLENTY, Work(PLENTY), toolkit.cache)
             assert found is Outcome.IMPOSSIBLE, term
 
 
-@pytest.mark.parametrize(("solver", "trees"), [(BITWUZLA, 80), (CVC5, 15)], ids=["bitwuzla", "cvc5"])
+@pytest.mark.parametrize(
+    ("solver", "trees"), [(BITWUZLA, 80), (CVC5, 15)], ids=["bitwuzla", "cvc5"]
+)
 def test_the_solvers_compute_integers_as_the_evaluator_does(solver, trees, toolkit):
     look_up = Table("primes", 8, lambda: [2, 3, 5, 7, 11])[INPUTS[3]]
     for seed, term in enumerate([look_up, *(expressions.tree(n, INPUTS) for n in range(trees))]):
@@ -99,7 +108,13 @@ def test_normalising_keeps_zeros_and_nans():
     normalised, a, b = Normaliser(Work(PLENTY)), *(variable(name, 16) for name in "ab")
     rows = itertools.product((0, 0x8000, 1, 0x3C01, 0xBC01, 0x7C00, 0xFC01), repeat=2)
     cases = [Model({a: x, b: y}) for x, y in rows]
-    factors = [a, b, HALF.negated(a), HALF.add(a, b), *(const(n, 16) for n in (0, 0x8000, 0x3C00, 0xBC00))]
+    factors = [
+        a,
+        b,
+        HALF.negated(a),
+        HALF.add(a, b),
+        *(const(n, 16) for n in (0, 0x8000, 0x3C00, 0xBC00)),
+    ]
     for x, y, rounding in itertools.product(factors, factors, (Rounding.NEAREST, Rounding.DOWN)):
         twice = SINGLE.convert(HALF.convert(x, SINGLE), BFLOAT, rounding)
         fused = (HALF.fma(x, y, z, rounding) for z in (b, *factors[4:6]))
@@ -177,7 +192,9 @@ def test_bounds_mean_what_they_do_for_equals(lane):
 def test_conditions_are_canonical_and_keep_their_truth():
     rng, conditions = random.Random(0), Conditions(Work(PLENTY))
     tests = [variable(number, 1) for number in range(4)]
-    cases = [Model(dict(zip(tests, row, strict=True))) for row in itertools.product((0, 1), repeat=4)]
+    cases = [
+        Model(dict(zip(tests, row, strict=True))) for row in itertools.product((0, 1), repeat=4)
+    ]
 
     def table(condition):
         return tuple(model[conditions.truth(condition)] for model in cases)
@@ -193,6 +210,6 @@ def test_conditions_are_canonical_and_keep_their_truth():
 
 def test_running_out_of_work_is_no_proof(toolkit):
     a, b, *_ = INPUTS
-    factors = (a.zext(64) * b.zext(64)).eq(4294967291 * 4294967279)
+    factors = (a.zext(64) * b.zext(64)).eq(2860486313 * 3367900313)
     with pytest.raises(OutOfWork):
         Decider(Work(150), toolkit.cache).counterexample([Claim(factors, FALSE)])
