@@ -8,7 +8,8 @@ LAYERS = [
     *["errors", "_toml", "_globs", "_limits", "_files"],
     *["isa", "sass", "ir", "semantics", "analysis", "lint", "rules", "results", "verdicts"],
     *["toolkit", "binary", "emulator", "probe", "build", "targets", "loading"],
-    *["backends", "conformance", "prover", "measure", "verify", "compare", "gate", "catalogue"],
+    *["backends", "conformance", "prover", "measure", "verify", "timing"],
+    *["compare", "gate", "catalogue"],
     *["commands", "report", "api", "cli"],
     *["pytest_fixtures", "pytest_items", "pytest_plugin", "__init__", "__main__"],
 ]

@@ -35,6 +35,7 @@ class Memory:
         self.regions = _MOST_REGIONS
         self._allocations: dict[int, Allocation] = {}
         self._free = deque(range(1, _MOST_REGIONS))  # reused late, so that a stale pointer is stray
+        self._counted: dict[int, int] = {}  # each region's bytes that count against the limit
         self._bytes = 0
         self._lock = threading.Lock()
 
@@ -46,13 +47,23 @@ class Memory:
         with self._lock:
             if self._bytes + size > min(EMULATED_BYTES.value, BUFFER_START):
                 raise Unfinished(f"with {name}, the buffers are {EMULATED_BYTES.refusal()}")
-            if not self._free:
-                raise Unfinished(f"the CPU holds at most {_MOST_REGIONS - 1:,} buffers at once")
-            allocation = Allocation(self._free.popleft(), Arena().bytes(size), name)
-            self._allocations[allocation.region] = allocation
+            allocation = self._place(Arena().bytes(size), name, is_writable)
+            self._counted[allocation.region] = size
             self._bytes += size
+        return allocation
+
+    def adopt(self, contents: NDArray[np.uint8], name: str) -> Allocation:
+        """Memory that the caller mapped and mostly leaves untouched, which no limit counts."""
+        with self._lock:
+            return self._place(contents, name, is_writable=True)
+
+    def _place(self, contents: NDArray[np.uint8], name: str, is_writable: bool) -> Allocation:
+        if not self._free:
+            raise Unfinished(f"the CPU holds at most {_MOST_REGIONS - 1:,} buffers at once")
+        allocation = Allocation(self._free.popleft(), contents, name)
+        self._allocations[allocation.region] = allocation
         entry = self._entry(allocation)
-        entry.host, entry.size = allocation.contents.ctypes.data, size
+        entry.host, entry.size = contents.ctypes.data, len(contents)
         entry.is_writable, entry.is_unwritten = is_writable, False
         return allocation
 
@@ -70,7 +81,7 @@ class Memory:
                 entry.host, entry.size = 0, 0
                 del self._allocations[allocation.region]
                 self._free.append(allocation.region)
-                self._bytes -= len(allocation.contents)
+                self._bytes -= self._counted.pop(allocation.region, 0)
 
     def set_written(self, allocation: Allocation, is_written: bool) -> None:
         """By the host. If it is not, a kernel must write its bytes before it uses them."""

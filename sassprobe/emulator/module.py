@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from bisect import bisect_right
+from collections.abc import Sequence
 from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from sassprobe.binary.code import OpenCubin
+from sassprobe.binary.code import CubinCode, OpenCubin
 from sassprobe.binary.containers import Image
 from sassprobe.binary.cubin import Cubin
 from sassprobe.emulator.memory import Allocation, Memory
@@ -76,6 +77,11 @@ class Module:
         """For the analyses."""
         (entry,) = (entry for entry in self._entries if entry.symbol == symbol)
         return Function(symbol, self.arch, self._code.listing_of(entry), entry.resources, Unit())
+
+    def controls(self, symbol: str) -> Sequence[int]:
+        """The control bits of each of a function's instructions."""
+        (entry,) = (entry for entry in self._entries if entry.symbol == symbol)
+        return CubinCode(self._code, entry, 0, slice(0, 0)).controls() or ()
 
     def survey(self, kernel: str) -> Survey:
         if kernel not in self._surveys:

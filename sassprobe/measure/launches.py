@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from sassprobe._limits import EMULATED_BYTES
+from sassprobe.backends.buffers import Buffer
 from sassprobe.backends.kernels import Kernel
 from sassprobe.backends.layouts import Lane
 from sassprobe.backends.triton_launches import with_tritons_part
@@ -20,14 +21,18 @@ from sassprobe.targets.triton_cache import Variant
 
 
 def materialise(
-    launch: LaunchDescription, kernel: Kernel, variant: Variant | None = None
+    launch: LaunchDescription,
+    kernel: Kernel,
+    variant: Variant | None = None,
+    make_buffer: Callable[[Array, int], Buffer] | None = None,
 ) -> Iterator[Problem]:
     """Run each as `kernel.launch(*problem.ours.arguments, **problem.ours.geometry)`.
 
-    `variant` is Triton's record of the kernel, if it has one.
+    `variant` is Triton's record of the kernel, if it has one. `make_buffer` takes the place of
+    `array_of`, for a back end that does not fill its buffers whole.
     """
     if isinstance(launch, Spelled):
-        setting = _setting(launch)
+        setting = _setting(launch, make_buffer)
         problems = iter([Problem("", setting, setting, is_cold=False)])
     else:
         problems = problems_of(launch, kernel)
@@ -48,12 +53,14 @@ def launch_for(function: Function, launch: LaunchDescription) -> LaunchDescripti
     return launch
 
 
-def _setting(launch: Spelled) -> Setting:
+def _setting(launch: Spelled, make_buffer: Callable[[Array, int], Buffer] | None) -> Setting:
     arrays = [argument for argument in launch.arguments if isinstance(argument, Array)]
     size = sum(array.length * ELEMENT_BYTES[array.type] for array in arrays)
-    EMULATED_BYTES.enforce(size, "the launch")
+    if make_buffer is None:
+        EMULATED_BYTES.enforce(size, "the launch")
+    make = make_buffer or array_of
     arguments = tuple(
-        _array(argument, position) if isinstance(argument, Array) else _scalar(argument)
+        make(argument, position) if isinstance(argument, Array) else _scalar(argument)
         for position, argument in enumerate(launch.arguments)
     )
     geometry = {key: getattr(launch, key) for key in ("grid", "block", "shared", "cluster")}
@@ -71,7 +78,7 @@ def _scalar(scalar: Scalar) -> Any:
     return _typed(scalar.type, np.array([scalar.value]))[0] if scalar.type else scalar.value
 
 
-def _array(array: Array, seed: int) -> NDArray[Any]:
+def array_of(array: Array, seed: int) -> NDArray[Any]:
     """Without a range, floats lie between -1 and 1, and integers take any value."""
     if len(array.span) == 1:
         return np.repeat(_typed(array.type, np.array(array.span)), array.length)

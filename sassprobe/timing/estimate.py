@@ -1,0 +1,72 @@
+"""What the model says of a launch."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from sassprobe.isa.arch import Arch
+from sassprobe.sass.geometry import Geometry
+from sassprobe.sass.instruction import Instruction, SourceLine
+from sassprobe.timing.devices import Target
+
+
+class Cost(NamedTuple):
+    """Of some instructions, in the whole launch."""
+
+    microseconds: float  # by their use of the bound; under latency, by the waits for them
+    instructions: float  # executed by warps
+    load_sectors: float  # of global memory, as L1 is asked for them
+    store_sectors: float  # with those of atomics
+    wavefronts: float  # in shared memory
+    conflicts: float  # those of them that are excessive
+    l2_bytes: float
+    dram_bytes: float
+    stalls: tuple[float, ...]  # the share of all warps' time spent at them, for each of sm.STALLS
+
+
+def total(costs: Iterable[Cost]) -> Cost:
+    *counts, stalls = zip(*costs, strict=True)
+    return Cost._make([*map(sum, counts), tuple(map(sum, zip(*stalls, strict=True)))])
+
+
+class InstructionCost(NamedTuple):
+    symbol: str  # of the kernel, or of a function that it calls
+    instruction: Instruction
+    cost: Cost
+
+
+class Occupancy(NamedTuple):
+    blocks: int  # in the grid
+    most_blocks: int  # that fit on an SM
+    resident_blocks: int  # fewer, if the grid is small
+    resident_warps: int
+    most_warps: int  # of any kernel
+    limit: str  # warps, blocks, registers or shared memory
+    waves: float
+
+
+class Estimate(NamedTuple):
+    symbol: str
+    arch: Arch
+    geometry: Geometry
+    target: Target
+    is_calibrated: bool
+    microseconds: float
+    bound: str  # one of `loads`, or latency, or launch
+    loads: dict[str, float]  # the share of the time for which each unit is busy
+    occupancy: Occupancy
+    sampled_blocks: int
+    operations: dict[str, float]  # by the units of `peak --theory`
+    costs: list[InstructionCost]  # of each instruction that ran
+    problem: str = ""  # its name, where a function gave several
+
+    @property
+    def total(self) -> Cost:
+        return total(entry.cost for entry in self.costs)
+
+    def by_line(self) -> dict[SourceLine | None, Cost]:
+        lines: dict[SourceLine | None, list[Cost]] = {}
+        for entry in self.costs:
+            lines.setdefault(entry.instruction.source, []).append(entry.cost)
+        return {line: total(costs) for line, costs in lines.items()}

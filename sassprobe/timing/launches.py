@@ -1,0 +1,52 @@
+"""From a cubin and the description of a LAUNCH to its time."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from sassprobe.backends.kernels import Kernel, LoadedCubin
+from sassprobe.isa.timing import Timing
+from sassprobe.measure.launches import materialise
+from sassprobe.rules.launches import LaunchDescription
+from sassprobe.targets.triton_cache import Variant
+from sassprobe.timing.devices import find_target
+from sassprobe.timing.estimate import Estimate
+from sassprobe.timing.model import estimate
+from sassprobe.timing.observer import Observer
+from sassprobe.timing.sample import Sample
+from sassprobe.toolkit.discover import Toolkit
+
+
+def samples_of(
+    cubin: bytes,
+    symbol: str,
+    launch: LaunchDescription,
+    toolkit: Toolkit,
+    variant: Variant | None = None,
+) -> Iterator[tuple[str, Sample]]:
+    """Each of the launch's problems, with its name."""
+    observer = Observer(toolkit)
+    kernel = Kernel(LoadedCubin(observer, cubin), symbol)
+    for problem in materialise(launch, kernel, variant, observer.described):
+        kernel.bind(*problem.ours.arguments, **problem.ours.geometry)()
+        yield problem.name, observer.sample
+
+
+def time_launch(
+    cubin: bytes,
+    symbol: str,
+    launch: LaunchDescription,
+    device: str,
+    toolkit: Toolkit,
+    variant: Variant | None = None,
+    timing: Timing | None = None,
+) -> list[Estimate]:
+    """One for each of the launch's problems. A SassprobeError says why the time is not known.
+
+    `variant` is Triton's record of the kernel, and `timing` a user's calibration of the SM.
+    """
+    target = find_target(device)
+    return [
+        estimate(sample, target, timing)._replace(problem=name)
+        for name, sample in samples_of(cubin, symbol, launch, toolkit, variant)
+    ]

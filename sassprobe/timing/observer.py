@@ -1,0 +1,218 @@
+"""A back end that emulates only a sample of each launch, and keeps what it saw."""
+
+from __future__ import annotations
+
+import math
+import mmap
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sassprobe.backends.buffers import Buffer, bytes_of
+from sassprobe.backends.cpu import Cpu, CpuAllocation, Metered
+from sassprobe.emulator import running
+from sassprobe.emulator.faults import KernelFault
+from sassprobe.emulator.launch import Launch
+from sassprobe.emulator.module import Module
+from sassprobe.emulator.native.compiler import Instance
+from sassprobe.emulator.native.jit import jit
+from sassprobe.emulator.native.language import Arena, Pointer, size_of
+from sassprobe.emulator.program import Program
+from sassprobe.emulator.state import BUFFER_START, LANES
+from sassprobe.emulator.survey import Survey
+from sassprobe.errors import InputError, Unfinished
+from sassprobe.measure.launches import array_of
+from sassprobe.rules.launches import ELEMENT_BYTES, Array
+from sassprobe.sass.geometry import Geometry
+from sassprobe.sass.instruction import INSTRUCTION_BYTES
+from sassprobe.sass.kinds import Access, Mma, Space
+from sassprobe.sass.operation import Operation
+from sassprobe.timing import recording, sampling
+from sassprobe.timing.recording import EXAMPLES, MOST_TOUCHES, PAGE_BYTES, PATH_LENGTH, Recorder
+from sassprobe.timing.sample import EXAMPLE, TALLY, TOUCH, Sample, SampledBlock, Site
+from sassprobe.toolkit.discover import Toolkit
+
+_PATTERN_PAGES = 509  # a prime, so that the pattern does not repeat with a kernel's stride
+_GREEDY = 3  # times any other block's work
+_NO_RESERVE = 0x4000  # mmap's flag: only the pages that are touched count against the system
+_PRODUCTS_PER_STEP = 128  # of an MMA, which take as long to emulate as one plain instruction
+
+
+def _untouched(count: int, dtype: Any = np.uint8) -> NDArray[Any]:
+    size = max(count, 1) * np.dtype(dtype).itemsize
+    return np.frombuffer(mmap.mmap(-1, size, mmap.MAP_PRIVATE | _NO_RESERVE), dtype)
+
+
+class _DescribedBuffer(Buffer):
+    def __init__(self, allocation: CpuAllocation, length: int, dtype: np.dtype[Any]) -> None:
+        self.shape, self.dtype, self.nbytes = (length,), dtype, length * dtype.itemsize
+        self.allocation, self._pinned = allocation, set()
+
+
+class _RecordingProgram(Program):
+    def __init__(self, module: Module) -> None:
+        super().__init__(module, recording.Recording)
+
+
+class Observer(Cpu):
+    """After a launch, `sample` has what was seen of it."""
+
+    program_type = _RecordingProgram
+    sample: Sample
+
+    def __init__(self, toolkit: Toolkit, metered: Metered = lambda run: run()) -> None:
+        super().__init__(toolkit, metered)
+        self._arena = Arena()
+        self._regions = self._arena.pointer(self.memory.regions * size_of(recording.Region))
+
+    def _region(self, number: int) -> recording.Region:
+        return recording.Region(self._regions.address + number * size_of(recording.Region))
+
+    def described(self, array: Array, seed: int) -> Buffer:
+        """A buffer of `--args`. Only the pages that the sample touches are ever filled."""
+        element = ELEMENT_BYTES[array.type]
+        size = array.length * element
+        pages = -(-size // PAGE_BYTES)
+        if size > BUFFER_START:
+            raise Unfinished(f"the CPU has no buffers of over {BUFFER_START >> 30} GiB")
+        held = self.memory.adopt(_untouched(pages * PAGE_BYTES)[:size], "a buffer")
+        held.element_bytes = element
+        region = self._region(held.region)
+        region.pattern_pages = max(1, min(pages, _PATTERN_PAGES))
+        pattern = array_of(
+            array._replace(length=region.pattern_pages * PAGE_BYTES // element), seed
+        )
+        region.pattern = self._arena.holding(bytes_of(pattern)).address
+        region.is_filled = self._arena.pointer(pages)
+        return _DescribedBuffer(CpuAllocation(held), array.length, pattern.dtype)
+
+    def execute(self, program: Program, symbol: str, parameters: bytes, geometry: Geometry) -> None:
+        for allocation in self.memory:
+            self._region(allocation.region).end = 0
+        start = partial(Launch, program, symbol, parameters, geometry)
+        watched = _WatchedLaunch(start, self._regions, self.metered)
+        try:
+            blocks = sampling.sample_blocks(watched.geometry.clusters, watched.run)
+        except KernelFault as fault:
+            if fault.kind == "bad-sync" and program.module.survey(symbol).communicates:
+                raise Unfinished(
+                    f"its blocks wait for each other, so a sample of them cannot finish ({fault})"
+                ) from None
+            raise InputError(f"the launch faults: {fault}") from None
+        if _takes_from_a_queue(blocks, program.module.survey(symbol)):
+            raise Unfinished(
+                "its blocks take their work from a queue, so a sample does not show a block's share"
+            )
+        regions = {held.region: self._region(held.region) for held in self.memory}
+        spans = {
+            number: region.end - region.start for number, region in regions.items() if region.end
+        }
+        self.sample = watched.sample(blocks, spans)
+
+
+def _takes_from_a_queue(blocks: Sequence[SampledBlock], survey: Survey) -> bool:
+    """Then the first block to run, being alone, does the work of all."""
+    takes = any(
+        isinstance(kind, Access) and kind.atomic and kind.returns and kind.space is not Space.SHARED
+        for kind in survey.kinds
+    )
+    first, *others = (block.work for block in blocks)
+    return takes and bool(others) and first > _GREEDY * max(others)
+
+
+class _WatchedLaunch:
+    def __init__(self, start: partial[Launch], regions: Pointer[Any], metered: Metered) -> None:
+        self._metered = metered
+        launch = start()
+        launch.free()
+        self._start, self._launch, self.geometry = start, launch, launch.geometry
+        self._warps = -(-self.geometry.block.threads // LANES) * math.prod(
+            self.geometry.cluster_shape
+        )
+        self._sites: dict[int, Site] = {}
+        self._code = _Code(launch.module)
+
+        size = launch.module.code_size
+        self._tallies, self._seen = _untouched(size, TALLY), _untouched(size, np.int64)
+        self._paths = _untouched(self._warps * PATH_LENGTH, np.uint32).reshape(self._warps, -1)
+        self._lengths = np.zeros(self._warps, np.int64)
+        self._touches = _untouched(MOST_TOUCHES + LANES, TOUCH)
+        self._examples = _untouched(size * EXAMPLES, EXAMPLE).reshape(size, EXAMPLES)
+        self._recorder = recorder = launch.arena.new(Recorder)
+        for name in ("tallies", "seen", "paths", "lengths", "touches", "examples"):
+            setattr(recorder, name, getattr(self, f"_{name}").ctypes.data)
+        recorder.regions = regions
+        self._observe = jit().function(Instance(recording.observe), launch.module.toolkit.cache)
+
+    def run(self, number: int) -> SampledBlock:
+        launch, recorder = self._start(), self._recorder
+        launch.choose([number])
+        launch.native.watch, launch.native.observer = recorder.address, self._observe
+        recorder.touched = recorder.request = 0
+        self._lengths[:] = 0
+        self._metered(partial(running.run, launch))
+
+        pcs = np.flatnonzero(self._tallies["executed"])
+        tallies = self._tallies[pcs]
+        self._tallies[pcs] = 0
+        for pc in pcs.tolist():
+            if pc not in self._sites:
+                self._sites[pc] = self._code.site(pc)
+        steps = np.ones(len(self._tallies))
+        steps[pcs] = [_steps_of(self._sites[pc]) for pc in pcs.tolist()]
+        lengths = np.minimum(self._lengths, PATH_LENGTH)
+        paths = [path[:length] for path, length in zip(self._paths, lengths, strict=True)]
+        works = [steps[path].mean() * n for path, n in zip(paths, self._lengths, strict=True)]
+        busiest = int(np.argmax(works))
+        return SampledBlock(
+            number,
+            pcs,
+            tallies,
+            self._touches[: min(recorder.touched, MOST_TOUCHES)].copy(),
+            paths[busiest].copy(),
+            int(self._lengths[busiest]),
+            float(sum(works)),
+            float(sum(works) / len(works) / works[busiest]),
+        )
+
+    def sample(self, blocks: Sequence[SampledBlock], spans: dict[int, int]) -> Sample:
+        launch = self._launch
+        examples = {
+            pc: self._examples[pc, : self._seen[pc]].copy() for pc in self._sites if self._seen[pc]
+        }
+        (entry,) = launch.module.cubin.functions(launch.kernel.__eq__)
+        return Sample(
+            launch.kernel,
+            launch.module.arch,
+            self.geometry,
+            entry.resources.registers or 0,
+            launch.attributes.static_shared + self.geometry.shared,
+            launch.native.local_bytes,
+            dict(sorted(self._sites.items())),
+            list(blocks),
+            examples,
+            spans,
+        )
+
+
+class _Code:
+    def __init__(self, module: Module) -> None:
+        self._module = module
+        self._controls: dict[str, Sequence[int]] = {}
+
+    def site(self, pc: int) -> Site:
+        symbol, _, instruction = self._module.locate(pc)
+        if instruction is None:
+            raise Unfinished("it calls printf or malloc, whose time is not known")
+        if symbol not in self._controls:
+            self._controls[symbol] = self._module.controls(symbol)
+        control = self._controls[symbol][instruction.address // INSTRUCTION_BYTES]
+        return Site(symbol, instruction, Operation.of(instruction), control)
+
+
+def _steps_of(site: Site) -> float:
+    kind = site.operation.kind
+    return 1 + ((kind.products or 0) / _PRODUCTS_PER_STEP if isinstance(kind, Mma) else 0)

@@ -1,0 +1,193 @@
+"""The cycles in which one SM takes its resident blocks from start to end.
+
+The busiest warp's path is given to the simulator as a loop, each lap of which is a block's life.
+A long path is cut into stretches, and a few iterations of each stand for it.
+"""
+
+from __future__ import annotations
+
+import math
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sassprobe.analysis.cycles.simulation import SCHEDULERS, demands_of, simulate
+from sassprobe.analysis.cycles.steps import Step, step_of, steps_of
+from sassprobe.analysis.cycles.trace import FETCH_LINE, Executed
+from sassprobe.isa.banks import ROW_BYTES, SECTOR_BYTES
+from sassprobe.isa.timing import Mechanism, Timing
+from sassprobe.sass.instruction import INSTRUCTION_BYTES
+from sassprobe.timing.caches import Traffic
+from sassprobe.timing.devices import Mechanisms
+from sassprobe.timing.profile import Counts, Profile
+from sassprobe.timing.sample import Sample, SampledBlock
+
+# Nsight Compute's reasons for a stall. It splits the last by pipe and by queue.
+STALLS = ("long_scoreboard", "short_scoreboard", "barrier", "wait", "throttle")
+_SHORT_PATH = 1500  # instructions, which are simulated whole
+_STRETCHES = 4
+_LEAST_WINDOW, _MOST_WINDOW = 250, 4000  # instructions
+_FAR = (Mechanism.GLOBAL, Mechanism.COPY, Mechanism.COMMIT)
+_START_SCOREBOARD = 0
+
+Rows = NDArray[np.int64]  # a path, as places in a profile
+
+
+class Life(NamedTuple):
+    cycles: float
+    stalls: Counts  # one warp's cycles at each instruction, with a column for each of STALLS
+    awaited: Counts  # the same cycles, where a wait is that of the instruction that it awaits
+
+
+class _Window(NamedTuple):
+    rows: Rows
+    laps: float  # how many times it counts
+    has_ends: bool  # the block's start and its exit
+
+
+class Multiprocessor:
+    def __init__(
+        self,
+        sample: Sample,
+        profile: Profile,
+        traffic: Traffic,
+        timing: Timing,
+        mechanisms: Mechanisms,
+    ) -> None:
+        self._profile, self._timing, self._mechanisms = profile, timing, mechanisms
+        self._sites = list(sample.sites.values())
+        self._block_warps = -(-sample.geometry.block.threads // 32)
+        self._traffic = traffic
+        self._executed = [
+            Executed(site.operation, site.control, wavefronts=needed, ideal=ideal)
+            for site, needed, ideal in zip(
+                self._sites,
+                (profile.shared / profile.executed).tolist(),
+                (profile.ideal / profile.executed).tolist(),
+                strict=True,
+            )
+        ]
+        tags = profile.lines / mechanisms.l1_lines
+        self._wavefronts = np.maximum(profile.shared + profile.cached, tags) / profile.executed
+
+    def _placed(self, step: Step, row: int) -> Step:
+        """With what its accesses were seen to cost."""
+        profile, traffic, mechanisms = self._profile, self._traffic, self._mechanisms
+        share = float(profile.requests[row] / profile.executed[row])
+        if step.name == "constant" and share:
+            step.interval *= float(profile.ways[row] / profile.requests[row])
+        elif step.name in ("global_load", "global_store", "copy", "local") or self._wavefronts[row]:
+            step.wavefronts = float(self._wavefronts[row])
+            step.bytes = float(traffic.l2_sectors[row] / profile.executed[row]) * SECTOR_BYTES
+        if step.name in ("global_load", "copy"):
+            l1, l2 = mechanisms.l1_latency, step.latency
+            beyond = traffic.awaits_l2[row] * (l2 - l1)
+            beyond += traffic.awaits_dram[row] * (mechanisms.dram_latency - l2)
+            step.latency = float(l1 + beyond) if share else l1
+        return step
+
+    def demands(self) -> dict[str, Counts]:
+        """The cycles of all SMs together for which each instruction holds each unit."""
+        found: dict[str, Counts] = {}
+        banks = ROW_BYTES / self._timing.numbers["shared_rate"]
+        for row, executed in enumerate(self._executed):
+            step = self._placed(step_of(executed, self._timing, 1), row)
+            for unit, demand in demands_of(step).items():
+                if demand and unit != "l2":
+                    cycles = demand * (banks if unit == "lsu" else 1 / SCHEDULERS)
+                    found.setdefault(unit, np.zeros(len(self._executed)))[row] = cycles
+        if "|" not in self._timing.pipes["fp32"]:  # there is no second half
+            found.pop("fma", None)
+        if "tensor" in found and "fp64" in found and np.array_equal(found["tensor"], found["fp64"]):
+            del found["tensor"]
+        return {unit: cycles * self._profile.executed for unit, cycles in found.items()}
+
+    def life(self, block: SampledBlock, resident: int) -> Life:
+        """With this many blocks like it on the SM."""
+        count = len(self._sites)
+        cycles, stalls, awaited = 0.0, np.zeros((count, len(STALLS))), np.zeros(count)
+        # Warps with less to do count as fewer of the busiest.
+        warps = max(1, round(resident * self._block_warps * block.balance))
+        together = max(1, round(self._block_warps * block.balance))
+        rows = np.searchsorted(self._profile.pcs, block.path)
+        for window in _windows(rows, block.path_length):
+            steps = self._steps(window)
+            simulated = simulate(steps, self._timing, warps, together)
+            run, taken = simulated.run, simulated.cycles * window.laps
+            raisers = _raisers(steps)
+            is_far = np.array([steps[place].mechanism in _FAR for place in raisers])
+            waited, fixed = np.array(run.waited), np.roll([step.stall for step in steps], 1)
+            rest = (np.array(run.spent) - waited - run.at_barrier - fixed).clip(0)
+            spent = np.stack([waited * is_far, waited * ~is_far, run.at_barrier, fixed, rest], 1)
+            spent *= taken / spent.sum()
+            places = np.append(window.rows, window.rows[-1])[: len(steps)]
+            np.add.at(stalls, places, spent)
+            np.add.at(awaited, places[raisers], spent[:, :2].sum(1))
+            np.add.at(awaited, places, spent[:, 2:].sum(1))
+            cycles += taken
+        return Life(cycles, stalls, awaited)
+
+    def _steps(self, window: _Window) -> list[Step]:
+        rows, pcs = window.rows.tolist(), self._profile.pcs[window.rows].tolist()
+        trace = [self._executed[row] for row in rows]
+        for place in range(len(rows) - window.has_ends):
+            following = (place + 1) % len(rows)
+            if pcs[following] != pcs[place] + 1:
+                line = self._sites[rows[following]].instruction.address // INSTRUCTION_BYTES
+                is_far = pcs[place] - pcs[following] > self._timing.numbers["near_code"]
+                trace[place] = trace[place]._replace(
+                    jumps=True, target=line % FETCH_LINE, closes=is_far
+                )
+        steps = list(map(self._placed, steps_of(trace, self._timing), rows))
+        if window.has_ends:
+            # The next block's start is awaited as a load is, so that it overlaps others' work.
+            start = Step("start", Mechanism.GLOBAL, 1, (), _START_SCOREBOARD, None)
+            steps.append(replace(start, latency=self._mechanisms.turnover_cycles))
+            steps[0].waits += ((_START_SCOREBOARD, 0),)
+        return steps
+
+
+def _raisers(steps: list[Step]) -> list[int]:
+    """For each step, the last to raise a scoreboard that it awaits, or else itself."""
+    latest: dict[int | None, int] = {}
+    raisers = list(range(len(steps)))
+    for place in range(-len(steps), len(steps)):
+        step = steps[place]
+        if raised := [latest[board] for board, _ in step.waits if board in latest]:
+            raisers[place] = max(raised, key=lambda earlier: steps[earlier].latency) % len(steps)
+        latest[step.read_scoreboard] = latest[step.write_scoreboard] = place
+    return raisers
+
+
+def _windows(rows: Rows, length: int) -> Iterator[_Window]:
+    """`rows` may be just the start of a path of `length` instructions."""
+    heads = np.flatnonzero(np.diff(rows) <= 0) + 1  # where an iteration starts
+    if len(rows) <= _SHORT_PATH or len(heads) < 2:
+        yield _Window(rows, length / len(rows), has_ends=True)
+        return
+    first, last = int(heads[0]), int(heads[-1])
+    ends = np.concatenate([rows[:first], rows[last:]])
+    yield _Window(ends, 1, has_ends=True)
+    middles = first + (np.arange(_STRETCHES) + 0.5) * (last - first) / _STRETCHES
+    starts = heads[np.searchsorted(heads, middles, "right") - 1]
+    found = Counter(tuple(_iterations(rows, heads, start).tolist()) for start in starts)
+    for window, stretches in found.items():
+        stands_for = (length - len(ends)) * stretches / _STRETCHES
+        yield _Window(np.array(window), stands_for / len(window), has_ends=False)
+
+
+def _iterations(rows: Rows, heads: Rows, start: int) -> Rows:
+    """Whole ones from `start`, so that the window's end leads into its beginning."""
+    later = heads[(heads > start) & (heads <= start + _MOST_WINDOW)]
+    again = later[rows[later] == rows[start]]
+    ends = again if len(again) else later
+    if not len(ends):
+        return rows[start : start + _MOST_WINDOW]
+    end = ends[min(np.searchsorted(ends, start + _LEAST_WINDOW), len(ends) - 1)]
+    window, period = rows[start:end], int(ends[0] - start)
+    is_one_loop = np.array_equal(window, np.tile(window[:period], math.ceil(len(window) / period)))
+    return window[:period] if is_one_loop else window
