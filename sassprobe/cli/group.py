@@ -11,10 +11,14 @@ import click
 from sassprobe import __version__
 from sassprobe.errors import SassprobeError
 
-COMMANDS = (
-    *("baseline", "bench", "calibrate", "check", "conform", "cycles", "diff", "doctor"),
-    *("explain", "find", "init", "lint", "peak", "sanitize", "show", "verify"),
-)
+_BY_JOB = {
+    "Find faults": ("lint", "sanitize", "verify"),
+    "Gate a project": ("check", "init", "baseline", "diff"),
+    "Understand a kernel": ("show", "cycles", "explain", "find"),
+    "Measure on a GPU": ("bench", "peak", "calibrate", "conform"),
+    "Set up": ("doctor",),
+}
+COMMANDS = tuple(name for names in _BY_JOB.values() for name in names)
 
 
 class _LazyGroup(click.Group):
@@ -28,6 +32,14 @@ class _LazyGroup(click.Group):
         for name in [cmd_name] if cmd_name in COMMANDS else COMMANDS:
             self.add_command(getattr(import_module(f"sassprobe.cli.{name}"), name))
         return super().get_command(ctx, cmd_name)
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        for job, names in _BY_JOB.items():
+            commands = filter(None, (self.get_command(ctx, name) for name in names))
+            with formatter.section(job):
+                formatter.write_dl(
+                    [(f"{command.name:9}", command.get_short_help_str(200)) for command in commands]
+                )
 
 
 @click.group(
