@@ -18,7 +18,7 @@ from sassprobe.analysis.lanes.threads import NO_LIMIT, PredicateMask, Uniformity
 from sassprobe.analysis.lanes.values import Value
 from sassprobe.isa.occupancy import WARP
 from sassprobe.lint.sync import masks
-from sassprobe.lint.sync.inputs import THREAD_INDICES, Inputs, Shape
+from sassprobe.lint.sync.inputs import BLOCK_INDICES, THREAD_INDICES, Inputs, Shape
 from sassprobe.lint.sync.program import Compute
 from sassprobe.lint.sync.symbols import (
     DATA,
@@ -56,10 +56,9 @@ from sassprobe.semantics.meaning import Special
 
 _RANK_INTO_ADDRESS = 0x654  # the selector of the PRMT that `mapa` becomes
 _OWN_RANK = Special.CLUSTER_RANK.value
-_BLOCK_INDICES = Special.BLOCK_X, Special.BLOCK_Y, Special.BLOCK_Z
 _STEADY_REGISTERS = {
     _OWN_RANK,
-    *(s.value for s in (*THREAD_INDICES, *_BLOCK_INDICES, Special.LANE)),
+    *(s.value for s in (*THREAD_INDICES, *BLOCK_INDICES, Special.LANE)),
 }
 
 
@@ -71,6 +70,7 @@ class View(NamedTuple):
     known: Literals  # what holds on their path
     is_exact: bool  # whether all of them surely run it
     condition: Literal | None = None  # the instruction's guard, where that is open
+    loads_input: bool = False  # the instruction reads a copy of it from shared memory
 
 
 class Evaluator:
@@ -123,7 +123,7 @@ class Evaluator:
             return view
         mask, literal = self.condition(view, operation.guard)
         is_exact = view.is_exact and literal is None
-        return View(view.registers, view.threads & mask.may, view.known, is_exact, literal)
+        return view._replace(threads=view.threads & mask.may, is_exact=is_exact, condition=literal)
 
     def run(self, step: Compute, view: View) -> None:
         guarded = self.under_guard(view, step.operation)
@@ -180,7 +180,7 @@ class Evaluator:
                 return self._symbols[key]
         self.inputs.start(dict(zip(inputs, symbols, strict=True)))
         if isinstance(kind, Access) and kind.space is not Space.CONSTANT:
-            return self._loaded(kind, register)
+            return self._loaded(kind, register, view)
         if isinstance(kind, Collective) and kind.exchange in (Exchange.VOTE, Exchange.ELECT):
             return self._voted(operation, kind, register, view)
         symbol = self._computed(step, register, view)
@@ -244,7 +244,7 @@ class Evaluator:
             row[0, first // WARP * WARP :] = value.cases[0, first]
         return self._interned(Symbol(values.of(row), symbol.origins))
 
-    def _loaded(self, kind: Access, register: int) -> Symbol:
+    def _loaded(self, kind: Access, register: int, view: View) -> Symbol:
         """Threads that load from one address get one value."""
         addresses = list(self.inputs.symbols.values())
         uniformity = max((a.uniformity(self.threads) for a in addresses), default=Uniformity.BLOCK)
@@ -255,7 +255,7 @@ class Evaluator:
         origins = self.inputs.origin_of("memory")
         is_input = kind.space is Space.GLOBAL and not kind.atomic and kind.scope is None
         is_traced = all(not a.origins & OPAQUE or a.is_private_data for a in addresses)
-        if not is_input or not is_traced:
+        if not (is_input or view.loads_input) or not is_traced:
             origins |= OPAQUE | MIXED
         elif uniformity is Uniformity.LANE:
             origins |= DATA

@@ -6,7 +6,7 @@ from collections.abc import Hashable
 
 from sassprobe.analysis.lanes.values import Value
 from sassprobe.analysis.ssa import Site
-from sassprobe.lint.sync import masks, mbarriers
+from sassprobe.lint.sync import contents, masks, mbarriers
 from sassprobe.lint.sync.barriers import is_at_block_barrier
 from sassprobe.lint.sync.bounds import Bounds
 from sassprobe.lint.sync.cluster import ClusterAccesses
@@ -42,6 +42,8 @@ class Memory:
         self, program: Program, evaluator: Evaluator, bounds: Bounds, hazards: Hazards
     ) -> None:
         self._evaluator, self._bounds, self._hazards = evaluator, bounds, hazards
+        self._body = program.body
+        self.load_of_input: Site | None = None  # the latest access, if it read only input words
         self._conflicts = Conflicts(
             program.body, StoredValues(program.body, evaluator.shape), hazards
         )
@@ -59,6 +61,7 @@ class Memory:
 
     def access(self, state: State, group: Group, step: Act, access: ThreadAccess) -> None:
         evaluator, effect = self._evaluator, access.effect
+        self.load_of_input = None
         view = evaluator.under_guard(state.view(group), step.operation)
         threads = view.threads & masks.lanes_below(access.lanes, evaluator.threads)
         is_shared = self._is_shared(view, access) if threads else False
@@ -168,8 +171,12 @@ class Memory:
         use, effect = new.use, new.use.effect
         footprint = use.footprint
         state.note((new.site, footprint.low, footprint.high, footprint.alignment, new.threads))
+        if self._evaluator.shape.trial:
+            self._follow_input(state, new)
         if self.cluster:
-            is_sure = new.is_sure and not (self._has_mbarriers or new.conditions or new.facts)
+            # Each block has its own data, so that can let a remote access meet any local one.
+            is_free = not new.conditions or (is_remote and new.selection is Selection.DATA)
+            is_sure = new.is_sure and is_free and not (self._has_mbarriers or new.facts)
             self.cluster.add(state.epochs, use, new.site, is_remote, is_sure)
         if is_remote:
             new = new._replace(is_sure=False)  # it may also be the block's own memory
@@ -185,6 +192,17 @@ class Memory:
             # NVIDIA's own kernels put no fence between a cp.async and a wgmma.
             trace = trace._replace(is_sure=new.is_sure and not effect.completion)
             state.pending.add(order._replace(is_unfenced=True), use, trace)
+
+    def _follow_input(self, state: State, new: NewAccess) -> None:
+        footprint, effect = new.use
+        words = contents.words_of(footprint)
+        is_plain = footprint.is_exact and words > 0 and not self.cluster
+        if not effect.writes:
+            self.load_of_input = new.site if is_plain and not words & ~state.input_words else None
+        elif is_plain and not new.conditions and contents.stores_input(self._body, new.site):
+            state.input_words |= words
+        else:
+            state.input_words &= ~words
 
     def exit(self, state: State) -> None:
         """The block's shared memory is given to the next block."""

@@ -19,7 +19,7 @@ from sassprobe.lint.sync import masks
 from sassprobe.lint.sync.barriers import MAY_HANG, NamedBarriers
 from sassprobe.lint.sync.bounds import Bounds
 from sassprobe.lint.sync.branches import Branches
-from sassprobe.lint.sync.evaluation import Evaluator
+from sassprobe.lint.sync.evaluation import Evaluator, View
 from sassprobe.lint.sync.events import (
     BulkAccess,
     Poll,
@@ -33,9 +33,10 @@ from sassprobe.lint.sync.inputs import Shape
 from sassprobe.lint.sync.mbarriers import MBarriers
 from sassprobe.lint.sync.memory import Memory
 from sassprobe.lint.sync.program import Act, Compute, Guard, Program
+from sassprobe.lint.sync.sizes import Sizes
 from sassprobe.lint.sync.state import Doubts, Group, State, Unfinished
 from sassprobe.lint.sync.trips import Trips
-from sassprobe.sass.kinds import Barrier, Commit, Completion, Fence, MBarrier, Wait
+from sassprobe.sass.kinds import Barrier, Commit, Comparison, Completion, Fence, MBarrier, Wait
 
 # The work that a simulation may take is linear in the program's size. Where the block is not
 # known, as in most libraries, a long one seldom ends in a verdict.
@@ -52,6 +53,11 @@ class Outcome(NamedTuple):
     unfinished: str  # why some path was not followed to its end; empty if all were
     threads_to_fill: int | None
     reads_block_shape: bool
+    sizes: frozenset[Hashable]  # the parameters that give the problem's size, if the block is known
+
+    @property
+    def sure(self) -> list[Hazard]:
+        return [hazard for hazard in self.hazards if not hazard.doubt]
 
 
 def simulate(
@@ -74,6 +80,7 @@ class _Simulation:
         self._barriers = NamedBarriers(program, evaluator, self._hazards)
         self._mbarriers = MBarriers(program, evaluator, self._hazards)
         self._branches = Branches(program, evaluator)
+        self._sizes = Sizes(program, evaluator) if shape.is_exact and not shape.trial else None
 
         operations = program.body.operations
         left = [operations[n].groups_left for n, e in program.events.items() if isinstance(e, Wait)]
@@ -108,8 +115,13 @@ class _Simulation:
                 self._ended_doubts |= state.doubts
         if self._memory.cluster:
             self._memory.cluster.report(self._hazards)
-        reads_shape = self._evaluator.inputs.reads_block_shape
-        return Outcome(list(self._hazards), unfinished, self._bounds.threads_to_fill, reads_shape)
+        return Outcome(
+            list(self._hazards),
+            unfinished,
+            self._bounds.threads_to_fill,
+            self._evaluator.inputs.reads_block_shape,
+            self._sizes.found if self._sizes else frozenset(),
+        )
 
     def _schedule(self, state: State) -> None:
         threads = self._evaluator.threads
@@ -153,13 +165,20 @@ class _Simulation:
             if isinstance(step, Guard):
                 return self._branches.guard(state, group, step)
             if isinstance(step, Compute):
-                self._evaluator.run(step, view)
+                self._compute(group, step, view)
             elif isinstance(step.event, Barrier | MBarrier):
                 return self._synchronise(state, group, step)
             else:
                 self._act(state, group, step)
             group.index += 1
         return self._branches.leave(state, group)
+
+    def _compute(self, group: Group, step: Compute, view: View) -> None:
+        if self._sizes and isinstance(step.operation.kind, Comparison):
+            self._sizes.note(step, group, view)
+        if step.site == self._memory.load_of_input:
+            view = view._replace(loads_input=True)
+        self._evaluator.run(step, view)
 
     @staticmethod
     def _is_at_header(group: Group) -> bool:

@@ -150,6 +150,7 @@ class State:
     has_forked: bool = False
     leavers: frozenset[Leaver] = frozenset()
     epochs: Epochs = frozenset([Epoch()])  # those that it may be in
+    input_words: int = 0  # of shared memory, as `contents` has them
     activity: tuple[int, int] = (0, 0)  # how many events have run, and the sum of their hashes
 
     def copy(self) -> State:
@@ -209,4 +210,5 @@ class State:
         self.exited_doubts |= other.exited_doubts
         self.leavers |= other.leavers
         self.epochs |= other.epochs
+        self.input_words &= other.input_words
         self.activity = max(self.activity, other.activity)

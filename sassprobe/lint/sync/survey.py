@@ -22,6 +22,7 @@ from sassprobe.lint.sync.hazards import OF_BOUNDS, Fault, Hazard
 from sassprobe.lint.sync.inputs import Shape
 from sassprobe.lint.sync.program import Program
 from sassprobe.lint.sync.simulation import TOO_LONG, Outcome, simulate
+from sassprobe.lint.sync.trials import shown_by_trials
 from sassprobe.sass.kinds import Barrier, SpecialRead
 from sassprobe.sass.launch import MOST_THREADS, Block
 from sassprobe.semantics.meaning import Special
@@ -85,7 +86,8 @@ class Survey:
         shape = self._widest
         if self._given:
             outcome = simulate(program, shape)
-            return Verdict(outcome, True, _sure(outcome))
+            shown = outcome.sure + shown_by_trials(program, self._given, outcome)
+            return Verdict(outcome, True, shown)
         patience = _PATIENCE if program.size <= _SMALL else 0
         if not shape.has_known_threads:
             proof = simulate(program, shape, patience=0)
@@ -104,7 +106,7 @@ class Survey:
     def _in_a_line(
         self, program: Program, proof: Outcome, most: int
     ) -> tuple[list[Hazard], Block | None]:
-        if not (_is_suspect(proof) or _sure(proof)):
+        if not (_is_suspect(proof) or proof.sure):
             return [], None
         filling = proof.threads_to_fill and 1 << (proof.threads_to_fill - 1).bit_length()
         is_pointed_to = most < MOST_THREADS or bool(self._body.function.resources.max_threads)
@@ -116,7 +118,7 @@ class Survey:
             if program.size > _SMALL:
                 return [], None
             outcome = simulate(program, Shape(block), _PATIENCE)
-        shown = _sure(outcome)
+        shown = outcome.sure
         if any(hazard.fault is Fault.OUT_OF_BOUNDS for hazard in shown):
             return [], None
         if not filling and not is_pointed_to and self._may_be_for_one_warp(proof):
@@ -138,15 +140,11 @@ class Survey:
                 outcome = simulate(program, Shape(block), _PATIENCE)
                 is_misfit = any(
                     hazard.fault is Fault.OUT_OF_BOUNDS or hazard.site == hazard.earlier
-                    for hazard in _sure(outcome)
+                    for hazard in outcome.sure
                 )
                 if not is_misfit and (outcome.threads_to_fill or 0) > block.threads // 2:
-                    return _sure(outcome), block
+                    return outcome.sure, block
         return [], None
-
-
-def _sure(outcome: Outcome) -> list[Hazard]:
-    return [hazard for hazard in outcome.hazards if not hazard.doubt]
 
 
 def _is_suspect(proof: Outcome) -> bool:
