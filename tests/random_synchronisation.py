@@ -31,6 +31,12 @@ DEVICE void send(int* to, int* from, int bytes) { PTX("cp.async.bulk.global.shar
 template <int N> DEVICE void sent() { PTX("cp.async.bulk.wait_group %0;" ::"n"(N)); }
 DEVICE void cluster_sync() { PTX("barrier.cluster.arrive; barrier.cluster.wait;" ::); }
 DEVICE int* other(int* p) { return (int*)__cluster_map_shared_rank(p, __clusterRelativeBlockRank() ^ 1); }
+DEVICE void multiply(float* d, int* s) {
+  unsigned long long tile = __cvta_generic_to_shared(s) >> 4 | 8 << 16 | 8ull << 32;
+  PTX("wgmma.fence.sync.aligned; wgmma.mma_async.sync.aligned.m64n8k16.f32.f16.f16 {%0,%1,%2,%3}, %4, %4, 0, 1, 1, 0, 0; wgmma.commit_group.sync.aligned;"
+      : "=f"(d[0]), "=f"(d[1]), "=f"(d[2]), "=f"(d[3]) : "l"(tile));
+}
+DEVICE void multiplied(float* d) { PTX("wgmma.wait_group.sync.aligned 0;" : "+f"(d[0]), "+f"(d[1]), "+f"(d[2]), "+f"(d[3]) :); }
 #endif
 """  # noqa: E501
 SYNC = "@__syncthreads();|@"
@@ -110,6 +116,21 @@ STAGES = {
         "s[t] = {value}; arrive(bars + 1); @wait(bars + 1, turn); a += s[t ^ 32];|a += s[t ^ 32];"
         " wait(bars + 1, turn);@ turn ^= 1; SYNC",
     ],
+    "pipeline": [
+        "fence(); SYNC if (t == 0) {{ ROLLED for (int j = 0; j < TRIPS; j++, step++) {{ @if (step > 1)"
+        " wait(bars + 4 + step % 2, step / 2 % 2 ^ 1);|@ fetch(s + step % 2 * B, x + j * B, 4 * B,"
+        " bars + 2 + step % 2); }} }} else if (t >= 32) {{ ROLLED for (int j = 0; j < TRIPS; j++,"
+        " step++) {{ wait(bars + 2 + step % 2, @step / 2 % 2|1@); @a += s[step % 2 * B + t];"
+        " arrive(bars + 4 + step % 2);|arrive(bars + 4 + step % 2); a += s[step % 2 * B + t];@ }} }} SYNC",
+        "fence(); SYNC if (t == 0) fetch(s, x, 4 * B, bars + 6 + step % 2); ROLLED for (int j = 0; j < {trips}; j++,"
+        " step++) {{ if (t == 0) fetch(s + (j + 1) % 2 * B, x + j * B, 4 * B, bars + 7 - step % 2);"
+        " @wait(bars + 6 + step % 2, step / 2 % 2);|@ a += s[j % 2 * B + ({own})]; SYNC }}"
+        " wait(bars + 6 + step % 2, step / 2 % 2); step++; SYNC",
+    ],
+    "wgmma": [
+        "s[{own}] = {value}; @fence();|@ SYNC float d[4]; multiply(d, s); @multiplied(d);"
+        " __syncthreads(); s[t] = t;|__syncthreads(); s[t] = t; multiplied(d);@ a += d[0]; SYNC",
+    ],
     "cluster": [
         "s[{own}] = {value}; @cluster_sync();|__syncthreads();@ a += other(s)[{own}];"
         " @cluster_sync();|__syncthreads();@",
@@ -118,9 +139,13 @@ STAGES = {
         "@cluster_sync();|@ other(s)[{own}] = {value}; @cluster_sync();|@ a += s[t]; SYNC",
     ],
 }
-FROM_SM_90 = ("bulk", "cluster")
+INITIALISATION = " ".join(
+    f"init(bars + {number}, {count});"
+    for number, count in enumerate([1, "B", 1, 1, "B - 32", "B - 32", 1, 1])
+)
+FROM_SM_90 = ("bulk", "pipeline", "wgmma", "cluster")
 # These count on every thread, so none may return early.
-FOR_ALL_THREADS = re.compile(r"shfl|syncwarp|meet|bars|send|cluster")
+FOR_ALL_THREADS = re.compile(r"shfl|syncwarp|meet|bars|send|multiply|cluster")
 SAFEGUARD = re.compile(r"@(.*?)\|(.*?)@")
 
 
@@ -129,6 +154,8 @@ class Kernel:
         self.name, self._random = f"k{seed}", random.Random(seed)
         choose, chance = self._random.choice, self._random.random
         topics = [topic for topic in STAGES if sm >= 90 or topic not in FROM_SM_90]
+        if block.threads % 128:
+            topics = [topic for topic in topics if topic != "wgmma"]
         self.topic = choose(topics)
         stages = [self._stage(self.topic), *(self._stage("exchange") for _ in range(choose([0, 1])))]
         self._random.shuffle(stages)
@@ -137,7 +164,7 @@ class Kernel:
             body = "{for} (; r < {trips}; r++) {{\n  ".format_map(self) + body + "\n  }"
         start = "for (int j = 0; j < 4; j++) s[j * B + t] = j;"
         if "bars" in body:
-            start += " if (t == 0) init(bars, 1), init(bars + 1, B), fence();"
+            start += " if (t == 0) { " + INITIALISATION + " fence(); }"
         start += " __syncthreads();"
         if not FOR_ALL_THREADS.search(body) and chance() < 0.25:
             start += f" if ({choose(['at >= n', 't >= n', 't >= B - 8'])}) return;"
@@ -146,9 +173,9 @@ class Kernel:
         self.source = f"""
 extern "C" __global__ void {self.name}(int* y, const int* x, const int* keys, int n, int m) {{
   constexpr int B = {x * y};
-  __shared__ alignas(16) int s[4 * B];{" __shared__ long long bars[2];" * ("bars" in body)}
+  __shared__ alignas(16) int s[4 * B];{" __shared__ long long bars[8];" * ("bars" in body)}
   int t = threadIdx.x{f" + {x} * threadIdx.y" * (y > 1)}, at = blockIdx.x * B + t;
-  int a = 0, r = 0, phase = 0, turn = 0;
+  int a = 0, r = 0, phase = 0, turn = 0, step = 0;
   {start}
   {self._with_a_loss(body)}
   y[at] = a + s[t];
@@ -160,7 +187,7 @@ extern "C" __global__ void {self.name}(int* y, const int* x, const int* keys, in
 
     def _stage(self, topic):
         text = self._random.choice(STAGES[topic]).format_map(self)
-        return "{ " + text.replace("SYNC", SYNC) + " }"
+        return "{ " + text.replace("SYNC", SYNC).replace("TRIPS", self["trips"]) + " }"
 
     def _with_a_loss(self, body):
         starts = [match.start() for match in SAFEGUARD.finditer(body)]

@@ -13,7 +13,7 @@ from sassprobe.isa.tables import read_table
 from sassprobe.sass.classify import kind_of
 from sassprobe.sass.function import Code
 from sassprobe.sass.instruction import Mnemonic
-from sassprobe.sass.kinds import Access, MBarrier, MBarrierAction, Mma, Space
+from sassprobe.sass.kinds import Access, MBarrier, MBarrierAction, Mma, RegisterLimit, Space
 from sassprobe.sass.operation import Operation
 
 _LONGEST_WAIT, _LONGEST_SLOW_PATH = 40, 80  # instructions
@@ -41,7 +41,7 @@ def _is_poll(operation: Operation) -> bool:
     kind = operation.kind
     if isinstance(kind, Access) and kind.returns and not kind.matrices:
         return kind.scope is not None or kind.space is Space.SHARED
-    return _is_barrier_poll(operation) or operation.opcode == "USETMAXREG"
+    return _is_barrier_poll(operation) or isinstance(operation.kind, RegisterLimit)
 
 
 def _moves_data(operation: Operation) -> bool:

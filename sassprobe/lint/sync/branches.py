@@ -186,7 +186,7 @@ class Branches:
         if not is_early_return or any(map(is_at_block_barrier, state.groups)):
             node = group.node if does_no_work else way.successor
             state.leavers |= {Leaver(node, parts_surely(group))}
-        elif group.node in program.before_stores:
+        elif group.node in program.return_matters:
             state.leavers |= {Leaver(None, is_sure=False)}
 
 

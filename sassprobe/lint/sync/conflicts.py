@@ -14,12 +14,13 @@ from sassprobe.lint.sync.hazards import Fault, Hazards
 from sassprobe.lint.sync.ordering import Order, Pending, Selection, Trace, Use
 from sassprobe.lint.sync.stored_values import Agreement, StoredValues
 from sassprobe.lint.sync.symbols import Literals, inputs_behind
-from sassprobe.sass.kinds import Access, Collective, Mma, Proxy
+from sassprobe.sass.kinds import Access, Collective, Completion, Mma, Proxy
 
 UNKNOWN_ADDRESS = "a shared address depends on the run"
 UNKNOWN_PATH = "the run decides which threads make an access, or whether anything orders it"
 _UNKNOWN_VALUES = "several threads store to one shared word, perhaps the same value"
 _LEADING_THREADS = 4
+_WARPGROUP = 128  # threads
 
 
 class NewAccess(NamedTuple):
@@ -111,6 +112,8 @@ class Conflicts:
             doubt = doubt or (_UNKNOWN_VALUES if agreement is Agreement.UNKNOWN else "")
         elif fault is Fault.IN_FLIGHT and use.effect.writes and new.use.effect.writes:
             doubt = doubt or "a write may overlap a copy that is in flight"
+        if fault is Fault.RACE and not doubt and _is_within_warpgroups(use, clashes):
+            doubt = "only one warp's wait orders its warpgroup's wgmma before a store"
         if fault is Fault.RACE_IN_WARP and not doubt and self._may_converge(trace.site, new.site):
             doubt = "only a shuffle or the like orders two lanes' accesses, and no __syncwarp"
         self._hazards.add(fault, new.site, trace.site, doubt)
@@ -190,6 +193,14 @@ def _fault_of(order: Order) -> Fault:
     if order.is_unfenced:
         return Fault.UNFENCED
     return Fault.IN_FLIGHT if order.flight else Fault.RACE
+
+
+def _is_within_warpgroups(earlier: Use, clashes: list[Meeting]) -> bool:
+    """PTX has each warp wait for a wgmma, but NVIDIA's kernels let one speak for all four."""
+    if earlier.effect.completion is not Completion.WGMMA_GROUP:
+        return False
+    everyone = (readers | writers for readers, writers in clashes)
+    return all(masks.first_of(t) // _WARPGROUP == (t.bit_length() - 1) // _WARPGROUP for t in everyone)
 
 
 def _samples(footprint: Footprint) -> tuple[Footprint, ...]:

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from sassprobe.analysis.body import Body
 from sassprobe.analysis.roles import Role
 from sassprobe.analysis.ssa import Site
 from sassprobe.errors import InputError
@@ -18,9 +19,11 @@ from sassprobe.sass.kinds import (
     Access,
     Barrier,
     Branch,
+    Collective,
     Commit,
     Completion,
     Copy,
+    Exchange,
     Fence,
     Flow,
     InstructionKind,
@@ -114,6 +117,8 @@ def is_mbarrier_test(event: object) -> bool:
 
 
 def writes_shared(event: Event) -> bool:
+    if isinstance(event, MBarrier):
+        return event.action is MBarrierAction.INITIALISE
     return isinstance(event, ThreadAccess | BulkAccess) and event.effect.writes
 
 
@@ -150,8 +155,8 @@ def find_events(code: Inspection) -> dict[int, Event]:
         (n, _event_of(operations[n], has_generic_pointers)) for n in code.numbers_of(_may_matter)
     )
     events = {number: event for number, event in found if event}
-    uses_shared = any(isinstance(e, ThreadAccess | BulkAccess | Barrier) for e in events.values())
-    if not (lends_shared or uses_shared):
+    of_shared = ThreadAccess, BulkAccess, Barrier, MBarrier
+    if not (lends_shared or any(isinstance(event, of_shared) for event in events.values())):
         return {}
     events.update(_warp_syncs(code))
     events.update(calls)
@@ -165,11 +170,11 @@ def _may_use_shared(kind: InstructionKind) -> bool:
         return kind.space in (Space.SHARED, Space.GENERIC)
     if isinstance(kind, Barrier):
         return kind.scope is not Scope.WARP
-    return isinstance(kind, Copy) or (isinstance(kind, Mma) and kind.is_asynchronous)
+    return isinstance(kind, Copy | MBarrier) or (isinstance(kind, Mma) and kind.is_asynchronous)
 
 
 def _may_matter(kind: InstructionKind) -> bool:
-    return _may_use_shared(kind) or isinstance(kind, Barrier | MBarrier | Commit | Wait | Fence)
+    return _may_use_shared(kind) or isinstance(kind, Barrier | Commit | Wait | Fence)
 
 
 def is_generic(kind: InstructionKind) -> bool:
@@ -304,6 +309,22 @@ def _loads_behind(code: Inspection, site: Site, register: int) -> Iterator[Site]
         yield producer
         if not isinstance(code[producer].kind, Access):
             yield from code.body.ssa.through_moves(producer, forwards=False)
+
+
+def is_aggregated(body: Body, site: Site) -> bool:
+    """Whether it is an atomic that one lane makes for all that are active, as ptxas arranges."""
+    operation, ssa = body.operations[site.number], body.ssa
+    guard = operation.guard
+    if not (guard and guard.register is not None and not guard.sign):
+        return False
+    if not (isinstance(operation.kind, Access) and operation.kind.atomic):
+        return False
+    sides = [side for test in ssa.producers(site, [guard.register]) for side in ssa.producers(test)]
+    texts = {body.operations[side.number].operands[-1].text for side in sides}
+    behind = (body.operations[s.number].kind for side in sides for s in ssa.producers(side))
+    return Special.LANE.value in texts and any(
+        isinstance(kind, Collective) and kind.exchange is Exchange.VOTE for kind in behind
+    )
 
 
 def _polls(code: Inspection, events: dict[int, Event]) -> Iterator[tuple[int, Poll]]:

@@ -12,7 +12,7 @@ from sassprobe.lint.sync.bounds import Bounds
 from sassprobe.lint.sync.cluster import ClusterAccesses
 from sassprobe.lint.sync.conflicts import UNKNOWN_PATH, Conflicts, NewAccess
 from sassprobe.lint.sync.evaluation import Evaluator, View
-from sassprobe.lint.sync.events import BulkAccess, Poll, ThreadAccess, reads_by_proxy
+from sassprobe.lint.sync.events import BulkAccess, Poll, ThreadAccess, is_aggregated, reads_by_proxy
 from sassprobe.lint.sync.footprints import (
     ALL_OF_SHARED,
     Footprint,
@@ -74,6 +74,8 @@ class Memory:
             self._footprints[key] = footprint_of(address, threads, access.size), within
         footprint, within = self._footprints[key]
         footprint = footprint.moved(int(access.address.value)) if is_shared else anywhere(threads)
+        if view.condition and effect.is_atomic and is_aggregated(self._body, step.site):
+            view = view._replace(condition=None)
         new = self._new(state, group, view, step.site, Use(footprint, effect))
         is_remote = bool(address.origins & REMOTE) or access.space is Space.CLUSTER
         self._bounds.check(new, access.size)

@@ -11,12 +11,14 @@ from sassprobe.analysis.blocks import flow_of
 from sassprobe.analysis.body import Body
 from sassprobe.analysis.cfg import ENTRY, EdgeKind, beyond
 from sassprobe.analysis.lanes.paths import Paths
+from sassprobe.analysis.loops import Loop
 from sassprobe.analysis.ssa import Site, UnknownEffects
 from sassprobe.lint.sync.events import (
     BulkAccess,
     Event,
     Poll,
     ThreadAccess,
+    is_barrier,
     is_mbarrier_test,
     operands_of,
 )
@@ -63,11 +65,14 @@ class Program:
     def __init__(
         self, body: Body, events: Mapping[int, Event], stores: Iterable[int], has_every_return: bool
     ) -> None:
-        """Without every return, threads go on past those that come before no shared store."""
+        """Without every return, threads go on past those that do not matter."""
         self.body, self.events, self._has_every_return = body, events, has_every_return
         self._graph, self._operations = body.graph, body.operations
         storing = (site.node for number in stores for site in body.ssa.sites(number))
-        self.before_stores = beyond(storing, self._graph.predecessors)  # the nodes that lead to one
+        # A return matters where it comes before a store, or cuts short a loop with a barrier.
+        self.return_matters = {*beyond(storing, self._graph.predecessors)}.union(
+            *(loop.nodes for loop in self.loops_with_barriers)
+        )
         self._order = [node for node in body.forest.order if node in self._graph.usual]
         self._edges = {node: self._edges_from(node) for node in self._order}
         self.steps: dict[int, list[Step]] = {}
@@ -83,6 +88,13 @@ class Program:
                 break
         self._ways: dict[int, list[Way]] = {}
         self.size = sum(map(len, self.steps.values())) + len(self._branches)
+
+    @cached_property
+    def loops_with_barriers(self) -> set[Loop]:
+        barriers = (number for number, event in self.events.items() if is_barrier(event))
+        nodes = (site.node for number in barriers for site in self.body.ssa.sites(number))
+        loops = filter(None, map(self.body.forest.innermost.get, nodes))
+        return {outer for loop in loops for outer in loop.outwards()}
 
     @property
     def may_trap(self) -> bool:
@@ -136,7 +148,7 @@ class Program:
         ]
         if jump and flow_of(jump) is Flow.EXIT:
             ways.append(Way(END, END, True if is_decided else None))
-        if len(ways) > 1 and not (self._has_every_return or node in self.before_stores):
+        if len(ways) > 1 and not (self._has_every_return or node in self.return_matters):
             return [way for way in ways if not self.only_exits(way.successor)] or ways[:1]
         return ways
 

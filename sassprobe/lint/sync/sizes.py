@@ -7,13 +7,10 @@ a tile at a time. No kernel needs it to be small.
 from __future__ import annotations
 
 from collections.abc import Hashable
-from functools import cached_property
 
 from sassprobe.analysis.lanes.values import Value
-from sassprobe.analysis.loops import Loop
 from sassprobe.lint.sync import masks
 from sassprobe.lint.sync.evaluation import Evaluator, View
-from sassprobe.lint.sync.events import is_barrier
 from sassprobe.lint.sync.inputs import BLOCK_INDICES
 from sassprobe.lint.sync.program import Compute, Program
 from sassprobe.lint.sync.state import Group
@@ -53,11 +50,4 @@ class Sizes:
             return False
         frame = group.frames[-1]
         is_first_step = not frame.trip and (counter.value.constant or 0) in _TILES
-        return is_first_step and frame.loop in self._loops_with_barriers
-
-    @cached_property
-    def _loops_with_barriers(self) -> set[Loop]:
-        body, events = self._program.body, self._program.events
-        sites = (site for n in events if is_barrier(events[n]) for site in body.ssa.sites(n))
-        loops = filter(None, (body.forest.innermost.get(site.node) for site in sites))
-        return {outer for loop in loops for outer in loop.outwards()}
+        return is_first_step and frame.loop in self._program.loops_with_barriers

@@ -22,7 +22,8 @@ _LONGEST_PROGRAM = 2000  # steps
 
 def shown_by_trials(program: Program, block: Block, proof: Outcome) -> list[Hazard]:
     """Of the kinds of fault that the proof suspects, and has not shown."""
-    suspected = set(map(_kind, proof.hazards)) - set(map(_kind, proof.sure))
+    suspected = set(Fault) if proof.unfinished else set(map(_kind, proof.hazards))
+    suspected -= set(map(_kind, proof.sure))
     # An address that the parameters decide may leave the array only because they are made up.
     strays = {h.site for h in proof.hazards if _is_overrun(h) and h.doubt == UNKNOWN_PATH}
     if not strays:
