@@ -3,6 +3,8 @@
 Their indices stay small, so most accesses fall inside the memory that the test gives them.
 """
 
+# ruff: noqa: E501
+
 import random
 
 SHARED_WORDS, GLOBAL_WORDS = 1 << 15, 1 << 18

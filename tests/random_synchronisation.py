@@ -4,6 +4,8 @@ A kernel is a few stages on one array. `@right|wrong@` in a stage marks a safegu
 wait, a fence, an atomic or a bound. Whether its loss matters is for the sanitizer to say.
 """
 
+# ruff: noqa: E501
+
 import random
 import re
 
@@ -38,7 +40,7 @@ DEVICE void multiply(float* d, int* s) {
 }
 DEVICE void multiplied(float* d) { PTX("wgmma.wait_group.sync.aligned 0;" : "+f"(d[0]), "+f"(d[1]), "+f"(d[2]), "+f"(d[3]) :); }
 #endif
-"""  # noqa: E501
+"""
 SYNC = "@__syncthreads();|@"
 # B is the number of threads, and `s` has 4 * B words. `r` counts the trips of the loop around.
 FIELDS = {
@@ -157,7 +159,10 @@ class Kernel:
         if block.threads % 128:
             topics = [topic for topic in topics if topic != "wgmma"]
         self.topic = choose(topics)
-        stages = [self._stage(self.topic), *(self._stage("exchange") for _ in range(choose([0, 1])))]
+        stages = [
+            self._stage(self.topic),
+            *(self._stage("exchange") for _ in range(choose([0, 1]))),
+        ]
         self._random.shuffle(stages)
         body = "\n  ".join(stages)
         if chance() < 0.4:
@@ -192,4 +197,5 @@ extern "C" __global__ void {self.name}(int* y, const int* x, const int* keys, in
     def _with_a_loss(self, body):
         starts = [match.start() for match in SAFEGUARD.finditer(body)]
         lost = self._random.choice(starts) if self._random.random() < 0.85 else None
+        self.has_a_loss = lost is not None
         return SAFEGUARD.sub(lambda m: f"/* lost */ {m[2]}" if m.start() == lost else m[1], body)

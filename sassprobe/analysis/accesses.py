@@ -8,7 +8,10 @@ from functools import cache, cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
 from sassprobe.analysis.ssa import Definition, Guard, Site, Ssa
+from sassprobe.isa.opcodes import known_opcodes
 from sassprobe.sass import kinds
+from sassprobe.sass.classify import kind_of
+from sassprobe.sass.instruction import Mnemonic
 from sassprobe.sass.kinds import Copy, InstructionKind, Space
 from sassprobe.sass.operands import Operand
 
@@ -18,6 +21,7 @@ if TYPE_CHECKING:
     from sassprobe.analysis.lanes.values import Value
 
 _ADDRESSED_BY_THREAD = (Space.GLOBAL, Space.SHARED, Space.LOCAL, Space.GENERIC, Space.CLUSTER)
+COSTS = {"conflicts": Space.SHARED, "sectors": Space.GLOBAL}  # each with the space that has it
 
 
 class Side(NamedTuple):
@@ -38,6 +42,14 @@ def sides_of(kind: InstructionKind) -> tuple[Side, ...]:
             return (destination,)
         return destination, Side(kind.source, True, False, kind.bytes)
     return ()
+
+
+def has_cost(name: str, mnemonic: Mnemonic) -> bool:
+    return any(side.space is COSTS[name] for side in sides_of(kind_of(mnemonic)))
+
+
+def opcodes_with_cost(name: str) -> list[str]:
+    return sorted(opcode for opcode in known_opcodes() if has_cost(name, Mnemonic(opcode, ())))
 
 
 @dataclass(frozen=True, eq=False)

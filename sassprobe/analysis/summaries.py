@@ -6,12 +6,12 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from sassprobe.analysis.accesses import COSTS, has_cost
 from sassprobe.analysis.body import Body
 from sassprobe.analysis.loops import Loop
 from sassprobe.analysis.roles import Role
 from sassprobe.errors import InputError
 from sassprobe.isa.control import Control
-from sassprobe.isa.opcodes import group
 from sassprobe.sass.instruction import Instruction, Mnemonic, SourceLine
 from sassprobe.sass.launch import Block
 
@@ -96,10 +96,8 @@ def annotations_of(body: Body) -> Annotations:
 
 
 def costs_of(instruction: Instruction, body: Body) -> list[Cost]:
-    names = (("conflicts", "lane_shared"), ("sectors", "lane_global"))
-    costs = (
-        cost_of(name, instruction, body) for name, of in names if instruction.opcode in group(of)
-    )
+    names = (name for name in COSTS if has_cost(name, instruction.mnemonic))
+    costs = (cost_of(name, instruction, body) for name in names)
     return [cost for cost in costs if cost]
 
 

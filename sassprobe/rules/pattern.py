@@ -8,11 +8,12 @@ from functools import cache, partial
 from typing import TYPE_CHECKING, NamedTuple
 
 from sassprobe._globs import glob_regex
+from sassprobe.analysis.accesses import COSTS, opcodes_with_cost
 from sassprobe.errors import InputError, did_you_mean
 from sassprobe.isa import opcodes as facts
 from sassprobe.isa.opcodes import OpcodeSet
 from sassprobe.rules.operands import OperandPattern, match_operands
-from sassprobe.rules.tests import ACCESS_GROUPS, Test, parse_test
+from sassprobe.rules.tests import Test, parse_test
 from sassprobe.sass.instruction import Instruction, Mnemonic
 
 if TYPE_CHECKING:
@@ -293,6 +294,6 @@ def _require_fitting_tests(tests: list[Test], opcodes: OpcodeSet, name: str) -> 
         is_about_result = test.name in ("feeds", "lead") and not test.is_negated
         if is_about_result and opcodes.globs <= facts.group("stores"):
             raise InputError(f"{name} has no result, so `{test.name}` checks nothing")
-        accesses = facts.group(ACCESS_GROUPS[test.name]) if test.name in ACCESS_GROUPS else None
+        accesses = opcodes_with_cost(test.name) if test.name in COSTS else None
         if accesses and not any(opcode in opcodes for opcode in accesses):
-            raise InputError(f"{name} has no {test.name}; only {', '.join(sorted(accesses))} do")
+            raise InputError(f"{name} has no {test.name}; only {', '.join(accesses)} do")

@@ -6,11 +6,10 @@ import re
 from collections.abc import Callable
 from typing import TYPE_CHECKING, NamedTuple
 
-from sassprobe.analysis.accesses import sides_of
+from sassprobe.analysis.accesses import COSTS, has_cost, sides_of
 from sassprobe.analysis.body import Body
 from sassprobe.analysis.summaries import cost_of
 from sassprobe.errors import InputError, did_you_mean
-from sassprobe.isa.opcodes import group
 from sassprobe.rules.bounds import Bound
 from sassprobe.sass.classify import kind_of
 from sassprobe.sass.instruction import Instruction
@@ -26,7 +25,6 @@ _RANGES = {"stall": (0, 15), "lead": (0, 1 << 60), "sectors": (1, 32), "conflict
 _WITH_PATTERN = ("fed by", "feeds")
 _FORM = re.compile(r"(not\s+)?(fed\s+by|[a-z]+)\b\s*(.*)", re.I | re.S)
 _HALF = re.compile(r"\.H0_H0|\.H1_H1|\.F32\b")
-ACCESS_GROUPS = {"conflicts": "lane_shared", "sectors": "lane_global"}
 
 
 class Test(NamedTuple):
@@ -49,9 +47,7 @@ class Test(NamedTuple):
 
     @property
     def reads_lanes(self) -> bool:
-        return self.name in ("divergent", *ACCESS_GROUPS) or bool(
-            self.pattern and self.pattern.reads_lanes
-        )
+        return self.name in ("divergent", *COSTS) or bool(self.pattern and self.pattern.reads_lanes)
 
     def passes(self, instruction: Instruction, body: Body) -> bool:
         """Raises InputError where the code does not show."""
@@ -150,7 +146,7 @@ def _access_cost(test: Test, instruction: Instruction, body: Body) -> bool:
     what = f"the {test.name} of {instruction.mnemonic} at {instruction.address:#06x}"
     if any(side.space is Space.GENERIC for side in sides_of(kind_of(instruction.mnemonic))):
         raise InputError(f"{what} cannot be worked out: it names no address space")
-    if instruction.opcode not in group(ACCESS_GROUPS[test.name]):
+    if not has_cost(test.name, instruction.mnemonic):
         return False
     cost = cost_of(test.name, instruction, body)
     if cost is None:

@@ -79,6 +79,66 @@ KERNEL(shared_race__both_sides_of_a_branch__fail) {
   }
 }
 
+// ---- Faults that take a trial launch to show, and parameters that a trial must not make up
+
+KERNEL(shared_race__tiles_with_a_short_last_one__fail) {
+  __shared__ float s[128];
+  float sum = 0;
+  for (int k = 0; k < n; k += 128) {
+    s[T] = k + T < n ? x[k + T] : 0;
+    __syncthreads();
+    for (int j = 0; j < min(128, n - k); ++j) sum += s[j] * x[AT];
+  }
+  y[AT] = sum;
+}
+KERNEL(shared_race__a_flag_from_shared_memory__fail) {
+  __shared__ int flags[128];
+  __shared__ float s[128];
+  flags[T] = keys[AT];
+  s[T] = x[AT];
+  __syncthreads();
+  if (flags[127 - T] & 2) y[AT] = s[T];
+  s[T ^ 32] = T;
+  __syncthreads();
+  y[AT + 128] = s[T];
+}
+KERNEL(shared_race__a_queue_is_counted_early__fail) {
+  __shared__ int count;
+  __shared__ float queue[128];
+  if (T == 0) count = 0;
+  __syncthreads();
+  if (x[AT] > 0) queue[atomicAdd(&count, 1)] = x[AT];
+  if (int(T) < count) y[AT] = queue[T];
+}
+KERNEL(shared_race__a_stride_keeps_rows_apart__skip) {
+  extern __shared__ float d[];
+  d[T / 32 * n + T % 32] = x[AT];  // n is at least 32
+  __syncthreads();
+  y[AT] = d[T % 4 * n + T / 4];
+}
+KERNEL(shared_race__a_few_results_beside_a_tile__skip) {
+  __shared__ volatile float s[8 + 128];
+  ROLLED for (int k = 0; k < n; ++k) {  // n is at most 8
+    s[8 + T] = x[128 * k + T];
+    __syncthreads();
+    if (T == 0) s[k] = s[8] + s[135];
+    y[128 * k + T] = s[8 + (T ^ 1)];
+    __syncthreads();
+  }
+}
+KERNEL(shared_bounds__a_halo_inside_the_grid__fail) {
+  __shared__ float s[128];
+  if (AT < n) s[T + 1] = x[AT];
+  __syncthreads();
+  y[AT] = s[T];
+}
+KERNEL(shared_bounds__a_bound_keeps_threads_inside__skip) {
+  __shared__ float s[32];
+  if (T < n) s[T] = x[AT];  // n is at most 32
+  __syncthreads();
+  y[AT] = s[T % 32];
+}
+
 // ---- Late in a loop
 
 KERNEL(shared_race__on_the_hundredth_trip__skip) {
@@ -152,7 +212,7 @@ KERNEL(shared_race__across_tiles__fail) {
   cooperative_groups::tiled_partition<16>(cooperative_groups::this_thread_block()).sync();
   y[AT] = s[T ^ 16];
 }
-KERNEL(shared_race__through_a_generic_pointer__skip) {
+KERNEL(shared_race__through_a_generic_pointer__fail) {
   __shared__ float s[128];
   (n ? s : y)[T] = x[AT];
   y[AT + 128] = s[127 - T];

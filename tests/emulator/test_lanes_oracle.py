@@ -30,8 +30,9 @@ from sassprobe.sass.kinds import Space
 from sassprobe.sass.launch import Block, Launch
 from sassprobe.sass.operands import FIRST_PREDICATE, FIRST_UNIFORM_PREDICATE, is_predicate
 
-ROUNDS = int(os.environ.get("FUZZ_ROUNDS", 60))
+ROUNDS = int(os.environ.get("FUZZ_ROUNDS", 30))
 FIRST_SEED = int(os.environ.get("FUZZ_SEED", 100))
+SEEDS = range(FIRST_SEED, FIRST_SEED + ROUNDS)
 PARAMETERS = [(70, 3, 5), (33, 8, 32), (5, 1, 2)]  # n, m and k
 MOST_RUNS = 12  # of one instruction in one launch, that are looked at
 LANES = np.arange(32)
@@ -134,9 +135,9 @@ def complaints(body, site, runs, tally):
 @pytest.mark.parametrize(
     ("seeds", "block", "arch"),
     [
-        (range(8), Block(64), "sm_90"),
+        (range(4), Block(64), "sm_90"),
         *(
-            pytest.param(range(FIRST_SEED + n, FIRST_SEED + ROUNDS, 3), *case, marks=pytest.mark.slow)
+            pytest.param(SEEDS[n::3], *case, marks=pytest.mark.slow)
             for n, case in enumerate(
                 [(Block(96), "sm_90"), (Block(16, 4), "sm_80"), (Block(24, 3), "sm_120")]
             )

@@ -9,7 +9,6 @@ ARCHS = ["sm_90", *(pytest.param(arch, marks=pytest.mark.slow) for arch in ("sm_
 # With the block given, all other faults are findings and all other twins pass.
 UNDECIDED = {
     "shared_race__barrier_on_request__bad",  # a barrier that the launch may always ask for
-    "shared_race__histogram_cleared_late__bad",  # ptxas unrolls its loop by a run-time remainder
     "divergent_barrier__inside_the_bounds__bad",  # it compiles to an early return
     "shared_race__arrive_without_wait__good",  # before sm_90, the wait is a loop around a load
 }

@@ -200,7 +200,8 @@ def _is_within_warpgroups(earlier: Use, clashes: list[Meeting]) -> bool:
     if earlier.effect.completion is not Completion.WGMMA_GROUP:
         return False
     everyone = (readers | writers for readers, writers in clashes)
-    return all(masks.first_of(t) // _WARPGROUP == (t.bit_length() - 1) // _WARPGROUP for t in everyone)
+    ends = ((masks.first_of(threads), threads.bit_length() - 1) for threads in everyone)
+    return all(first // _WARPGROUP == last // _WARPGROUP for first, last in ends)
 
 
 def _samples(footprint: Footprint) -> tuple[Footprint, ...]:

@@ -174,7 +174,8 @@ class _Simulation:
         return self._branches.leave(state, group)
 
     def _compute(self, group: Group, step: Compute, view: View) -> None:
-        if self._sizes and isinstance(step.operation.kind, Comparison):
+        kind = step.operation.kind
+        if self._sizes and isinstance(kind, Comparison) and kind.type.is_integer:
             self._sizes.note(step, group, view)
         if step.site == self._memory.load_of_input:
             view = view._replace(loads_input=True)

@@ -13,6 +13,7 @@ from sassprobe.analysis.lanes.threads import PredicateMask, Uniformity
 from sassprobe.analysis.lanes.values import Value
 from sassprobe.analysis.ssa import Site, Written
 from sassprobe.lint.sync import masks
+from sassprobe.lint.sync.contents import stores_input
 from sassprobe.lint.sync.inputs import Shape
 from sassprobe.lint.sync.symbols import inputs_of
 from sassprobe.sass.kinds import (
@@ -77,6 +78,9 @@ class StoredValues:
             ):
                 return Agreement.UNKNOWN
             return Agreement.SAME if constants[0] == constants[1] else Agreement.DIFFERENT
+        for store, other in ((first, second), (second, first)):
+            if stores_input(self._body, store) and self._is_known(other):
+                return Agreement.DIFFERENT
         for fixed, other in zip(constants, (second, first), strict=True):
             if (
                 fixed is not None
@@ -84,6 +88,10 @@ class StoredValues:
             ):
                 return Agreement.DIFFERENT
         return Agreement.UNKNOWN
+
+    def _is_known(self, store: Site) -> bool:
+        held = [self._lanes.value(store, register) for register in self._registers(store) or ()]
+        return bool(held) and all(isinstance(value, Value) and value.is_fixed for value in held)
 
     def _constant(self, store: Site) -> tuple[int, ...] | None:
         registers = self._registers(store)

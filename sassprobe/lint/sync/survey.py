@@ -17,7 +17,14 @@ from sassprobe.isa.occupancy import WARP
 from sassprobe.lint.findings import AssumedBlock, Finding, Remark, Skip
 from sassprobe.lint.inspection import Inspection
 from sassprobe.lint.sync.bounds import TooManyThreads
-from sassprobe.lint.sync.events import Event, UnseenCall, WarpSync, find_events, stores_plainly
+from sassprobe.lint.sync.events import (
+    Event,
+    UnseenCall,
+    WarpSync,
+    find_events,
+    stores_plainly,
+    writes_shared,
+)
 from sassprobe.lint.sync.hazards import OF_BOUNDS, Fault, Hazard
 from sassprobe.lint.sync.inputs import Shape
 from sassprobe.lint.sync.program import Program
@@ -138,13 +145,17 @@ class Survey:
         for block in _PLANES:
             if block.threads <= (resources.max_threads or MOST_THREADS):
                 outcome = simulate(program, Shape(block), _PATIENCE)
-                is_misfit = any(
-                    hazard.fault is Fault.OUT_OF_BOUNDS or hazard.site == hazard.earlier
-                    for hazard in outcome.sure
-                )
+                is_misfit = any(map(self._shows_a_misfit, outcome.sure))
                 if not is_misfit and (outcome.threads_to_fill or 0) > block.threads // 2:
                     return outcome.sure, block
         return [], None
+
+    def _shows_a_misfit(self, hazard: Hazard) -> bool:
+        """In a block of the wrong shape, threads store outside the tile or over each other."""
+        if hazard.fault is Fault.OUT_OF_BOUNDS:
+            return True
+        sites = hazard.site, hazard.earlier
+        return all(site and writes_shared(self.events[site.number]) for site in sites)
 
 
 def _is_suspect(proof: Outcome) -> bool:

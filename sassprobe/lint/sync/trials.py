@@ -33,17 +33,15 @@ def shown_by_trials(program: Program, block: Block, proof: Outcome) -> list[Haza
 
     def run(parameter: int) -> list[Hazard]:
         found = simulate(program, Shape(block, trial=Trial(parameter, _LARGE, proof.sizes))).sure
-        outside = {hazard.site for hazard in found if _is_overrun(hazard)}
-        return [
-            hazard
-            for hazard in found
-            if (hazard.site in strays if _is_overrun(hazard) else outside.isdisjoint(_sites(hazard)))
-        ]
+        overruns = list(filter(_is_overrun, found))
+        outside = {hazard.site for hazard in overruns}
+        inside = [hazard for hazard in found if outside.isdisjoint(_sites(hazard))]
+        return inside + [hazard for hazard in overruns if hazard.site in strays]
 
     shown = [hazard for hazard in run(_SMALL) if _kind(hazard) in suspected]
     for parameter in (_LARGE, block.threads):
-        if shown:
-            shown = [hazard for hazard in run(parameter) if any(_are_alike(hazard, o) for o in shown)]
+        found = run(parameter) if shown else []
+        shown = [hazard for hazard in found if any(_are_alike(hazard, known) for known in shown)]
     return shown
 
 
