@@ -5,21 +5,20 @@ Terms are found equal by their operands in any order, by the origin of each bit,
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable, Sequence
-from itertools import count, product
+from collections.abc import Hashable, Sequence
+from itertools import count
 
 from sassprobe.ir.expr import Expr, Op, const
 from sassprobe.ir.floats import Format, Mode
+from sassprobe.prover.polynomials import Polynomials, key_of
 from sassprobe.prover.smt import result_format
 from sassprobe.prover.terms import unseen, with_arguments
 from sassprobe.prover.work import TERM, Work
 from sassprobe.sass.datatypes import Rounding
 
 Bits = tuple[int, ...]  # lowest first. 0 and 1 are themselves, and `bit ^ 1` is a bit's inverse.
-Polynomial = dict[tuple[int, ...], int]  # a coefficient for each product of terms' numbers
 
 _COMMUTATIVE = (Op.ADD, Op.MUL, Op.AND, Op.OR, Op.XOR, Op.EQ, Op.FEQ)
-_MOST_PRODUCTS, _HIGHEST_DEGREE = 256, 8
 
 
 class Normaliser:
@@ -27,11 +26,10 @@ class Normaliser:
         self._work = work
         self._normal: dict[Expr, Expr] = {}
         self._first: dict[Hashable, Expr] = {}  # by any of its keys
-        self._numbers: dict[Expr, int] = {}
         self._bits: dict[Expr, Bits] = {}
         self._gates: dict[tuple[int, ...], int] = {}
         self._new_bits = count(2, 2)
-        self._polynomials: dict[Expr, Polynomial] = {}
+        self._polynomials = Polynomials(work, lambda term: self([term])[0], self._first)
 
     def __call__(self, roots: Sequence[Expr]) -> list[Expr]:
         normal = self._normal
@@ -47,31 +45,27 @@ class Normaliser:
     def _earliest(self, term: Expr) -> Expr:
         if isinstance(term.detail, Mode) and (plainer := _without_idle_step(term)) is not None:
             return self([plainer])[0]
-        if term.op is Op.CONCAT and (high := term.args[0]).op is Op.EXTRACT:
-            # The simplifier computes the low word of a wide result apart from the high one.
-            (whole,), low = high.args, term.args[1]
-            is_split = whole.width == term.width and high.detail == low.width
-            if is_split and self([whole.bits(0, low.width)])[0] is low:
-                return whole
-        bits, polynomial = self._bits_from(term), self._polynomial_from(term)
+        bits = self._bits_from(term)
+        is_sum = term.op in (Op.OR, Op.XOR) and self._are_apart(term)
+        polynomial = self._polynomials.from_arguments(term, is_sum)
         keys = [self._operand_key(term)] if term.args else []
         if bits is not None:
             keys.append(bits)
             if term.op is not Op.CONST and max(bits) <= 1:
                 return self([const(sum(bit << at for at, bit in enumerate(bits)), term.width)])[0]
         if polynomial is not None:
-            keys.append((term.width, frozenset(polynomial.items())))
+            keys.append(key_of(polynomial, term.width))
             if term.op is not Op.CONST and set(polynomial) <= {()}:
                 return self([const(polynomial.get((), 0), term.width)])[0]
+        keys += filter(None, [self._polynomials.key_as_high_word(term, polynomial)])
         first = next((self._first[key] for key in keys if key in self._first), term)
         for key in keys:
             self._first.setdefault(key, first)
         if first is term:
-            self._numbers[term] = len(self._numbers)
             if bits is not None:
                 self._bits[term] = bits
             if polynomial is not None:
-                self._polynomials[term] = polynomial
+                self._polynomials.known[term] = polynomial
         return first
 
     # Operands
@@ -110,9 +104,8 @@ class Normaliser:
             return self._gated(op, list(map(self._bits_of, term.args)))
         if op in (Op.SHL, Op.LSHR, Op.ASHR, Op.MUL):
             return self._shifted(term)
-        if op is Op.ADD:  # where no two bits meet, nothing is carried
-            a, b = map(self._bits.get, term.args)
-            return tuple(map(max, a, b)) if a and b and not any(map(min, a, b)) else None
+        if op is Op.ADD and self._are_apart(term):
+            return tuple(map(max, *map(self._bits_of, term.args)))
         if op not in (Op.NOT, Op.EXTRACT, Op.ZEXT, Op.SEXT, Op.CONCAT, Op.REVERSE):
             return None
         bits = self._bits_of(term.args[0])
@@ -125,6 +118,11 @@ class Normaliser:
         if op is Op.REVERSE:
             return bits[::-1]
         return bits + (bits[-1] if op is Op.SEXT else 0,) * (width - len(bits))
+
+    def _are_apart(self, term: Expr) -> bool:
+        """Whether no bit can be set in both its arguments, so that adding them carries nothing."""
+        a, b = map(self._bits.get, term.args)
+        return a is not None and b is not None and not any(map(min, a, b))
 
     def _shifted(self, term: Expr) -> Bits | None:
         number, width = term.args[1].value, term.width
@@ -162,42 +160,6 @@ class Normaliser:
 
     def _choose(self, choice: int, a: int, b: int) -> int:
         return self._and(self._and(choice, a) ^ 1, self._and(choice ^ 1, b) ^ 1) ^ 1
-
-    # Polynomials
-
-    def _polynomial_of(self, term: Expr) -> Polynomial:
-        if term not in self._polynomials:
-            self._polynomials[term] = polynomial = {(self._numbers[term],): 1}
-            self._first[term.width, frozenset(polynomial.items())] = term
-        return self._polynomials[term]
-
-    def _polynomial_from(self, term: Expr) -> Polynomial | None:
-        op, amount = term.op, term.args[-1].value if term.args else None
-        if op is Op.CONST:
-            return _collected([((), term.detail)], term.width)
-        is_scaling = op is Op.SHL and amount is not None and amount < term.width
-        if term.width == 1 or not (is_scaling or op in (Op.ADD, Op.SUB, Op.MUL, Op.NOT)):
-            return None
-        a, b = (self._polynomial_of(term.args[side]).items() for side in (0, -1))
-        if op is Op.MUL:
-            if len(a) * len(b) > _MOST_PRODUCTS:
-                return None
-            parts = [(tuple(sorted(x + y)), m * n) for (x, m), (y, n) in product(a, b)]
-        elif op is Op.SHL:
-            parts = [(x, m << (amount or 0)) for x, m in a]
-        else:
-            minuend = [((), -1)] if op is Op.NOT else a
-            parts = [*minuend, *((y, n if op is Op.ADD else -n) for y, n in b)]
-        self._work.spend(len(parts) * TERM / 8)
-        is_small = len(parts) <= _MOST_PRODUCTS and all(len(x) <= _HIGHEST_DEGREE for x, _ in parts)
-        return _collected(parts, term.width) if is_small else None
-
-
-def _collected(parts: Iterable[tuple[tuple[int, ...], int]], width: int) -> Polynomial:
-    sums: Polynomial = {}
-    for factors, coefficient in parts:
-        sums[factors] = (sums.get(factors, 0) + coefficient) % (1 << width)
-    return {factors: coefficient for factors, coefficient in sums.items() if coefficient}
 
 
 def _without_idle_step(term: Expr) -> Expr | None:

@@ -9,7 +9,7 @@ import random_expressions as expressions
 
 from sassprobe.backends.distances import worst_of
 from sassprobe.backends.layouts import Lane, edge_values
-from sassprobe.ir.expr import FALSE, Op, Table, applied, const, make, substitute, variable
+from sassprobe.ir.expr import FALSE, Op, Table, applied, concat, const, make, substitute, variable
 from sassprobe.ir.floats import BFLOAT, DOUBLE, HALF, SINGLE, Mode
 from sassprobe.prover.bounds import exceeding
 from sassprobe.prover.claims import ROUNDS_TWICE_ALIKE, Claim
@@ -104,6 +104,24 @@ def test_normalising_keeps_every_value():
         assert [model[normal] for model in cases] == [model[term] for model in cases], term
 
 
+def test_normalising_keeps_every_carry():
+    normalised, rng, cases = Normaliser(Work(PLENTY)), random.Random(0), models(1, INPUTS, 12)
+    a, b, c, _ = INPUTS
+    for _ in range(40):
+        words = [a, b, *c.split(32), const(rng.choice([1, 4, -1]))]
+        for _ in range(8):
+            w, x, y, z = rng.choices(words, k=4)
+            shift, carry = rng.choice([1, 2, 30, 31]), rng.choice([x + y, x]).lt(y)
+            wide = concat(w, x) + y.extend(64, rng.random() < 0.5) * z.zext(64)
+            words += rng.choice([[x + y, w + z + carry.zext(32)], [x - y, w - (~carry).zext(32)]])
+            words += rng.choice(
+                [wide.split(32), [~x, x * y], [x.ashr(shift), x << shift | y >> shift]]
+            )
+        for term in (*words, *map(concat, words[1:], words)):
+            (normal,) = normalised([term])
+            assert normal is term or all(model[normal] == model[term] for model in cases), term
+
+
 def test_normalising_keeps_zeros_and_nans():
     normalised, a, b = Normaliser(Work(PLENTY)), *(variable(name, 16) for name in "ab")
     rows = itertools.product((0, 0x8000, 1, 0x3C01, 0xBC01, 0x7C00, 0xFC01), repeat=2)
@@ -124,8 +142,11 @@ def test_normalising_keeps_zeros_and_nans():
 
 
 def test_normalising_finds_equal_terms():
-    a, b, *_ = INPUTS
+    a, b, c, _ = INPUTS
+    low, high = c.split(32)
+    total = low + a * 4
     pairs = [
+        (concat(high + a.ashr(30) + total.lt(low).zext(32), total), c + a.sext(64) * 4),
         ((a + b) * (a - b), a * a - b * b),
         ((a >> 8 & 0xFF) * 256, a & 0xFF00),
         (SINGLE.fma(a, SINGLE.power_of_two(0), b), SINGLE.add(b, a)),
