@@ -15,6 +15,7 @@ HAZARDS = {
     "read_after_write": (75, WARPS),
     "write_after_read": (75, WARPS),
     "lanes": (75, LANES),
+    "half_warps_read_one_row": (75, LANES),
     "tile_too_narrow": (90, LANES),
     "same_value": (75, LANES),
     "neighbouring_bytes": (75, WARPS),

@@ -102,7 +102,7 @@ def located(watch: Watch, lanes: int) -> bool:
         offset = displacement + warp.offsets[lane]
         byte, start = offset % SECTOR_BYTES, offset & -SECTOR_BYTES
         group = lanes & (low == offset)
-        new.origin, new.bytes = EACH_LANE, all_bytes << byte
+        new.origin, new.twins, new.bytes = EACH_LANE, 1, all_bytes << byte
         if group == 1 << lane:
             new.origin = lane - (byte >> new.shift)
             in_step = (lane_numbers() - lane) * size + offset
@@ -111,6 +111,15 @@ def located(watch: Watch, lanes: int) -> bool:
                 group = _without_twins(watch, group, lanes)
             for other in lanes_of(group):
                 new.bytes |= all_bytes << (other - new.origin << new.shift)
+        elif not new.flags & WRITES:  # as when each row of a block reads the same row of a tile
+            first, step = group, 1
+            while (
+                byte + step * size < SECTOR_BYTES
+                and lanes & (low == offset + step * size) == first << step
+            ):
+                new.origin, new.twins = lane - (byte >> new.shift), first >> lane
+                new.bytes |= all_bytes << byte + step * size
+                group, step = group | first << step, step + 1
         new.lanes = group
         _access(watch, sectors[offset >> SECTOR_SHIFT], new, start, has_unwritten)
         lanes &= ~group
@@ -148,7 +157,7 @@ def touched(watch: Watch, lane: int) -> bool:
     if not writes:  # only a reduction's destination is atomic
         flags &= ~STRONG
     new = _new_record(watch, scratch(Pointer[u8], _RECORD_BYTES), flags)
-    new.origin, new.shift, new.lanes = EACH_LANE, SECTOR_SHIFT, 1 << lane
+    new.origin, new.twins, new.shift, new.lanes = EACH_LANE, 1, SECTOR_SHIFT, 1 << lane
     if flags >> AGENT_SHIFT == Agent.MBARRIER:
         address = watch.mbarrier
         if writes:

@@ -30,6 +30,7 @@ from sassprobe.emulator.sanitizer.state import (
     Sanitizer,
     Sector,
     Watch,
+    are_laid_out_alike,
     lanes_at,
 )
 from sassprobe.emulator.state import ALL_LANES, LANES
@@ -75,7 +76,7 @@ def _unordered(watch: Watch, old: Record, new: Record) -> int:
             unknown &= ~(vector(watch.exchanged) > old.time)
     elif is_own_warp and _agent(old) != Agent.MBARRIER:
         own = vector(watch.done + LANES * _agent(old)) > old.time
-    is_alike = old.origin == new.origin and old.shift == new.shift and old.origin != EACH_LANE
+    is_alike = are_laid_out_alike(old, new) and old.origin != EACH_LANE
     if is_alike and not unknown & ~own:
         return 0
     return _unordered_by_lane(watch, old, new, unknown, own)
@@ -230,7 +231,7 @@ def remember(watch: Watch, sector: Sector, new: Record) -> None:
 def _absorbs(last: Record, new: Record) -> bool:
     """Whether the newest record can stand for both, which it is then changed to do."""
     is_same_agent = last.ticket == new.ticket and last.row == new.row and last.flags == new.flags
-    if not is_same_agent or last.origin != new.origin or last.shift != new.shift:
+    if not is_same_agent or not are_laid_out_alike(last, new):
         return False
     if last.bytes == new.bytes and last.lanes == new.lanes:
         last.time, last.pc = new.time, new.pc

@@ -92,10 +92,11 @@ class Record(Struct):
     pc: u32
     bytes: u32
     lanes: u32
+    twins: u32
     row: u16  # of the clocks
     warp: u16  # in its cluster
     flags: u8
-    # If `origin` is not EACH_LANE, byte b was accessed by lane `origin + (b >> shift)` alone.
+    # If `origin` is not EACH_LANE, byte b was accessed by `twins << origin + (b >> shift)` alone.
     origin: i8
     shift: u8
     length: u8  # of the list from here on, or its limit
@@ -105,8 +106,16 @@ EACH_LANE = -128
 
 
 def lanes_at(record: Record, byte: int) -> int:
+    if record.origin == EACH_LANE:
+        return record.lanes
+    return record.twins << record.origin + (byte >> record.shift)
+
+
+def are_laid_out_alike(first: Record, second: Record) -> bool:
     return (
-        record.lanes if record.origin == EACH_LANE else 1 << record.origin + (byte >> record.shift)
+        first.origin == second.origin
+        and first.shift == second.shift
+        and first.twins == second.twins
     )
 
 

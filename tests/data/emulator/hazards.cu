@@ -41,6 +41,15 @@ TWINS(lanes) {
   y[I] = s[T ^ 1];
 }
 
+TWINS(half_warps_read_one_row) {
+  ZEROED(s, 64);
+  y[I] = s[T / 32 * 16 + T % 16];
+  if (OK) __syncwarp();
+  if (T % 32 < 16) s[T / 32 * 16 + T % 16] = x[I];
+  __syncthreads();
+  y[I] += s[T % 64];
+}
+
 TWINS(tile_too_narrow) {
   ZEROED(s, 128);
   s[T] = x[I];
