@@ -9,7 +9,7 @@ from typing import Any
 import click
 
 from sassprobe.build.compile_commands import CompileCommands
-from sassprobe.gate.config import Config, find_config, read_config
+from sassprobe.gate.config import Config, device_named, find_config, read_config
 from sassprobe.rules.launches import LAUNCH_KEYS, LaunchDescription, parse_launch
 from sassprobe.sass.launch import Block, Launch
 from sassprobe.targets.selection import Selection
@@ -29,6 +29,7 @@ def selection(targets: tuple[str, ...], options: dict[str, Any]) -> Selection:
         launch=Launch(None if block is None else Block.parse(block), warps),
         build=build,
         assembles_ptx=options["assemble_ptx"],
+        device=device_named(options["device"]) if options.get("device") is not None else "",
     )
 
 

@@ -18,6 +18,7 @@ from sassprobe.measure.mode import Modes
 @click.argument("targets", nargs=-1, metavar="[TARGET]...")
 @options.rule
 @options.launch
+@options.device
 @options.selecting
 @click.option(
     "--gpu",

@@ -14,7 +14,7 @@ from sassprobe.errors import SassprobeError
 _BY_JOB = {
     "Find faults": ("lint", "sanitize", "verify"),
     "Gate a project": ("check", "init", "baseline", "diff"),
-    "Understand a kernel": ("show", "cycles", "explain", "find"),
+    "Understand a kernel": ("show", "time", "cycles", "explain", "find"),
     "Measure on a GPU": ("bench", "peak", "calibrate", "conform"),
     "Set up": ("doctor",),
 }

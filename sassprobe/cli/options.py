@@ -96,6 +96,9 @@ described_launch = _all(
 )
 
 
+device = click.option("--device", metavar="NAME", help="The GPU that it runs on, such as H100.")
+
+
 def output(*formats: str) -> Callable[[_Command], _Command]:
     choice = click.Choice(formats, case_sensitive=False)
     return _all(

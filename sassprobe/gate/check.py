@@ -25,7 +25,7 @@ from sassprobe.measure.mode import ANYWHERE, Mode, Modes
 from sassprobe.measure.step import Step
 from sassprobe.probe.build import Build
 from sassprobe.results import ERROR, PASS, SKIPPED, Asker, Origin, Report, Result, Topic
-from sassprobe.rules.assertions import LAUNCHED_VERBS, Rule
+from sassprobe.rules.assertions import Rule
 from sassprobe.rules.steps import GpuStep
 from sassprobe.sass.launch import Launch
 from sassprobe.sass.names import KernelIndex
@@ -137,8 +137,8 @@ class _Examiner:
     def _note_launched_rules(self, loaded: Loaded) -> None:
         gated = ((rule, gate.origin) for gate in self._gates_of(loaded) for rule in gate.rules)
         for rule, origin in (*self._directives(loaded), *gated):
-            if isinstance(rule, Rule) and rule.verb in LAUNCHED_VERBS:
-                self.launched[rule.verb].append((self._with_gates_launch(loaded), rule, origin))
+            if isinstance(rule, Rule) and rule.runner:
+                self.launched[rule.runner].append((self._with_gates_launch(loaded), rule, origin))
 
 
 def run(plan: Plan, toolkit: Toolkit, modes: Modes, progress: Progress = no_progress) -> Run:
@@ -155,6 +155,10 @@ def run(plan: Plan, toolkit: Toolkit, modes: Modes, progress: Progress = no_prog
         from sassprobe.measure.sanitizing import sanitize_all
 
         examiner.results += sanitize_all(asked, toolkit, progress)
+    if asked := examiner.launched["time"]:
+        from sassprobe.timing.rule import limit_all
+
+        examiner.results += limit_all(asked, selection.device, toolkit, progress)
     if asked := examiner.launched["verify"]:
         from sassprobe.verify.rule import verify_all
 

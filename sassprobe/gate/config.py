@@ -19,7 +19,7 @@ from sassprobe.errors import InputError, did_you_mean
 from sassprobe.gate.waivers import Waiver, waived_assertion
 from sassprobe.isa.arch import ArchSet, VersionSet
 from sassprobe.results import Asker, Origin
-from sassprobe.rules.assertions import LAUNCHED_VERBS, Conditions, Rule
+from sassprobe.rules.assertions import Conditions, Rule
 from sassprobe.rules.grammar import parse_rules
 from sassprobe.rules.launches import LaunchDescription, Spelled, parse_launch, parse_launch_text
 from sassprobe.sass.instruction import SourceLine
@@ -35,7 +35,7 @@ _PYPROJECT = "pyproject.toml"
 _ALL_IF_ABSENT = ("kernels", "archs", "targets", "on", "cuda")
 _TOP_KEYS = (
     *("archs", "flags", "build", "assemble_ptx", "opcodes", "baseline", "deep"),
-    *("tolerance", "gate", "waiver"),
+    *("tolerance", "device", "gate", "waiver"),
 )
 _Parsed = TypeVar("_Parsed")
 
@@ -71,6 +71,7 @@ class Config:
     deep: bool = False  # whether `sassprobe baseline` writes a deep one
     build: CompileCommands | None = None
     assembles_ptx: bool = False
+    device: str = ""
 
     def with_defaults(self, selection: Selection) -> Selection:
         # The `show` command that a report suggests spells out the project's flags too.
@@ -82,6 +83,7 @@ class Config:
             opcodes=self.opcodes,
             build=selection.build or self.build,
             assembles_ptx=selection.assembles_ptx or self.assembles_ptx,
+            device=selection.device or self.device,
         )
 
 
@@ -175,6 +177,7 @@ def read_config(path: Path) -> Config:
         archs = top.parsed("archs", ArchSet.parse)
         flags = resolve_flags(top.texts("flags"), path.parent)
         deep, assembles_ptx, build = top.flag("deep"), top.flag("assemble_ptx"), top.text("build")
+        device = top.parsed("device", device_named) or ""
         tolerance = _tolerance(top.values.get("tolerance", {}))
         tables = {kind: top.tables(kind) for kind in ("gate", "waiver")}
 
@@ -201,7 +204,15 @@ def read_config(path: Path) -> Config:
         deep,
         CompileCommands(path.parent / build) if build else None,
         assembles_ptx,
+        device,
     )
+
+
+def device_named(name: str) -> str:
+    """Its name as `peak --theory` spells it."""
+    from sassprobe.measure.theory import find_model  # which most runs do not need
+
+    return find_model(name).name
 
 
 def _tolerance(values: Any) -> Tolerance:
@@ -247,10 +258,12 @@ def _described_launch(table: _Table, folder: Path) -> LaunchDescription | None:
 
 
 def _with_launch(rule: Rule, described: LaunchDescription | None) -> Rule:
-    if rule.verb not in LAUNCHED_VERBS or rule.launch:
+    if not rule.runner or rule.launch:
         return rule
-    if described is None and rule.verb == "sanitize":
-        raise InputError("`sanitize` needs a launch: add `with FILE.py:FUNC`, or a `launch` key")
+    if described is None and rule.verb != "verify":
+        raise InputError(
+            f"`{rule.text}` needs a launch: add `with FILE.py:FUNC`, or a `launch` key"
+        )
     return replace(rule, launch=described)
 
 

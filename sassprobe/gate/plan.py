@@ -16,7 +16,7 @@ from sassprobe.isa.arch import ArchSet
 from sassprobe.loading.requests import Request
 from sassprobe.probe.directives import Directive
 from sassprobe.results import Asker, Result
-from sassprobe.rules.assertions import LAUNCHED_VERBS, Rule
+from sassprobe.rules.assertions import Rule
 from sassprobe.rules.grammar import parse_rules
 from sassprobe.rules.steps import GpuStep
 from sassprobe.sass.names import KernelFilter
@@ -43,7 +43,7 @@ def all_but_gpu_steps(directive: Directive) -> bool:
 
 def is_static(assertion: Rule | GpuStep) -> TypeGuard[Rule]:
     """Whether it is decided without running anything."""
-    return isinstance(assertion, Rule) and assertion.verb not in LAUNCHED_VERBS
+    return isinstance(assertion, Rule) and not assertion.runner
 
 
 @dataclass(frozen=True, eq=False)

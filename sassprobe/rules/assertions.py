@@ -15,6 +15,7 @@ from sassprobe.rules.pattern import Pattern
 
 AT_LEAST_ONE = Bound(">=", 1)
 NONE = Bound("==", 0)
+TIME_METRIC = "microseconds"
 LAUNCHED_VERBS = ("sanitize", "verify")  # they run on the CPU, and may be given a launch
 
 
@@ -78,12 +79,19 @@ class Rule:
     is_named: bool = True  # false for a check that a bare `lint` stands for
     launch: LaunchDescription | None = None  # for `sanitize` and `verify`
 
+    @property
+    def runner(self) -> str:
+        """The command that runs a launch on the CPU to decide it, unless the code alone does."""
+        if self.metric == TIME_METRIC:
+            return "time"
+        return self.verb if self.verb in LAUNCHED_VERBS else ""
+
     @cached_property
     def assertion(self) -> str:
         """One spelling for all that mean the same, without the conditions. Baselines store it."""
         if self.verb == "lint":
             return f"lint {self.check}".rstrip()
-        if self.verb in LAUNCHED_VERBS:
+        if self.runner:
             return self.text
         words = [self.verb, self.pattern.canonical if self.pattern else self.metric or ""]
         if self.required:

@@ -14,6 +14,7 @@ from sassprobe.rules.assertions import (
     AT_LEAST_ONE,
     LAUNCHED_VERBS,
     NONE,
+    TIME_METRIC,
     Conditions,
     Rule,
     Scope,
@@ -138,6 +139,8 @@ def parse_rule(text: str, extra_opcodes: Collection[str] = (), folder: Path = Pa
         verb, _, rest = text.partition(" ")
         if verb.lower() in LAUNCHED_VERBS:
             return _launched(verb.lower(), rest, folder)
+        if timed := re.fullmatch(rf"limit {TIME_METRIC}\b(.*)", text, re.I):
+            return _timed(timed[1], folder)
         return _parse(text, _Words(text, extra_opcodes))
     except InputError as error:
         raise InputError(f"bad rule {text!r}: {error}") from None
@@ -193,6 +196,20 @@ def _launched(verb: str, rest: str, folder: Path) -> Rule:
     return replace(rule, conditions=conditions)
 
 
+def _timed(rest: str, folder: Path) -> Rule:
+    """Without a launch, it takes its gate's."""
+    head, conditions = split_conditions(rest)
+    match = re.fullmatch(r"([=!<>]+) ?(\S+)(?: (with .*|--.*))?", head)
+    if not match:
+        raise InputError(f"the form is `limit {TIME_METRIC} OP N with FILE.py:FUNC [CONDITIONS]`")
+    bound = Bound.parse(match[1], match[2])
+    if bound.comparison in ("==", "!=") or not bound.value:
+        raise InputError("a time is an estimate; bound it by a number above 0, with <, <=, > or >=")
+    launch = parse_launch_text(match[3], folder) if match[3] else None
+    text = f"limit {TIME_METRIC} {bound} {match[3] or ''}".rstrip()
+    return Rule(text, "limit", bound, metric=TIME_METRIC, conditions=conditions, launch=launch)
+
+
 def _parse(text: str, words: _Words) -> Rule:
     verb = words.take("the rule").lower()
     if verb not in VERBS:
@@ -238,9 +255,10 @@ def _parse(text: str, words: _Words) -> Rule:
 def _metric(words: _Words) -> tuple[str, Bound]:
     metric = words.take("a metric").lower()
     if metric not in METRICS:
+        names = (*METRICS, TIME_METRIC)
         raise InputError(
-            f"there is no metric {metric!r}{did_you_mean(metric, METRICS)} "
-            f"The metrics are {', '.join(METRICS)}"
+            f"there is no metric {metric!r}{did_you_mean(metric, names)} "
+            f"The metrics are {', '.join(names)}"
         )
     bound = words.bound()
     if bound is None:

@@ -28,6 +28,7 @@ class Selection:
     launch: Launch = field(default_factory=Launch)
     build: CompileCommands | None = None
     assembles_ptx: bool = False
+    device: str = ""  # the GPU that it is to run on, as `peak --theory` names it
 
     @classmethod
     def parse(

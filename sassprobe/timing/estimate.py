@@ -10,6 +10,18 @@ from sassprobe.sass.geometry import Geometry
 from sassprobe.sass.instruction import Instruction, SourceLine
 from sassprobe.timing.devices import Target
 
+# Nsight Compute's reasons for a stall. The last stands for its throttles and `not_selected`.
+STALLS = ("long_scoreboard", "short_scoreboard", "barrier", "wait", "throttle")
+_BOUNDS = {
+    "dram": "DRAM's bandwidth",
+    "l2": "L2's bandwidth",
+    "atomics": "atomics in L2",
+    "lsu": "the wavefronts of L1 and shared memory",
+    "issue": "issue",
+    "blocks": "the rate at which blocks start",
+    "launch": "the launch itself",
+}
+
 
 class Cost(NamedTuple):
     """Of some instructions, in the whole launch."""
@@ -22,7 +34,7 @@ class Cost(NamedTuple):
     conflicts: float  # those of them that are excessive
     l2_bytes: float
     dram_bytes: float
-    stalls: tuple[float, ...]  # the share of all warps' time spent at them, for each of sm.STALLS
+    stalls: tuple[float, ...]  # the share of all warps' time spent at them, for each of STALLS
 
 
 def total(costs: Iterable[Cost]) -> Cost:
@@ -64,6 +76,14 @@ class Estimate(NamedTuple):
     @property
     def total(self) -> Cost:
         return total(entry.cost for entry in self.costs)
+
+    @property
+    def bound_text(self) -> str:
+        """Continues "bound by"."""
+        if self.bound != "latency":
+            return _BOUNDS.get(self.bound, f"the {self.bound} pipe")
+        stalls = self.total.stalls
+        return f"latency ({STALLS[stalls.index(max(stalls))]}): no unit is full"
 
     def by_line(self) -> dict[SourceLine | None, Cost]:
         lines: dict[SourceLine | None, list[Cost]] = {}

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from sassprobe.backends.cpu import Metered
 from sassprobe.backends.kernels import Kernel, LoadedCubin
 from sassprobe.isa.timing import Timing
 from sassprobe.measure.launches import materialise
@@ -23,13 +24,14 @@ def samples_of(
     launch: LaunchDescription,
     toolkit: Toolkit,
     variant: Variant | None = None,
+    metered: Metered = lambda run: run(),
 ) -> Iterator[tuple[str, Sample]]:
     """Each of the launch's problems, with its name."""
-    observer = Observer(toolkit)
+    observer = Observer(toolkit, metered)
     kernel = Kernel(LoadedCubin(observer, cubin), symbol)
     for problem in materialise(launch, kernel, variant, observer.described):
-        kernel.bind(*problem.ours.arguments, **problem.ours.geometry)()
-        yield problem.name, observer.sample
+        bound = kernel.bind(*problem.ours.arguments, **problem.ours.geometry)
+        yield problem.name, observer.sample_of(bound)
 
 
 def time_launch(
@@ -40,6 +42,7 @@ def time_launch(
     toolkit: Toolkit,
     variant: Variant | None = None,
     timing: Timing | None = None,
+    metered: Metered = lambda run: run(),
 ) -> list[Estimate]:
     """One for each of the launch's problems. A SassprobeError says why the time is not known.
 
@@ -48,5 +51,5 @@ def time_launch(
     target = find_target(device)
     return [
         estimate(sample, target, timing)._replace(problem=name)
-        for name, sample in samples_of(cubin, symbol, launch, toolkit, variant)
+        for name, sample in samples_of(cubin, symbol, launch, toolkit, variant, metered)
     ]

@@ -14,10 +14,10 @@ from sassprobe.isa.timing import Timing, shipped
 from sassprobe.sass.names import qualified_name
 from sassprobe.timing.caches import Capacities, Traffic, traffic_of
 from sassprobe.timing.devices import Target
-from sassprobe.timing.estimate import Cost, Estimate, InstructionCost, Occupancy
+from sassprobe.timing.estimate import STALLS, Cost, Estimate, InstructionCost, Occupancy
 from sassprobe.timing.profile import Counts, Profile, operations_of, profile_of
 from sassprobe.timing.sample import Sample
-from sassprobe.timing.sm import STALLS, Life, Multiprocessor
+from sassprobe.timing.sm import Life, Multiprocessor
 
 _FULL = 0.65  # a unit that is this busy is the bound
 _UNEVEN = 1.5  # times the mean block's work, from which the longest one is simulated too

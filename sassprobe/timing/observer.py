@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from sassprobe.backends.buffers import Buffer, bytes_of
 from sassprobe.backends.cpu import Cpu, CpuAllocation, Metered
+from sassprobe.backends.protocol import Queue
 from sassprobe.emulator import running
 from sassprobe.emulator.faults import KernelFault
 from sassprobe.emulator.launch import Launch
@@ -58,10 +59,8 @@ class _RecordingProgram(Program):
 
 
 class Observer(Cpu):
-    """After a launch, `sample` has what was seen of it."""
-
     program_type = _RecordingProgram
-    sample: Sample
+    _samples: list[Sample] | None = None
 
     def __init__(self, toolkit: Toolkit, metered: Metered = lambda run: run()) -> None:
         super().__init__(toolkit, metered)
@@ -89,7 +88,19 @@ class Observer(Cpu):
         region.is_filled = self._arena.pointer(pages)
         return _DescribedBuffer(CpuAllocation(held), array.length, pattern.dtype)
 
+    def sample_of(self, launch: Queue) -> Sample:
+        """Other launches run whole, as those by which a problem function prepares this one."""
+        self._samples = samples = []
+        try:
+            launch()
+        finally:
+            self._samples = None
+        return samples[0]
+
     def execute(self, program: Program, symbol: str, parameters: bytes, geometry: Geometry) -> None:
+        if self._samples is None:
+            super().execute(Program(program.module), symbol, parameters, geometry)
+            return
         for allocation in self.memory:
             self._region(allocation.region).end = 0
         start = partial(Launch, program, symbol, parameters, geometry)
@@ -110,7 +121,7 @@ class Observer(Cpu):
         spans = {
             number: region.end - region.start for number, region in regions.items() if region.end
         }
-        self.sample = watched.sample(blocks, spans)
+        self._samples.append(watched.sample(blocks, spans))
 
 
 def _takes_from_a_queue(blocks: Sequence[SampledBlock], survey: Survey) -> bool:

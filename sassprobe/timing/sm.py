@@ -23,11 +23,10 @@ from sassprobe.isa.timing import Mechanism, Timing
 from sassprobe.sass.instruction import INSTRUCTION_BYTES
 from sassprobe.timing.caches import Traffic
 from sassprobe.timing.devices import Mechanisms
+from sassprobe.timing.estimate import STALLS
 from sassprobe.timing.profile import Counts, Profile
 from sassprobe.timing.sample import Sample, SampledBlock
 
-# Nsight Compute's reasons for a stall. It splits the last by pipe and by queue.
-STALLS = ("long_scoreboard", "short_scoreboard", "barrier", "wait", "throttle")
 _SHORT_PATH = 1500  # instructions, which are simulated whole
 _STRETCHES = 4
 _LEAST_WINDOW, _MOST_WINDOW = 250, 4000  # instructions

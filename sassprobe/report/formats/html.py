@@ -38,7 +38,7 @@ class _Strings(dict[str, int]):
         return self[text]
 
 
-def _page(data: dict[str, Any]) -> Iterator[str]:
+def page(data: dict[str, Any]) -> Iterator[str]:
     # Within a script element only "<" can end the data early, and JSON may escape it.
     payload = json.dumps(data, separators=(",", ":")).replace("<", "\\u003c")
     yield Path(__file__).with_name("page.html").read_text("utf-8").replace("PAGE_DATA", payload)
@@ -104,7 +104,7 @@ def render(report: Report, listings: Mapping[Function, Listing]) -> Iterator[str
                 else {"command": show_command(first)}
             ),
         }
-    return _page(
+    return page(
         {
             "title": "sassprobe check",
             "summary": summary(report),
@@ -155,7 +155,7 @@ def _listing(listing: Listing, strings: _Strings) -> dict[str, Any]:
     return {"listing": rows, "loops": titles}
 
 
-def _bar(
+def bar(
     label: str, value: float | None, whole: float | None, text: str, note: str = ""
 ) -> dict[str, Any]:
     return {
@@ -179,13 +179,13 @@ def render_bench(bench: Bench) -> Iterator[str]:
     ):
         most = max((entry[key] or 0 for entry in entries), default=0)
         bars = [
-            _bar(e["kernel"], e[key], most, "no figure" if e[key] is None else f"{e[key]:g}",
+            bar(e["kernel"], e[key], most, "no figure" if e[key] is None else f"{e[key]:g}",
                  e["refused"].get(kind) or " ".join(e["instructions"]))
             for e in entries
         ]  # fmt: skip
         charts.append({"title": title, "bars": bars})
     notes = problems.notes(bench.report)
-    return _page(
+    return page(
         {"title": "sassprobe bench", "summary": bench.device.name, "notes": notes, "charts": charts}
     )
 
@@ -200,16 +200,16 @@ def render_cycles(predictions: Sequence[FunctionPrediction], report: Report) -> 
             chart = _loop_chart(loop.figures, timing) if loop.figures else {"bars": []}
             charts.append({"title": f"{heading}, {cycles_report.loop_title(loop)}", **chart})
     notes = [*problems.notes(report), *cycles_report.closing_notes(predictions)]
-    return _page({"title": "sassprobe cycles", "summary": "", "notes": notes, "charts": charts})
+    return page({"title": "sassprobe cycles", "summary": "", "notes": notes, "charts": charts})
 
 
 def _loop_chart(figures: Figures, timing: Timing) -> dict[str, Any]:
     found = figures.prediction
     loads = cycles_report.shown_loads(figures).items()
-    bars = [_bar(unit, share, 1, f"{share:.0%} busy") for unit, share in loads]
+    bars = [bar(unit, share, 1, f"{share:.0%} busy") for unit, share in loads]
     for line in figures.lines:
         place = cycles_report.short_place(line)
-        bars.append(_bar(place, line.cycles, found.cycles, f"{line.cycles:,.0f} cycles", line.text))
+        bars.append(bar(place, line.cycles, found.cycles, f"{line.cycles:,.0f} cycles", line.text))
     notes = [f"bound by {found.cause.text}", cycles_report.summary_of(figures)]
     notes += (*cycles_report.outlook(figures), *cycles_report.assumptions(figures, timing))
     return {"bars": bars, "notes": notes}
@@ -228,7 +228,7 @@ def render_peak(peaks: Peaks) -> Iterator[str]:
         if measured:
             text = f"{peak_report.tera(measured.per_second, unit)} of {theory}"
             bars.append(
-                _bar(
+                bar(
                     f"{UNITS[unit]}: {measured.instruction}",
                     row.share,
                     1,
@@ -239,12 +239,12 @@ def render_peak(peaks: Peaks) -> Iterator[str]:
         else:
             value = None if peaks.device or unit == "memory" else row.theory.per_second
             bars.append(
-                _bar(UNITS[unit], value, most, theory, peak_report.gap(row) if peaks.device else "")
+                bar(UNITS[unit], value, most, theory, peak_report.gap(row) if peaks.device else "")
             )
     title = "Measured, as a share of theory (T ops/s)" if peaks.device else "Theory (T ops/s)"
     notes = [*_failures(peaks.report), *peak_report.remarks(peaks)]
     charts = [{"title": title, "bars": bars}]
-    return _page(
+    return page(
         {
             "title": "sassprobe peak",
             "summary": peak_report.title(peaks),
