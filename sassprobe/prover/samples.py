@@ -10,6 +10,7 @@ import numpy as np
 
 from sassprobe.backends.layouts import Lane, edge_values
 from sassprobe.ir.expr import Expr, Op, walk
+from sassprobe.ir.floats import Mode
 from sassprobe.prover.native import Row, new_row, on_rows
 from sassprobe.prover.terms import Model, unseen
 from sassprobe.prover.work import TERM, Work
@@ -113,7 +114,10 @@ class Samples:
     def witness(self, truth: Expr) -> int | None:
         """The number of a sample on which it holds. Ordinary values come before odd ones."""
         holding = np.flatnonzero(self[truth])
-        ordinary = holding[np.isin(_STYLE[holding], (_MODERATE, _SMALL))]
+        # As floats, small integers are subnormals, which are far from ordinary.
+        has_floats = len(holding) and any(isinstance(term.detail, Mode) for term in walk([truth]))
+        styles = (_MODERATE,) if has_floats else (_MODERATE, _SMALL)
+        ordinary = holding[np.isin(_STYLE[holding], styles)]
         return int((ordinary if len(ordinary) else holding)[0]) if len(holding) else None
 
     def model(self, sample: int, roots: Iterable[Expr]) -> Model:

@@ -111,10 +111,16 @@ class Assembly:
         return code_of(self.rebuilt, symbol) == code_of(self.cubin, symbol)
 
     def may_be_fused(self, symbol: str) -> bool:
-        if code_of(self.rebuilt, symbol) != code_of(self.unfused, symbol):
-            return True
-        is_from_another_ptxas = not self.is_reproduced(symbol)
-        return is_from_another_ptxas and fusions.may_fuse(only_kernels(self.ptx, {symbol}))
+        """Whether it may round otherwise than its reference does, and rightly so."""
+        fuses = code_of(self.rebuilt, symbol) != code_of(self.unfused, symbol)
+        if self.is_reproduced(symbol):
+            return fuses
+        ptx = only_kernels(self.ptx, {symbol})
+        if self.reference is not self.unoptimised and provenance_of(self.cubin).ptx:
+            opcodes = opcodes_by_ptx_line(self._toolkit, self.cubin, self.arch)
+            if fusions.are_fusions_plain(ptx, opcodes):
+                return False
+        return fuses or fusions.may_fuse(ptx)
 
 
 class Assemblies:

@@ -22,7 +22,10 @@ _STATEMENT = re.compile(
 _UNROUNDED = re.compile(r"(?:\.ftz|\.sat)*\.(?P<type>f32|f64|b?f16(?:x2)?|f32x2)")
 _REGISTER_TYPES = {"f32": "b32", "f64": "b64", "f16": "b16", "bf16": "b16", "f32x2": "b64"}
 _FUSED = {"FFMA", "DFMA", "HFMA2", "FFMA2", "UFFMA"}
+_ADDS = {"FADD", "DADD", "HADD2", "FADD2", "UFADD"}
 _MULTIPLIES = {"FMUL", "DMUL", "HMUL2", "FMUL2", "UFMUL"}
+# Whether a sum's line has an add, whether it has an FMA, and how many of its products are gone.
+_KEPT, _MERGED = (True, False, 0), (False, True, 1)
 
 
 class _Product(NamedTuple):
@@ -53,7 +56,7 @@ def _sums(ptx: str, start: int, end: int) -> Iterator[_Sum]:
         is_unrounded = _UNROUNDED.fullmatch(statement["modifiers"])
         held = [products.get(source) for source in sources]
         products.pop(target, None)
-        if name in ("add", "sub") and is_unrounded and len(held) == 2 and any(held):
+        if name in ("add", "sub") and is_unrounded and len(held) == 2:
             yield _Sum(statement, line, (held[0], held[1]))
         elif statement["guard"]:
             continue
@@ -64,7 +67,18 @@ def _sums(ptx: str, start: int, end: int) -> Iterator[_Sum]:
 
 
 def may_fuse(ptx: str) -> bool:
-    return any(_sums(ptx, 0, len(ptx)))
+    return any(any(total.products) for total in _sums(ptx, 0, len(ptx)))
+
+
+def are_fusions_plain(ptx: str, opcodes: OpcodesByLine) -> bool:
+    """Whether the SASS leaves no doubt which sums were fused, and with which product."""
+    for total in _sums(ptx, 0, len(ptx)):
+        became = opcodes.get(total.line, set())
+        lines = (opcodes.get(product.line, set()) for product in total.products if product)
+        vanished = sum(line.isdisjoint(_MULTIPLIES | _FUSED) for line in lines)
+        if (bool(became & _ADDS), bool(became & _FUSED), vanished) not in (_KEPT, _MERGED):
+            return False
+    return True
 
 
 def with_fusions(ptx: str, opcodes: OpcodesByLine) -> str:
@@ -73,7 +87,7 @@ def with_fusions(ptx: str, opcodes: OpcodesByLine) -> str:
     for _, start, end in functions_in(ptx):
         declarations = {}
         for total in _sums(ptx, start, end):
-            if _FUSED.isdisjoint(opcodes.get(total.line, ())):
+            if not any(total.products) or _FUSED.isdisjoint(opcodes.get(total.line, ())):
                 continue
             position, product = _fused_operand(total, opcodes)
             kind = product.statement["modifiers"].rpartition(".")[2]

@@ -18,7 +18,7 @@ from sassprobe.prover.any_launch import TRIPS, compare_kernels
 from sassprobe.prover.comparison import Options
 from sassprobe.prover.functions import Signature, compare_functions
 from sassprobe.prover.launches import compare_launches
-from sassprobe.prover.verdicts import Proved, Side, Unknown, Verdict
+from sassprobe.prover.verdicts import Differs, Proved, Side, Unknown, Verdict
 from sassprobe.results import PASS
 from sassprobe.rules.launches import LaunchDescription
 from sassprobe.toolkit.discover import Toolkit
@@ -56,17 +56,20 @@ class SameResults(NamedTuple):
             verdict = compare_kernels(self._sides, self.options, toolkit_of(module))
         return self._answer(verdict, "for any launch")
 
-    def _answer(self, verdict: Verdict, extent: str = "") -> Answer:
+    def _answer(self, verdict: Verdict, extent: str = "", problem: str = "") -> Answer:
+        if isinstance(verdict, Differs) and verdict.error.endswith("abs"):
+            verdict = verdict._replace(error="")  # the bits may not be an integer's at all
         if not isinstance(verdict, Proved):
-            return unproved(verdict, self.names)
+            return unproved(verdict, self.names, problem)
         said = ", ".join(filter(None, (extent, *verdict.limits)))
         return Answer(PASS, said, {"method": verdict.method, "limits": list(verdict.limits)})
 
     def _for_all_arguments(self, module: LoadedCubin) -> Answer:
         arguments, result = describe(module, self.subject.describe)
-        other = LoadedCubin(module.backend, self.reference.cubin)
-        if describe(other, self.reference.describe) != (arguments, result):
-            raise Unfinished("the types of their arguments or results differ")
+        if self.reference.describe:
+            other = LoadedCubin(module.backend, self.reference.cubin)
+            if describe(other, self.reference.describe) != (arguments, result):
+                raise Unfinished("the types of their arguments or results differ")
         signature, toolkit = Signature(arguments, result, {}), toolkit_of(module)
         verdict = compare_functions(self._sides, signature, self.options, toolkit)
         if isinstance(verdict, Unknown):  # it may have a loop that its input ends
@@ -90,7 +93,7 @@ class SameResults(NamedTuple):
             with beating(heartbeat):
                 verdict = self._for_problem(problem.ours, theirs, toolkit_of(module))
             if not isinstance(verdict, Proved):
-                return unproved(verdict, self.names, problem.name)
+                return self._answer(verdict, problem=problem.name)
             count, limits = count + 1, limits | dict.fromkeys(verdict.limits)
         extent = f"in each of {count} problems" if count > 1 else ""
         return self._answer(Proved("proof", tuple(limits)), extent)

@@ -97,7 +97,7 @@ def _job(skip: Result, loaded: Loaded, subject: Runnable, assembly: Assembly) ->
     launch = launch_for(loaded.function, skip.rule.launch) if skip.rule.launch else None
     return SameResults(
         subject,
-        subject._replace(cubin=assembly.reference),
+        Runnable(assembly.reference, subject.symbol),
         _NAMES,
         # PTX does not say which NaN an operation gives.
         Options(work=None if launch else VERIFY_WORK.value, any_nan=True, keeps_launch=True),
@@ -123,7 +123,7 @@ def _decide(cases: Sequence[_Case], toolkit: Toolkit, progress: Progress) -> lis
         elif assembly.is_reproduced(case.symbol):
             job = case.job._replace(
                 subject=subject._replace(cubin=assembly.unfused),
-                reference=subject._replace(cubin=assembly.unoptimised),
+                reference=Runnable(assembly.unoptimised, subject.symbol),
             )
             again.append(case._replace(job=job))
         elif answer.status is FAIL:
