@@ -18,7 +18,9 @@ SOURCE = """\
       return a;
     }
     extern "C" __global__ void scramble(int* y, const int* x) { y[0] = x[0] ^ 0x1234567; }
-    extern "C" __global__ void fused(float* y, const float* x) { *y = unrounded(*x, 1234.5f, x[1]); }
+    extern "C" __global__ void fused(float* y, const float* x) {
+      *y = unrounded(*x, 1234.5f, x[1]);
+    }
     extern "C" __global__ void negated(float* y, const float* x) { *y = x[0] > 0 ? x[1] : -x[2]; }
     extern "C" __global__ void estimated(float* y, const float* x) {
       *y = __fdividef(x[0], x[1]) + x[2];
@@ -48,7 +50,8 @@ DIRECTIVES = """\
     """
 LAUNCH = """\
     import numpy as np
-    def small(): return {"arguments": (np.zeros(64, "f4"), np.ones(64, "f4")), "grid": 1, "block": 64}
+    def small():
+        return {"arguments": (np.zeros(64, "f4"), np.ones(64, "f4")), "grid": 1, "block": 64}
     """
 TRITON = """\
     import triton
