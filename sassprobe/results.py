@@ -191,7 +191,8 @@ class Result:
             return [self]
         worst: dict[object, Finding] = {}
         for finding in self.findings:
-            worst.setdefault((finding.source, finding.cure), finding)
+            place = finding.source, finding.cure
+            worst[place] = worst.get(place, finding).with_calls_of(finding)
         reviews = (self.details.review._replace(findings=[finding]) for finding in worst.values())
         return [replace(self, found=1, details=self.details._replace(review=r)) for r in reviews]
 

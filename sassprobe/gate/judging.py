@@ -95,5 +95,7 @@ def _with_lines(result: Result) -> Result:
 
 
 def _placed(finding: Finding, listing: Sequence[Instruction]) -> Finding:
-    sources = (listing[address // INSTRUCTION_BYTES].source for address in finding.addresses)
-    return finding._replace(source=next(filter(None, sources), None))
+    instructions = [listing[address // INSTRUCTION_BYTES] for address in finding.addresses]
+    source = next((i.source for i in instructions if i.source), None)
+    calls = dict.fromkeys(i.callers for i in instructions if i.callers)
+    return finding._replace(source=source, calls=tuple(calls))

@@ -30,6 +30,10 @@ class Finding(NamedTuple):
     is_triton: bool = False  # it decides the cure's language where there is no source line
     source: SourceLine | None = None  # looked up afterwards
     cycles: int = 0  # the most that it can cost an iteration of its loop, if that can be priced
+    calls: tuple[tuple[SourceLine, ...], ...] = ()  # each chain of lines that inlined its code
+
+    def with_calls_of(self, other: Finding) -> Finding:
+        return self._replace(calls=tuple(dict.fromkeys((*self.calls, *other.calls))))
 
     @property
     def rank(self) -> tuple[int, int, float]:

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
+from sassprobe._files import display_path, path_from
 from sassprobe.lint.registry import check_named
 from sassprobe.results import FAIL, PASS, Result
 from sassprobe.sass.instruction import SourceLine
@@ -13,6 +15,8 @@ from sassprobe.sass.names import family_name
 if TYPE_CHECKING:
     from sassprobe.catalogue.cures import Example
     from sassprobe.lint.findings import Finding
+
+_MOST_LINES = 4  # that a sentence names
 
 
 class Entry(NamedTuple):
@@ -40,6 +44,25 @@ def source_of(result: Result, finding: Finding) -> SourceLine | None:
     return finding.source or (result.function.source if result.function else None)
 
 
+def line_text(line: SourceLine, root: Path | None = None) -> str:
+    return f"{path_from(root, line.file) if root else display_path(line.file)}:{line.line}"
+
+
+def _listed(places: Iterable[str]) -> str:
+    distinct = list(dict.fromkeys(places))
+    rest = len(distinct) - _MOST_LINES
+    return ", ".join(distinct[:_MOST_LINES]) + (f" and {rest:,} more" if rest > 0 else "")
+
+
+def other_lines(finding: Finding, root: Path | None = None) -> str:
+    """Where its code was inlined. Of a long chain it gives the two ends."""
+
+    def call(chain: tuple[SourceLine, ...]) -> str:
+        return " from ".join(line_text(line, root) for line in dict.fromkeys((chain[0], chain[-1])))
+
+    return f"Inlined at {_listed(map(call, finding.calls))}." if finding.calls else ""
+
+
 def cure_for(finding: Finding) -> Example:
     from sassprobe.catalogue.cures import remedy  # most reports have no finding
 
@@ -59,7 +82,8 @@ def entries(results: Iterable[Result], by_kernel: bool = False) -> list[Entry]:
         assert result.function
         place = finding.source or (result.target, family_name(result.function.symbol))
         key = result.check, finding.cure, place, result.kernel if by_kernel else None
-        sharing = found.setdefault(key, Entry(finding, [])).results
+        worst, sharing = found.get(key, Entry(finding, []))
+        found[key] = Entry(worst.with_calls_of(finding), sharing)
         if result not in sharing[-4:]:
             sharing.append(result)
     return list(found.values())

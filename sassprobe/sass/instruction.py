@@ -75,6 +75,12 @@ class Instruction(NamedTuple):
         return next(users, None) or next(outermost, None)
 
     @property
+    def callers(self) -> tuple[SourceLine, ...]:
+        """The lines into which `source` was inlined, innermost first."""
+        users = dict.fromkeys(line for line in self.sources if not _is_cuda_header(line.file))
+        return tuple(users)[1:]
+
+    @property
     def is_predicated(self) -> bool:
         return self.predicate not in (None, "PT", "UPT")
 

@@ -28,6 +28,7 @@ def _loop_object(details: Details) -> dict[str, Any]:
 
 def _finding_object(result: Result, finding: Finding) -> dict[str, Any]:
     source = source_of(result, finding)
+    callers = dict.fromkeys(line for chain in finding.calls for line in chain)
     return {
         "group": check_named(result.check).severity.value,
         "summary": finding.summary,
@@ -35,6 +36,7 @@ def _finding_object(result: Result, finding: Finding) -> dict[str, Any]:
         "cycles": finding.cycles or None,
         "addresses": finding.addresses,
         **_line_object(source),
+        "callers": list(map(_line_object, callers)),
         "cure": advice_for(finding),
         "code": cure_for(finding).code,
     }

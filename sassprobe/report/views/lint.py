@@ -10,7 +10,7 @@ from sassprobe._files import display_path
 from sassprobe.catalogue.cures import Example, cures
 from sassprobe.lint.registry import Check, all_checks, check_named
 from sassprobe.report.common import Group, plural, printable, show_command, table
-from sassprobe.report.findings import Entry, cure_for, entries, price_of, source_of
+from sassprobe.report.findings import Entry, cure_for, entries, other_lines, price_of, source_of
 from sassprobe.results import Result
 from sassprobe.sass.instruction import SourceLine
 from sassprobe.sass.names import family_name
@@ -84,6 +84,8 @@ def _entry(
     elif finding.addresses:
         more = f" and {len(finding.addresses) - 1:,} more" if finding.addresses[1:] else ""
         yield f"  at {finding.addresses[0]:#06x}{more}: {show_command(worst)}"
+    if elsewhere := other_lines(finding):
+        yield printable(f"  {elsewhere}")
     if worst.details and worst.details.assumed_block:
         yield f"  for an assumed block of {worst.details.assumed_block}; --block gives the real one"
     yield from _wrapped(finding.advice, "  ")
