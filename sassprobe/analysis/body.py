@@ -29,6 +29,7 @@ from sassprobe.sass.operation import Operation
 
 if TYPE_CHECKING:
     from sassprobe.analysis.divergence import Divergence
+    from sassprobe.analysis.lanes.in_step import InStep
     from sassprobe.analysis.lanes.solver import Lanes
     from sassprobe.analysis.lanes.trips import FirstTrip
 
@@ -187,6 +188,14 @@ class Body:
         from sassprobe.analysis.lanes.trips import FirstTrip
 
         return FirstTrip(
+            self.ssa, self.dominators, self.forest, self.block, self.function, self._assumptions
+        )
+
+    @cached_property
+    def in_step(self) -> InStep:
+        from sassprobe.analysis.lanes.in_step import InStep
+
+        return InStep(
             self.ssa, self.dominators, self.forest, self.block, self.function, self._assumptions
         )
 

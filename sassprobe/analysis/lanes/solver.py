@@ -66,14 +66,14 @@ class Lanes(FixedPoint):
 
     def address(self, site: Site, operand: Operand) -> Word:
         """Its low 32 bits."""
-        reader = _SiteReader(self, site, self.ssa.guard(site))
+        reader = SiteReader(self, site, self.ssa.guard(site))
         address = self._handed_out(self._solve(lambda: reader.address(operand, site.number)), site)
         assert not isinstance(address, PredicateMask)
         return address
 
     def value(self, site: Site, register: int) -> AbstractValue:
         """Just before an instruction."""
-        reader = _SiteReader(self, site, self.ssa.guard(site))
+        reader = SiteReader(self, site, self.ssa.guard(site))
         return self._handed_out(self._solve(lambda: reader.register(register)), site)
 
     def _handed_out(self, held: AbstractValue, site: Site) -> AbstractValue:
@@ -89,7 +89,7 @@ class Lanes(FixedPoint):
     def predicate(self, site: Site, operand: Operand | None) -> PredicateMask:
         if operand is None:
             return self.threads.true
-        mask = self._solve(lambda: _SiteReader(self, site, None).predicate(operand))
+        mask = self._solve(lambda: SiteReader(self, site, None).predicate(operand))
         return resting_on(mask, self.assumptions)
 
     def taken(self, node: int) -> PredicateMask:
@@ -169,15 +169,15 @@ class Lanes(FixedPoint):
 
     def _result(self, site: Site, register: int, guard: Guard | None) -> AbstractValue:
         operation = self.ssa.operations[site.number]
-        return _SiteReader(self, site, guard).result(operation, site.number, register)
+        return SiteReader(self, site, guard).result(operation, site.number, register)
 
     def _written(self, written: Written) -> AbstractValue:
         site, register = written
         operation = self.ssa.operations[site.number]
         if not operation.guard or operation.writes is None:
             return self._result(site, register, None)
-        condition = _SiteReader(self, site, None).predicate(operation.guard)
-        kept = _SiteReader(self, site, opposite(self.ssa.guard(site))).register(register)
+        condition = SiteReader(self, site, None).predicate(operation.guard)
+        kept = SiteReader(self, site, opposite(self.ssa.guard(site))).register(register)
         new = self._answer(Unguarded(site, register))
         return merging.select(condition, new, kept, site.number, self.threads)
 
@@ -254,7 +254,7 @@ class Lanes(FixedPoint):
     def _taken(self, node: int) -> PredicateMask:
         graph, threads = self.ssa.graph, self.threads
         site = Site(node, graph.spans[node][-1])
-        jump, reader = self.ssa.operations[site.number], _SiteReader(self, site, None)
+        jump, reader = self.ssa.operations[site.number], SiteReader(self, site, None)
         test = jump.kind.test if isinstance(jump.kind, Branch) else None
         if test is WarpTest.DIVERGED:
             return threads.false
@@ -268,7 +268,7 @@ class Lanes(FixedPoint):
         return mask
 
 
-class _SiteReader(Reader):
+class SiteReader(Reader):
     """For the threads for which `guard` holds."""
 
     def __init__(self, lanes: Lanes, site: Site, guard: Guard | None) -> None:

@@ -57,9 +57,23 @@ def find(code: Inspection) -> Iterator[Remark]:
         )
         if isinstance(address, Unknown):
             unknown[first.base] = address
-            yield _by_rows(code, same, address)
+            remark = _by_rows(code, same, address)
+            if address.is_data or not (isinstance(remark, Skip) and _is_cheap_in_step(code, first)):
+                yield remark
         else:
             yield from _by_sectors(code, same, address)
+
+
+def _is_cheap_in_step(code: Inspection, access: Access) -> bool:
+    """Whatever the strides, in each warp but those in which the data ends."""
+    lanes = code.body.in_step
+    figure = access_costs.measured(access_costs.sectors, lanes, access.site)
+    is_cheap = isinstance(figure, access_costs.Figure) and figure.high < _too_many(access)
+    return is_cheap and lanes.parts_only_at_edges()
+
+
+def _too_many(access: Access) -> int:
+    return max(_MANY_SECTORS, _WASTE * access.size * WARP // SECTOR_BYTES)
 
 
 def _by_sectors(code: Inspection, same: list[Access], address: Value) -> Iterator[Remark]:
@@ -71,7 +85,7 @@ def _by_sectors(code: Inspection, same: list[Access], address: Value) -> Iterato
     if isinstance(figure, Unknown):
         yield Skip(f"the address of {at(site)} {figure}")
         return
-    sectors, too_many = int(figure.low) if figure else 0, max(_MANY_SECTORS, _WASTE * needed)
+    sectors, too_many = int(figure.low) if figure else 0, _too_many(same[0])
     if figure and sectors <= needed and figure.high >= too_many:
         yield Skip(f"the sectors of {at(site)} depend on which lanes run it together")
         return

@@ -1,0 +1,47 @@
+// Accesses whose lanes a bound or a run-time stride parts. Each name ends in uncoalesced's verdict.
+#define KERNEL extern "C" __global__ void __launch_bounds__(256)
+
+KERNEL block_stride__pass(float* out, const float* x, int n, long pitch) {
+  x += blockIdx.x * pitch;
+  float sum = 0;
+  for (int i = threadIdx.x; i < n; i += 256) sum += x[i] * x[i];
+  out[threadIdx.x] = sum;
+}
+
+KERNEL from_an_offset__pass(float* y, const float* x, int start, int end) {
+  for (int i = start + threadIdx.x; i < end; i += 256) y[i] = 2 * x[i];
+}
+
+KERNEL warp_for_each_row__pass(float* out, const float* x, int n) {
+  x += (size_t)(blockIdx.x * 8 + threadIdx.x / 32) * n;
+  float sum = 0;
+  for (int i = threadIdx.x % 32; i < n; i += 32) sum += x[i];
+  out[threadIdx.x] = sum;
+}
+
+KERNEL grid_stride__pass(float* y, const float* x, int n) {
+#pragma unroll 4
+  for (int i = blockIdx.x * 256 + threadIdx.x; i < n; i += gridDim.x * 256) y[i] = 2 * x[i];
+}
+
+KERNEL two_rows_in_a_warp__pass(float* y, const float* x, int pitch) {
+  y[threadIdx.x] = x[threadIdx.x / 16 * pitch + threadIdx.x % 16];
+}
+
+KERNEL a_stride_for_each_lane__skipped(float* y, const float* x, int pitch) {
+  y[threadIdx.x] = x[threadIdx.x * pitch];
+}
+
+KERNEL each_lane_its_own_trips__skipped(float* x, int n) {
+  float* p = x + threadIdx.x;
+  float sum = 0;
+#pragma unroll 1
+  for (int i = threadIdx.x; i < n; ++i, p += 256) sum += *p;
+  *p = sum;
+}
+
+KERNEL block_stride_over_records__fail(float* out, const float* x, int n) {
+  float sum = 0;
+  for (int i = threadIdx.x; i < n; i += 256) sum += x[32 * i];
+  out[threadIdx.x] = sum;
+}

@@ -1,0 +1,41 @@
+"""The lines that a finding names, and the accesses that `uncoalesced` can judge."""
+
+import pytest
+
+TWICE = """\
+__device__ __forceinline__ float across_warps(float v, float* slots) {
+  if (threadIdx.x % 32 == 0) slots[threadIdx.x / 32] = v;
+  __syncthreads();
+  return slots[threadIdx.x % 4];
+}
+__global__ void __launch_bounds__(128) twice(float* x) {
+  __shared__ float slots[4];
+  float v = across_warps(x[threadIdx.x], slots);
+  x[threadIdx.x] = across_warps(v * v, slots);
+}
+__global__ void __launch_bounds__(128) scattered(float* x) { x[32 * threadIdx.x] = 0; }
+"""
+
+
+@pytest.fixture
+def twice(made_once):
+    return made_once("twice.cu", TWICE, lambda path: path.write_text(TWICE))
+
+
+@pytest.mark.parametrize("form", ["text", "junit", "sarif", "github", "markdown", "html"])
+def test_a_finding_in_a_helper_names_its_calls(cli, twice, form):
+    printed = cli("lint", twice, "--arch", "sm_90", "--format", form).out
+    assert ("twice.cu:9" in printed, "twice.cu:8" in printed) == (True, True)
+
+
+def test_json_has_the_callers(cli, twice):
+    failed = cli("lint", twice, "--arch", "sm_90", "--format", "json").results(status="fail")
+    callers = {r["kernel"]: [c["line"] for c in r["findings"][0]["callers"]] for r in failed}
+    assert callers == {"twice": [9, 8], "scattered": []}
+
+
+def test_bounds_and_strides(check, cubin):
+    results = check(cubin("lint_strides.cu", "sm_90"), "lint uncoalesced").results()
+    found = {result["kernel"]: result["status"] for result in results}
+    assert len(found) == 8
+    assert found == {name: name.partition("__")[2] for name in found}
