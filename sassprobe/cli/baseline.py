@@ -21,6 +21,7 @@ from sassprobe.report.common import plural
 @click.argument("targets", nargs=-1, metavar="[TARGET]...")
 @options.rule
 @options.launch
+@options.device
 @options.selecting
 @click.option(
     "--output",

@@ -20,12 +20,13 @@ from sassprobe.report.views.cycles import function_object, render
 @click.argument("targets", nargs=-1, required=True, metavar="TARGET...")
 @options.selecting
 @options.launch
+@options.device
 @options.output("text", "json", "html")
 @replaces_old_output
 def cycles(targets: tuple[str, ...], form: str, output: Path | None, **given: Any) -> int:
     """Predict each loop's cycles without a GPU, and say what bounds them.
 
-    It exits with 2 if a loop cannot be predicted, or if there is none.
+    A function with no loop is predicted whole. It exits with 2 if something cannot be predicted.
     """
     selection = arguments.project_selection(targets, given)
     found, report = predict_cycles(selection, arguments.toolkit(given), progress)

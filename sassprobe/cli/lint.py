@@ -22,6 +22,7 @@ from sassprobe.report.views import lint as view
 @click.argument("targets", nargs=-1, metavar="TARGET...")
 @click.option("--explain", is_flag=True, help="List the checks, or explain those that are named.")
 @options.launch
+@options.device
 @options.selecting
 @click.option("--baseline", type=options.PATH, metavar="FILE", help="Fail on what got worse since.")
 @options.output("text", "json", "junit", "sarif", "github", "markdown", "html")

@@ -6,15 +6,16 @@ from collections import Counter
 from typing import NamedTuple
 
 from sassprobe.analysis.body import Body
-from sassprobe.analysis.cycles.path import Path
+from sassprobe.analysis.cycles.path import Path, whole_function
 from sassprobe.analysis.cycles.prediction import LoopModel, Prediction
+from sassprobe.analysis.limits import has_only_dynamic_shared, require_launchable, warps_that_fit
 from sassprobe.analysis.loops import Loop
 from sassprobe.analysis.roles import Role
 from sassprobe.analysis.summaries import named_loops
+from sassprobe.analysis.trip_counts import trips_of
 from sassprobe.binary.code import prefetch
 from sassprobe.binary.scan import Demand
 from sassprobe.errors import InputError
-from sassprobe.isa.occupancy import most_warps
 from sassprobe.isa.opcodes import EVERYTHING
 from sassprobe.isa.timing import Mechanism, class_of
 from sassprobe.lint.gains import Gain, gains_of
@@ -29,6 +30,7 @@ from sassprobe.targets.selection import Selection
 from sassprobe.toolkit.discover import Toolkit
 
 _MOST_LINES = 5
+_WHOLE = "whole function"
 _BULK = (("mbarrier", Mechanism.SHARED), ("bulk", Mechanism.QUEUED))
 
 
@@ -61,6 +63,11 @@ class LoopPrediction(NamedTuple):
     figures: Figures | None
     error: str = ""
     source: SourceLine | None = None
+    trips: int | None = None  # where the code says
+
+    @property
+    def is_whole_function(self) -> bool:
+        return self.name == _WHOLE
 
 
 class FunctionPrediction(NamedTuple):
@@ -68,12 +75,16 @@ class FunctionPrediction(NamedTuple):
     function: Function
     block: Block
     block_is_assumed: bool
-    loops: list[LoopPrediction]  # those that do work, the main one first
+    loops: list[LoopPrediction]  # those that do work, the main one first; or the whole function
     error: str = ""
 
 
 def _more_warps(model: LoopModel) -> dict[int, float]:
-    resident, most = model.residents.warps, most_warps(model.body.function.arch.number)
+    """Only as many as are known to fit."""
+    body, resident = model.body, model.residents.warps
+    if not body.function.resources.registers or has_only_dynamic_shared(body.function):
+        return {}
+    most = warps_that_fit(body.function, body.block.threads)
     counts = {min(resident * factor, most) for factor in (2, 4)}
     return {warps: model.cycles(warps) for warps in sorted(counts) if warps > resident}
 
@@ -106,13 +117,18 @@ def _predict(loaded: Loaded) -> FunctionPrediction:
         loaded.request.label, loaded.function, body.block, not body.given_block, []
     )
     try:
+        require_launchable(function)
         working = [(n, loop) for n, loop in named_loops(body) if body.loops.of(loop) is Role.WORK]
         main = body.loops.main
     except InputError as error:
         return predicted._replace(error=str(error))
-    for name, loop in working:
-        is_main = main is not None and (loop.address, loop.closing) == (main.address, main.closing)
-        entry = LoopPrediction(name, is_main, loop.address, loop.closing, None)
+    for name, loop in working or [(_WHOLE, whole_function(body))]:
+        entry = LoopPrediction(name, False, 0, 0, None)
+        if main:
+            is_main = (loop.address, loop.closing) == (main.address, main.closing)
+            trips = trips_of(body, loop)
+            times = trips.times if trips and not trips.is_remainder else None
+            entry = LoopPrediction(name, is_main, loop.address, loop.closing, None, trips=times)
         try:
             predicted.loops.append(entry._replace(figures=_figures(body, loop)))
         except InputError as error:

@@ -62,6 +62,7 @@ class _Examiner:
 
     def __init__(self, plan: Plan, jobs: int, progress: Progress) -> None:
         self._plan, self._jobs, self._progress = plan, jobs, progress
+        self._launch = plan.config.with_defaults(plan.narrowing).launch
         self._gates = {
             request: KernelIndex((gate_run.gate.kernels, gate_run.gate) for gate_run in gate_runs)
             for request, gate_runs in plan.gate_runs_of.items()
@@ -87,7 +88,7 @@ class _Examiner:
             if loaded.build:
                 self.compiled[loaded.build].append(loaded)
             if loaded.is_asked_for and kernels.matches(loaded.function.symbol):
-                results_of[loaded.launched(self._plan.narrowing.launch)] = []
+                results_of[loaded.launched(self._launch)] = []
         cases = [(loaded, case) for loaded in results_of for case in self._cases(loaded)]
         judged = judge_all([case for _, case in cases], self._jobs, self._progress)
         for (loaded, _), results in zip(cases, judged, strict=True):

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from sassprobe import _toml
 from sassprobe._files import display_path, read_text
@@ -23,12 +23,15 @@ from sassprobe.rules.assertions import Conditions, Rule
 from sassprobe.rules.grammar import parse_rules
 from sassprobe.rules.launches import LaunchDescription, Spelled, parse_launch, parse_launch_text
 from sassprobe.sass.instruction import SourceLine
-from sassprobe.sass.launch import Block, Launch, parse_warps
+from sassprobe.sass.launch import Block, Gpu, Launch, parse_warps
 from sassprobe.sass.names import KernelFilter
 from sassprobe.targets.files import Target
 from sassprobe.targets.paths import Place
 from sassprobe.targets.selection import Selection
 from sassprobe.toolkit.flags import resolve_flags
+
+if TYPE_CHECKING:
+    from sassprobe.measure.theory import Model
 
 CONFIG_NAME = "sassprobe.toml"
 _PYPROJECT = "pyproject.toml"
@@ -76,14 +79,16 @@ class Config:
     def with_defaults(self, selection: Selection) -> Selection:
         # The `show` command that a report suggests spells out the project's flags too.
         has_flags = selection.flags[: len(self.flags)] == self.flags
+        device = selection.device or self.device
         return replace(
             selection,
+            launch=selection.launch._replace(device=_gpu(device) if device else None),
             archs=selection.archs or self.archs,
             flags=selection.flags if has_flags else (*self.flags, *selection.flags),
             opcodes=self.opcodes,
             build=selection.build or self.build,
             assembles_ptx=selection.assembles_ptx or self.assembles_ptx,
-            device=selection.device or self.device,
+            device=device,
         )
 
 
@@ -208,11 +213,19 @@ def read_config(path: Path) -> Config:
     )
 
 
-def device_named(name: str) -> str:
-    """Its name as `peak --theory` spells it."""
+def _model(name: str) -> Model:
     from sassprobe.measure.theory import find_model  # which most runs do not need
 
-    return find_model(name).name
+    return find_model(name)
+
+
+def device_named(name: str) -> str:
+    """Its name as `peak --theory` spells it."""
+    return _model(name).name
+
+
+def _gpu(name: str) -> Gpu:
+    return Gpu(f"the {name}", _model(name).sm)
 
 
 def _tolerance(values: Any) -> Tolerance:

@@ -40,11 +40,17 @@ def _rounded_up(value: int, step: int) -> int:
     return -(-value // step) * step
 
 
+def most_registers(threads: int) -> int:
+    """For each thread of such a block."""
+    warps = _rounded_up(_rounded_up(threads, WARP) // WARP, _SCHEDULERS)
+    return _REGISTERS // (warps * WARP) // _REGISTER_STEP * _REGISTER_STEP
+
+
 def resident_warps(sm: int, registers: int, max_threads: int | None = None, shared: int = 0) -> int:
     limits = _limits(sm)
     block_warps = _rounded_up(max_threads or USUAL_BLOCK, WARP) // WARP
     warp_registers = WARP * _rounded_up(max(registers, 1), _REGISTER_STEP)
-    if warp_registers * _rounded_up(block_warps, _SCHEDULERS) > _REGISTERS:
+    if registers > most_registers(block_warps * WARP):
         return 0
     warps = min(limits["warps"], _REGISTERS // _SCHEDULERS // warp_registers * _SCHEDULERS)
     blocks = min(warps // block_warps, limits["blocks"])

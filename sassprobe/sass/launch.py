@@ -43,9 +43,21 @@ def parse_warps(text: str) -> int:
     return int(text)
 
 
+class Gpu(NamedTuple):
+    name: str  # as a sentence has it: the H200, or sm_90
+    sm: int
+
+
 class Launch(NamedTuple):
     block: Block | None = None
     warps: int | None = None  # resident on one SM
+    shared: int | None = None  # the dynamic bytes of a block
+    device: Gpu | None = None
 
     def over(self, other: Launch) -> Launch:
-        return Launch(self.block or other.block, self.warps or other.warps)
+        return Launch(
+            self.block or other.block,
+            self.warps or other.warps,
+            other.shared if self.shared is None else self.shared,
+            self.device or other.device,
+        )

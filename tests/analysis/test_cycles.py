@@ -113,7 +113,7 @@ def test_an_opcode_that_the_model_lacks_is_an_error(cli, cubin, limit):
     outcome = cli("cycles", cubin("timed.cu"), "--kernel", "sleeps")
     assert outcome.code == 2 and "does not know NANOSLEEP" in outcome.out
     assert limit("sleeps", "limit cycles <= 100000")["status"] == "error"
-    assert cli("cycles", cubin("timed.cu"), "--kernel", "straight").code == 2
+    assert cli("cycles", cubin("timed.cu"), "--kernel", "straight").code == 0
 
 
 def test_a_listing_needs_its_hex(check, listing, write):

@@ -34,7 +34,7 @@ def test_every_check_has_a_file_a_reason_and_a_cure():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", cures())
+@pytest.mark.parametrize("name", sorted(cures().keys() - {"fewer_stages"}))  # it needs a launch
 def test_a_cure_is_real(cli, name):
     check = cures()[name].check
     path = ROOT / "probes/cures" / f"{check.replace('-', '_')}.cu"

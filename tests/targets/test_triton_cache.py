@@ -114,3 +114,19 @@ def test_a_damaged_record_is_an_error(cache, cli, text):
     next(cache.glob("*/matmul.json")).write_text(text)
     done = cli("check", "cache", "--rule", "limit shared <= 1000000")
     assert (done.code, "matmul.json is damaged" in done.text) == (2, True)
+
+
+def test_shared_memory_that_no_sm_has_cannot_launch(cache, cli):
+    def lint(shared, *options):
+        record.write_text(json.dumps({**json.loads(record.read_text()), "shared": shared}))
+        done = cli("lint", entry, "--format", "json", *options)
+        return done.results(rule="lint cannot-launch")[0]
+
+    entry = entry_of(cache, SMALL)
+    record = entry.with_suffix(".json")
+    assert lint(100_000)["status"] == "pass"
+    (finding,) = lint(150_000, "--device", "RTX 5090")["findings"]
+    assert "150,000 bytes of shared memory, and the RTX 5090 allows 101,376" in finding["summary"]
+    assert lint(300_000)["status"] == "fail"
+    done = cli("cycles", entry)
+    assert done.code == 2 and "it cannot start" in done.out and "an iteration" not in done.out

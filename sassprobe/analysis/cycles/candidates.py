@@ -44,7 +44,8 @@ def candidates(paths: OrdinaryPaths, tracer: Tracer, warps: int) -> list[Trace]:
 
 def _loads(tracer: Tracer, node: int, warps: int) -> dict[str, float]:
     body, timing = tracer.body, tracer.body.function.timing
-    if body.loops.of(body.forest.innermost[node]) is Role.WAIT:
+    loop = body.forest.innermost.get(node)
+    if loop and body.loops.of(loop) is Role.WAIT:
         # A wait is taken to end at once, so the shortest way through it is the one.
         return {_LONE_WARP: -len(body.graph.spans[node])}
     block = tracer.block(node)

@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from sassprobe.analysis.body import Body
+from sassprobe.analysis.cfg import ENTRY
 from sassprobe.analysis.cycles.slow_paths import is_slow_loop, slow_edges
 from sassprobe.analysis.loops import Loop
 from sassprobe.analysis.roles import Role
@@ -44,6 +45,12 @@ def warps_in(threads: int) -> set[int]:
     """The numbers of the warps that have a thread in this mask."""
     firsts = range(0, threads.bit_length(), WARP)
     return {first // WARP for first in firsts if threads >> first & _WHOLE_WARP}
+
+
+def whole_function(body: Body) -> Loop:
+    """As a loop that each warp goes around once. A new warp takes the place of one that ends."""
+    outermost = [loop for loop in body.forest.loops if loop.parent is None]
+    return Loop(body.graph, frozenset(range(len(body.graph))), (ENTRY,), None, outermost)
 
 
 class OrdinaryPaths:
@@ -90,10 +97,12 @@ class OrdinaryPaths:
     def _forward(self, node: int) -> Iterator[int]:
         body, loop = self._body, self._loop
         edges = [(node, successor) for successor in body.graph.successors[node]]
-        inner = body.forest.innermost[node]
+        inner = body.forest.innermost.get(node, loop)
         only_repeats = inner is not loop and all(target in inner.headers for _, target in edges)
         if only_repeats and body.loops.of(inner) is not Role.WAIT and not is_slow_loop(body, inner):
             edges += inner.exits  # or a loop that leaves from its middle would lose its second half
+        if loop.headers == (ENTRY,) and (not edges or (only_repeats and not inner.exits)):
+            yield _END
         for source, target in edges:
             if target in loop.headers:
                 yield _END
@@ -156,6 +165,6 @@ class OrdinaryPaths:
                 is_taken = body.graph.is_jump(node, start if way == _END else way)
                 left_out, runs_both = self._left_out.get(node, ""), node in self._reconvergence
                 choices.append(Choice(jump.address, is_taken, is_forced, left_out, runs_both))
-        inner = {body.forest.innermost[node] for node in following} - {self._loop}
+        inner = {body.forest.innermost.get(node, self._loop) for node in following} - {self._loop}
         working = sum(body.loops.of(loop) is not Role.WAIT for loop in inner)
         return Path(list(following), choices, working)

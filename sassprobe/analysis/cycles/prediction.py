@@ -8,20 +8,20 @@ from enum import Enum
 from typing import NamedTuple
 
 from sassprobe.analysis.body import Body
+from sassprobe.analysis.cfg import ENTRY
 from sassprobe.analysis.cycles.blame import Cause, blame
 from sassprobe.analysis.cycles.candidates import candidates
-from sassprobe.analysis.cycles.path import OrdinaryPaths
+from sassprobe.analysis.cycles.path import OrdinaryPaths, whole_function
 from sassprobe.analysis.cycles.simulation import Simulated, simulate
 from sassprobe.analysis.cycles.steps import Step, steps_of
 from sassprobe.analysis.cycles.trace import Executed, Trace, Tracer, with_worst_conflicts
+from sassprobe.analysis.limits import has_only_dynamic_shared, require_launchable, warps_that_fit
 from sassprobe.analysis.loops import Loop
 from sassprobe.errors import InputError
-from sassprobe.isa.occupancy import WARP, resident_warps
+from sassprobe.isa.occupancy import WARP
 from sassprobe.isa.opcodes import POSITION_DEPENDENT
 from sassprobe.isa.timing import Timing
-from sassprobe.sass.classify import kind_of, opcodes_of
 from sassprobe.sass.instruction import UNNAMED
-from sassprobe.sass.kinds import Access, Copy, InstructionKind, Mma, Space
 
 _MOST_REMEMBERED = 4096
 
@@ -54,31 +54,12 @@ class Prediction(NamedTuple):
         return "" if self.is_calibrated else "uncalibrated"
 
 
-def _touches_shared(kind: InstructionKind) -> bool:
-    match kind:
-        case Access():
-            return kind.space is Space.SHARED
-        case Copy():
-            return Space.SHARED in (kind.source, kind.destination)
-        case _:
-            return isinstance(kind, Mma) and kind.is_asynchronous
-
-
-def has_only_dynamic_shared(body: Body) -> bool:
-    """Whether it uses shared memory whose size the input does not give."""
-    if body.function.resources.shared:
-        return False
-    mnemonics = body.code.histogram(opcodes_of(Access, Copy, Mma))
-    return any(_touches_shared(kind_of(mnemonic)) for mnemonic in mnemonics)
-
-
 def residents_of(body: Body) -> Residents:
     function, threads = body.function, body.block.threads
     if function.launch.warps:
         return Residents(function.launch.warps, Basis.GIVEN)
-    registers, shared = function.resources.registers, function.resources.shared or 0
-    fit = resident_warps(function.arch.number, registers, threads, shared) if registers else 0
-    if fit and not has_only_dynamic_shared(body):
+    fit = warps_that_fit(function, threads) if function.resources.registers else 0
+    if fit and not has_only_dynamic_shared(function):
         return Residents(fit, Basis.OCCUPANCY)
     return Residents(-(-threads // WARP), Basis.ONE_BLOCK)
 
@@ -103,6 +84,9 @@ def _simulated(
 
 def _with_callees(body: Body, loop: Loop) -> tuple[Body, Loop]:
     """The same loop, with the code of the functions that it calls and that were compiled apart."""
+    if loop.headers == (ENTRY,):
+        joined = body.with_callees
+        return (body, loop) if joined is body else (joined, whole_function(joined))
     lasts = (body.operations[body.graph.spans[node][-1]] for node in loop.nodes)
     if not any(operation.calls_elsewhere for operation in lasts) or body.with_callees is body:
         return body, loop
@@ -114,13 +98,18 @@ def _with_callees(body: Body, loop: Loop) -> tuple[Body, Loop]:
 class LoopModel:
     """One loop of a function, to be asked about as it is and as it might be."""
 
-    def __init__(self, body: Body, loop: Loop, unnamed_are_slow: bool = False) -> None:
+    def __init__(
+        self, body: Body, loop: Loop, unnamed_are_slow: bool = False, without: Sequence[Loop] = ()
+    ) -> None:
+        """Inner loops are taken once, apart from those that it is `without`."""
+        left_out = {node for inner in without for node in inner.nodes}
+        require_launchable(body.function)
         unseen = body.unseen_callees if body.function.calls_pointers else []
         body, loop = _with_callees(body, loop)
-        tracer = Tracer(body, loop.headers[0])
+        tracer = Tracer(body, loop.headers[0], left_out)
         if not tracer.running and body.widest:  # the assumed block is too small to run the loop
             body = body.widest
-            tracer = Tracer(body, loop.headers[0])
+            tracer = Tracer(body, loop.headers[0], left_out)
         self.residents, self.timing = residents_of(body), body.function.timing
         self.body, self._loop_warps = body, tracer.warps  # those of one block
         self._block_warps = -(-body.block.threads // WARP)

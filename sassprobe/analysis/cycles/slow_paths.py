@@ -29,7 +29,7 @@ def slow_edges(body: Body, loop: Loop, unnamed_are_slow: bool) -> dict[Edge, str
     for node in loop.nodes:
         detours = (target for target, kind in body.graph.edges[node] if kind is EdgeKind.DETOUR)
         edges.update(((node, target), "the detour of a diverged warp") for target in detours)
-    for inner in {body.forest.innermost[node] for node in loop.nodes} - {loop}:
+    for inner in {body.forest.innermost.get(node, loop) for node in loop.nodes} - {loop}:
         if body.loops.of(inner) is Role.WAIT and _is_retry(body, loop, inner):
             edges.update(dict.fromkeys(_entries(body, inner), "the retry of a wait"))
         elif is_slow_loop(body, inner):

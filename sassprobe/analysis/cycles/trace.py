@@ -9,6 +9,7 @@ from typing import NamedTuple
 from sassprobe.analysis import access_costs
 from sassprobe.analysis.accesses import Access
 from sassprobe.analysis.body import Body
+from sassprobe.analysis.cfg import ENTRY
 from sassprobe.analysis.cycles.path import Path, warps_in
 from sassprobe.analysis.lanes.domain import Strided
 from sassprobe.analysis.ssa import Site
@@ -51,6 +52,7 @@ class TracedBlock(NamedTuple):
 class Trace(NamedTuple):
     executed: list[Executed]
     addresses: list[int]  # a callee that was compiled apart has the address of its call
+    sites: list[Site]
     path: Path
     warps: int  # those of one block that run the loop
     unknown_conflicts: list[int]  # places in `executed`
@@ -132,7 +134,8 @@ def costed_at(body: Body, site: Site, warps: int) -> Costed:
 class Tracer:
     """It traces the paths of the loop that starts at `header`, and each of their blocks once."""
 
-    def __init__(self, body: Body, header: int) -> None:
+    def __init__(self, body: Body, header: int, left_out: Collection[int] = ()) -> None:
+        """The nodes that are `left_out` take no time."""
         if body.controls is None:
             raise InputError(
                 "the listing has no control bits, so its cycles are not known; "
@@ -141,7 +144,7 @@ class Tracer:
         self.body = body
         self.running = len(warps_in(body.lanes.entering(header)))
         self.warps = self.running or -(-body.block.threads // WARP)  # if none runs it, all do
-        self._blocks: dict[int, TracedBlock] = {}
+        self._blocks = dict.fromkeys(left_out, TracedBlock([], [], 0))
 
     def block(self, node: int) -> TracedBlock:
         if node not in self._blocks:
@@ -159,15 +162,21 @@ class Tracer:
         end = self.body.function.code.size() * INSTRUCTION_BYTES
         executed: list[Executed] = []
         addresses: list[int] = []
+        sites: list[Site] = []
         unknown_conflicts, unknown_sectors = [], 0
         for node, successor in zip(path.nodes, [*path.nodes[1:], start], strict=True):
             block = self.block(node)
+            if not block.executed:
+                continue
+            sites += (Site(node, number) for number in graph.spans[node])
             unknown_conflicts += [len(executed) + place for place in block.unknown_conflicts]
             unknown_sectors += block.unknown_sectors
             executed += block.executed
             for address in graph.addresses(node):
                 addresses.append(addresses[-1] if address >= end and addresses else address)
-            if graph.is_jump(node, successor):
+            if successor != ENTRY and graph.is_jump(node, successor):
                 target, closes = graph.spans[successor].start % FETCH_LINE, successor == start
                 executed[-1] = executed[-1]._replace(jumps=True, target=target, closes=closes)
-        return Trace(executed, addresses, path, self.warps, unknown_conflicts, unknown_sectors)
+        return Trace(
+            executed, addresses, sites, path, self.warps, unknown_conflicts, unknown_sectors
+        )

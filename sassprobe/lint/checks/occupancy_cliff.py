@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from sassprobe.analysis.cycles.prediction import has_only_dynamic_shared
+from sassprobe.analysis.limits import has_only_dynamic_shared
 from sassprobe.isa.occupancy import resident_warps
 from sassprobe.lint.findings import Finding, Skip
 from sassprobe.lint.inspection import Inspection
@@ -33,7 +33,7 @@ def find(code: Inspection) -> Iterator[Finding | Skip]:
     for fewer in range(1, _FEW_REGISTERS + 1):
         then = warps(resources.registers - fewer)
         if then and then >= _GAIN * today:
-            if has_only_dynamic_shared(code.body):
+            if has_only_dynamic_shared(code.function):
                 yield Skip("its dynamic shared memory may be what limits its warps")
                 return
             summary = (

@@ -38,11 +38,16 @@ def function_title(predicted: FunctionPrediction) -> str:
 def loop_title(loop: LoopPrediction) -> str:
     where = ", ".join(filter(None, (f"{loop.address:#06x}", place_of(loop.source))))
     title = f"loop {loop.name}{' (main loop)' if loop.is_main else ''} at {where}"
+    if loop.is_whole_function:
+        title = loop.name
     if loop.figures is None:
         return f"{title}: not predicted: {loop.error}"
     found = loop.figures.prediction
     caveat = f" ({found.caveat})" if found.caveat else ""
-    return f"{title}: {found.cycles:,.0f} cycles an iteration{caveat}"
+    if loop.is_whole_function:
+        return f"{title}: {found.cycles:,.0f} cycles for each wave of resident warps{caveat}"
+    trips = f", {plural(loop.trips, 'trip')}" if loop.trips else ""
+    return f"{title}: {found.cycles:,.0f} cycles an iteration{caveat}{trips}"
 
 
 def _direction(choice: Choice) -> str:
@@ -151,8 +156,6 @@ def render(predictions: Sequence[FunctionPrediction]) -> Iterator[str]:
 
 
 def closing_notes(predictions: Sequence[FunctionPrediction]) -> Iterator[str]:
-    if straight := sum(not (predicted.loops or predicted.error) for predicted in predictions):
-        yield f"{plural(straight, 'function')} with no loop to predict."
     archs = {f.function.arch for f in predictions if f.loops and not f.function.timing.measured_on}
     if rough := list(map(str, sorted(archs))):
         yield (
@@ -198,6 +201,7 @@ def function_object(predicted: FunctionPrediction) -> dict[str, Any]:
             "name": loop.name,
             "main": loop.is_main,
             "address": loop.address,
+            "trips": loop.trips,
             "source": place_of(loop.source) or None,
             **(
                 _figures_object(loop.figures, function.timing)
