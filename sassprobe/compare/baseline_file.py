@@ -8,6 +8,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import fields
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -157,7 +158,7 @@ def _is_whole(p: Profile) -> bool:
     return (
         all(map(_is_count, [*counts, *(n for table in tables for n in table.values())]))
         and all(_is_amount(n) for table in (p.accepted, p.waits) for n in table.values())
-        and all(_is_amount(n) and n for n in p.loop.values())
+        and all(_is_amount(n) and n for part in (p.loop, *p.parts) for n in part.values())
         and all(map(_are_texts, (p.calls, p.home, p.undecided, [p.code, p.timing, *p.checks])))
         and len(p.home) in (0, 3)
         and 1 <= p.format <= FORMAT
@@ -165,8 +166,14 @@ def _is_whole(p: Profile) -> bool:
         and all(map(_ACCESS.fullmatch, p.accesses))
         and all(bits.isdecimal() and work for bits, work in p.tensor_work.items())
         and all(loop.separators for parts in p.phases.values() for loop in parts[1:])
-        and ("cycles" not in p.loop or "warps" in p.loop)
+        and all("cycles" not in part or "warps" in part for part in (p.loop, *p.parts))
+        and _is_a_tree([part.get("depth", 0) for part in p.parts])
     )
+
+
+def _is_a_tree(depths: list[float]) -> bool:
+    are_nested = all(1 <= depth <= above + 1 for above, depth in pairwise(depths))
+    return are_nested and not any(depths[:1])
 
 
 def _profile(stored: dict[str, Any], version: int, checks: tuple[str, ...]) -> Profile:

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from sassprobe.compare.costs import Judged
 from sassprobe.compare.kinds import KINDS, Regression
 from sassprobe.compare.regressions import Trade
 from sassprobe.isa.arch import Arch
@@ -37,11 +38,18 @@ class Change:
     trades: list[Trade] = field(default_factory=list)
     metrics: dict[str, tuple[int, int]] = field(default_factory=dict)
     mnemonics: dict[str, int] = field(default_factory=dict)  # how many more of each
-    cycles: tuple[float, float] | None = None  # of the main loop
+    parts: list[Judged] = field(default_factory=list)  # the most telling first
     slowdown: float | None = None  # for the same work
     cycles_text: str = ""
     functions: tuple[Function, Function] | None = None  # if their code differs
     rows: list[Row] | None = None  # None until they are asked for
+
+    @property
+    def cycles(self) -> tuple[int, int] | None:
+        if not self.parts:
+            return None
+        before, after = self.parts[0].cycles
+        return round(before), round(after)
 
     @property
     def operands(self) -> int:

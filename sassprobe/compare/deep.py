@@ -1,4 +1,4 @@
-"""What a profile needs every instruction for: lint's findings, and the main loop's cycles."""
+"""What a profile needs every instruction for: lint's findings, and the cycles."""
 
 from __future__ import annotations
 
@@ -8,14 +8,25 @@ from functools import cache
 
 from sassprobe.analysis.body import Body
 from sassprobe.compare import main_loop
+from sassprobe.compare.cycles import compare_cycles
 from sassprobe.compare.kinds import Regression, Tolerance
+from sassprobe.compare.parts import parts_of
 from sassprobe.compare.profile import Profile
 from sassprobe.errors import InputError
 from sassprobe.lint.inspection import Inspection
 from sassprobe.lint.registry import Check, Severity, all_checks
 from sassprobe.lint.review import review
 
-_DEEP_FIELDS = ("deep", "instructions", "checks", "findings", "undecided", "loop", "timing")
+_DEEP_FIELDS = (
+    "deep",
+    "instructions",
+    "checks",
+    "findings",
+    "undecided",
+    "loop",
+    "parts",
+    "timing",
+)
 
 
 @cache
@@ -31,7 +42,7 @@ def deepened(profile: Profile, body: Body) -> Profile:
     reviews = {name: review(check, code) for name, check in _checks().items()}
     findings = {name: found.total for name, found in reviews.items() if found.total}
     undecided = [name for name, found in reviews.items() if found.unknown]
-    cause = ""
+    parts, cause = parts_of(body)
     try:
         loop = main_loop.figures_of(body, body.loops.main) if body.loops.main else {}
     except InputError as error:
@@ -41,7 +52,8 @@ def deepened(profile: Profile, body: Body) -> Profile:
         findings=findings,
         undecided=undecided,
         loop=loop,
-        timing=main_loop.timing_digest(body.function.timing) if loop else "",
+        parts=parts,
+        timing=main_loop.timing_digest(body.function.timing),
         why_unpredicted=cause,
     )
 
@@ -77,15 +89,13 @@ def deep_regressions(old: Profile, new: Profile, tolerance: Tolerance) -> Iterat
     ]
     if risen:
         yield Regression("lint", sum(new.findings.values()), f"lint finds {', '.join(risen)}")
-    allowed = tolerance.cycles * (1 if main_loop.is_calibrated(new) else 2)
-    if (ratio := main_loop.slowdown(old, new)) and ratio > 1 + allowed:
-        yield Regression("cycles", int(new.loop["cycles"]), main_loop.cycles_text(old, new))
+    if (cycles := compare_cycles(old, new, tolerance)).is_worse:
+        yield Regression("cycles", round(cycles.judged[0].cycles[1]), cycles.text)
 
 
 def not_compared(old: Profile, new: Profile, tolerance: Tolerance) -> Iterator[str]:
     """What could have got worse unseen, between two deep profiles of different code."""
-    if reason := main_loop.why_not_compared(old, new):
-        yield reason
+    yield from compare_cycles(old, new, tolerance).doubts
     if unrecorded := [c for c in _risen(old, new, tolerance) if not _is_comparable(c, old)]:
         yield f"lint finds {', '.join(unrecorded)}, which it had not decided for the old code"
     undecided = [check for check in new.undecided if check not in old.undecided]

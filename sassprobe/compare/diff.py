@@ -13,11 +13,11 @@ from sassprobe.binary.scan import Demand
 from sassprobe.compare.alignment import align
 from sassprobe.compare.behaviour import Behaviour, behaviour_of, context_digest, differences, doubts
 from sassprobe.compare.changes import Change, Diff, Row, Skip
+from sassprobe.compare.cycles import compare_cycles
 from sassprobe.compare.deep import deepened, not_compared
 from sassprobe.compare.figures import profile_of
 from sassprobe.compare.forms import FILLERS
 from sassprobe.compare.kinds import Regression, Tolerance, lost_ptx
-from sassprobe.compare.main_loop import cycles_text, slowdown
 from sassprobe.compare.pairing import is_retuned, pair_functions
 from sassprobe.compare.profile import Profile
 from sassprobe.compare.profiling import demand_for
@@ -227,7 +227,9 @@ def _compare(
     if change.functions:
         change.skipped += not_compared(old, new, tolerance)
     else:  # only its schedule and names differ
-        old, new = (replace(p, loop={}, findings={}, flight=0, phases={}) for p in (old, new))
+        old, new = (
+            replace(side.without_cycles(), findings={}, flight=0, phases={}) for side in (old, new)
+        )
     was, name = (signature(function.symbol) for function in functions)
     change.worse, change.trades = weigh(old, new, arch, tolerance, is_retuned(was, name))
     change.better = regressions(new, old, arch, tolerance)
@@ -236,9 +238,10 @@ def _compare(
     more.subtract(before.mnemonics)
     ranked = sorted(more.items(), key=lambda item: (-abs(item[1]), item))
     change.mnemonics = {mnemonic: count for mnemonic, count in ranked if count}
-    if text := cycles_text(old, new):
-        change.cycles = old.loop["cycles"], new.loop["cycles"]
-        change.slowdown, change.cycles_text = slowdown(old, new), text
+    cycles = compare_cycles(old, new, tolerance)
+    change.parts, change.slowdown, change.cycles_text = cycles.judged, cycles.slowdown, cycles.text
+    if cycles.slowdown is None:
+        change.better = [gain for gain in change.better if gain.kind != "cycles"]
 
 
 def fetch_rows(changes: Sequence[Change]) -> None:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from sassprobe.isa.arch import Arch
@@ -65,6 +65,7 @@ class Profile:
     findings: dict[str, int] = field(default_factory=dict)  # by check
     undecided: list[str] = field(default_factory=list)  # the checks that skipped some place
     loop: dict[str, float] = field(default_factory=dict)  # the main one's cycles, warps and work
+    parts: list[dict[str, float]] = field(default_factory=list)  # see `parts`; from format 3 on
     timing: str = ""  # a digest of the numbers behind those cycles
 
     # These tell functions of one name apart, and are stored only where they are needed.
@@ -77,6 +78,9 @@ class Profile:
 
     def resident_warps(self, arch: Arch, threads: int) -> int:
         return resident_warps(arch.number, self.registers or 0, threads, self.shared or 0)
+
+    def without_cycles(self) -> Profile:
+        return replace(self, loop={}, parts=[])
 
     @property
     def identity(self) -> tuple[object, ...] | None:

@@ -18,8 +18,8 @@ from sassprobe.compare.counting import (
     SWAPS,
     WARP_REDUCTIONS,
 )
+from sassprobe.compare.cycles import compare_cycles
 from sassprobe.compare.kinds import Tolerance
-from sassprobe.compare.main_loop import slowdown
 from sassprobe.compare.ordering import mixed_phases
 from sassprobe.compare.profile import Profile
 from sassprobe.compare.traffic import bytes_of
@@ -110,6 +110,11 @@ def _with_findings_of(check: str, old: Profile, new: Profile) -> dict[str, int]:
     return {**old.findings, check: new.findings.get(check, 0)}
 
 
+def _in_cycles(profile: Profile, measure: str) -> float:
+    """How much of that work is in the code whose cycles were recorded."""
+    return sum(part.get(measure, 0) for part in profile.parts or [profile.loop])
+
+
 def _shuffles(old: Profile, new: Profile) -> Iterator[tuple[str, Profile]]:
     """A reduction that went through shared memory or atomics, and now stays within each warp."""
     reductions = _more(old, new, WARP_REDUCTIONS)
@@ -121,8 +126,10 @@ def _shuffles(old: Profile, new: Profile) -> Iterator[tuple[str, Profile]]:
     has_atomics = ATOMICS in old.exchanges or SWAPS in old.exchanges
     if has_fewer_stores or has_fewer_mixed or has_atomics:
         # The model does not price atomics that contend, or a read that one thread makes for all.
-        is_in_loop = "atomics" in old.loop or old.loop.get("shared", 0) > new.loop.get("shared", 0)
-        yield gain, replace(old, findings=findings, loop={} if is_in_loop else old.loop)
+        is_unpriced = _in_cycles(old, "atomics") or _in_cycles(old, "shared") > _in_cycles(
+            new, "shared"
+        )
+        yield gain, replace(old.without_cycles() if is_unpriced else old, findings=findings)
     # What is left in shared memory must still have a barrier between its writes and its reads.
     is_ordered = "barrier" in new.ordering or not (bytes_of(new, "STS") and bytes_of(new, "LDS"))
     if is_ordered and (has_fewer_mixed or (has_fewer_stores and not mixed_phases(new))):
@@ -136,10 +143,9 @@ def _native_atomics(old: Profile, new: Profile) -> Iterator[tuple[str, Profile]]
         emulating = _PACKED_FOR_A_SWAP * swaps_gone
         packed = {opcode: max(0, count - emulating) for opcode, count in old.packed.items()}
         findings = _with_findings_of("contended-atomic", old, new)
-        loop = {} if "atomics" in old.loop else old.loop
+        paid = old.without_cycles() if _in_cycles(old, "atomics") else old
         flight = max(0, (old.flight or 0) - _LOADED_FOR_A_SWAP * swaps_gone)
-        paid = replace(old, packed=packed, findings=findings, loop=loop, flight=flight)
-        yield "a native atomic", paid
+        yield "a native atomic", replace(paid, packed=packed, findings=findings, flight=flight)
 
 
 def _cures(old: Profile, new: Profile) -> Iterator[tuple[str, Profile]]:
@@ -150,16 +156,16 @@ def _cures(old: Profile, new: Profile) -> Iterator[tuple[str, Profile]]:
         if check == "empty-kernel":
             yield gain, new
         elif check == "divergent-barrier":
-            yield gain, replace(_without_barriers(old), loop={})
+            yield gain, _without_barriers(old).without_cycles()
         elif check in _ORDERING_CHECKS:
-            yield gain, replace(old, waits={}, flight=0, loop={})
+            yield gain, replace(old.without_cycles(), waits={}, flight=0)
         elif check in _LOOPING_CHECKS:
-            yield gain, replace(old, loop={})
+            yield gain, old.without_cycles()
 
 
 def retuning(old: Profile, new: Profile) -> Iterator[tuple[str, Profile]]:
     """A kernel whose template arguments changed may take more of the SM, to do more at once."""
-    if (ratio := slowdown(old, new)) is not None:
+    if (ratio := compare_cycles(old, new, Tolerance()).slowdown) is not None:
         does_more = ratio < 1
     else:
         work = (sum(profile.tensor_work.values()) for profile in (old, new))

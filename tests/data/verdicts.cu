@@ -257,8 +257,8 @@ KERNEL(worse_cycles_table) {
   y[T] = sum;
 }
 
-// Cycles that cannot be compared.
-KERNEL(fine_skip_new_inner_loop) {
+// Loops that come and go.
+KERNEL(worse_cycles_new_inner_loop) {
   float a = 0;
   UNROLL(1) for (int i = 0; i < n; i++) {
     float v = x[i * 256 + T];
@@ -267,7 +267,7 @@ KERNEL(fine_skip_new_inner_loop) {
   y[T] = a;
 }
 
-KERNEL(fine_skip_inner_loop_gone) {
+KERNEL(fine_inner_loop_gone) {
   float a = 0;
   UNROLL(1) for (int i = 0; i < n; i++) {
     float v = x[i * 256 + T];

@@ -173,6 +173,7 @@ def _change_object(change: Change) -> dict[str, Any]:
         "mnemonics": change.mnemonics,
         "operands": change.operands,
         "cycles": change.cycles,
+        "parts": [part._replace(ratio=round(part.ratio, 3))._asdict() for part in change.parts],
         "slowdown": change.slowdown and round(change.slowdown, 3),
         "instructions": None if change.rows is None else rows,
     }
