@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import random
 import re
 from functools import cache
 from pathlib import Path
@@ -14,7 +13,6 @@ from sassprobe.toolkit.compile import compile_source
 from sassprobe.toolkit.discover import Toolkit
 
 HERE = Path(__file__).parent
-SEED = 27  # fixed before anything was timed
 
 
 class Subject(NamedTuple):
@@ -36,13 +34,12 @@ def launch_of(grid, block, arguments):
 
 
 def subjects():
-    """A third of the pairs are held out whole, so that no variant of theirs is studied."""
-    pairs = re.findall(r"^\[(\w+)\]\n(.*)\n(.*)", (HERE / "subjects.txt").read_text(), re.M)
-    held_out = random.Random(SEED).sample(sorted(pair[0] for pair in pairs), -(-len(pairs) // 3))
-    for pair, *lines in pairs:
+    """Pairs are held out whole, so that no variant of theirs is studied."""
+    text = (HERE / "subjects.txt").read_text()
+    for pair, mark, *lines in re.findall(r"^\[(\w+)\]( held out)?\n(.*)\n(.*)", text, re.M):
         for letter, line in zip("ab", lines, strict=True):
             kernel, *launch = (part.strip() for part in line.split("|"))
-            yield Subject(f"{pair}.{letter}", kernel, launch_of(*launch), pair in held_out)
+            yield Subject(f"{pair}.{letter}", kernel, launch_of(*launch), bool(mark))
 
 
 @cache
@@ -52,8 +49,8 @@ def cubin_of(source):
 
 def build(subject):
     if "-" not in subject.kernel:
-        definition = f"KERNEL {subject.kernel}("
-        (source,) = (path for path in HERE.glob("*.cu") if definition in path.read_text())
+        definition = re.compile(rf"^(KERNEL|extern .* void) {subject.kernel}\(", re.M)
+        (source,) = (path for path in HERE.glob("*.cu") if definition.search(path.read_text()))
         return Built(cubin_of(source), subject.kernel, subject.launch)
     import triton_kernels  # which loads Triton
 

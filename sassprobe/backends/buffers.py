@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from sassprobe.backends.protocol import Backend, Bytes
+from sassprobe.backends.protocol import Allocation, Backend, Bytes
 from sassprobe.errors import InputError
 
 
@@ -36,3 +36,11 @@ class Buffer:
     def read(self) -> NDArray[Any]:
         """The present contents, as a new array."""
         return self.allocation.read(0, self.nbytes).view(self.dtype).reshape(self.shape)
+
+
+class FlatBuffer(Buffer):
+    """One that was never an array on the host, since its back end fills it."""
+
+    def __init__(self, allocation: Allocation, length: int, dtype: np.dtype[Any]) -> None:
+        self.shape, self.dtype, self.nbytes = (length,), dtype, length * dtype.itemsize
+        self.allocation, self._pinned = allocation, set()

@@ -2,20 +2,23 @@
 
 from __future__ import annotations
 
-from functools import cache
+from collections.abc import Mapping
+from functools import cache, partial
 from importlib import resources
 from typing import Any, NamedTuple
 
 from sassprobe import _toml
 from sassprobe.errors import InputError
 from sassprobe.isa.arch import Arch
+from sassprobe.loading.calibrations import read_calibration
 from sassprobe.measure.theory import Model, find_model
+
+FORMAT = 1  # of the files that `calibrate` writes
 
 
 class Mechanisms(NamedTuple):
     """Rates are for one SM in one cycle, and latencies are in cycles."""
 
-    measured_on: str
     launch_microseconds: float  # of an empty kernel, between two events
     block_cycles: float  # between the starts of two blocks on an SM
     turnover_cycles: float  # from a block's end to the start of the one that takes its place
@@ -47,14 +50,11 @@ class Target(NamedTuple):
     l1_bytes: int  # with shared memory
     l2_bytes: int
     mechanisms: Mechanisms
+    is_calibrated: bool  # or else the mechanisms are another chip's
 
     @property
     def name(self) -> str:
         return self.model.name
-
-    @property
-    def is_calibrated(self) -> bool:
-        return self.mechanisms.measured_on == self.name
 
     def runs(self, arch: Arch) -> bool:
         return arch.runs_on(self.model.sm)
@@ -70,9 +70,12 @@ def _table() -> dict[str, Any]:
     return _toml.loads(text)
 
 
-def find_target(name: str) -> Target:
-    """The names are those of `peak --theory`."""
-    model, table = find_model(name), _table()
+def calibration_file(model: Model) -> str:
+    return f"{model.name.lower().replace(' ', '-')}.toml"
+
+
+def shipped_target(model: Model) -> Target:
+    table = _table()
     clock, bandwidth = model.peaks["fp32"].clock_mhz, model.peaks["memory"].per_second
     assert clock and bandwidth
     return Target(
@@ -82,4 +85,23 @@ def find_target(name: str) -> Target:
         table["l1_kib"][str(model.sm)] << 10,
         table["l2_mib"][model.name] << 20,
         Mechanisms(**table["mechanisms"]),
+        model.name in table["calibrated"],
     )
+
+
+def find_target(name: str) -> Target:
+    """The names are those of `peak --theory`. What `calibrate` wrote replaces what is shipped."""
+    target = shipped_target(find_model(name))
+    return read_calibration(calibration_file(target.model), partial(_laid_over, target)) or target
+
+
+def _laid_over(target: Target, table: Mapping[str, Any]) -> Target:
+    if table["format"] > FORMAT:
+        raise ValueError("a newer sassprobe wrote it")
+    for name, value in {"clock_mhz": table["clock_mhz"], **table["mechanisms"]}.items():
+        if name not in (*Mechanisms._fields, "clock_mhz"):
+            raise ValueError(f"there is no number called {name}")
+        if not 0 < value < 1e6:
+            raise ValueError(f"{name} cannot be {value}")
+    mechanisms = target.mechanisms._replace(**table["mechanisms"])
+    return target._replace(clock_mhz=table["clock_mhz"], mechanisms=mechanisms, is_calibrated=True)

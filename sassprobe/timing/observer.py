@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from sassprobe.backends.buffers import Buffer, bytes_of
+from sassprobe.backends.buffers import Buffer, FlatBuffer, bytes_of
 from sassprobe.backends.cpu import Cpu, CpuAllocation, Metered
 from sassprobe.backends.protocol import Queue
 from sassprobe.emulator import running
@@ -47,12 +47,6 @@ def _untouched(count: int, dtype: Any = np.uint8) -> NDArray[Any]:
     return np.frombuffer(mmap.mmap(-1, size, mmap.MAP_PRIVATE | _NO_RESERVE), dtype)
 
 
-class _DescribedBuffer(Buffer):
-    def __init__(self, allocation: CpuAllocation, length: int, dtype: np.dtype[Any]) -> None:
-        self.shape, self.dtype, self.nbytes = (length,), dtype, length * dtype.itemsize
-        self.allocation, self._pinned = allocation, set()
-
-
 class _RecordingProgram(Program):
     def __init__(self, module: Module) -> None:
         super().__init__(module, recording.Recording)
@@ -86,7 +80,7 @@ class Observer(Cpu):
         )
         region.pattern = self._arena.holding(bytes_of(pattern)).address
         region.is_filled = self._arena.pointer(pages)
-        return _DescribedBuffer(CpuAllocation(held), array.length, pattern.dtype)
+        return FlatBuffer(CpuAllocation(held), array.length, pattern.dtype)
 
     def sample_of(self, launch: Queue) -> Sample:
         """Other launches run whole, as those by which a problem function prepares this one."""
