@@ -71,7 +71,7 @@ class Packer:
         if isinstance(value, TensorMap) and size == _POINTER_BYTES:
             value = np.frombuffer(self._member(value, role)[0], np.uint8)
         if isinstance(value, int | float) and not isinstance(value, np.generic):
-            return _number(value, size)
+            return packed_number(value, size)
         raw = self._member(value, role)[0]
         if isinstance(value, tuple | Mapping) and len(raw) <= size:
             # A struct may be aligned beyond its members, and offsets need not name the last one.
@@ -135,7 +135,7 @@ class Packer:
         return bytes(raw), most
 
 
-def _number(value: int | float, size: int) -> bytes:
+def packed_number(value: int | float, size: int) -> bytes:
     if isinstance(value, int) and -(1 << 8 * size - 1) <= value < 1 << 8 * size:
         return value.to_bytes(size, "little", signed=value < 0)
     if isinstance(value, float) and size in (4, 8):

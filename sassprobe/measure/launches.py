@@ -60,7 +60,7 @@ def _setting(launch: Spelled, make_buffer: Callable[[Array, int], Buffer] | None
         EMULATED_BYTES.enforce(size, "the launch")
     make = make_buffer or array_of
     arguments = tuple(
-        make(argument, position) if isinstance(argument, Array) else _scalar(argument)
+        make(argument, position) if isinstance(argument, Array) else scalar_of(argument)
         for position, argument in enumerate(launch.arguments)
     )
     geometry = {key: getattr(launch, key) for key in ("grid", "block", "shared", "cluster")}
@@ -74,7 +74,7 @@ def _typed(name: str, values: NDArray[Any]) -> NDArray[Any]:
     return bits if name == "bf16" else lane.values(bits)
 
 
-def _scalar(scalar: Scalar) -> Any:
+def scalar_of(scalar: Scalar) -> Any:
     return _typed(scalar.type, np.array([scalar.value]))[0] if scalar.type else scalar.value
 
 
