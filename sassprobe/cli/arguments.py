@@ -10,7 +10,7 @@ import click
 
 from sassprobe.build.compile_commands import CompileCommands
 from sassprobe.gate.config import Config, device_named, find_config, read_config
-from sassprobe.rules.launches import LAUNCH_KEYS, LaunchDescription, parse_launch
+from sassprobe.rules.launches import LAUNCH_KEYS, LaunchDescription, parse_launch, whole_number
 from sassprobe.sass.launch import Block, Launch
 from sassprobe.targets.selection import Selection
 from sassprobe.toolkit.discover import Toolkit
@@ -20,13 +20,21 @@ def selection(targets: tuple[str, ...], options: dict[str, Any]) -> Selection:
     """What the user typed, without the project's defaults."""
     flags = click.get_current_context().meta["nvcc_flags"]
     parsed = Selection.parse(targets, options["arch"], options["kernel"], flags, options["exact"])
-    block, warps = options.get("block"), options.get("warps")
+    block, warps, shared = options.get("block"), options.get("warps"), options.get("shared")
+    is_described = any(
+        options.get(key) is not None for key in ("problem", "grid", "args", "cluster")
+    )
     build = None
     if options["build"]:
         build = CompileCommands(options["build"])
     return replace(
         parsed,
-        launch=Launch(None if block is None else Block.parse(block), warps),
+        launch=Launch(
+            None if block is None else Block.parse(block),
+            warps,
+            None if shared is None else whole_number(shared, "--shared", least=0),
+        ),
+        described=described_launch(options) if is_described else None,
         build=build,
         assembles_ptx=options["assemble_ptx"],
         device=device_named(options["device"]) if options.get("device") is not None else "",

@@ -21,6 +21,7 @@ from sassprobe.report.views import lint as view
 @click.command(cls=options.CompilingCommand)
 @click.argument("targets", nargs=-1, metavar="TARGET...")
 @click.option("--explain", is_flag=True, help="List the checks, or explain those that are named.")
+@options.described_launch
 @options.launch
 @options.device
 @options.selecting

@@ -21,6 +21,7 @@ _MOST_LISTINGS = 16
 @click.command(cls=options.CompilingCommand)
 @click.argument("targets", nargs=-1, required=True, metavar="TARGET...")
 @options.selecting
+@options.described_launch
 @options.launch
 @click.option(
     "--annotate", is_flag=True, help="Add the control bits, and each access's conflicts or sectors."

@@ -12,10 +12,11 @@ from sassprobe.analysis.summaries import Annotations, LoopSummary, annotations_o
 from sassprobe.binary.code import prefetch
 from sassprobe.binary.scan import Demand
 from sassprobe.errors import InputError, SassprobeError
+from sassprobe.gate.launches import as_launched
 from sassprobe.isa.opcodes import EVERYTHING
 from sassprobe.loading.quoting import quoted
 from sassprobe.loading.requests import Loaded, Progress, no_progress
-from sassprobe.loading.survey import survey
+from sassprobe.loading.survey import survey_batches
 from sassprobe.results import Quoted, Report, Result
 from sassprobe.rules.evidence import counted
 from sassprobe.rules.metrics import RESOURCES, resource, why_only_a_floor
@@ -91,7 +92,11 @@ def overviews(
         histogram = Counter(function.code.histogram(EVERYTHING))
         return Overview(loaded.request.label, function, metrics, histogram, floors)
 
-    found, report = survey(selection, Demand(EVERYTHING, spills=True), look, toolkit, progress)
+    def look_at_all(batch: Sequence[Loaded]) -> Iterable[Overview]:
+        return map(look, as_launched(batch, selection, toolkit))
+
+    demand = Demand(EVERYTHING, spills=True)
+    found, report = survey_batches(selection, demand, look_at_all, toolkit, progress)
     found.sort(key=lambda shown: (shown.target, shown.function.name, shown.function.arch))
     if len(found) <= most_listings:
         prefetch(shown.function.code for shown in found)

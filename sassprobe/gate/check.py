@@ -11,10 +11,12 @@ from dataclasses import replace
 from functools import lru_cache, reduce
 from typing import TYPE_CHECKING, NamedTuple
 
+from sassprobe.errors import InputError
 from sassprobe.gate.accounting import account
 from sassprobe.gate.config import Gate
 from sassprobe.gate.directives import without_repeats
-from sassprobe.gate.judging import Case, judge_all, rule_demand
+from sassprobe.gate.judging import Case, rule_demand
+from sassprobe.gate.launches import Asked, judge_launched
 from sassprobe.gate.plan import Plan, is_static
 from sassprobe.gate.waivers import apply_waivers
 from sassprobe.isa.arch import Arch
@@ -26,6 +28,7 @@ from sassprobe.measure.step import Step
 from sassprobe.probe.build import Build
 from sassprobe.results import ERROR, PASS, SKIPPED, Asker, Origin, Report, Result, Topic
 from sassprobe.rules.assertions import Rule
+from sassprobe.rules.launches import LaunchDescription
 from sassprobe.rules.steps import GpuStep
 from sassprobe.sass.launch import Launch
 from sassprobe.sass.names import KernelIndex
@@ -43,25 +46,32 @@ class Run(NamedTuple):
     observations: list[Observed]
 
 
+_Assumed = tuple[Launch, LaunchDescription | None]
+
+
 @lru_cache(maxsize=64)  # a library's functions nearly all have the same gates
 def _by_launch(
-    directives: tuple[tuple[Rule, Origin], ...], gates: tuple[Gate, ...], given: Launch
-) -> Mapping[Launch, Sequence[tuple[Rule, Origin]]]:
+    directives: tuple[tuple[Rule, Origin], ...],
+    gates: tuple[tuple[Gate, Launch], ...],
+    given: Launch,
+) -> Mapping[_Assumed, Sequence[tuple[Rule, Origin]]]:
     """The rules of a function's directives and gates, grouped by the launch that they assume."""
-    rules: dict[Launch, list[tuple[Rule, Origin]]] = {}
+    rules: dict[_Assumed, list[tuple[Rule, Origin]]] = {}
     if directives:
-        rules[reduce(Launch.over, (gate.launch for gate in gates), given)] = list(directives)
-    for gate in gates:
+        described = next((gate.described for gate, _ in gates if gate.described), None)
+        launch = reduce(Launch.over, (launch for _, launch in gates), given)
+        rules[launch, described] = list(directives)
+    for gate, launch in gates:
         asked = ((rule, gate.origin) for rule in gate.rules if is_static(rule))
-        rules.setdefault(given.over(gate.launch), []).extend(asked)
+        rules.setdefault((given.over(launch), gate.described), []).extend(asked)
     return rules
 
 
 class _Examiner:
     """Checks each function against its directives and its gates' rules."""
 
-    def __init__(self, plan: Plan, jobs: int, progress: Progress) -> None:
-        self._plan, self._jobs, self._progress = plan, jobs, progress
+    def __init__(self, plan: Plan, toolkit: Toolkit, progress: Progress) -> None:
+        self._plan, self._toolkit, self._progress = plan, toolkit, progress
         self._launch = plan.config.with_defaults(plan.narrowing).launch
         self._gates = {
             request: KernelIndex((gate_run.gate.kernels, gate_run.gate) for gate_run in gate_runs)
@@ -74,7 +84,7 @@ class _Examiner:
         if any(gate_run.is_profiled for gate_run in plan.gate_runs):
             from sassprobe.gate.profiler import Profiler
 
-            self.profiler = Profiler(plan, jobs, progress)
+            self.profiler = Profiler(plan, toolkit.jobs, progress)
             self.demand |= self.profiler.demand
         self.results: list[Result] = []
         self.steps: list[Step] = []
@@ -89,12 +99,13 @@ class _Examiner:
                 self.compiled[loaded.build].append(loaded)
             if loaded.is_asked_for and kernels.matches(loaded.function.symbol):
                 results_of[loaded.launched(self._launch)] = []
-        cases = [(loaded, case) for loaded in results_of for case in self._cases(loaded)]
-        judged = judge_all([case for _, case in cases], self._jobs, self._progress)
-        for (loaded, _), results in zip(cases, judged, strict=True):
-            results_of[loaded] += results
+        asked = [one for loaded in results_of for one in self._asked(loaded)]
+        typed = self._plan.narrowing.described
+        judged = judge_launched(asked, typed, self._toolkit, self._progress)
+        for one, results in zip(asked, judged, strict=True):
+            results_of[one.loaded] += results
         for loaded, results in results_of.items():
-            self.results += results
+            self.results += (*results, *self._misfit_blocks(loaded))
             if loaded.probe:
                 self._note_gpu_steps(loaded)
             self._note_launched_rules(loaded)
@@ -114,16 +125,25 @@ class _Examiner:
         return tuple(gate for gate in gates if not gate.exclude.matching_globs(symbol))
 
     def _with_gates_launch(self, loaded: Loaded) -> Loaded:
-        launches = (gate.launch for gate in self._gates_of(loaded))
+        launches = (gate.launch_of(loaded.function.symbol) for gate in self._gates_of(loaded))
         return loaded.launched(reduce(Launch.over, launches, loaded.function.launch))
 
-    def _cases(self, loaded: Loaded) -> Iterator[Case]:
+    def _misfit_blocks(self, loaded: Loaded) -> Iterator[Result]:
+        for gate in self._gates_of(loaded):
+            try:
+                if gate.tied_block and loaded.function.is_kernel:
+                    gate.tied_block.of(loaded.function.symbol)
+            except InputError as error:
+                yield loaded.request.refusal(error, loaded.function.arch)
+
+    def _asked(self, loaded: Loaded) -> Iterator[Asked]:
         """One case for each launch that the function's rules assume."""
         function, directives = loaded.function, self._directives(loaded)
         rules = tuple((rule, origin) for rule, origin in directives if is_static(rule))
-        for launch, asked in _by_launch(rules, self._gates_of(loaded), function.launch).items():
+        gates = tuple((gate, gate.launch_of(function.symbol)) for gate in self._gates_of(loaded))
+        for (launch, described), asked in _by_launch(rules, gates, function.launch).items():
             launched = function if launch == function.launch else replace(function, launch=launch)
-            yield Case(loaded.request.label, launched, asked)
+            yield Asked(loaded, Case(loaded.request.label, launched, asked), described)
 
     def _note_gpu_steps(self, loaded: Loaded) -> None:
         request, function, probe, built, *_ = loaded
@@ -143,7 +163,7 @@ class _Examiner:
 
 
 def run(plan: Plan, toolkit: Toolkit, modes: Modes, progress: Progress = no_progress) -> Run:
-    examiner = _Examiner(plan, toolkit.jobs, progress)
+    examiner = _Examiner(plan, toolkit, progress)
     requests: list[Request] = list(plan.gate_runs_of)
     selection = plan.config.with_defaults(plan.narrowing)
     load_results = load(requests, selection, examiner.demand, examiner, toolkit, progress)

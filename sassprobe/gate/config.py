@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Callable, Collection, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
@@ -22,6 +22,7 @@ from sassprobe.results import Asker, Origin
 from sassprobe.rules.assertions import Conditions, Rule
 from sassprobe.rules.grammar import parse_rules
 from sassprobe.rules.launches import LaunchDescription, Spelled, parse_launch, parse_launch_text
+from sassprobe.rules.tied_blocks import TiedBlock
 from sassprobe.sass.instruction import SourceLine
 from sassprobe.sass.launch import Block, Gpu, Launch, parse_warps
 from sassprobe.sass.names import KernelFilter
@@ -56,6 +57,14 @@ class Gate:
     origin: Origin = field(default_factory=Origin)
     launch: Launch = field(default_factory=Launch)
     described: LaunchDescription | None = None  # its `launch` key
+    tied_block: TiedBlock | None = None
+
+    def launch_of(self, symbol: str) -> Launch:
+        """A tied block that does not fit is left out here, and reported by the check."""
+        with suppress(InputError):
+            if self.tied_block:
+                return self.launch._replace(block=self.tied_block.of(symbol))
+        return self.launch
 
     def selects(self, symbol: str) -> bool:
         return self.kernels.matches(symbol) and not self.exclude.matching_globs(symbol)
@@ -242,9 +251,10 @@ def _gate(values: Any, location: SourceLine, opcodes: Sequence[str]) -> Gate:
     keys = ("targets", "kernels", "exclude", "rules", "archs", "flags", "block", "warps", "why")
     table = _Table(values, (*keys, "launch"))
     folder = Path(location.file).parent
-    described, block = _described_launch(table, folder), table.parsed("block", Block.parse)
+    described, is_tied = _described_launch(table, folder), "$" in "".join(table.texts("block"))
+    block = None if is_tied else table.parsed("block", Block.parse)
     if isinstance(described, Spelled) and described.block:
-        if block not in (None, described.block):
+        if is_tied or block not in (None, described.block):
             raise InputError("`block` and `launch` give different blocks; keep one")
         block = described.block
     rules = parse_rules(table.texts("rules"), opcodes, folder)
@@ -258,6 +268,7 @@ def _gate(values: Any, location: SourceLine, opcodes: Sequence[str]) -> Gate:
         Origin(Asker.GATE, location, table.text("why")),
         Launch(block, table.parsed("warps", parse_warps)),
         described,
+        table.parsed("block", TiedBlock.parse) if is_tied else None,
     )
 
 

@@ -96,7 +96,7 @@ def parse_launch(given: Mapping[str, str], folder: Path) -> LaunchDescription | 
         _shape(given["grid"], "grid"),
         Block.parse(given["block"]) if "block" in given else None,
         tuple(map(_argument, listed.split(","))) if listed.strip() else (),
-        _whole(given.get("shared", "0"), "--shared", least=0),
+        whole_number(given.get("shared", "0"), "--shared", least=0),
         _shape(given["cluster"], "cluster") if "cluster" in given else None,
     )
 
@@ -122,7 +122,7 @@ def parse_launch_text(text: str, folder: Path) -> LaunchDescription:
 
 
 def _shape(text: str, name: str) -> Shape:
-    sides = [_whole(side, f"a side of --{name}", least=1) for side in text.split(",")]
+    sides = [whole_number(side, f"a side of --{name}", least=1) for side in text.split(",")]
     if len(sides) > 3:
         raise InputError(f"--{name} has up to three sides, not {text!r}")
     x, y, z = [*sides, 1, 1][:3]
@@ -132,7 +132,7 @@ def _shape(text: str, name: str) -> Shape:
 def _argument(text: str) -> Array | Scalar:
     text = text.strip()
     if match := _BUFFER.fullmatch(text):
-        name, length = _type(match[1]), _whole(match[2], f"the count of {text}", least=0)
+        name, length = _type(match[1]), whole_number(match[2], f"the count of {text}", least=0)
         ends = () if match[3] is None else match[3].split("..", 1)
         span = tuple(_value_of(name, end) for end in ends)
         if span[1:] and not abs(span[1] - span[0]) == span[1] - span[0] < _WORDS["inf"]:
@@ -157,7 +157,7 @@ def _value_of(name: str, text: str) -> Number:
     return value
 
 
-def _whole(text: str, what: str, least: int) -> int:
+def whole_number(text: str, what: str, least: int) -> int:
     value = _number(text)
     if not isinstance(value, int) or value < least:
         raise InputError(f"{what} must be a whole number from {least} up, not {text.strip()}")

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from sassprobe.isa.timing import Timing
 
 _ADDRESS = re.compile(r"0x[0-9a-f]+")
+_BLOCK_SHAPE_BYTES = 12  # in constant bank 0, where the grid's shape follows
 WHOLE = slice(None)
 
 
@@ -212,6 +213,15 @@ class Function:
         else:
             return ""
         return f"it cannot be launched with a block of {block}: {limit}"
+
+    def given_constants(self) -> dict[int, int]:
+        """The words of constant bank 0 that the user's launch decides, by their offsets."""
+        if (arguments := self.launch.arguments) is None:
+            return {}
+        attributes, grid_at = self.attributes, self.arch.block_shape_offset + _BLOCK_SHAPE_BYTES
+        base = (attributes and attributes.parameter_base) or self.arch.parameters_offset
+        grid = {grid_at + 4 * axis: side for axis, side in enumerate(arguments.grid)}
+        return grid | {base + offset: word for offset, word in arguments.words}
 
     @property
     def name(self) -> str:

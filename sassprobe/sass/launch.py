@@ -48,11 +48,19 @@ class Gpu(NamedTuple):
     sm: int
 
 
+class Arguments(NamedTuple):
+    """What one launch puts into constant bank 0."""
+
+    grid: tuple[int, ...]
+    words: tuple[tuple[int, int], ...] = ()  # each with its offset among the parameters
+
+
 class Launch(NamedTuple):
     block: Block | None = None
     warps: int | None = None  # resident on one SM
     shared: int | None = None  # the dynamic bytes of a block
     device: Gpu | None = None
+    arguments: Arguments | None = None
 
     def over(self, other: Launch) -> Launch:
         return Launch(
@@ -60,4 +68,5 @@ class Launch(NamedTuple):
             self.warps or other.warps,
             other.shared if self.shared is None else self.shared,
             self.device or other.device,
+            self.arguments or other.arguments,
         )

@@ -148,6 +148,16 @@ def template_arguments(symbol: str) -> str:
     return qualified_name(symbol)[_scopes(symbol)[1] :]
 
 
+def template_numbers(symbol: str) -> list[int | None]:
+    """Each template argument's value, or None where it is no whole number."""
+    listed, shorter = "", template_arguments(symbol)[1:-1]
+    while shorter != listed:  # commas in brackets separate no arguments
+        listed, shorter = shorter, re.sub(r"<[^<>]*>|\([^()]*\)", "", shorter)
+    texts = (text.strip() for text in listed.split(",")) if listed else ()
+    numbers = (re.fullmatch(r"(-?\d+)[ul]*|(true)|false", text) for text in texts)
+    return [match and int(match[1] or bool(match[2])) for match in numbers]
+
+
 def family_name(symbol: str) -> str:
     """`ns::quantize<*>`: one name, and a valid glob, for all the instances of a template."""
     name, (_, arguments) = qualified_name(symbol), _scopes(symbol)

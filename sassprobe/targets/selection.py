@@ -10,6 +10,7 @@ from pathlib import Path
 from sassprobe.build.compile_commands import CompileCommands
 from sassprobe.errors import InputError
 from sassprobe.isa.arch import Arch, ArchSet
+from sassprobe.rules.launches import LaunchDescription
 from sassprobe.sass.launch import Launch
 from sassprobe.sass.names import KernelFilter
 from sassprobe.targets.files import Files, Target, TargetFile
@@ -26,6 +27,7 @@ class Selection:
     opcodes: tuple[str, ...] = ()  # those newer than sassprobe, which directives may name
     exact: bool = False
     launch: Launch = field(default_factory=Launch)
+    described: LaunchDescription | None = None  # a whole LAUNCH
     build: CompileCommands | None = None
     assembles_ptx: bool = False
     device: str = ""  # the GPU that it is to run on, as `peak --theory` names it

@@ -30,7 +30,7 @@ from sassprobe.analysis.lanes.interpreter import Reader
 from sassprobe.analysis.lanes.paths import Paths
 from sassprobe.analysis.lanes.queries import Active, Query, Source, Taken, Unguarded
 from sassprobe.analysis.lanes.threads import PredicateMask, Threads, Uniformity
-from sassprobe.analysis.lanes.values import Value, unknown
+from sassprobe.analysis.lanes.values import Value, constant, unknown
 from sassprobe.analysis.loops import Forest, Loop
 from sassprobe.analysis.ssa import Entry, Guard, Phi, Site, Ssa, Written, opposite
 from sassprobe.sass.function import Function
@@ -60,6 +60,7 @@ class Lanes(FixedPoint):
         super().__init__()
         self.threads, self.function, self.assumptions = Threads.of(block), function, assumptions
         self.ssa, self.dominators, self.forest = ssa, dominators, forest
+        self.constants = function.given_constants()
         self.paths = Paths(ssa.graph, dominators, forest)
         self.figures: dict[object, Figure | Unknown | None] = {}  # of accesses, once worked out
         self.activity = Activity(ssa, dominators, forest, self.paths, self.threads)
@@ -274,6 +275,10 @@ class SiteReader(Reader):
     def __init__(self, lanes: Lanes, site: Site, guard: Guard | None) -> None:
         super().__init__(lanes.function, lanes.threads, lanes.has_collectives)
         self._lanes, self._site, self._guard = lanes, site, guard
+
+    def constant(self, bank: int, offset: int) -> Value:
+        given = None if bank else self._lanes.constants.get(offset)
+        return super().constant(bank, offset) if given is None else constant(given)
 
     def register(self, register: int) -> AbstractValue:
         ssa, guard = self._lanes.ssa, self._guard
