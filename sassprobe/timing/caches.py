@@ -18,7 +18,7 @@ from sassprobe.sass.operation import Operation
 from sassprobe.timing.profile import Counts, Profile
 from sassprobe.timing.recording import REGION_SHIFT
 from sassprobe.timing.sample import Sample, SampledBlock
-from sassprobe.timing.sampling import centre_of, strides_of
+from sassprobe.timing.sampling import centre_of, neighbours_of
 
 Flags = NDArray[np.bool_]
 LINE_SECTORS = ROW_BYTES // SECTOR_BYTES
@@ -189,11 +189,12 @@ class _Analysis:
         return np.array([np.bincount(cells, flag, count).reshape(self._shape) for flag in flags])
 
     def shared_with_neighbours(self, near: float, unit: int) -> Counts:
-        """For each buffer, the share of a block's units that one of the `near` before it had."""
+        """For each buffer, the share of a block's units that one of the `near` after it has."""
         grid = self._sample.geometry.clusters
-        blocks, centre = {block.number: block for block in self._sample.blocks}, centre_of(grid)
-        before = (blocks.get(centre - stride) for stride in strides_of(grid) if stride <= near)
-        theirs = [block.touches["sector"] // unit * unit for block in before if block]
+        blocks = {block.number: block for block in self._sample.blocks}
+        centre = centre_of(grid) if centre_of(grid) in blocks else 0
+        after = (blocks.get(centre + far) for far in neighbours_of(grid) if far <= near)
+        theirs = [block.touches["sector"] // unit * unit for block in after if block]
         ours = np.unique(blocks[centre].touches["sector"] // unit * unit)
         is_shared = np.isin(ours, np.concatenate(theirs)) if theirs else np.zeros(len(ours))
         columns, count = np.searchsorted(self._regions, ours >> REGION_SHIFT), len(self._regions)

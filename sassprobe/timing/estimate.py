@@ -72,6 +72,7 @@ class Estimate(NamedTuple):
     operations: dict[str, float]  # by the units of `peak --theory`
     costs: list[InstructionCost]  # of each instruction that ran
     problem: str = ""  # its name, where a function gave several
+    edited: tuple[float, ...] = ()  # the microseconds with each set of edits that was asked about
 
     @property
     def total(self) -> Cost:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from sassprobe.analysis.cycles.edits import Edits
 from sassprobe.backends.jobs import Answer, Heartbeat
 from sassprobe.backends.kernels import LoadedCubin
 from sassprobe.binary.code import cubin_of
@@ -30,6 +31,7 @@ class TimedLaunch(NamedTuple):
     device: str
     variant: Variant | None
     timing: Timing | None
+    edits: Sequence[Edits]
 
     def perform(self, module: LoadedCubin, heartbeat: Heartbeat) -> Answer:
         from sassprobe.backends.cpu import Cpu  # which loads LLVM
@@ -37,15 +39,17 @@ class TimedLaunch(NamedTuple):
 
         cpu = module.backend
         assert isinstance(cpu, Cpu)
-        cubin, kernel, launch, device, variant, timing = self
+        cubin, kernel, launch, device, variant, timing, edits = self
         found = time_launch(
-            cubin, kernel, launch, device, cpu.toolkit, variant, timing, cpu.metered
+            cubin, kernel, launch, device, cpu.toolkit, variant, timing, edits, cpu.metered
         )
         # The cache holds only plain data, and a launch takes about a second.
         return Answer(PASS, data={"estimates": found}, is_repeatable=False)
 
 
-def _job(loaded: Loaded, launch: LaunchDescription, device: str) -> TimedLaunch:
+def _job(
+    loaded: Loaded, launch: LaunchDescription, device: str, edits: Sequence[Edits]
+) -> TimedLaunch:
     function, target = loaded.function, find_target(device)
     target.require_runs(function.arch)
     if not function.is_kernel:
@@ -57,6 +61,7 @@ def _job(loaded: Loaded, launch: LaunchDescription, device: str) -> TimedLaunch:
         device,
         loaded.request.file.variant,
         function.calibration if function.arch.number == target.model.sm else None,
+        edits,
     )
 
 
@@ -65,12 +70,14 @@ def estimates_of(
     device: str,
     toolkit: Toolkit,
     progress: Progress,
+    edits: Sequence[Sequence[Edits]] = (),
 ) -> list[Outcome]:
+    """`edits` has, for each launch, the cures whose times are wanted too."""
     outcomes: dict[int, Outcome] = {}
     jobs = {}
     for number, (loaded, launch) in enumerate(asked):
         try:
-            jobs[number] = _job(loaded, launch, device)
+            jobs[number] = _job(loaded, launch, device, edits[number] if edits else ())
         except SassprobeError as error:
             outcomes[number] = str(error)
     answers = emulate(list(jobs.values()), toolkit, progress)

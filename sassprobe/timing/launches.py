@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
+from sassprobe.analysis.cycles.edits import Edits
 from sassprobe.backends.cpu import Metered
 from sassprobe.backends.kernels import Kernel, LoadedCubin
 from sassprobe.isa.timing import Timing
@@ -42,6 +43,7 @@ def time_launch(
     toolkit: Toolkit,
     variant: Variant | None = None,
     timing: Timing | None = None,
+    edits: Sequence[Edits] = (),
     metered: Metered = lambda run: run(),
 ) -> list[Estimate]:
     """One for each of the launch's problems. A SassprobeError says why the time is not known.
@@ -50,6 +52,6 @@ def time_launch(
     """
     target = find_target(device)
     return [
-        estimate(sample, target, timing)._replace(problem=name)
+        estimate(sample, target, timing, edits)._replace(problem=name)
         for name, sample in samples_of(cubin, symbol, launch, toolkit, variant, metered)
     ]

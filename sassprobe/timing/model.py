@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
+from sassprobe.analysis.cycles.edits import Edits
 from sassprobe.errors import InputError
 from sassprobe.isa.banks import SECTOR_BYTES
 from sassprobe.isa.occupancy import WARP, most_warps, resident_warps
@@ -14,11 +16,13 @@ from sassprobe.isa.timing import Timing, shipped
 from sassprobe.sass.names import qualified_name
 from sassprobe.timing.caches import Capacities, Traffic, traffic_of
 from sassprobe.timing.devices import Target
+from sassprobe.timing.edits import Workload, edited
 from sassprobe.timing.estimate import STALLS, Cost, Estimate, InstructionCost, Occupancy
 from sassprobe.timing.profile import Counts, Profile, operations_of, profile_of
 from sassprobe.timing.sample import Sample
 from sassprobe.timing.sm import Life, Multiprocessor
 
+VERSION = 1  # it grows when predictions change, so that stored ones are not compared with new ones
 _FULL = 0.65  # a unit that is this busy is the bound
 _UNEVEN = 1.5  # times the mean block's work, from which the longest one is simulated too
 _FEW_WAVES = 8  # under which the last one is simulated by itself
@@ -30,7 +34,16 @@ class _Waves(NamedTuple):
     life: Life  # of a typical block, in a full wave
 
 
-def estimate(sample: Sample, target: Target, timing: Timing | None = None) -> Estimate:
+class _Prediction(NamedTuple):
+    cycles: float  # without the launch's own time
+    demands: dict[str, Counts]  # the cycles for which each instruction holds each unit
+    waves: _Waves
+    waits_for_memory: bool
+
+
+def estimate(
+    sample: Sample, target: Target, timing: Timing | None = None, edits: Sequence[Edits] = ()
+) -> Estimate:
     """`timing` replaces the SM's numbers that are shipped for the device."""
     target.require_runs(sample.arch)
     mechanisms, timing = target.mechanisms, timing or shipped(target.model.sm)
@@ -39,28 +52,16 @@ def estimate(sample: Sample, target: Target, timing: Timing | None = None) -> Es
     l1 = max(target.l1_bytes - occupancy.most_blocks * sample.shared, _LEAST_L1)
     capacities = Capacities(l1, target.l2_bytes * mechanisms.l2_share, sms, resident)
     traffic = traffic_of(sample, profile, capacities)
-    sm = Multiprocessor(sample, profile, traffic, timing, mechanisms)
+    workload = Workload(sample, profile, traffic, np.zeros(len(sample.sites), bool))
+    cycles, demands, waves, waits_for_memory = _predict(workload, occupancy, target, timing)
+    cured = (_predict(edited(workload, one), occupancy, target, timing).cycles for one in edits)
 
-    busiest = math.ceil(occupancy.blocks / sms) / occupancy.blocks  # that SM's share of the work
-    inside = {unit: cycles * busiest for unit, cycles in sm.demands().items()}
-    outside = _memory_demands(profile, traffic, target, busiest)
-    starts = profile.executed / profile.executed.sum() * occupancy.blocks * mechanisms.block_cycles
-    inside["blocks"] = starts * busiest
-    loads = {unit: float(cycles.sum()) for unit, cycles in (inside | outside).items()}
-    waves = _waves(sample, sm, occupancy, sms)
-
-    # Queues grow as the memory system fills, so the two times blend where they are close.
-    in_sms = max(waves.cycles, *(loads[unit] for unit in inside))
-    in_memory = (
-        max(loads[unit] for unit in outside) + mechanisms.dram_latency * traffic.writes.any()
-    )
-    cycles = (in_sms**mechanisms.knee + in_memory**mechanisms.knee) ** (1 / mechanisms.knee)
     running = cycles / target.clock_mhz
     microseconds = mechanisms.launch_microseconds + running
-
+    loads = {unit: float(demand.sum()) for unit, demand in demands.items()}
     unit = max(loads, key=loads.__getitem__)
-    is_full = loads[unit] >= _FULL * cycles or in_memory > in_sms
-    shares = (inside | outside)[unit] if is_full else waves.life.awaited
+    is_full = loads[unit] >= _FULL * cycles or waits_for_memory
+    shares = demands[unit] if is_full else waves.life.awaited
     bound = "launch" if running < mechanisms.launch_microseconds else unit if is_full else "latency"
     return Estimate(
         sample.symbol,
@@ -75,7 +76,29 @@ def estimate(sample: Sample, target: Target, timing: Timing | None = None) -> Es
         len(sample.blocks) * math.prod(sample.geometry.cluster_shape),
         operations_of(sample, profile),
         _costs(sample, profile, traffic, shares / shares.sum() * running, _stalls(waves, cycles)),
+        edited=tuple(mechanisms.launch_microseconds + one / target.clock_mhz for one in cured),
     )
+
+
+def _predict(
+    workload: Workload, occupancy: Occupancy, target: Target, timing: Timing
+) -> _Prediction:
+    sample, profile, traffic, _ = workload
+    mechanisms, sms = target.mechanisms, min(occupancy.blocks, target.model.sm_count)
+    sm = Multiprocessor(workload, timing, mechanisms)
+    busiest = math.ceil(occupancy.blocks / sms) / occupancy.blocks  # that SM's share of the work
+    inside = {unit: cycles * busiest for unit, cycles in sm.demands().items()}
+    starts = profile.executed / profile.executed.sum() * occupancy.blocks * mechanisms.block_cycles
+    inside["blocks"] = starts * busiest
+    outside = _memory_demands(profile, traffic, target, busiest)
+    waves = _waves(sample, sm, occupancy, sms)
+
+    # Queues grow as the memory system fills, so the two times blend where they are close.
+    in_sms = max(waves.cycles, *(demand.sum() for demand in inside.values()))
+    in_memory = max(demand.sum() for demand in outside.values())
+    in_memory += mechanisms.dram_latency * traffic.writes.any()
+    cycles = (in_sms**mechanisms.knee + in_memory**mechanisms.knee) ** (1 / mechanisms.knee)
+    return _Prediction(float(cycles), inside | outside, waves, in_memory > in_sms)
 
 
 def _occupancy(sample: Sample, target: Target) -> Occupancy:
@@ -105,14 +128,14 @@ def _waves(sample: Sample, sm: Multiprocessor, occupancy: Occupancy, sms: int) -
     """The busiest SM's cycles, if the memory system never made it queue."""
     works = np.array([block.work for block in sample.blocks])
     mean = float(np.average(works, weights=[block.weight for block in sample.blocks]))
-    typical = sample.blocks[int(np.abs(works - mean).argmin())]
+    typical = sample.blocks[0 if sample.has_queue else int(np.abs(works - mean).argmin())]
     resident = occupancy.resident_blocks
     life = sm.life(typical, resident)
     full, rest = divmod(math.ceil(occupancy.blocks / sms), resident)
     is_short = rest and full < _FEW_WAVES
     tail = sm.life(typical, rest).cycles if is_short else life.cycles * rest / resident
     cycles = (full * life.cycles + tail) * mean / typical.work
-    if works.max() > _UNEVEN * mean:
+    if works.max() > _UNEVEN * mean and not sample.has_queue:
         cycles = max(cycles, sm.life(sample.blocks[int(works.argmax())], 1).cycles)
     return _Waves(cycles, life)
 

@@ -25,6 +25,7 @@ from sassprobe.emulator.program import Program
 from sassprobe.emulator.state import BUFFER_START, LANES
 from sassprobe.emulator.survey import Survey
 from sassprobe.errors import InputError, Unfinished
+from sassprobe.isa.banks import SECTOR_BYTES
 from sassprobe.measure.launches import array_of
 from sassprobe.rules.launches import ELEMENT_BYTES, Array
 from sassprobe.sass.geometry import Geometry
@@ -32,7 +33,14 @@ from sassprobe.sass.instruction import INSTRUCTION_BYTES
 from sassprobe.sass.kinds import Access, Mma, Space
 from sassprobe.sass.operation import Operation
 from sassprobe.timing import recording, sampling
-from sassprobe.timing.recording import EXAMPLES, MOST_TOUCHES, PAGE_BYTES, PATH_LENGTH, Recorder
+from sassprobe.timing.recording import (
+    EXAMPLES,
+    MOST_TOUCHES,
+    PAGE_BYTES,
+    PATH_LENGTH,
+    REGION_SHIFT,
+    Recorder,
+)
 from sassprobe.timing.sample import EXAMPLE, TALLY, TOUCH, Sample, SampledBlock, Site
 from sassprobe.toolkit.discover import Toolkit
 
@@ -99,27 +107,49 @@ class Observer(Cpu):
             self._region(allocation.region).end = 0
         start = partial(Launch, program, symbol, parameters, geometry)
         watched = _WatchedLaunch(start, self._regions, self.metered)
+        survey = program.module.survey(symbol)
         try:
-            blocks = sampling.sample_blocks(watched.geometry.clusters, watched.run)
+            blocks = _sampled(watched, survey)
         except KernelFault as fault:
-            if fault.kind == "bad-sync" and program.module.survey(symbol).communicates:
+            if _awaits_other_blocks(fault, survey):
                 raise Unfinished(
                     f"its blocks wait for each other, so a sample of them cannot finish ({fault})"
                 ) from None
             raise InputError(f"the launch faults: {fault}") from None
-        if _takes_from_a_queue(blocks, program.module.survey(symbol)):
-            raise Unfinished(
-                "its blocks take their work from a queue, so a sample does not show a block's share"
-            )
-        regions = {held.region: self._region(held.region) for held in self.memory}
-        spans = {
-            number: region.end - region.start for number, region in regions.items() if region.end
-        }
-        self._samples.append(watched.sample(blocks, spans))
+        sample = watched.sample(blocks, self._spans(blocks, math.prod(watched.geometry.clusters)))
+        self._samples.append(sample._replace(has_queue=_takes_from_a_queue(blocks, survey)))
+
+    def _spans(self, blocks: Sequence[SampledBlock], count: int) -> dict[int, int]:
+        """From a buffer's first touched sector to its last, unless the sample cannot show those."""
+        has_last = any(block.number == count - 1 for block in blocks)
+        by_block = np.concatenate([np.unique(block.touches["sector"]) for block in blocks])
+        spans = {}
+        for held in self.memory:
+            if (region := self._region(held.region)).end:
+                span = region.end - region.start
+                touched = by_block[by_block >> REGION_SHIFT == held.region]
+                # Blocks that take their places from a counter fill just the buffer's start.
+                is_packed = 0.9 * span < len(np.unique(touched)) <= len(touched) < 1.3 * span
+                whole = -(-len(held.contents) // SECTOR_BYTES)
+                spans[held.region] = span if has_last and not is_packed else whole
+        return spans
+
+
+def _sampled(watched: _WatchedLaunch, survey: Survey) -> list[SampledBlock]:
+    grid, first = watched.geometry.clusters, watched.run(0)
+    try:
+        return sampling.sample_blocks(grid, watched.run, first)
+    except KernelFault as fault:
+        if not _awaits_other_blocks(fault, survey):
+            raise
+    return sampling.sample_in_order(grid, watched.run, first)
+
+
+def _awaits_other_blocks(fault: KernelFault, survey: Survey) -> bool:
+    return fault.kind == "bad-sync" and survey.communicates
 
 
 def _takes_from_a_queue(blocks: Sequence[SampledBlock], survey: Survey) -> bool:
-    """Then the first block to run, being alone, does the work of all."""
     takes = any(
         isinstance(kind, Access) and kind.atomic and kind.returns and kind.space is not Space.SHARED
         for kind in survey.kinds
@@ -158,11 +188,12 @@ class _WatchedLaunch:
         launch.native.watch, launch.native.observer = recorder.address, self._observe
         recorder.touched = recorder.request = 0
         self._lengths[:] = 0
-        self._metered(partial(running.run, launch))
-
-        pcs = np.flatnonzero(self._tallies["executed"])
-        tallies = self._tallies[pcs]
-        self._tallies[pcs] = 0
+        try:
+            self._metered(partial(running.run, launch))
+        finally:
+            pcs = np.flatnonzero(self._tallies["executed"])
+            tallies = self._tallies[pcs]
+            self._tallies[pcs] = 0
         for pc in pcs.tolist():
             if pc not in self._sites:
                 self._sites[pc] = self._code.site(pc)

@@ -65,4 +65,5 @@ class Sample(NamedTuple):
     sites: dict[int, Site]  # by pc, in order
     blocks: list[SampledBlock]
     examples: dict[int, NDArray[Any]]  # some of each instruction's accesses, by pc
-    spans: dict[int, int]  # the sectors from each buffer's first touched one to its last
+    spans: dict[int, int]  # the sectors of each buffer that the launch's accesses lie among
+    has_queue: bool = False  # then the first block, being alone, took the work of all

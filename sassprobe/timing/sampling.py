@@ -8,22 +8,30 @@ from collections.abc import Callable, Iterator
 from sassprobe.sass.geometry import Shape
 from sassprobe.timing.sample import SampledBlock
 
-_BUDGET = 4_000_000  # of work, after which no more blocks start
+# In work, of which the emulator does some ten million in a second.
+_BUDGET = 4_000_000  # after which no more blocks start, if they are alike
+_MOST_WORK = 30_000_000  # after which none does
 _WORK_OF_A_TOUCH = 6
 _FEW, _MANY = 6, 96  # blocks: if the first few are alike, and otherwise
 _ALIKE = 1.02
+_GROUP = 8  # a row of tiles often takes its blocks in turn with 2, 4 or 8 others
 _GOLDEN = 0.6180339887498949  # its multiples fall evenly, however many of them are taken
 
+Run = Callable[[int], SampledBlock]
 
-def strides_of(grid: Shape) -> list[int]:
-    """From a block to its neighbour along each axis that has more than one."""
-    x, y, _ = grid
+
+def neighbours_of(grid: Shape) -> list[int]:
+    """How far the blocks are that one is likely to share data with."""
+    x, y, z = grid
+    if y == z == 1:
+        return [1, _GROUP]
     return [stride for stride, side in zip((1, x, x * y), grid, strict=True) if side > 1]
 
 
 def centre_of(grid: Shape) -> int:
-    x, y, z = grid
-    return x // 2 + x * (y // 2 + y * (z // 2))
+    """Where a side is 2, its first, so that it has a neighbour after it."""
+    i, j, k = (side // 2 if side > 2 else 0 for side in grid)
+    return i + grid[0] * (j + grid[1] * k)
 
 
 def _spread(grid: Shape) -> Iterator[int]:
@@ -35,32 +43,41 @@ def _spread(grid: Shape) -> Iterator[int]:
         yield i + grid[0] * (j + grid[1] * k)
 
 
-def sample_blocks(grid: Shape, run: Callable[[int], SampledBlock]) -> list[SampledBlock]:
+def sample_blocks(grid: Shape, run: Run, first: SampledBlock) -> list[SampledBlock]:
     """The ends and the centre's neighbours stand for themselves, and an even spread for the rest.
 
     The ends show how much of each buffer is used, and the neighbours what blocks share.
     """
     count, centre = math.prod(grid), centre_of(grid)
-    blocks = {number: run(number) for number in dict.fromkeys((0, centre, count - 1))}
+    blocks = {0: first, centre: run(centre) if centre else first}
 
-    def has_time() -> bool:
-        spent = (block.work + _WORK_OF_A_TOUCH * len(block.touches) for block in blocks.values())
-        return sum(spent) < _BUDGET
+    def spent() -> float:
+        return sum(b.work + _WORK_OF_A_TOUCH * b.tallies["sectors"].sum() for b in blocks.values())
 
     def are_alike() -> bool:
         works = [block.work for block in blocks.values()]
         return max(works) <= _ALIKE * min(works)
 
-    for number in (centre - stride for stride in strides_of(grid)):
-        if number not in blocks and has_time():
+    for number in (*(centre + distance for distance in neighbours_of(grid)), count - 1):
+        if number not in blocks and number < count and spent() < _MOST_WORK:
             blocks[number] = run(number)
     spread = {centre}
     for number in _spread(grid):
-        # Blocks that differ are worth a few more, whatever those cost.
         is_enough = len(spread) >= (_FEW if are_alike() else _MANY)
-        if is_enough or (not has_time() and (are_alike() or len(spread) >= _FEW)):
+        if is_enough or spent() > (_BUDGET if are_alike() else _MOST_WORK):
             break
         blocks[number] = blocks.get(number) or run(number)
         spread.add(number)
+    return _weighted(blocks, spread, count)
+
+
+def sample_in_order(grid: Shape, run: Run, first: SampledBlock) -> list[SampledBlock]:
+    """For blocks that wait for those before them, as in a scan."""
+    count = math.prod(grid)
+    later = {number: run(number) for number in range(1, min(count, _FEW + 1))}
+    return _weighted({0: first, **later}, set(later), count)
+
+
+def _weighted(blocks: dict[int, SampledBlock], spread: set[int], count: int) -> list[SampledBlock]:
     weight = 1 + (count - len(blocks)) / len(spread)
     return [block._replace(weight=weight if n in spread else 1) for n, block in blocks.items()]

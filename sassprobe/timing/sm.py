@@ -1,19 +1,15 @@
 """The cycles in which one SM takes its resident blocks from start to end.
 
 The busiest warp's path is given to the simulator as a loop, each lap of which is a block's life.
-A long path is cut into stretches, and a few iterations of each stand for it.
+A few windows stand for a long path.
 """
 
 from __future__ import annotations
 
-import math
-from collections import Counter
-from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from sassprobe.analysis.cycles.simulation import SCHEDULERS, demands_of, simulate
 from sassprobe.analysis.cycles.steps import Step, step_of, steps_of
@@ -21,19 +17,15 @@ from sassprobe.analysis.cycles.trace import FETCH_LINE, Executed
 from sassprobe.isa.banks import ROW_BYTES, SECTOR_BYTES
 from sassprobe.isa.timing import Mechanism, Timing
 from sassprobe.sass.instruction import INSTRUCTION_BYTES
-from sassprobe.timing.caches import Traffic
 from sassprobe.timing.devices import Mechanisms
+from sassprobe.timing.edits import Workload
 from sassprobe.timing.estimate import STALLS
-from sassprobe.timing.profile import Counts, Profile
-from sassprobe.timing.sample import Sample, SampledBlock
+from sassprobe.timing.profile import Counts
+from sassprobe.timing.sample import SampledBlock
+from sassprobe.timing.windows import Window, windows_of
 
-_SHORT_PATH = 1500  # instructions, which are simulated whole
-_STRETCHES = 4
-_LEAST_WINDOW, _MOST_WINDOW = 250, 4000  # instructions
 _FAR = (Mechanism.GLOBAL, Mechanism.COPY, Mechanism.COMMIT)
 _START_SCOREBOARD = 0
-
-Rows = NDArray[np.int64]  # a path, as places in a profile
 
 
 class Life(NamedTuple):
@@ -42,21 +34,9 @@ class Life(NamedTuple):
     awaited: Counts  # the same cycles, where a wait is that of the instruction that it awaits
 
 
-class _Window(NamedTuple):
-    rows: Rows
-    laps: float  # how many times it counts
-    has_ends: bool  # the block's start and its exit
-
-
 class Multiprocessor:
-    def __init__(
-        self,
-        sample: Sample,
-        profile: Profile,
-        traffic: Traffic,
-        timing: Timing,
-        mechanisms: Mechanisms,
-    ) -> None:
+    def __init__(self, workload: Workload, timing: Timing, mechanisms: Mechanisms) -> None:
+        sample, profile, traffic, self._is_gone = workload
         self._profile, self._timing, self._mechanisms = profile, timing, mechanisms
         self._sites = list(sample.sites.values())
         self._block_warps = -(-sample.geometry.block.threads // 32)
@@ -103,7 +83,8 @@ class Multiprocessor:
             found.pop("fma", None)
         if "tensor" in found and "fp64" in found and np.array_equal(found["tensor"], found["fp64"]):
             del found["tensor"]
-        return {unit: cycles * self._profile.executed for unit, cycles in found.items()}
+        executions = self._profile.executed * ~self._is_gone
+        return {unit: cycles * executions for unit, cycles in found.items()}
 
     def life(self, block: SampledBlock, resident: int) -> Life:
         """With this many blocks like it on the SM."""
@@ -113,8 +94,9 @@ class Multiprocessor:
         warps = max(1, round(resident * self._block_warps * block.balance))
         together = max(1, round(self._block_warps * block.balance))
         rows = np.searchsorted(self._profile.pcs, block.path)
-        for window in _windows(rows, block.path_length):
+        for window in windows_of(rows, block.path_length):
             steps = self._steps(window)
+            kept = window.rows[~self._is_gone[window.rows]]
             simulated = simulate(steps, self._timing, warps, together)
             run, taken = simulated.run, simulated.cycles * window.laps
             raisers = _raisers(steps)
@@ -123,14 +105,14 @@ class Multiprocessor:
             rest = (np.array(run.spent) - waited - run.at_barrier - fixed).clip(0)
             spent = np.stack([waited * is_far, waited * ~is_far, run.at_barrier, fixed, rest], 1)
             spent *= taken / spent.sum()
-            places = np.append(window.rows, window.rows[-1])[: len(steps)]
+            places = np.append(kept, kept[-1])[: len(steps)]
             np.add.at(stalls, places, spent)
             np.add.at(awaited, places[raisers], spent[:, :2].sum(1))
             np.add.at(awaited, places, spent[:, 2:].sum(1))
             cycles += taken
         return Life(cycles, stalls, awaited)
 
-    def _steps(self, window: _Window) -> list[Step]:
+    def _steps(self, window: Window) -> list[Step]:
         rows, pcs = window.rows.tolist(), self._profile.pcs[window.rows].tolist()
         trace = [self._executed[row] for row in rows]
         for place in range(len(rows) - window.has_ends):
@@ -141,7 +123,9 @@ class Multiprocessor:
                 trace[place] = trace[place]._replace(
                     jumps=True, target=line % FETCH_LINE, closes=is_far
                 )
-        steps = list(map(self._placed, steps_of(trace, self._timing), rows))
+        kept = [place for place, row in enumerate(rows) if not self._is_gone[row]]
+        plain = steps_of([trace[place] for place in kept], self._timing)
+        steps = [self._placed(step, rows[place]) for step, place in zip(plain, kept, strict=True)]
         if window.has_ends:
             # The next block's start is awaited as a load is, so that it overlaps others' work.
             start = Step("start", Mechanism.GLOBAL, 1, (), _START_SCOREBOARD, None)
@@ -160,33 +144,3 @@ def _raisers(steps: list[Step]) -> list[int]:
             raisers[place] = max(raised, key=lambda earlier: steps[earlier].latency) % len(steps)
         latest[step.read_scoreboard] = latest[step.write_scoreboard] = place
     return raisers
-
-
-def _windows(rows: Rows, length: int) -> Iterator[_Window]:
-    """`rows` may be just the start of a path of `length` instructions."""
-    heads = np.flatnonzero(np.diff(rows) <= 0) + 1  # where an iteration starts
-    if len(rows) <= _SHORT_PATH or len(heads) < 2:
-        yield _Window(rows, length / len(rows), has_ends=True)
-        return
-    first, last = int(heads[0]), int(heads[-1])
-    ends = np.concatenate([rows[:first], rows[last:]])
-    yield _Window(ends, 1, has_ends=True)
-    middles = first + (np.arange(_STRETCHES) + 0.5) * (last - first) / _STRETCHES
-    starts = heads[np.searchsorted(heads, middles, "right") - 1]
-    found = Counter(tuple(_iterations(rows, heads, start).tolist()) for start in starts)
-    for window, stretches in found.items():
-        stands_for = (length - len(ends)) * stretches / _STRETCHES
-        yield _Window(np.array(window), stands_for / len(window), has_ends=False)
-
-
-def _iterations(rows: Rows, heads: Rows, start: int) -> Rows:
-    """Whole ones from `start`, so that the window's end leads into its beginning."""
-    later = heads[(heads > start) & (heads <= start + _MOST_WINDOW)]
-    again = later[rows[later] == rows[start]]
-    ends = again if len(again) else later
-    if not len(ends):
-        return rows[start : start + _MOST_WINDOW]
-    end = ends[min(np.searchsorted(ends, start + _LEAST_WINDOW), len(ends) - 1)]
-    window, period = rows[start:end], int(ends[0] - start)
-    is_one_loop = np.array_equal(window, np.tile(window[:period], math.ceil(len(window) / period)))
-    return window[:period] if is_one_loop else window
