@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from sassprobe.analysis.body import Body
 from sassprobe.errors import SassprobeError
 from sassprobe.isa.opcodes import union
-from sassprobe.lint.registry import Severity, check_named
+from sassprobe.lint.registry import Severity, check_named, severity_of
 from sassprobe.results import ERROR, FAIL, PASS, SKIPPED, Details, Origin, Result, Status
 from sassprobe.rules.assertions import Rule
 from sassprobe.rules.evaluate import evaluate
@@ -66,10 +66,11 @@ def _linted(rule: Rule, code: Inspection) -> Outcome:
     details = Details(assumed_block=seen.assumed_block, review=seen)
     if not seen.findings and seen.unknown:
         return Outcome(SKIPPED, message=seen.reason, details=details)
-    is_only_a_hint = check.severity is Severity.HINT and not rule.is_named
-    return Outcome(
-        FAIL if seen.findings and not is_only_a_hint else PASS, seen.total, details=details
+    fails = any(
+        rule.is_named or severity_of(check.name, finding) is not Severity.HINT
+        for finding in seen.findings
     )
+    return Outcome(FAIL if fails else PASS, seen.total, details=details)
 
 
 def _outcome(rule: Rule, rules: Sequence[Rule], body: Body) -> Outcome:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Sequence
 from functools import cache
 from typing import NamedTuple
 
@@ -63,7 +64,12 @@ def _prose(comment: str) -> str:
     return " ".join(line[3:] for line in comment.splitlines())
 
 
-def remedy(name: str, is_python: bool = False) -> Example:
-    """Python never gets CUDA C++."""
+def remedy(name: str, is_python: bool = False, fitting: Sequence[tuple[str, str]] = ()) -> Example:
+    """With a finding's own types, widths and operations. Python never gets CUDA C++."""
     cure = cures()[name]
-    return (cure.triton or _NOT_IN_TRITON) if is_python else cure.after
+    example = (cure.triton or _NOT_IN_TRITON) if is_python else cure.after
+    if not fitting:
+        return example
+    replacements = dict(fitting)
+    whole_words = re.compile(rf"(?<!\w)(?:{'|'.join(map(re.escape, replacements))})(?!\w)")
+    return example._replace(code=whole_words.sub(lambda old: replacements[old[0]], example.code))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
@@ -13,13 +14,13 @@ from sassprobe.cli.output import emit
 from sassprobe.cli.problems import replaces_old_output
 from sassprobe.cli.reporting import run_and_report
 from sassprobe.gate.plan import Plan, no_directive, plan_check
-from sassprobe.lint.registry import check_named
+from sassprobe.lint.registry import GROUPS, all_checks, check_named
 from sassprobe.measure.mode import NO_STEPS
 from sassprobe.report.views import lint as view
 
 
 @click.command(cls=options.CompilingCommand)
-@click.argument("targets", nargs=-1, metavar="TARGET...")
+@click.argument("targets", nargs=-1, metavar="[wrong|slow|CHECK]... TARGET...")
 @click.option("--explain", is_flag=True, help="List the checks, or explain those that are named.")
 @options.described_launch
 @options.launch
@@ -34,20 +35,31 @@ def lint(
 ) -> int:
     """Find faults without rules, each with its cure.
 
-    A TARGET is a source, a binary, a wheel, a listing, or a folder such as a Triton cache.
+    A TARGET is a source, a binary, a wheel, a listing, or a folder such as a Triton cache. Before
+    the targets, `wrong`, `slow` or a check's name runs only that part of lint.
     """
     if explain:
         return _explain(targets, output)
+    chosen = list(takewhile(_is_part_of_lint, targets))
+    rules, targets = [f"lint {name}" for name in chosen] or ["lint"], targets[len(chosen) :]
 
     def plan() -> Plan:
         selection = arguments.selection(targets, given)
-        planned = plan_check(selection, arguments.config(given), ["lint"], given["baseline"])
+        planned = plan_check(selection, arguments.config(given), rules, given["baseline"])
         return replace(planned, follows=no_directive)
 
     return run_and_report(plan, NO_STEPS, targets, form, output, given)
 
 
+def _is_part_of_lint(word: str) -> bool:
+    """A file or a folder of that name is a target."""
+    return (word in GROUPS or word in all_checks()) and not Path(word).exists()
+
+
 def _explain(names: tuple[str, ...], output: Path | None) -> int:
-    pages = [view.explanation(check_named(name)) for name in names] or [view.catalogue()]
+    pages = [
+        view.catalogue(name) if name in GROUPS else view.explanation(check_named(name))
+        for name in names
+    ] or [view.catalogue()]
     emit([line for page in pages for line in page], output)
     return 0

@@ -5,7 +5,7 @@ Baselines and GPU steps load only in the runs that have them, to keep a small ch
 
 from __future__ import annotations
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import lru_cache, reduce
@@ -26,7 +26,7 @@ from sassprobe.loading.requests import Loaded, Progress, Request, no_progress
 from sassprobe.measure.mode import ANYWHERE, Mode, Modes
 from sassprobe.measure.step import Step
 from sassprobe.probe.build import Build
-from sassprobe.results import ERROR, PASS, SKIPPED, Asker, Origin, Report, Result, Topic
+from sassprobe.results import ERROR, FAIL, PASS, SKIPPED, Asker, Origin, Report, Result, Topic
 from sassprobe.rules.assertions import Rule
 from sassprobe.rules.launches import LaunchDescription
 from sassprobe.rules.steps import GpuStep
@@ -37,6 +37,8 @@ from sassprobe.toolkit.discover import Toolkit
 if TYPE_CHECKING:
     from sassprobe.compare.observed import Observed
     from sassprobe.gate.profiler import Profiler
+
+_MOST_BLOCKS = 3  # that a warning names
 
 
 class Run(NamedTuple):
@@ -103,7 +105,7 @@ class _Examiner:
         typed = self._plan.narrowing.described
         judged = judge_launched(asked, typed, self._toolkit, self._progress)
         for one, results in zip(asked, judged, strict=True):
-            results_of[one.loaded] += results
+            results_of[one.loaded] += (self._with_named_stub_failed(one.loaded, r) for r in results)
         for loaded, results in results_of.items():
             self.results += (*results, *self._misfit_blocks(loaded))
             if loaded.probe:
@@ -111,6 +113,22 @@ class _Examiner:
             self._note_launched_rules(loaded)
         if self.profiler:
             self.results += self.profiler.observe(results_of, self._with_gates_launch)
+
+    def _with_named_stub_failed(self, loaded: Loaded, result: Result) -> Result:
+        """A stub is only a hint, unless whoever asked for lint named this kernel or this check."""
+        if result.check != "empty-kernel" or not result.findings:
+            return result
+        assert result.rule and result.details and result.details.review
+        filters = [gate.kernels for gate in self._gates_of(loaded)]
+        if result.origin.asker is Asker.COMMAND:
+            filters.append(self._plan.narrowing.kernels)
+        globs = (glob for named in filters for glob in named.matching_globs(loaded.function.symbol))
+        is_named = result.origin.asker is Asker.DIRECTIVE or any(glob.strip("*") for glob in globs)
+        if not (is_named or result.rule.is_named):
+            return result
+        findings = [finding._replace(is_hint=False) for finding in result.findings]
+        details = result.details._replace(review=result.details.review._replace(findings=findings))
+        return replace(result, status=FAIL, details=details)
 
     def _directives(self, loaded: Loaded) -> list[tuple[Rule | GpuStep, Origin]]:
         """A gate's `kernels` and `exclude` limit that gate's rules, and never a directive."""
@@ -220,16 +238,28 @@ def warnings_about(results: Sequence[Result]) -> list[str]:
             warnings.append(f"{result.target}: `{result.rule.text}` {result.message}")
         elif result.status is PASS and result.message and result.assertion is Topic.BASELINE:
             warnings.append(f"{result.target}: {result.kernel}: {result.message}")
-        if result.details and result.details.assumed_block:
-            warnings.append(
-                f"{result.target}: assumed a block of {result.details.assumed_block} threads "
-                "where none is recorded; give the real one with --block or `// sass: block`"
-            )
         if result.details and result.details.caution:
             warnings.append(f"{result.target}: `{result.assertion.text}`: {result.details.caution}")
         if cycles := result.details and result.details.cycles:
             warnings += (f"{result.target}: {text}" for text in cycles.caveats(result.arch))
-    return list(dict.fromkeys(warnings))
+    return list(dict.fromkeys([*warnings, *_assumed_blocks(results)]))
+
+
+def _assumed_blocks(results: Sequence[Result]) -> Iterator[str]:
+    """One warning for them all. Each result says which block it is for."""
+    assumed = [(r, block) for r in results if r.details and (block := r.details.assumed_block)]
+    if not assumed:
+        return
+    blocks = [str(block) for block, _ in Counter(block for _, block in assumed).most_common()]
+    shapes = " or ".join(blocks[:_MOST_BLOCKS]) + (" or other" if blocks[_MOST_BLOCKS:] else "")
+    targets = {result.target for result, _ in assumed}
+    where = f"{len(targets):,} files" if len(targets) > 1 else min(targets)
+    count = len({(result.target, result.kernel) for result, _ in assumed})
+    whose = f" for {count:,} functions" if count > 1 else ""
+    yield (
+        f"{where}: assumed a block of {shapes} threads{whose}, since none is recorded; give the "
+        "real one with --block or `// sass: block`"
+    )
 
 
 def _without_empty_passes(results: list[Result]) -> list[Result]:

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from sassprobe._files import display_path
 from sassprobe.compare.kinds import KINDS
 from sassprobe.errors import InputError, did_you_mean
+from sassprobe.lint.registry import check_named
 from sassprobe.results import PASS, WAIVED, Absent, Asker, Result, Topic, Worse
 from sassprobe.rules import hazards
 from sassprobe.rules.assertions import LAUNCHED_VERBS, Conditions
@@ -102,6 +103,8 @@ def apply_waivers(
         )
         if result.rule and result.rule.verb in ("lint", *LAUNCHED_VERBS):  # the verb waives all
             covering += waivers_of(result.rule.verb, result)
+        if result.check:
+            covering += waivers_of(f"lint {check_named(result.check).severity.value}", result)
         if result.hazards and not covering:
             by_kind = {h.kind: waivers_of(f"sanitize {h.kind}", result) for h in result.hazards}
             covering = [waiver for same in by_kind.values() for waiver in same]

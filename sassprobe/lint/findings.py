@@ -31,6 +31,8 @@ class Finding(NamedTuple):
     source: SourceLine | None = None  # looked up afterwards
     cycles: int = 0  # the most that it can cost an iteration of its loop, if that can be priced
     calls: tuple[tuple[SourceLine, ...], ...] = ()  # each chain of lines that inlined its code
+    is_hint: bool = False  # though its check's other findings fail
+    fitting: tuple[tuple[str, str], ...] = ()  # words of the cure's code, and what stands for each
 
     def with_calls_of(self, other: Finding) -> Finding:
         return self._replace(calls=tuple(dict.fromkeys((*self.calls, *other.calls))))

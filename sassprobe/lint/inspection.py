@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 
 from sassprobe.analysis.accesses import Access, sides_of
@@ -116,13 +116,22 @@ class Inspection:
         return Heat.MAIN_LOOP if main and site.node in main.nodes else Heat.LOOP
 
     def finding(
-        self, sites: Sequence[Site], summary: str, cure: str, weight: float = 0, advice: str = ""
+        self,
+        sites: Sequence[Site],
+        summary: str,
+        cure: str,
+        weight: float = 0,
+        advice: str = "",
+        fitting: Mapping[str, str] | None = None,
     ) -> Finding:
-        """Without a weight, it weighs as much as it has sites."""
+        """Without a weight, it weighs as much as it has sites. `fitting` rewrites the cure."""
         hottest = sorted(sites, key=self.heat, reverse=True)
         addresses = tuple(number * INSTRUCTION_BYTES for _, number in hottest)
         heat = self.heat(hottest[0]) if sites else Heat.STRAIGHT
-        return Finding(summary, cure, addresses, heat, weight or len(sites), advice, self.is_triton)
+        weight, words = weight or len(sites), tuple((fitting or {}).items())
+        return Finding(
+            summary, cure, addresses, heat, weight, advice, self.is_triton, fitting=words
+        )
 
     def origin(self, site: Site, operand: Operand, word: int = 0) -> Definition | None:
         """The value that an operand holds, through plain moves."""

@@ -13,7 +13,7 @@ from sassprobe.errors import InputError, did_you_mean
 from sassprobe.lint import checks as package
 
 if TYPE_CHECKING:
-    from sassprobe.lint.findings import Remark
+    from sassprobe.lint.findings import Finding, Remark
     from sassprobe.lint.inspection import Inspection
 
 
@@ -25,6 +25,9 @@ class Severity(Enum):
     @property
     def rank(self) -> int:
         return list(Severity).index(self)
+
+
+GROUPS = (Severity.WRONG.value, Severity.SLOW.value)  # those that a rule can name
 
 
 class Check(NamedTuple):
@@ -44,8 +47,10 @@ def all_checks() -> dict[str, Check]:
 
 def check_named(name: str) -> Check:
     if name.lower() not in all_checks():
-        raise InputError(
-            f"lint has no check {name!r}{did_you_mean(name.lower(), all_checks())} "
-            "`sassprobe lint --explain` lists them"
-        )
+        guess = did_you_mean(name.lower(), [*all_checks(), *GROUPS])
+        raise InputError(f"lint has no check {name!r}{guess} `sassprobe lint --explain` lists them")
     return all_checks()[name.lower()]
+
+
+def severity_of(check: str, finding: Finding) -> Severity:
+    return Severity.HINT if finding.is_hint else check_named(check).severity

@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from itertools import product
-from typing import NamedTuple
 
 from sassprobe.analysis.loops import Loop
 from sassprobe.analysis.ssa import Definition, Site, Written
@@ -12,24 +10,15 @@ from sassprobe.lint.inspection import Inspection
 from sassprobe.lint.kind_tests import (
     computes,
 )
-from sassprobe.sass.datatypes import BF16, F16, DataType, Rounding
+from sassprobe.lint.reductions import BITWISE, Update, step_of
 from sassprobe.sass.kinds import (
-    Arithmetic,
     Comparison,
     Operator,
     Reduction,
     Relation,
 )
-from sassprobe.sass.operands import Kind, Operand, is_predicate
+from sassprobe.sass.operands import is_predicate
 from sassprobe.sass.operation import Operation
-
-# A logical table's results for an old bit of 0 and of 1, other than that bit itself.
-_EFFECTS = {(0, 0): Reduction.AND, (1, 1): Reduction.OR, (1, 0): Reduction.XOR}
-
-
-class Update(NamedTuple):
-    reduction: Reduction
-    type: DataType
 
 
 def update_of(code: Inspection, swap: Site, loop: Loop) -> Update | None:
@@ -56,7 +45,7 @@ def update_of(code: Inspection, swap: Site, loop: Loop) -> Update | None:
     if update.reduction is Reduction.ADD:
         carries = code.body.ssa.producers(high, _predicates(code[high]))
         return update if update.type.is_integer and carries == [low] else None
-    return update if update.reduction in _EFFECTS.values() else None
+    return update if update.reduction in BITWISE else None
 
 
 def _predicates(operation: Operation) -> list[int]:
@@ -64,55 +53,14 @@ def _predicates(operation: Operation) -> list[int]:
 
 
 def _step(code: Inspection, step: Site, old: Definition, loop: Loop) -> Update | None:
-    operation, kind = code[step], code[step].kind
+    operation = code[step]
     origins = [code.origin(step, source) for source in operation.sources]
-    if not isinstance(kind, Arithmetic) or operation.guard or origins.count(old) != 1:
+    if operation.guard or origins.count(old) != 1:
         return None
     others = (origin for origin in origins if origin and origin != old)
     if any(_changes(code, origin, loop) for origin in others):
         return None
-    position = origins.index(old)
-    operand = operation.sources[position]
-    is_altered = operand.sign or operand.is_absolute or set(operand.suffixes) - {"reuse", "64"}
-    if is_altered or kind.clamps or kind.rounding is not Rounding.NEAREST:
-        return None
-    if kind.type.elements > 1 and kind.type.element not in (F16, BF16):
-        return None
-    reduction = _reduction(operation, kind, position)
-    return Update(reduction, kind.type) if reduction else None
-
-
-def _reduction(operation: Operation, kind: Arithmetic, position: int) -> Reduction | None:
-    """`position` is that of the old value among the sources."""
-    sources = operation.sources
-    match kind.operator:
-        case Operator.ADD if not kind.shifts_first or position == 1:
-            return Reduction.ADD
-        case Operator.MULTIPLY_ADD:
-            # A fused product of floats rounds once, where an atomic sum of it would round twice.
-            is_sum = position in (0, len(sources) - 1) and all(
-                factor.kind in (Kind.INTEGER, Kind.REAL) and factor.value == 1
-                for factor in sources[1:-1]
-            )
-            is_addend = kind.type.is_integer and position == 2
-            return Reduction.ADD if is_sum or is_addend else None
-        case Operator.EXTREME if kind.type.is_integer and len(sources) == 2:
-            choice = operation.predicates[0]
-            if choice.register is None:
-                return Reduction.MAX if choice.sign else Reduction.MIN
-        case Operator.LOGIC if sources[-1].kind is Kind.INTEGER:
-            return _of_table(int(sources[-1].value), sources[:3], position)
-    return None
-
-
-def _of_table(table: int, inputs: Sequence[Operand], position: int) -> Reduction | None:
-    """Each old bit must be kept or else cleared, kept or else set, or kept or else flipped."""
-    weight, effects = 4 >> position, set()
-    for bits in product(*((0,) if operand.is_zero else (0, 1) for operand in inputs)):
-        row = (4 * bits[0] + 2 * bits[1] + bits[2]) & ~weight
-        effects.add((table >> row & 1, table >> (row | weight) & 1))
-    effects.discard((0, 1))
-    return _EFFECTS[effects.pop()] if len(effects) == 1 else None
+    return step_of(operation, origins.index(old))
 
 
 def _changes(code: Inspection, value: Definition, loop: Loop) -> bool:

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from sassprobe._files import display_path, path_from
-from sassprobe.lint.registry import check_named
+from sassprobe.lint.registry import severity_of
 from sassprobe.results import FAIL, PASS, Result
 from sassprobe.sass.instruction import SourceLine
 from sassprobe.sass.names import family_name
@@ -30,7 +30,7 @@ class Entry(NamedTuple):
 
 def rank_of(check: str, finding: Finding) -> tuple[float, ...]:
     """Wrong before slow, main loops before cold code, and then the most cycles."""
-    return check_named(check).severity.rank, *finding.rank
+    return severity_of(check, finding).rank, *finding.rank
 
 
 def price_of(result: Result, finding: Finding) -> str:
@@ -67,7 +67,7 @@ def cure_for(finding: Finding) -> Example:
     from sassprobe.catalogue.cures import remedy  # most reports have no finding
 
     is_python = finding.source.file.endswith(".py") if finding.source else finding.is_triton
-    return remedy(finding.cure, is_python)
+    return remedy(finding.cure, is_python, finding.fitting)
 
 
 def advice_for(finding: Finding) -> str:

@@ -76,7 +76,8 @@ class Rule:
     scopes: tuple[Scope, ...] = ()
     conditions: Conditions = Conditions()
     check: str = ""  # of lint; a rule without one stands for all
-    is_named: bool = True  # false for a check that a bare `lint` stands for
+    is_named: bool = True  # false for a check that a bare `lint`, or a group, stands for
+    group: str = ""  # of lint's checks, if the rule asked for one
     launch: LaunchDescription | None = None  # for `sanitize` and `verify`
 
     @property
@@ -90,7 +91,7 @@ class Rule:
     def assertion(self) -> str:
         """One spelling for all that mean the same, without the conditions. Baselines store it."""
         if self.verb == "lint":
-            return f"lint {self.check}".rstrip()
+            return f"lint {self.check or self.group}".rstrip()
         if self.runner:
             return self.text
         words = [self.verb, self.pattern.canonical if self.pattern else self.metric or ""]

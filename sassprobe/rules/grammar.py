@@ -9,7 +9,7 @@ from pathlib import Path
 
 from sassprobe.errors import InputError, did_you_mean
 from sassprobe.isa.arch import ArchSet, VersionSet
-from sassprobe.lint.registry import all_checks, check_named
+from sassprobe.lint.registry import GROUPS, all_checks, check_named
 from sassprobe.rules.assertions import (
     AT_LEAST_ONE,
     LAUNCHED_VERBS,
@@ -30,7 +30,7 @@ _FORMS = {
     "forbid": "forbid PATTERN [SCOPE...] [CONDITIONS]",
     "every": "every PATTERN is PATTERN [SCOPE...] [CONDITIONS]",
     "limit": "limit METRIC OP N [per PATTERN] [SCOPE...] [CONDITIONS]",
-    "lint": "lint [NAME] [CONDITIONS]",
+    "lint": "lint [wrong|slow|NAME] [CONDITIONS]",
     "sanitize": "sanitize with FILE.py:FUNC [CONDITIONS]",
     "verify": "verify [with FILE.py:FUNC] [CONDITIONS]",
 }
@@ -153,12 +153,14 @@ def parse_rules(
 
 
 def with_each_check(parsed: Collection[Rule]) -> tuple[Rule, ...]:
-    """A bare `lint` becomes a rule for each check that no other rule names."""
+    """A bare `lint`, or a group, becomes a rule for each check that no other rule has."""
     named = {rule.check for rule in parsed if rule.conditions == Conditions()}
     rules: list[Rule] = []
     for rule in parsed:
         if rule.verb == "lint" and not rule.check:
-            names = (name for name in all_checks() if name not in named)
+            checks = (c for c in all_checks().values() if rule.group in ("", c.severity.value))
+            names = [check.name for check in checks if check.name not in named]
+            named.update(names if rule.conditions == Conditions() else ())
             rules += (replace(rule, text=f"lint {n}", check=n, is_named=False) for n in names)
         else:
             rules.append(rule)
@@ -178,6 +180,8 @@ def _lint(words: _Words) -> Rule:
     name, conditions = split_conditions(words.rest())
     if " " in name:
         raise InputError(f"cannot read {name!r}; the form is `{_FORMS['lint']}`")
+    if (group := name.lower()) in GROUPS:
+        return Rule(f"lint {group}", "lint", NONE, conditions=conditions, group=group)
     check = check_named(name).name if name else ""
     return Rule(f"lint {check}".rstrip(), "lint", NONE, conditions=conditions, check=check)
 

@@ -14,8 +14,9 @@ from sassprobe.analysis.pointers import space_of
 from sassprobe.analysis.ssa import Site
 from sassprobe.lint.findings import Finding
 from sassprobe.lint.inspection import Inspection
+from sassprobe.lint.reductions import Update
 from sassprobe.lint.registry import Check, Severity
-from sassprobe.lint.swap_loops import Update, update_of
+from sassprobe.lint.swap_loops import update_of
 from sassprobe.sass import kinds
 from sassprobe.sass.datatypes import BF16, F16
 from sassprobe.sass.kinds import (
@@ -65,6 +66,8 @@ def find(code: Inspection) -> Iterator[Finding]:
 def _is_native(code: Inspection, swap: Site, update: Update) -> bool:
     kind = code[swap].kind
     assert isinstance(kind, kinds.Access)
+    if update.reduction is not Reduction.ADD and not update.type.is_integer:
+        return False
     if kind.space is Space.SHARED:
         return update.type.is_integer and kind.bytes == 4
     return update.type.element != BF16 or code.sm >= _FIRST_WITH_BF16_ADD

@@ -1,7 +1,8 @@
 """A kernel that is only a trap or an exit on this arch.
 
-An #if on the arch has usually removed its body, so it builds, launches and does nothing. A kernel
-with no parameters that just returns is taken to be meant so.
+An #if on the arch has usually removed its body, so it builds, launches and does nothing. A stub
+that traps or prints a message was left there on purpose. It is only a hint, unless a gate names
+that kernel. A kernel with no parameters that just returns is not a finding.
 """
 
 from __future__ import annotations
@@ -39,7 +40,7 @@ def find(code: Inspection) -> Iterator[Finding | Skip]:
     if traps and not calls and code.of_kind(Comparison) and not code.body.forest.loops:
         summary = "On this arch every thread either exits or traps."
         if code.of_kind(SpecialRead):  # as a stub that kept its test of the bounds does
-            yield code.finding(traps[:1], summary, "matching_guard")
+            yield code.finding(traps[:1], summary, "matching_guard")._replace(is_hint=True)
         else:
             yield Skip("it traps for some arguments, and may be meant only to test them")
         return
@@ -54,7 +55,8 @@ def find(code: Inspection) -> Iterator[Finding | Skip]:
     elif signature(function.symbol).endswith("()") or code.body.forest.loops:
         return
     place = sorted(traps + calls + exits, key=lambda site: site.number)[:1]
-    yield code.finding(place, f"On this arch it only {does}.", "matching_guard")
+    finding = code.finding(place, f"On this arch it only {does}.", "matching_guard")
+    yield finding._replace(is_hint=does != "exits")
 
 
 def _has_effect(operation: Operation) -> bool:

@@ -1,7 +1,9 @@
 """Neighbouring accesses of a thread that one wide access would do.
 
 The compiler joins them only if the pointer's type promises the alignment. They are reported where
-every lane's address is known to have it, given that pointer parameters are aligned.
+every lane's address is known to have it, given that pointer parameters are aligned. In Triton they
+are also reported where a thread moves four or more elements of a row one by one, for lack of a hint
+that an offset, a stride or a mask's bound is a multiple of 16.
 """
 
 from __future__ import annotations
@@ -9,6 +11,8 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
+
+import numpy as np
 
 from sassprobe.analysis import access_costs
 from sassprobe.analysis.accesses import Access
@@ -34,6 +38,11 @@ from sassprobe.sass.kinds import (
 )
 
 _WIDEST = 16  # bytes
+_FEWEST_ELEMENTS, _LANES_IN_A_ROW = 4, 4
+_MASKED = (
+    "Each has a mask of its own. If the bound cannot be padded, handle whole blocks in a branch "
+    "with no mask."
+)
 
 
 def _could_be_wider(code: Inspection, access: Access) -> bool:
@@ -51,8 +60,48 @@ def find(code: Inspection) -> Iterator[Finding | Skip]:
     for access in (*code.accesses(Space.GLOBAL), *code.accesses(Space.SHARED)):
         if _could_be_wider(code, access):
             groups[code[access.site].mnemonic, access.base].setdefault(access.offset, access)
-    for by_offset in groups.values():
-        yield from _runs(code, by_offset)
+    remarks = [remark for by_offset in groups.values() for remark in _runs(code, by_offset)]
+    yield from remarks
+    if code.is_triton:
+        told = {a for remark in remarks if isinstance(remark, Finding) for a in remark.addresses}
+        accesses = (a for a in code.accesses(Space.GLOBAL) if _could_be_wider(code, a))
+        yield from _without_hint(code, [a for a in accesses if a.site.address not in told])
+
+
+def _without_hint(code: Inspection, accesses: Sequence[Access]) -> Iterator[Finding]:
+    """Triton then deals a row's elements out to the lanes, or else gives each thread a run."""
+    by_pointer: dict[object, list[Access]] = defaultdict(list)
+    for access in accesses:
+        key = code[access.site].mnemonic, code.pointers.roots(access), code.loop_of(access.site)
+        by_pointer[key].append(access)
+    for same in by_pointer.values():
+        places = {(access.base, access.offset) for access in same}
+        in_rows = [a for a in same if len(same) >= _FEWEST_ELEMENTS and _is_in_row(code, a, places)]
+        if len(in_rows) < _FEWEST_ELEMENTS:
+            continue
+        name, size = code[same[0].site].mnemonic, same[0].size
+        summary = (
+            f"A thread's {len(in_rows)} {name} move {size} byte{'s' if size > 1 else ''} each of a "
+            "row, since Triton does not know that it may join them."
+        )
+        is_masked = len({access.guard for access in in_rows}) > 1
+        advice = _MASKED if is_masked else ""
+        yield code.finding([access.site for access in in_rows], summary, "wide_load", advice=advice)
+
+
+def _is_in_row(code: Inspection, access: Access, places: set[tuple[object, int]]) -> bool:
+    address = access_costs.global_address(code.body.lanes, access.site)
+    if not isinstance(address, Value) or values.uniformity_of(address) is not Uniformity.LANE:
+        return False
+    steps = np.diff(address.cases[0, :_LANES_IN_A_ROW].view(np.int32))
+    step = int(steps[0])
+    if (steps != step).any() or not access.size <= step <= _WIDEST:
+        return False
+    near = range(access.offset - step + access.size, access.offset + step, access.size)
+    if step > access.size:
+        return sum((access.base, offset) in places for offset in near) * access.size >= step
+    # A stencil's taps overlap, and no hint can align them all.
+    return not any((access.base, access.offset + side * step) in places for side in (-1, 1))
 
 
 def _runs(code: Inspection, by_offset: dict[int, Access]) -> Iterator[Finding | Skip]:

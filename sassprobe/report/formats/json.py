@@ -8,7 +8,7 @@ from typing import Any
 
 from sassprobe._files import display_path
 from sassprobe.lint.findings import Finding
-from sassprobe.lint.registry import check_named
+from sassprobe.lint.registry import severity_of
 from sassprobe.report.common import statement
 from sassprobe.report.findings import advice_for, cure_for, source_of
 from sassprobe.results import Details, Report, Result, Status
@@ -30,7 +30,7 @@ def _finding_object(result: Result, finding: Finding) -> dict[str, Any]:
     source = source_of(result, finding)
     callers = dict.fromkeys(line for chain in finding.calls for line in chain)
     return {
-        "group": check_named(result.check).severity.value,
+        "group": severity_of(result.check, finding).value,
         "summary": finding.summary,
         "where": finding.heat.name.lower().replace("_", " "),
         "cycles": finding.cycles or None,

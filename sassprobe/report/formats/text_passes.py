@@ -127,7 +127,9 @@ def _counted_passes(report: Report, passes: Sequence[Result]) -> Iterator[str]:
 def _as_asked(result: Result) -> str:
     if result.assertion is Topic.BASELINE or isinstance(result.assertion, Worse):
         return "nothing got worse"
-    return "lint" if result.rule and not result.rule.is_named else result.assertion.text
+    if result.rule and not result.rule.is_named:
+        return f"lint {result.rule.group}".rstrip()
+    return result.assertion.text
 
 
 def _first_line(assertions: Mapping[str, Sequence[Result]]) -> tuple[str, int]:

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from sassprobe._files import display_path
 from sassprobe.catalogue.cures import Example, cures
-from sassprobe.lint.registry import Check, all_checks, check_named
+from sassprobe.lint.registry import Check, all_checks, severity_of
 from sassprobe.report.common import Group, plural, printable, show_command, table
 from sassprobe.report.findings import Entry, cure_for, entries, other_lines, price_of, source_of
 from sassprobe.results import Result
@@ -76,7 +76,7 @@ def _entry(
     source = source_of(worst, finding)
     where = f"{display_path(source.file)}:{source.line}" if source else worst.target
     what = ", ".join(filter(None, (entry.check, finding.heat.words)))
-    yield printable(f"{check_named(entry.check).severity.name} {where}  {_title(entry)}  {what}")
+    yield printable(f"{severity_of(entry.check, finding).name} {where}  {_title(entry)}  {what}")
     said = (finding.summary, price_of(worst, finding), worst.message)
     yield from _wrapped(" ".join(filter(None, said)), "  ")
     if finding.source and lines.get(finding.source):
@@ -98,10 +98,11 @@ def _entry(
     yield ""
 
 
-def catalogue() -> Iterator[str]:
+def catalogue(group: str = "") -> Iterator[str]:
     rows = [
         (check.severity.value, name, check.reason.split("\n")[0])
         for name, check in all_checks().items()
+        if group in ("", check.severity.value)
     ]
     yield from table(rows)
     yield ""

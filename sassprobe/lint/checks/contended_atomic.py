@@ -1,0 +1,168 @@
+"""A whole warp's atomics on one address, which ptxas did not combine.
+
+Atomics on one address take turns, so the warp pays for 32 where one would do. ptxas combines them
+only for 32-bit integers, and only if it can see that the address is shared. An address that comes
+from data, as in a histogram, is not a finding. Nor is a lock, or an atomic that data decides on.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from sassprobe.analysis.lanes.domain import Strided, Unknown
+from sassprobe.analysis.lanes.solver import Lanes
+from sassprobe.analysis.lanes.threads import WHOLE_WARP, PredicateMask, Uniformity
+from sassprobe.analysis.lanes.values import uniformity_of
+from sassprobe.analysis.ssa import Site, Written
+from sassprobe.isa.occupancy import WARP
+from sassprobe.lint.findings import AssumedBlock, Finding, Remark, Skip
+from sassprobe.lint.inspection import Inspection, at
+from sassprobe.lint.reductions import Update, step_of
+from sassprobe.lint.registry import Check, Severity
+from sassprobe.sass import kinds
+from sassprobe.sass.datatypes import F32, U32
+from sassprobe.sass.kinds import InstructionKind, Reduction, SpecialRead
+
+_TYPES = {
+    "F32": "float",
+    "F64": "double",
+    "S32": "int",
+    "U32": "unsigned",
+    "S64": "long long",
+    "U64": "unsigned long long",
+}
+# How two lanes' values are joined, and the atomic that takes the result.
+_STEPS = {
+    Reduction.ADD: ("v + other", "atomicAdd"),
+    Reduction.MIN: ("min(v, other)", "atomicMin"),
+    Reduction.MAX: ("max(v, other)", "atomicMax"),
+    Reduction.AND: ("v & other", "atomicAnd"),
+    Reduction.OR: ("v | other", "atomicOr"),
+    Reduction.XOR: ("v ^ other", "atomicXor"),
+}
+_USES_OLD_VALUE = (
+    "Each lane uses the old value. Send it from lane 0 with __shfl_sync, and join to it the values "
+    "of the lanes below."
+)
+
+
+def _can_be_combined(kind: InstructionKind) -> bool:
+    """The hardware counts a warp's increments of a shared word in one step."""
+    left_alone = (None, Reduction.EXCHANGE, Reduction.COUNT)
+    return isinstance(kind, kinds.Access) and kind.atomic not in left_alone
+
+
+def find(code: Inspection) -> Iterator[Remark]:
+    sites = code.select(_can_be_combined) if code.function.is_kernel else []
+    generic = [site for site in sites if _access(code, site).space is kinds.Space.GENERIC]
+    for site in sites:
+        is_swap = _access(code, site).atomic is Reduction.COMPARE_AND_SWAP
+        # A generic atomic brings loops of its own, for the spaces that lack it.
+        if not is_swap or (_retries(code, site) and generic in ([], [site])):
+            yield from _judged(code, site)
+
+
+def _access(code: Inspection, site: Site) -> kinds.Access:
+    kind = code[site].kind
+    assert isinstance(kind, kinds.Access)
+    return kind
+
+
+def _retries(code: Inspection, swap: Site) -> bool:
+    """Whether a loop tries again with what it found there. A lock expects a constant."""
+    loop = code.body.forest.innermost.get(swap.node)
+    expected = code.origin(swap, code[swap].sources[-2])
+    if loop is None or expected is None or expected.node not in loop.nodes:
+        return False
+    return not (isinstance(expected, Written) and code[expected.site].mnemonic.is_move)
+
+
+def _judged(code: Inspection, site: Site) -> Iterator[Remark]:
+    lanes, (access,) = code.body.lanes, code.body.accesses.at(site)
+    address = access.address(lanes)
+    if isinstance(address, Unknown):
+        if address.is_data or isinstance(address, Strided):
+            return
+    elif uniformity_of(address) is Uniformity.LANE:
+        return
+    running = code.running(site)
+    if running.quota.most < WARP or WHOLE_WARP not in lanes.threads.by_warp(running.may):
+        return
+    conditions = [c for c in _conditions(code, lanes, site) if c.open & running.may]
+    if any(condition.is_data for condition in conditions):
+        return
+    is_guess = any(c.is_guess and c.uniformity is Uniformity.LANE for c in conditions)
+    if isinstance(address, Unknown):
+        yield Skip(f"the address of {at(site)} {address}")
+    elif is_guess or not running.quota.admits_all:
+        yield Skip(f"the turns of {at(site)} depend on which lanes run it together")
+    elif _depends_on_the_block(code, site):
+        yield Skip(f"the turns of {at(site)} depend on the block's shape")
+    else:
+        if code.body.assumed_block:
+            yield AssumedBlock(code.body.assumed_block)
+        yield _finding(code, site, any(c.uniformity is Uniformity.LANE for c in conditions))
+
+
+def _conditions(code: Inspection, lanes: Lanes, site: Site) -> Iterator[PredicateMask]:
+    """Those that decide whether a thread gets to it."""
+    yield lanes.predicate(site, code[site].guard)
+    node = site.node
+    while node:
+        parent = code.body.dominators.parent[node]
+        if not lanes.paths.always_follows(node):
+            exits = [parent] if code.body.graph.jump(parent) else []  # which is no branch
+            yield from map(lanes.taken, {*exits, *lanes.paths.branches_above(node)})
+        node = parent
+
+
+def _depends_on_the_block(code: Inspection, site: Site) -> bool:
+    """A kernel that never asks for its thread's index may well be launched with one thread."""
+    if not code.body.assumed_block:
+        return False
+    if not any("SR_TID" in read.operands[-1].text for read in code.of_kind(SpecialRead)):
+        return True
+    return not all(other.is_same_in_warp(site) for other in code.body.other_lanes)
+
+
+def _finding(code: Inspection, site: Site, may_be_partial: bool) -> Finding:
+    kind, opcode = _access(code, site), code[site].opcode
+    summary = f"All 32 lanes of a warp send their {opcode} to one address, and take turns there."
+    if kind.atomic in (Reduction.INC, Reduction.DEC):
+        fitting = {"atomicAdd": "atomicSub"} if kind.atomic is Reduction.DEC else {}
+        return code.finding([site], summary, "count_by_adding", fitting=fitting)
+    assert kind.atomic
+    advice, update = [], Update(kind.atomic, kind.type or U32)
+    if kind.atomic is Reduction.COMPARE_AND_SWAP:
+        summary = "All 32 lanes of a warp retry a compare-and-swap on one address, and one wins."
+        step = code.producer(site, code[site].sources[-1])
+        update = (step and step_of(code[step], 0)) or update
+    elif any(code.users(site)):
+        advice.append(_USES_OLD_VALUE)
+    cure, fitting = _cure(update)
+    if not fitting:
+        advice.append("Join two lanes' values as this atomic does, which differs from the example.")
+    if may_be_partial:
+        advice.append("Some lanes may not get here. Keep them in, with a value that does nothing.")
+    if kind.scope is kinds.Scope.SYSTEM:
+        advice.append("Keep the atomic's _system scope.")
+    said = "" if code.is_triton else " ".join(advice)
+    return code.finding([site], summary, cure, advice=said, fitting=fitting)
+
+
+def _cure(update: Update) -> tuple[str, dict[str, str]]:
+    """Its name, and the words that fit it to this update. There are none if it cannot be fitted."""
+    reduction, of = update
+    is_extreme = reduction in (Reduction.MIN, Reduction.MAX)
+    if reduction not in _STEPS or (is_extreme and not of.is_integer):
+        fits = is_extreme and of == F32
+        return "swap_once", {"fmaxf": f"f{reduction.value.lower()}f"} if fits else {}
+    if str(of) not in _TYPES:
+        return "reduce_first", {}
+    # Only the minimum and the maximum take a signed 64-bit integer.
+    name = _TYPES["U64" if of.name == "S64" and not is_extreme else of.name]
+    step, atomic = _STEPS[reduction]
+    return "reduce_first", {"float": name, "v + other": step, "atomicAdd": atomic}
+
+
+CHECK = Check("contended-atomic", Severity.SLOW, __doc__, find)
