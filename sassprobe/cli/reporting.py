@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -17,6 +18,9 @@ from sassprobe.loading.quoting import with_evidence
 from sassprobe.measure.mode import Modes
 from sassprobe.report.formats import text
 from sassprobe.results import ERROR, Report, Result
+from sassprobe.targets.triton_cache import shown_label
+
+_FORMS_WITH_PATHS = ("json", "sarif")  # programs open the files that these name
 
 
 def _lines(report: Report, form: str, verbose: bool) -> Iterable[str]:
@@ -38,8 +42,21 @@ def _lines(report: Report, form: str, verbose: bool) -> Iterable[str]:
     return lines
 
 
+def _without_hashes(report: Report) -> Report:
+    cubins = (r for r in report.results if r.kernel and r.target.endswith(".cubin"))
+    cached = {result.target: result.kernel for result in cubins}
+    labels = {old: new for old, name in cached.items() if (new := shown_label(old, name)) != old}
+    if not labels:
+        return report
+    results = [replace(r, target=labels.get(r.target, r.target)) for r in report.results]
+    parted = (warning.partition(": ") for warning in report.warnings)
+    warnings = dict.fromkeys(labels.get(head, head) + colon + rest for head, colon, rest in parted)
+    return replace(report, results=results, warnings=list(warnings))
+
+
 def emit_report(report: Report, form: str, output: Path | None, verbose: bool) -> None:
-    emit(_lines(report, form, verbose), output)
+    exact, report = report, _without_hashes(report)
+    emit(_lines(exact if form in _FORMS_WITH_PATHS else report, form, verbose), output)
     if output:  # the log should still say what happened
         emit(text.render(report), stream=sys.stderr)
     elif form != "text" and report.exit_code == 2:

@@ -16,6 +16,7 @@ from sassprobe.errors import InputError
 from sassprobe.isa.occupancy import WARP
 from sassprobe.sass.function import Function
 from sassprobe.sass.launch import MOST_THREADS, Block
+from sassprobe.sass.names import split_variant
 
 _HASH = re.compile(r"[A-Z2-7]{52}|[0-9a-f]{32,64}|[\w-]{43}")  # as Triton's releases name folders
 _PARAMETERS = re.compile(r"tt\.func public @.*")
@@ -142,3 +143,8 @@ def without_hash(cubin: Path) -> Path:
     """A place that stays the same when the kernel is edited."""
     is_hashed = _HASH.fullmatch(cubin.parent.name)
     return cubin.parent.parent / "*" / cubin.name if is_hashed else cubin
+
+
+def shown_label(label: str, kernel: str | None) -> str:
+    """For people. A variant's name tells it apart, so the hash of its folder is left out."""
+    return str(without_hash(Path(label))) if kernel and split_variant(kernel)[1] else label

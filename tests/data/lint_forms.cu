@@ -210,8 +210,8 @@ KERNEL quiet__float_maximum(int* word, float v) {
   } while (seen != expected);
 }
 KERNEL quiet__the_librarys_atomics(float* x, __half* h) {
-  __shared__ float sum;
-  atomicAdd(&sum, x[AT]);
+  __shared__ float sums[1024];
+  atomicAdd(sums + threadIdx.x, x[AT]);
   __syncthreads();
-  atomicAdd(h + AT, __float2half(sum));
+  atomicAdd(h + AT, __float2half(sums[0]));
 }

@@ -83,6 +83,36 @@ def copy_row(x, out, starts, HINT: tl.constexpr):
 
 
 @triton.jit
+def copy_within(x, out, n):
+    at = block()
+    tl.store(out + at, tl.load(x + at, mask=at < n), mask=at < n)
+
+
+@triton.jit
+def add_up(total, x, REDUCE: tl.constexpr):
+    values = tl.load(x + block())
+    if REDUCE:
+        tl.atomic_add(total, tl.sum(values, axis=0), sem="relaxed")
+    else:
+        tl.atomic_add(total + tl.zeros((BLOCK,), tl.int32), values, sem="relaxed")
+
+
+@triton.jit
+def widened(low, high, other_low, other_high):
+    return tl.minimum(low, other_low), tl.maximum(high, other_high)
+
+
+@triton.jit
+def spread(x, out, OWN: tl.constexpr):
+    values = tl.load(x + block())
+    if OWN:
+        low, high = tl.reduce((values, values), 0, widened)
+    else:
+        low, high = tl.min(values, axis=0), tl.max(values, axis=0)
+    tl.store(out, high - low)
+
+
+@triton.jit
 def first_field(x, out, STRIDE: tl.constexpr):
     at = block()
     tl.store(out + at, tl.load(x + at * STRIDE))
@@ -147,6 +177,12 @@ CASES = {
     "spill_good": case(product, "*fp16 *fp16 *fp32 i32", TILE=128, warps=4),
     "narrow_bad": case(copy_row, "*fp32 *fp32 *i32", HINT=False),
     "narrow_good": case(copy_row, "*fp32 *fp32 *i32", HINT=True),
+    "tail_bad": case(copy_within, "*fp32 *fp32 i32", unaligned=["n"]),
+    "tail_good": case(copy_within, "*fp32 *fp32 i32"),
+    "total_bad": case(add_up, "*fp32 *fp32", REDUCE=False),
+    "total_good": case(add_up, "*fp32 *fp32", REDUCE=True),
+    "own_maximum_bad": case(spread, "*i32 *i32", OWN=True),
+    "own_maximum_good": case(spread, "*i32 *i32", OWN=False),
     "unaligned_bad": case(first_field, "*fp32 *fp32", STRIDE=1, unaligned=["x"]),
     "unaligned_good": case(first_field, "*fp32 *fp32", STRIDE=1),
     # An array of 32-field records, against one array for each field.

@@ -10,7 +10,12 @@ from sassprobe.catalogue.cures import cures
 from sassprobe.lint.registry import all_checks
 
 ROOT = Path(__file__).parents[2]
-ARCHS = {"pack_f16": "sm_120", "pack_bf16": "sm_120", "fp8_convert": "sm_80"}
+ARCHS = {
+    "pack_f16": "sm_120",
+    "pack_bf16": "sm_120",
+    "fp8_convert": "sm_80",
+    "reduce_floats": "sm_100a",
+}
 IN_TRITON = {
     "f2i": "slow-convert",
     "fp64": "stray-fp64",
@@ -18,6 +23,10 @@ IN_TRITON = {
     "div64": "division",
     "spill": "local-memory",
     "unaligned": "narrow-access",
+    "narrow": "narrow-access",
+    "tail": "narrow-access",
+    "total": "contended-atomic",
+    "own_maximum": "warp-reduce",
     "strided": "uncoalesced",
     "cas": "atomic-loop",
     "fp8": "emulated",

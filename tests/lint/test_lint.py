@@ -9,6 +9,7 @@ import pytest
 import sassprobe
 
 FORMS = Path(__file__).parents[1] / "data" / "lint_forms.cu"
+HINTS = ("lint exposed-load", "lint occupancy-cliff")
 QUANTISE = """\
     template <int N> __global__ void quantise(char4* y, const float4* x, float s) {
       auto byte = [=](float v) { return (signed char)fminf(fmaxf(rintf(v * s), -128.f), 127.f); };
@@ -17,7 +18,7 @@ QUANTISE = """\
     }
     template __global__ void quantise<128>(char4*, const float4*, float);
     template __global__ void quantise<256>(char4*, const float4*, float);
-    __global__ void stub(float* x) { __trap(); }
+    __global__ void stub(float* x) {}
     """
 
 
@@ -27,8 +28,9 @@ def test_forms_and_silence(cli, arch):
         name: set() for name in re.findall(r"\b([a-z0-9_]+__\w+)\(\w*[ *)]", FORMS.read_text())
     }
     found = {name: checks for name, checks in found.items() if not name.startswith("_")}
-    for result in cli("lint", FORMS, "--arch", arch, "--format", "json").results(status="fail"):
-        found[result["kernel"]].add(result["rule"].removeprefix("lint "))
+    for result in cli("lint", FORMS, "--arch", arch, "--format", "json").results():
+        if result.get("findings") and result["rule"] not in HINTS:
+            found[result["kernel"]].add(result["rule"].removeprefix("lint "))
     silent = ("quiet", "slow-convert") if arch == "sm_80" else ("quiet",)
     wanted = {name: {name.partition("__")[0].replace("_", "-")} - set(silent) for name in found}
     assert len(found) > 25

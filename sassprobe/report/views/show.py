@@ -14,6 +14,7 @@ from sassprobe.rules.metrics import RESOURCES
 from sassprobe.rules.pattern import Pattern
 from sassprobe.sass.instruction import Mnemonic
 from sassprobe.sass.names import shorten, signature
+from sassprobe.targets.triton_cache import shown_label
 
 # An instruction counts in the first that it is in.
 _MIX = (
@@ -82,7 +83,8 @@ def innermost_loops(listing: Listing) -> dict[int, LoopSummary]:
 def render_table(overviews: Sequence[Overview]) -> Iterator[str]:
     targets: dict[str, list[Overview]] = {}
     for overview in overviews:
-        targets.setdefault(overview.target, []).append(overview)
+        target = shown_label(overview.target, overview.function.name)
+        targets.setdefault(target, []).append(overview)
     for target, in_target in targets.items():
         versions = ", ".join(
             map(str, sorted({o.function.cuda for o in in_target if o.function.cuda}))
@@ -122,7 +124,8 @@ def render_loops(overview: Overview) -> Iterator[str]:
 def render_listing(overview: Overview) -> Iterator[str]:
     function, listing = overview.function, overview.listing
     assert listing
-    where = f"{overview.target} ({function.part})" if function.part else overview.target
+    target = shown_label(overview.target, function.name)
+    where = f"{target} ({function.part})" if function.part else target
     cuda = f"  CUDA {function.cuda}" if function.cuda else ""
     yield printable(f"{signature(function.symbol)}  {function.arch}{cuda}  {where}")
     yield "  " + ", ".join(f"{name} {figure}" for name, figure in _figures(overview).items())

@@ -1,0 +1,27 @@
+"""`warp-reduce` and `contended-atomic` on their forms, and on healthy code that looks like them."""
+
+import pytest
+
+ARCHS = ["sm_90", *(pytest.param(arch, marks=pytest.mark.slow) for arch in ("sm_80", "sm_120"))]
+FITTED = {
+    "warp_reduce__least_unsigned": "unsigned reduce_integers_after(unsigned v)",
+    "warp_reduce__parity": "__reduce_xor_sync",
+    "contended_atomic__double_sum": "double other =",
+    "contended_atomic__integer_for_each_warp": "atomicMax(total, v)",
+    "contended_atomic__ticket": "atomicAdd(count, 1)",
+}
+
+
+def linted(cli, path):
+    return cli("lint", "warp-reduce", "contended-atomic", path, "--format", "json").results()
+
+
+@pytest.mark.parametrize("arch", ARCHS)
+def test_forms_and_silence(cli, cubin, arch):
+    results = linted(cli, cubin("warp_forms.cu", arch))
+    for result in results:
+        check = result["kernel"].partition("__")[0].replace("_", "-")
+        wanted = "fail" if result["rule"] == f"lint {check}" else "pass"
+        assert result["status"] == wanted, (result["kernel"], result["rule"])
+    cures = {r["kernel"]: r["findings"][0]["code"] for r in results if r.get("findings")}
+    assert [name for name, words in FITTED.items() if words not in cures[name]] == []
