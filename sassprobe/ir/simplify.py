@@ -116,6 +116,10 @@ def _select(condition: Expr, a: Expr, b: Expr) -> Expr | None:
         return b
     if condition.op is Op.NOT:
         return select(~condition, b, a)
+    if a.op is Op.SELECT and a.args[0] is condition:  # as two instructions with one guard give
+        return select(condition, a.args[1], b)
+    if b.op is Op.SELECT and b.args[0] is condition:
+        return select(condition, a, b.args[2])
     if a.width == 1 and a.op is Op.CONST:
         return condition | b if a is TRUE else ~condition & b
     if a.width == 1 and b.op is Op.CONST:

@@ -17,22 +17,20 @@ from sassprobe.emulator.state import LANES
 from sassprobe.errors import Unfinished
 from sassprobe.ir.expr import (
     Expr,
-    Op,
     const,
     inputs_of,
     substitute,
     variable,
     walk,
 )
-from sassprobe.ir.floats import Mode
 from sassprobe.prover import threads
 from sassprobe.prover.any_memory import AnyMemory, Contents, Event, Reach, parameter, stored_over
 from sassprobe.prover.claims import Claim
 from sassprobe.prover.comparison import NOT_REPLAYED, Comparison, Options
 from sassprobe.prover.effects import PERFORMERS
 from sassprobe.prover.executor import Warp
+from sassprobe.prover.number_types import NumberTypes
 from sassprobe.prover.run import NeedsWarp
-from sassprobe.prover.smt import result_format
 from sassprobe.prover.terms import Model, all_of, any_of
 from sassprobe.prover.threads import AnyThread, Given, in_known_launch
 from sassprobe.prover.verdicts import Differs, Side, Verdict, cached
@@ -144,12 +142,12 @@ class _Kernels:
         """Each is enough for a proof: the same events in order, or the same bytes after them."""
         assuming = self._followed & ~self._runs[0].traps
         ours, theirs = (memory.events for memory in self._memories)
-        if (in_order := _in_order(ours, theirs, assuming)) is not None:
+        if (in_order := self._in_order(ours, theirs, assuming)) is not None:
             yield in_order
         stores = [[e for e in events if _is_plain_store(e)] for events in (ours, theirs)]
         others = [[e for e in events if not _is_plain_store(e)] for events in (ours, theirs)]
         spaces = {event.kind[0] for event in (*others[0], *others[1])}
-        obligations = _in_order(others[0], others[1], assuming)
+        obligations = self._in_order(others[0], others[1], assuming)
         for space in (Space.GLOBAL, Space.SHARED):
             a, b = ([event for event in events if event.kind[0] is space] for events in stores)
             if obligations is None or (space in spaces and (a or b)):  # atomics are among them
@@ -255,7 +253,7 @@ class _Kernels:
         if comparison.faults_differ(endings):
             a, b = (ending.fault or "no fault" for ending in endings)
             differs = Differs(shown, "", (a, b), "")
-        lane = self._stored_lane(failed)
+        lane = self._stored_lane(failed, model)
         for allocation in endings[0].contents if not differs else ():
             fitting = lane if len(allocation.contents) % lane.size == 0 else Lane("u", 1)
             if found := comparison.mismatch(endings, allocation, fitting):
@@ -267,88 +265,82 @@ class _Kernels:
     def _scalars(self, parameters: bytes, buffers: dict[int, Allocation]) -> Iterator[str]:
         for number, (offset, size) in enumerate(self._parameters, 1):
             if offset not in buffers or size > 8:
-                value = int.from_bytes(parameters[offset : offset + size], "little")
-                yield f"argument {number}: {_shown(value, size, parameter(offset) in self._floats)}"
+                lane = self._types.lane_of(parameter(offset))
+                yield f"argument {number}: {_shown(parameters[offset : offset + size], lane)}"
 
     def _enter(self, model: Model, failed: Obligation, buffers: list[Allocation]) -> list[str]:
         """Put what a counterexample reads into the buffers, and describe it. The rest is zeros."""
         for buffer in buffers:
             buffer.contents[:] = 0
-        shown = {}
+        places = {}
         roots = [failed.assuming, *(side for claim in failed.claims for side in claim[:2])]
         roots += (reach.address for memory in self._memories for reach in memory.reaches)
         for load in walk(roots):
             if not (isinstance(load.detail, Contents) and load.detail.space is Space.GLOBAL):
                 continue
             size, address, value = load.detail.bytes, model[load.args[1]], model[load]
-            for buffer in buffers:
+            lane = self._types.lane_of(load)
+            for number, buffer in enumerate(buffers):
                 if 0 <= (offset := address - buffer.address) < _USED_BYTES:
                     buffer.contents[offset : offset + size] = list(value.to_bytes(size, "little"))
-                    shown[f"{buffer.name}[{offset // size}]"] = _shown(
-                        value, size, load in self._floats
-                    )
-        return [f"{place}: {value}" for place, value in shown.items()]
+                    for at in range(offset, offset + size, lane.size):
+                        places[number, at - at % lane.size] = lane
+        return [
+            f"{buffers[number].name}[{offset // lane.size}]: "
+            + _shown(buffers[number].contents[offset:][: lane.size].tobytes(), lane)
+            for (number, offset), lane in sorted(places.items())
+        ]
 
     @cached_property
-    def _floats(self) -> set[Expr]:
-        """The terms that are used or made as floats. SASS has no types, so this is for show."""
+    def _types(self) -> NumberTypes:
         events = (event for memory in self._memories for event in memory.events)
-        terms = list(walk(part for event in events for part in (event.happens, event.value)))
-        floats = {term for term in terms if result_format(term)}
-        for term in reversed(terms):
-            takes_floats = isinstance(term.detail, Mode) and term.op not in (
-                Op.FROM_SIGNED,
-                Op.FROM_UNSIGNED,
-            )
-            if takes_floats or (term in floats and term.op in _CARRYING):
-                floats.update(term.args)
-        for term in terms:
-            if term.op in _CARRYING and any(
-                argument in floats for argument in term.args if argument.args
-            ):
-                floats.add(term)
-        return floats
+        return NumberTypes(part for event in events for part in (event.happens, event.value))
 
-    def _stored_lane(self, failed: Obligation) -> Lane:
+    def _stored_lane(self, failed: Obligation, model: Model) -> Lane:
         events = [e for e in self._memories[0].events if e.kind[0] is Space.GLOBAL]
-        event = next(
-            (e for e in events if e.value is failed.claims[-1].a), events[-1] if events else None
-        )
-        if event is None:
-            return Lane("u", 4)
-        is_float = event.value.width > 8 and event.value in self._floats
-        return Lane("f" if is_float else "u", event.value.width // 8)
+        failing = {claim.a for claim in failed.claims if model[claim.fails]}
+        event = next((e for e in events if failing & {e.value, e.pair}), None)
+        return self._types.lane_of((event or events[-1]).value) if events else Lane("i", 4)
 
+    def _in_order(
+        self, ours: list[Event], theirs: list[Event], assuming: Expr
+    ) -> list[Obligation] | None:
+        if [event.kind for event in ours] != [event.kind for event in theirs]:
+            return None
+        pairs = list(zip(ours, theirs, strict=True))
+        guards = list(dict.fromkeys(Claim(a.happens, b.happens) for a, b in pairs))
+        claims: dict[Expr, list[Claim]] = {}
+        is_high_word = False
+        for a, b in pairs:
+            parts = claims.setdefault(a.happens & b.happens, [])
+            parts += Claim(a.barriers, b.barriers), Claim(a.address, b.address)
+            if is_high_word:
+                is_high_word = False
+            elif a.pair is not None and b.pair is not None and self._is_double(a.value):
+                parts.append(Claim(a.pair, b.pair))  # only the whole can be told to be a NaN
+                is_high_word = True
+            else:
+                parts.append(Claim(a.value, b.value))
+        stored = (Obligation(parts, assuming & guard) for guard, parts in claims.items())
+        return [Obligation(guards, assuming), *stored]
 
-_CARRYING = (Op.SELECT, Op.AND, Op.OR, Op.XOR)  # as a choice, a sign or a flush does
+    def _is_double(self, word: Expr) -> bool:
+        return self._types.lane_of(word) == Lane("f", 8)
 
 
 def _text(shape: Sequence[int]) -> str:
     return ",".join(map(str, shape))
 
 
-def _shown(value: int, size: int, is_float: bool) -> str:
-    if size not in (1, 2, 4, 8):
-        return value.to_bytes(size, "little").hex(" ", -4)
-    lane = Lane("f" if is_float and size in (2, 4) else "i", size)
-    return lane.show(np.array([value], f"u{size}"))
+def _shown(value: bytes, lane: Lane) -> str:
+    if len(value) not in (1, 2, 4, 8):
+        return value.hex(" ", -4)
+    fitting = lane if lane.size == len(value) else Lane("i", len(value))
+    return fitting.show(np.frombuffer(value, f"<u{len(value)}"))
 
 
 def _is_plain_store(event: Event) -> bool:
     return isinstance(event.kind[0], Space) and not event.kind[2]
-
-
-def _in_order(ours: list[Event], theirs: list[Event], assuming: Expr) -> list[Obligation] | None:
-    if [event.kind for event in ours] != [event.kind for event in theirs]:
-        return None
-    guards = list(
-        dict.fromkeys(Claim(a.happens, b.happens) for a, b in zip(ours, theirs, strict=True))
-    )
-    claims: dict[Expr, list[Claim]] = {}
-    for a, b in zip(ours, theirs, strict=True):
-        parts = Claim(a.barriers, b.barriers), Claim(a.address, b.address), Claim(a.value, b.value)
-        claims.setdefault(a.happens & b.happens, []).extend(parts)
-    return [Obligation(guards, assuming), *(Obligation(c, assuming & g) for g, c in claims.items())]
 
 
 def _same_contents(ours: list[Event], theirs: list[Event], assuming: Expr) -> list[Obligation]:

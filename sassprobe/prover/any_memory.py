@@ -7,7 +7,7 @@ from typing import NamedTuple
 from sassprobe.emulator.launch import Launch
 from sassprobe.emulator.runtime.addressing import IN_WINDOW
 from sassprobe.errors import Unfinished
-from sassprobe.ir.expr import Expr, applied, const, select, variable
+from sassprobe.ir.expr import Expr, applied, const, joined, select, variable
 from sassprobe.prover.code import Row
 from sassprobe.prover.executor import Turn
 from sassprobe.prover.memory import Memory, Request, part_of, with_part
@@ -35,6 +35,7 @@ class Event(NamedTuple):
     barriers: Expr  # that the thread has passed
     address: Expr
     value: Expr
+    pair: Expr | None = None  # with the next event's word, if they are an aligned pair of one store
 
 
 class Reach(NamedTuple):
@@ -142,9 +143,10 @@ class AnyMemory(Memory):
     def store_visible(self, request: Request, words: Row) -> None:
         happens, size = self.run.conditions.truth(request.condition), min(request.bytes, 4)
         kind = request.space, size, request.is_atomic and request.bytes
-        for address, word in zip(self._pieces(request), words, strict=True):
+        for number, (address, word) in enumerate(zip(self._pieces(request), words, strict=True)):
             barriers = self._now(self._barriers, request)
-            event = Event(kind, happens, barriers, address, word.bits(0, 8 * size))
+            pair = joined(words[number : number + 2]) if words[1:] and not number % 2 else None
+            event = Event(kind, happens, barriers, address, word.bits(0, 8 * size), pair)
             self.events.append(event)
             self._stores[request.space].append(event)
 

@@ -19,6 +19,7 @@ from sassprobe.ir.expr import (
 )
 from sassprobe.ir.floats import NEAREST, Mode
 from sassprobe.ir.softfloat import without_narrow_floats
+from sassprobe.prover.cases import cases_of
 from sassprobe.prover.claims import Claim, generalisations
 from sassprobe.prover.merger import Merger
 from sassprobe.prover.nans import NanSteps
@@ -46,7 +47,7 @@ class Decider:
     def __init__(self, work: Work, store: Cache, any_nan: bool = False) -> None:
         """With `any_nan`, a claim holds if arithmetic gave its second side a NaN, and both are."""
         self.work, self._store = work, store
-        self._nan_steps, self._any_nan = NanSteps(), any_nan
+        self._nan_steps, self._any_nan = NanSteps(any_nan), any_nan
         self.samples, self._normalised = Samples(work, store), Normaliser(work)
         self._impossible: set[Expr] = set()
         self._tried: dict[Expr, float] = {}  # with how much work, and in vain
@@ -88,6 +89,9 @@ class Decider:
         return None
 
     def _decide(self, claim: Claim, facts: list[Expr], merger: Merger) -> Model | None:
+        cases = [Claim(*self._normalised(case[:2]), case.exceeds) for case in cases_of(claim)]
+        if cases and not any(c.a is not c.b and self._decide(c, facts, merger) for c in cases):
+            return None
         units, is_thorough = float(_LOOK), False
         while True:
             claim = merger.merged(claim, max(_GLANCE, units / 8), is_thorough)

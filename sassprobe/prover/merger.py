@@ -38,7 +38,8 @@ class Merger:
         chosen = valid if len(valid) >= _ENOUGH_SAMPLES else slice(None)
         earlier: dict[tuple[int, bytes], dict[Expr, None]] = {}
         new: dict[Expr, Expr] = {}
-        wasted, left = 0.0, set(walk([claim.a]))
+        wasted, left, right = 0.0, set(walk([claim.a])), set(walk([claim.b]))
+        shared: set[Expr] = set()  # what the terms of both sides have become
         for term in unseen(claim[:2], new):
             args = tuple([new[argument] for argument in term.args])
             if isinstance(term.detail, Mode) and term.op not in _FROM_INTEGERS:
@@ -51,13 +52,16 @@ class Merger:
                 is_constant = (row == row[0]).all()
                 candidates = [const(value_in(row, 0), term.width)] if is_constant else []
                 # Within one side, only a plainer spelling is worth the work.
-                candidates += (c for c in alike if term not in left or not c.args)
+                others = shared if term not in right else ()
+                candidates += (c for c in alike if term not in left or c in others or not c.args)
                 before = decider.work.spent
                 if (equal := self._first_equal(rebuilt, candidates, units)) is not None:
                     rebuilt = self._equal[rebuilt] = equal
                 else:
                     wasted += decider.work.spent - before
             alike[rebuilt], new[term] = None, rebuilt
+            if term in left and term in right:
+                shared.add(rebuilt)
         return claim._replace(a=new[claim.a], b=new[claim.b])
 
     def _without_payload(self, x: Expr, of: Format, units: float) -> Expr:

@@ -9,9 +9,10 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
-from sassprobe.ir.expr import FALSE, TRUE, Expr, Op, joined, select
-from sassprobe.ir.floats import DOUBLE, FORMATS, NEAREST, Format, Mode
+from sassprobe.ir.expr import FALSE, TRUE, Expr, Op, concat, joined, make, select
+from sassprobe.ir.floats import DOUBLE, FORMATS, NEAREST, SINGLE, Format, Mode
 from sassprobe.prover.claims import Claim, with_one_nan
+from sassprobe.prover.flushes import flushed, flushed_result, is_flush, is_signing, plainly_flushed
 from sassprobe.prover.smt import result_format
 from sassprobe.prover.terms import conjuncts, unseen, with_arguments
 from sassprobe.semantics.reals import quieted
@@ -46,35 +47,70 @@ def _only_changes_nans_of(term: Expr, of: Format) -> Expr | None:
     if term.op is Op.FADD and term.detail == Mode(of, NEAREST):
         a, b = term.args
         return b if a.value == of.sign_bit else a if b.value == of.sign_bit else None
-    if term.op is Op.SELECT and of == DOUBLE and term.args[0] is term.args[2].eq(of.nan):
+    if term.op is Op.FMA and term.detail == Mode(of, NEAREST):  # for formats that have no add
+        a, b, c = term.args
+        return c if {a.value, b.value} == {0, of.sign_bit} else None
+    return _before_passing_nans(term) if of == DOUBLE else None
+
+
+def _before_passing_nans(term: Expr) -> Expr | None:
+    """The result of an FP64 instruction, before an operand's NaN replaces its own."""
+    is_choice = term.op is Op.SELECT and term.width == DOUBLE.width
+    if is_choice and term.args[0] is term.args[2].eq(DOUBLE.nan):
         passed = term.args[1].args[0] if term.args[1].op is Op.OR else term.args[1]
-        if term.args[1] is quieted(passed, of) and _is_always_nan(passed):
+        if term.args[1] is quieted(passed, DOUBLE) and _is_always_nan(passed):
             return term.args[2]
     return None
 
 
-def _is_signing(term: Expr, of: Format) -> bool:
-    masks = {Op.XOR: of.sign_bit, Op.OR: of.sign_bit, Op.AND: of.sign_bit - 1}
-    return term.op in masks and term.args[1].value == masks[term.op]
+def _before_carrying_nans(term: Expr) -> Expr | None:
+    """The same for a conversion to or from FP64."""
+    if term.op is not Op.SELECT or term.args[1].op is not Op.OR:
+        return None
+    result = converted = term.args[2]
+    if any(is_flush(result, of) for of in _formats(result.width)):
+        converted = result.args[2]
+    if converted.op is not Op.FCONVERT or DOUBLE not in converted.detail:
+        return None
+    return result if term.args[0] is converted.detail.format.is_nan(converted.args[0]) else None
 
 
-def _is_flush(term: Expr, of: Format) -> bool:
-    return term.op is Op.SELECT and term is of.flushed(term.args[2])
+def _as_one_choice(term: Expr) -> Expr:
+    """SASS chooses a double, and changes its sign, one word at a time."""
+    high, low = term.args
+    if high.op is low.op is Op.SELECT and high.args[0] is low.args[0]:
+        sides = (concat(high.args[side], low.args[side]) for side in (1, 2))
+        return select(high.args[0], *(_as_one_choice(s) if _is_two_words(s) else s for s in sides))
+    if is_signing(high, SINGLE):
+        mask = concat(high.args[1], low.like(-1 if high.op is Op.AND else 0))
+        return make(high.op, DOUBLE.width, (concat(high.args[0], low), mask))
+    return term
+
+
+def _is_two_words(term: Expr) -> bool:
+    return term.op is Op.CONCAT and all(word.width == SINGLE.width for word in term.args)
 
 
 class NanSteps:
     """Calling it gives terms with the very same values, and fewer such steps."""
 
-    def __init__(self) -> None:
+    def __init__(self, has_one_nan: bool = False) -> None:
+        """With `has_one_nan`, the values are those of a GPU whose FP64 passes on no NaN's bits."""
+        self._has_one_nan = has_one_nan
         self._plain: dict[Expr, Expr] = {}
         self._bare: dict[tuple[Expr, Format], Expr] = {}
 
     def __call__(self, roots: Sequence[Expr]) -> list[Expr]:
         plain = self._plain
         for term in unseen(roots, plain):
-            plain[term] = self._without_steps(
-                with_arguments(term, tuple(map(plain.__getitem__, term.args)))
-            )
+            result = _before_passing_nans(term) if self._has_one_nan else None
+            if result is None and self._has_one_nan:
+                result = _before_carrying_nans(term)
+            if result is None:
+                args = tuple(map(plain.__getitem__, term.args))
+                plain[term] = self._without_steps(with_arguments(term, args))
+            else:
+                plain[term] = plain[result]
         return [plain[root] for root in roots]
 
     def bare(self, x: Expr, of: Format, depth: int = _DEEPEST) -> Expr:
@@ -85,11 +121,12 @@ class NanSteps:
                 return x
             if (inner := _only_changes_nans_of(x, of)) is not None:
                 bare = self.bare(inner, of, depth - 1)
-            elif _is_signing(x, of):
+            elif is_signing(x, of):
                 bare = with_arguments(x, (self.bare(x.args[0], of, depth - 1), x.args[1]))
-            elif _is_flush(x, of):
-                flushed = self.bare(x.args[2], of, depth - 1)
-                bare = flushed if _is_flush(flushed, of) else of.flushed(flushed)
+            elif is_flush(x, of):
+                bare = flushed(self.bare(x.args[2], of, depth - 1), of)
+            elif _is_two_words(x) and (whole := _as_one_choice(x)) is not x:
+                bare = self.bare(whole, of, depth - 1)
             elif x.op is Op.SELECT:
                 bare = select(x.args[0], *(self.bare(side, of, depth - 1) for side in x.args[1:]))
             self._bare[x, of] = bare
@@ -100,12 +137,14 @@ class NanSteps:
             return with_arguments(term, tuple(self.bare(x, term.detail.format) for x in term.args))
         if term.op is not Op.SELECT or term.width == 1:
             return term
+        for of in _formats(term.width):
+            if (plain := plainly_flushed(term, of)) is not term:
+                return plain
         # Minima and special functions ask first whether an operand is a NaN.
         condition, chosen, otherwise = term.args
         for absent in conjuncts(~condition) if condition.op in (Op.ULT, Op.OR) else ():
-            if (tested := _tested_for_nan(~absent)) and (bare := self.bare(*tested)) is not tested[
-                0
-            ]:
+            tested = _tested_for_nan(~absent)
+            if tested and (bare := self.bare(*tested)) is not tested[0]:
                 otherwise = _replaced(otherwise, tested[0], bare)
                 # It holds if the operand is a NaN, whichever NaN that is.
                 condition = _replaced(condition, tested[0], bare)
@@ -135,8 +174,14 @@ def _is_computed(x: Expr, of: Format, known: dict[Expr, Expr], depth: int = _DEE
     if x not in known:
         if result_format(x) == of or _only_changes_nans_of(x, of) is not None:
             known[x] = TRUE
-        elif depth and _is_flush(x, of):
+        elif depth and is_flush(x, of):
             known[x] = _is_computed(x.args[2], of, known, depth - 1)
+        elif depth and (result := flushed_result(x, of)) is not None:
+            known[x] = _is_computed(result, of, known, depth - 1)
+        elif depth and is_signing(x, of):
+            known[x] = _is_computed(x.args[0], of, known, depth - 1)
+        elif depth and _is_two_words(x) and (whole := _as_one_choice(x)) is not x:
+            known[x] = _is_computed(whole, of, known, depth - 1)
         elif depth and x.op is Op.SELECT:
             sides = (_is_computed(side, of, known, depth - 1) for side in x.args[1:])
             known[x] = select(x.args[0], *sides)
