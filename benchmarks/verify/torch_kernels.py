@@ -6,7 +6,7 @@ python benchmarks/verify/torch_kernels.py [PART PARTS]
 import sys
 
 import torch
-import torch.nn.functional as F  # noqa: N812 (as PyTorch spells it)
+import torch.nn.functional as F
 
 HALF, BFLOAT = torch.float16, torch.bfloat16
 
