@@ -1,6 +1,7 @@
 """Seeing through the steps that only change a NaN must change no value."""
 
 import random
+from types import SimpleNamespace
 
 import pytest
 
@@ -9,8 +10,12 @@ from sassprobe.ir.expr import const, joined, select, variable
 from sassprobe.ir.floats import DOUBLE, HALF, SINGLE
 from sassprobe.prover.claims import Claim
 from sassprobe.prover.nans import NanSteps
+from sassprobe.prover.normaliser import Normaliser
 from sassprobe.prover.terms import Model
+from sassprobe.prover.work import Work
+from sassprobe.sass.datatypes import Rounding
 from sassprobe.semantics import reals
+from sassprobe.semantics.floating import arithmetic
 
 
 def plus_zero(x, of):
@@ -69,3 +74,25 @@ def test_only_a_nan_that_arithmetic_gave_may_be_any_nan():
     assert not holds(1, minus_one, minus_two)
     assert not holds(0, 1, minus_two)
     assert not holds(0, minus_one, 1)
+
+
+@pytest.mark.parametrize("rounding", [Rounding.NEAREST, Rounding.DOWN])
+@pytest.mark.parametrize("of", [HALF, SINGLE], ids=str)
+@pytest.mark.parametrize("opcode", ["FMUL", "FFMA"])
+def test_a_flushed_product_keeps_its_value_and_forgets_its_order(opcode, of, rounding):
+    at = SimpleNamespace(
+        operation=SimpleNamespace(opcode=opcode), has="FTZ".__eq__, which=lambda _: None
+    )
+    leaves = x, y, z = [variable(name, of.width) for name in "xyz"]
+    product, swapped = (
+        arithmetic(at, of, [*factors, *[z] * (opcode == "FFMA")], rounding)
+        for factors in ((of.negated(x), y), (of.negated(y), x))
+    )
+    plain = NanSteps()([product, swapped])
+    assert len(set(Normaliser(Work())(plain))) == 1
+    least, one = 1 << of.fraction_bits, of.power_of_two(0).value
+    values = [0, 1, least, least + 1, one - 1, one - 2, one, of.infinity - 1, of.infinity + 1]
+    choose = random.Random(1).choice
+    for _ in range(400):
+        model = Model({leaf: choose(values) | choose([0, of.sign_bit]) for leaf in leaves})
+        assert model[plain[0]] == model[product]
