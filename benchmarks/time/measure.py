@@ -4,7 +4,7 @@ measure.py build FOLDER     compile everything; this needs no GPU
 measure.py time FOLDER      write FOLDER/times.json, with the experiments of `calibrate` too
 measure.py count FOLDER     write FOLDER/counts.json, for the subjects that are not held out
 
-`accuracy.py store FOLDER` keeps the results.
+`score.py store FOLDER` keeps the results.
 """
 
 import csv

@@ -191,8 +191,7 @@ class _Analysis:
     def shared_with_neighbours(self, near: float, unit: int) -> Counts:
         """For each buffer, the share of a block's units that one of the `near` after it has."""
         grid = self._sample.geometry.clusters
-        blocks = {block.number: block for block in self._sample.blocks}
-        centre = centre_of(grid) if centre_of(grid) in blocks else 0
+        blocks, centre = {block.number: block for block in self._sample.blocks}, centre_of(grid)
         after = (blocks.get(centre + far) for far in neighbours_of(grid) if far <= near)
         theirs = [block.touches["sector"] // unit * unit for block in after if block]
         ours = np.unique(blocks[centre].touches["sector"] // unit * unit)

@@ -45,6 +45,7 @@ from sassprobe.timing.sample import EXAMPLE, TALLY, TOUCH, Sample, SampledBlock,
 from sassprobe.toolkit.discover import Toolkit
 
 _PATTERN_PAGES = 509  # a prime, so that the pattern does not repeat with a kernel's stride
+_BOUND_INDICES = ". If a buffer holds indices, give their range, as in i32[4096]=0..999"
 _GREEDY = 3  # times any other block's work
 _NO_RESERVE = 0x4000  # mmap's flag: only the pages that are touched count against the system
 _PRODUCTS_PER_STEP = 128  # of an MMA, which take as long to emulate as one plain instruction
@@ -63,6 +64,7 @@ class _RecordingProgram(Program):
 class Observer(Cpu):
     program_type = _RecordingProgram
     _samples: list[Sample] | None = None
+    _has_wild_integers = False
 
     def __init__(self, toolkit: Toolkit, metered: Metered = lambda run: run()) -> None:
         super().__init__(toolkit, metered)
@@ -76,6 +78,7 @@ class Observer(Cpu):
         """A buffer of `--args`. Only the pages that the sample touches are ever filled."""
         element = ELEMENT_BYTES[array.type]
         size = array.length * element
+        self._has_wild_integers |= array.type[0] in "iu" and not array.span
         pages = -(-size // PAGE_BYTES)
         if size > BUFFER_START:
             raise Unfinished(f"the CPU has no buffers of over {BUFFER_START >> 30} GiB")
@@ -109,13 +112,14 @@ class Observer(Cpu):
         watched = _WatchedLaunch(start, self._regions, self.metered)
         survey = program.module.survey(symbol)
         try:
-            blocks = _sampled(watched, survey)
+            blocks = sampling.sample_blocks(watched.geometry.clusters, watched.run)
         except KernelFault as fault:
-            if _awaits_other_blocks(fault, survey):
+            if fault.kind == "bad-sync" and survey.communicates:
                 raise Unfinished(
                     f"its blocks wait for each other, so a sample of them cannot finish ({fault})"
                 ) from None
-            raise InputError(f"the launch faults: {fault}") from None
+            may_index = self._has_wild_integers and fault.kind == "out-of-bounds"
+            raise InputError(f"the launch faults: {fault}{_BOUND_INDICES * may_index}") from None
         sample = watched.sample(blocks, self._spans(blocks, math.prod(watched.geometry.clusters)))
         self._samples.append(sample._replace(has_queue=_takes_from_a_queue(blocks, survey)))
 
@@ -133,20 +137,6 @@ class Observer(Cpu):
                 whole = -(-len(held.contents) // SECTOR_BYTES)
                 spans[held.region] = span if has_last and not is_packed else whole
         return spans
-
-
-def _sampled(watched: _WatchedLaunch, survey: Survey) -> list[SampledBlock]:
-    grid, first = watched.geometry.clusters, watched.run(0)
-    try:
-        return sampling.sample_blocks(grid, watched.run, first)
-    except KernelFault as fault:
-        if not _awaits_other_blocks(fault, survey):
-            raise
-    return sampling.sample_in_order(grid, watched.run, first)
-
-
-def _awaits_other_blocks(fault: KernelFault, survey: Survey) -> bool:
-    return fault.kind == "bad-sync" and survey.communicates
 
 
 def _takes_from_a_queue(blocks: Sequence[SampledBlock], survey: Survey) -> bool:
@@ -188,12 +178,11 @@ class _WatchedLaunch:
         launch.native.watch, launch.native.observer = recorder.address, self._observe
         recorder.touched = recorder.request = 0
         self._lengths[:] = 0
-        try:
-            self._metered(partial(running.run, launch))
-        finally:
-            pcs = np.flatnonzero(self._tallies["executed"])
-            tallies = self._tallies[pcs]
-            self._tallies[pcs] = 0
+        self._metered(partial(running.run, launch))
+
+        pcs = np.flatnonzero(self._tallies["executed"])
+        tallies = self._tallies[pcs]
+        self._tallies[pcs] = 0
         for pc in pcs.tolist():
             if pc not in self._sites:
                 self._sites[pc] = self._code.site(pc)

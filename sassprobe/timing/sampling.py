@@ -17,8 +17,6 @@ _ALIKE = 1.02
 _GROUP = 8  # a row of tiles often takes its blocks in turn with 2, 4 or 8 others
 _GOLDEN = 0.6180339887498949  # its multiples fall evenly, however many of them are taken
 
-Run = Callable[[int], SampledBlock]
-
 
 def neighbours_of(grid: Shape) -> list[int]:
     """How far the blocks are that one is likely to share data with."""
@@ -43,13 +41,13 @@ def _spread(grid: Shape) -> Iterator[int]:
         yield i + grid[0] * (j + grid[1] * k)
 
 
-def sample_blocks(grid: Shape, run: Run, first: SampledBlock) -> list[SampledBlock]:
+def sample_blocks(grid: Shape, run: Callable[[int], SampledBlock]) -> list[SampledBlock]:
     """The ends and the centre's neighbours stand for themselves, and an even spread for the rest.
 
     The ends show how much of each buffer is used, and the neighbours what blocks share.
     """
     count, centre = math.prod(grid), centre_of(grid)
-    blocks = {0: first, centre: run(centre) if centre else first}
+    blocks = {number: run(number) for number in sorted({0, centre})}
 
     def spent() -> float:
         return sum(b.work + _WORK_OF_A_TOUCH * b.tallies["sectors"].sum() for b in blocks.values())
@@ -68,16 +66,5 @@ def sample_blocks(grid: Shape, run: Run, first: SampledBlock) -> list[SampledBlo
             break
         blocks[number] = blocks.get(number) or run(number)
         spread.add(number)
-    return _weighted(blocks, spread, count)
-
-
-def sample_in_order(grid: Shape, run: Run, first: SampledBlock) -> list[SampledBlock]:
-    """For blocks that wait for those before them, as in a scan."""
-    count = math.prod(grid)
-    later = {number: run(number) for number in range(1, min(count, _FEW + 1))}
-    return _weighted({0: first, **later}, set(later), count)
-
-
-def _weighted(blocks: dict[int, SampledBlock], spread: set[int], count: int) -> list[SampledBlock]:
     weight = 1 + (count - len(blocks)) / len(spread)
     return [block._replace(weight=weight if n in spread else 1) for n, block in blocks.items()]

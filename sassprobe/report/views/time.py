@@ -68,8 +68,8 @@ def _rate_text(rate: Rate) -> str:
 def figures(estimate: Estimate) -> Iterator[str]:
     occupancy, cost = estimate.occupancy, estimate.total
     yield (
-        f"launch: {occupancy.blocks:,} blocks of {estimate.geometry.block}, in "
-        f"{occupancy.waves:,.2f} waves; {estimate.sampled_blocks:,} of them were emulated"
+        f"launch: {plural(occupancy.blocks, 'block')} of {estimate.geometry.block}, in "
+        f"{occupancy.waves:,.2f} waves; {estimate.sampled_blocks:,} emulated"
     )
     is_small = occupancy.resident_blocks < occupancy.most_blocks
     yield (
