@@ -60,7 +60,7 @@ def sample_blocks(grid: Shape, run: Callable[[int], SampledBlock]) -> list[Sampl
         if number not in blocks and number < count and spent() < _MOST_WORK:
             blocks[number] = run(number)
     spread = {centre}
-    for number in _spread(grid):
+    for number in (number for number in _spread(grid) if 0 < number < count - 1):
         is_enough = len(spread) >= (_FEW if are_alike() else _MANY)
         if is_enough or spent() > (_BUDGET if are_alike() else _MOST_WORK):
             break
