@@ -7,7 +7,7 @@ from sassprobe.binary import code
 def test_the_public_names():
     assert [getattr(sassprobe, name).__name__ for name in sassprobe.__all__] == [
         *["Change", "CheckFailed", "Diff", "Function", "Instruction", "Loop", "Module"],
-        *["SassprobeError", "compile", "diff", "load"],
+        *["SassprobeError", "TensorMap", "compile", "diff", "load"],
     ]
 
 

@@ -197,7 +197,11 @@ class Generator:
             whole = self._signed(args[0], source) if is_signed else args[0]
             whole = self._resized(whole, source, max(source, 32), "sext" if is_signed else "zext")
             cast, typed = "sitofp" if is_signed else "uitofp", (self._type(max(source, 32)), whole)
-            return self._as_bits(self._rounding(cast, of, [typed], rounding), of)
+            converted = self._rounding(cast, of, [typed], rounding)
+            if not is_signed and rounding is Rounding.DOWN:
+                # Without AVX-512, LLVM converts by a subtraction, which makes 0 into -0.
+                converted = code.intrinsic("fabs", self._of(_FLOAT_TYPES[of]), converted)
+            return self._as_bits(converted, of)
         floats = [self._as_float(bits, of) for bits in args]
         float_type, first = floats[0]
         if op in (Op.FEQ, Op.FLT):
