@@ -32,6 +32,7 @@ from sassprobe.toolkit.flags import resolve_flags
 @click.option("--old-flags", metavar="FLAGS", help="For nvcc, on OLD alone.")
 @click.option("--new-flags", metavar="FLAGS", help="For nvcc, on NEW alone.")
 @options.described_launch
+@options.device
 @click.option("--strict", is_flag=True, help="Exit with 1 on any change, not only a worse one.")
 @options.output("text", "json", "markdown", "html")
 @options.verbose
@@ -39,8 +40,8 @@ from sassprobe.toolkit.flags import resolve_flags
 def diff(old: str, new: str, form: str, output: Path | None, **given: Any) -> int:
     """Show what changed, beyond register names, addresses and the order of independent code.
 
-    It exits with 1 if something got worse or is gone. With two --cuda, OLD is compiled with the
-    first and NEW with the second.
+    It exits with 1 if something got worse or is gone. With a launch, its predicted time decides
+    what is slower. With two --cuda, OLD is compiled with the first and NEW with the second.
 
     With --results it exits with 0 if each function is proved the same, with 1 on a difference, and
     with 2 if it cannot tell.

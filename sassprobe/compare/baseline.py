@@ -28,7 +28,8 @@ _Functions = dict[str, dict[Arch, list[Profile]]]
 _LOST = Worse("lost")
 _NOT_IN_FORMAT = {
     1: "copies, waits, loads in flight, barriers, fences, setmaxnreg, tensor types, alloca or PTX",
-    2: "grid-dependency waits, __syncwarp or what each barrier separates",
+    2: "grid-dependency waits, __syncwarp, what each barrier separates, or cycles outside the main "
+    "loop",
 }
 
 

@@ -42,7 +42,7 @@ def _profiles_in(baseline: Baseline) -> Iterator[Profile]:
 def _line(profile: Profile, has_duplicates: bool, usual_checks: tuple[str, ...]) -> str:
     values = {name: getattr(profile, name) for name in _FIELDS}
     if profile.format == FORMAT:
-        del values["format"]
+        del values["format"], values["loop"]
     if profile.checks == usual_checks:
         del values["checks"]
     if not has_duplicates:
@@ -158,9 +158,11 @@ def _is_whole(p: Profile) -> bool:
     return (
         all(map(_is_count, [*counts, *(n for table in tables for n in table.values())]))
         and all(_is_amount(n) for table in (p.accepted, p.waits) for n in table.values())
-        and all(_is_amount(n) and n for part in (p.loop, *p.parts) for n in part.values())
+        and all(_is_amount(n) and n for part in (p.loop, p.times, *p.parts) for n in part.values())
         and all(map(_are_texts, (p.calls, p.home, p.undecided, [p.code, p.timing, *p.checks])))
         and len(p.home) in (0, 3)
+        and _are_texts(p.launch)
+        and len(p.launch) == (2 if p.times else 0)
         and 1 <= p.format <= FORMAT
         and type(p.deep) is bool
         and all(map(_ACCESS.fullmatch, p.accesses))

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from sassprobe.compare.costs import Judged
 from sassprobe.compare.kinds import KINDS, Regression
 from sassprobe.compare.regressions import Trade
+from sassprobe.compare.times import Timed
 from sassprobe.isa.arch import Arch
 from sassprobe.results import Quoted, Report
 from sassprobe.sass.function import Function
@@ -19,6 +20,7 @@ class Row(NamedTuple):
     new: Quoted | None
     in_main_loop: bool
     is_rewired: bool  # it is the same instruction, on other values or in another order
+    is_addressing: bool = False  # it only works out addresses
 
     @property
     def is_move(self) -> bool:
@@ -38,6 +40,9 @@ class Change:
     trades: list[Trade] = field(default_factory=list)
     metrics: dict[str, tuple[int, int]] = field(default_factory=dict)
     mnemonics: dict[str, int] = field(default_factory=dict)  # how many more of each
+    addressing: dict[str, int] = field(default_factory=dict)  # of those; it comes with the rows
+    time: Timed | None = None
+    harmless: list[Regression] = field(default_factory=list)  # since the launch is no slower
     parts: list[Judged] = field(default_factory=list)  # the most telling first
     slowdown: float | None = None  # for the same work
     cycles_text: str = ""
@@ -61,7 +66,8 @@ class Change:
         """Without those that only follow from the others, if there are others."""
         rows = self.rows or []
         plain = [row for row in rows if not row.is_rewired]
-        return [row for row in plain if not row.is_move] or plain or rows
+        working = [row for row in plain if not row.is_move]
+        return [row for row in working if not row.is_addressing] or working or plain or rows
 
     def rank(self) -> tuple[int, int, int, str]:
         worst = min((KINDS.index(regression.kind) for regression in self.worse), default=len(KINDS))

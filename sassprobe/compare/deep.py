@@ -12,6 +12,7 @@ from sassprobe.compare.cycles import compare_cycles
 from sassprobe.compare.kinds import Regression, Tolerance
 from sassprobe.compare.parts import parts_of
 from sassprobe.compare.profile import Profile
+from sassprobe.compare.times import compare_times, why_not_timed
 from sassprobe.errors import InputError
 from sassprobe.lint.inspection import Inspection
 from sassprobe.lint.registry import Check, Severity, all_checks
@@ -26,6 +27,8 @@ _DEEP_FIELDS = (
     "loop",
     "parts",
     "timing",
+    "times",
+    "launch",
 )
 
 
@@ -36,7 +39,7 @@ def _checks() -> dict[str, Check]:
     return {name: gated[name] for name in sorted(gated) if name != "compiler-remark"}
 
 
-def deepened(profile: Profile, body: Body) -> Profile:
+def deepened(profile: Profile, body: Body, for_format_2: bool = False) -> Profile:
     profile = replace(profile, deep=True, instructions=body.code.size(), checks=tuple(_checks()))
     code = Inspection(body)
     reviews = {name: review(check, code) for name, check in _checks().items()}
@@ -44,7 +47,8 @@ def deepened(profile: Profile, body: Body) -> Profile:
     undecided = [name for name, found in reviews.items() if found.unknown]
     parts, cause = parts_of(body)
     try:
-        loop = main_loop.figures_of(body, body.loops.main) if body.loops.main else {}
+        main = body.loops.main if for_format_2 else None
+        loop = main_loop.figures_of(body, main) if main else {}
     except InputError as error:
         loop, cause = main_loop.UNKNOWN, str(error)
     return replace(
@@ -77,27 +81,42 @@ def _is_comparable(check: str, old: Profile) -> bool:
 
     A fault that is now certain fails even so.
     """
-    is_wrong = check in _checks() and _checks()[check].severity is Severity.WRONG
-    return check in old.checks and (is_wrong or check not in old.undecided)
+    return check in old.checks and (_is_for_wrong_code(check) or check not in old.undecided)
 
 
-def deep_regressions(old: Profile, new: Profile, tolerance: Tolerance) -> Iterator[Regression]:
+def _is_for_wrong_code(check: str) -> bool:
+    return check in _checks() and _checks()[check].severity is Severity.WRONG
+
+
+def new_findings(
+    old: Profile, new: Profile, tolerance: Tolerance, only_wrong: bool = False
+) -> Iterator[Regression]:
     risen = [
         f"{check} {old.findings.get(check, 0)} -> {new.findings[check]}"
         for check in _risen(old, new, tolerance)
-        if _is_comparable(check, old)
+        if _is_comparable(check, old) and (_is_for_wrong_code(check) or not only_wrong)
     ]
     if risen:
         yield Regression("lint", sum(new.findings.values()), f"lint finds {', '.join(risen)}")
+
+
+def deep_regressions(old: Profile, new: Profile, tolerance: Tolerance) -> Iterator[Regression]:
+    yield from new_findings(old, new, tolerance)
     if (cycles := compare_cycles(old, new, tolerance)).is_worse:
         yield Regression("cycles", round(cycles.judged[0].cycles[1]), cycles.text)
 
 
 def not_compared(old: Profile, new: Profile, tolerance: Tolerance) -> Iterator[str]:
     """What could have got worse unseen, between two deep profiles of different code."""
-    yield from compare_cycles(old, new, tolerance).doubts
-    if unrecorded := [c for c in _risen(old, new, tolerance) if not _is_comparable(c, old)]:
-        yield f"lint finds {', '.join(unrecorded)}, which it had not decided for the old code"
+    unrecorded = [c for c in _risen(old, new, tolerance) if not _is_comparable(c, old)]
     undecided = [check for check in new.undecided if check not in old.undecided]
+    if compare_times(old, new, tolerance):  # which has the last word on slow code
+        unrecorded = list(filter(_is_for_wrong_code, unrecorded))
+        undecided = list(filter(_is_for_wrong_code, undecided))
+    else:
+        yield from filter(None, [why_not_timed(old, new)])
+        yield from compare_cycles(old, new, tolerance).doubts
+    if unrecorded:
+        yield f"lint finds {', '.join(unrecorded)}, which it had not decided for the old code"
     if undecided and old.format >= 3:
         yield f"lint can no longer decide {', '.join(undecided)}"

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
+from sassprobe.analysis.addressing import address_arithmetic
 from sassprobe.analysis.body import Body
 from sassprobe.binary.code import prefetch
 from sassprobe.binary.scan import Demand
@@ -21,8 +22,9 @@ from sassprobe.compare.kinds import Regression, Tolerance, lost_ptx
 from sassprobe.compare.pairing import is_retuned, pair_functions
 from sassprobe.compare.profile import Profile
 from sassprobe.compare.profiling import demand_for
-from sassprobe.compare.regressions import regressions, weigh
-from sassprobe.errors import SassprobeError
+from sassprobe.compare.regressions import regressions, signs_of_slowness, weigh
+from sassprobe.compare.times import compare_times
+from sassprobe.errors import InputError, SassprobeError
 from sassprobe.isa.opcodes import EVERYTHING
 from sassprobe.loading.coverage import stale_variants
 from sassprobe.loading.parallel import shared_out
@@ -31,6 +33,7 @@ from sassprobe.loading.requests import Loaded, Progress, no_progress
 from sassprobe.loading.survey import as_it_is, survey, survey_batches
 from sassprobe.results import Quoted, Report, Result
 from sassprobe.sass.function import Function
+from sassprobe.sass.instruction import Mnemonic
 from sassprobe.sass.names import qualified_name, signature
 from sassprobe.targets.selection import Selection
 from sassprobe.toolkit.discover import Toolkit
@@ -41,7 +44,7 @@ _METRICS = ("registers", "stack", "spills", "shared", "threads", "instructions")
 class _Need(NamedTuple):
     """How much must be worked out about a function, to compare it with its partner."""
 
-    costs: bool  # if its words are its partner's, then so are its costs
+    costs: bool  # if its words are its partner's, then so are its costs, but not its time
     tables: bool  # a listing has none, so a cubin is compared with one by its text alone
 
 
@@ -49,6 +52,10 @@ class _Summary(NamedTuple):
     behaviour: Behaviour
     profile: Profile | None
     mnemonics: Counter[str]
+
+
+def _is_counted(mnemonic: Mnemonic) -> bool:
+    return not mnemonic.is_move and mnemonic.opcode not in FILLERS
 
 
 def _summary(loaded: Loaded, need: _Need) -> _Summary | str:
@@ -61,7 +68,7 @@ def _summary(loaded: Loaded, need: _Need) -> _Summary | str:
         mnemonics = {
             str(mnemonic): count
             for mnemonic, count in function.code.histogram(EVERYTHING).items()
-            if not mnemonic.is_move and mnemonic.opcode not in FILLERS
+            if _is_counted(mnemonic)
         }
         return _Summary(behaviour, deepened(profile_of(loaded), body), Counter(mnemonics))
     except SassprobeError as error:
@@ -78,14 +85,14 @@ def has_same_words(old: Function, new: Function) -> bool:
     return bool(old.digest) and (old.digest, old.resources) == (new.digest, new.resources)
 
 
-def _needs(pairs: Sequence[tuple[Loaded, Loaded]], side: int) -> dict[object, _Need]:
+def _needs(pairs: Sequence[tuple[Loaded, Loaded]], side: int, is_launched: bool) -> dict[object, _Need]:
     """An old function may be the partner of several new ones."""
     needs: dict[object, _Need] = {}
     for pair in pairs:
         old, new = (loaded.function for loaded in pair)
         so_far = needs.get(_identity(pair[side]), _Need(costs=False, tables=True))
         needs[_identity(pair[side])] = _Need(
-            so_far.costs or not has_same_words(old, new),
+            so_far.costs or is_launched or not has_same_words(old, new),
             so_far.tables and bool(old.unit.read_tables and new.unit.read_tables),
         )
     return needs
@@ -99,12 +106,16 @@ def _summaries(
     progress: Progress,
 ) -> tuple[dict[object, _Summary], list[Result]]:
     """Reads one side again, and decodes only its functions in these pairs."""
-    needs = _needs(pairs, side)
+    needs = _needs(pairs, side, bool(selection.described))
     summaries: dict[object, _Summary] = {}
     problems: list[Result] = []
 
     def look(batch: Sequence[Loaded]) -> Sequence[Loaded]:
         wanted = [loaded for loaded in batch if _identity(loaded) in needs]
+        if selection.described:
+            from sassprobe.compare import launched  # which loads the back ends
+
+            wanted = launched.in_their_blocks(wanted, selection.described, toolkit)
 
         def summarise(number: int) -> _Summary | str:
             return _summary(wanted[number], needs[_identity(wanted[number])])
@@ -122,7 +133,39 @@ def _summaries(
         symbols = {pair[side].function.symbol for pair in pairs}
         narrowed = replace(selection, kernels=selection.kernels.only(symbols))
         problems += survey_batches(narrowed, demand_for(True), look, toolkit, progress)[1].bad
+    if not problems:
+        summaries |= _timed(summaries, [pair[side] for pair in pairs], selection, toolkit, progress)
     return summaries, problems
+
+
+def _timed(
+    summaries: dict[object, _Summary],
+    functions: Sequence[Loaded],
+    selection: Selection,
+    toolkit: Toolkit,
+    progress: Progress,
+) -> dict[object, _Summary]:
+    """The summaries of the kernels, with the times of the selection's launch if it has one."""
+    if selection.described is None:
+        return {}
+    from sassprobe.compare.launched import with_times
+
+    kernels = {_identity(loaded): loaded for loaded in functions if loaded.function.is_kernel}
+    profiles = list(filter(None, (summaries[key].profile for key in kernels)))
+    asked = [(loaded, selection.described) for loaded in kernels.values()]
+    profiles = with_times(profiles, asked, selection.device, toolkit, progress)
+    return {
+        key: summaries[key]._replace(profile=profile)
+        for key, profile in zip(kernels, profiles, strict=True)
+    }
+
+
+def _require_a_time(summaries: Sequence[dict[object, _Summary]]) -> None:
+    """A launch that fits no kernel of either side is a mistake."""
+    profiles = [s.profile for side in summaries for s in side.values() if s.profile]
+    causes = [profile.why_untimed for profile in profiles if profile.why_untimed]
+    if causes and not any(profile.times for profile in profiles):
+        raise InputError(f"no changed kernel can be timed with this launch: {causes[-1]}")
 
 
 def read_sides(
@@ -172,6 +215,7 @@ def diff(
         problems += bad
     if any(problem.is_bad for problem in problems):
         return Diff([], 0, Report(problems))
+    _require_a_time(summaries)
 
     changes, skips = [], list[Skip]()
     suspected = {new.function for _, new in suspects}
@@ -224,12 +268,10 @@ def _compare(
         return
     figures = {metric: (getattr(old, metric), getattr(new, metric)) for metric in _METRICS}
     change.metrics = {m: f for m, f in figures.items() if None not in f and f[0] != f[1]}
-    if change.functions:
+    if not change.functions:  # only its schedule, its names or its data differ
+        old, new = (replace(p, parts=[], findings={}, flight=0, phases={}) for p in (old, new))
+    if change.functions or old.why_untimed or new.why_untimed:
         change.skipped += not_compared(old, new, tolerance)
-    else:  # only its schedule and names differ
-        old, new = (
-            replace(side.without_cycles(), findings={}, flight=0, phases={}) for side in (old, new)
-        )
     was, name = (signature(function.symbol) for function in functions)
     change.worse, change.trades = weigh(old, new, arch, tolerance, is_retuned(was, name))
     change.better = regressions(new, old, arch, tolerance)
@@ -240,6 +282,10 @@ def _compare(
     change.mnemonics = {mnemonic: count for mnemonic, count in ranked if count}
     cycles = compare_cycles(old, new, tolerance)
     change.parts, change.slowdown, change.cycles_text = cycles.judged, cycles.slowdown, cycles.text
+    change.time = compare_times(old, new, tolerance)
+    if change.time and not change.time.is_worse:
+        signs = signs_of_slowness(old, new, arch, tolerance)
+        change.harmless = [sign for sign in signs if sign not in change.worse]
     if cycles.slowdown is None:
         change.better = [gain for gain in change.better if gain.kind != "cycles"]
 
@@ -250,18 +296,36 @@ def fetch_rows(changes: Sequence[Change]) -> None:
     for change in changes:
         if change.functions:
             try:
-                change.rows = _rows(*change.functions)
+                _add_rows(change, *change.functions)
             except SassprobeError:
                 continue  # the verdict stands without its illustration
 
 
-def _rows(before: Function, after: Function) -> list[Row]:
-    listings = before.code.listing(), after.code.listing()
+def _addressing(body: Body) -> set[int]:
+    try:
+        return address_arithmetic(body.ssa)
+    except InputError:
+        return set()
+
+
+def _add_rows(change: Change, before: Function, after: Function) -> None:
+    listings, bodies = (before.code.listing(), after.code.listing()), (Body(before), Body(after))
+    addressing = list(map(_addressing, bodies))
+
+    def is_addressing(*numbers: int | None) -> bool:
+        return all(n is None or n in side for n, side in zip(numbers, addressing, strict=True))
 
     def quoted(side: int, number: int | None) -> Quoted | None:
         instruction = None if number is None else listings[side][number]
         return instruction and Quoted(instruction, source_text(instruction.source))
 
     has_tables = bool(before.unit.read_tables and after.unit.read_tables)
-    pairs = align(Body(before), Body(after), has_tables)
-    return [Row(quoted(0, old), quoted(1, new), *rest) for old, new, *rest in pairs]
+    change.rows = [
+        Row(quoted(0, old), quoted(1, new), in_main_loop, is_rewired, is_addressing(old, new))
+        for old, new, in_main_loop, is_rewired in align(*bodies, has_tables)
+    ]
+    more = Counter[str]()
+    for sign, listing, numbers in zip((-1, 1), listings, addressing, strict=True):
+        for mnemonic in filter(_is_counted, (listing[number].mnemonic for number in numbers)):
+            more[str(mnemonic)] += sign
+    change.addressing = {mnemonic: count for mnemonic, count in more.items() if count}

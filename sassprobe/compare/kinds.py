@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 # The worst first.
 KINDS = (
-    *("lost", "ptx", "barrier", "fence", "tensor", "tensor-type", "spills", "stack", "alloca"),
-    *("setmaxnreg", "async", "wait", "fp64", "width", "lint", "cycles", "flight", "occupancy"),
-    *("calls", "generic", "packed"),
+    *("lost", "ptx", "barrier", "fence", "time", "tensor", "tensor-type", "spills", "stack"),
+    *("alloca", "setmaxnreg", "async", "wait", "fp64", "width", "lint", "cycles", "flight"),
+    *("occupancy", "calls", "generic", "packed"),
 )
 SHARES = ("occupancy", "width", "loss", "copies", "wait", "flight", "barrier", "fence")
 
@@ -27,6 +27,7 @@ class Tolerance(NamedTuple):
     barrier: float = 0  # the share that may go
     fence: float = 0
     cycles: float = 0.15  # the share that may be added
+    time: float = 0.05
     lint: float = 0  # how many more of these there may be
     calls: float = 0
     alloca: float = 0

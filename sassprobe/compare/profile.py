@@ -64,9 +64,11 @@ class Profile:
     checks: tuple[str, ...] = ()  # those of lint's that were run
     findings: dict[str, int] = field(default_factory=dict)  # by check
     undecided: list[str] = field(default_factory=list)  # the checks that skipped some place
-    loop: dict[str, float] = field(default_factory=dict)  # the main one's cycles, warps and work
+    loop: dict[str, float] = field(default_factory=dict)  # see `main_loop`; for format 2
     parts: list[dict[str, float]] = field(default_factory=list)  # see `parts`; from format 3 on
     timing: str = ""  # a digest of the numbers behind those cycles
+    times: dict[str, float] = field(default_factory=dict)  # a launch's microseconds, by problem
+    launch: list[str] = field(default_factory=list)  # their device, and a digest of the launch
 
     # These tell functions of one name apart, and are stored only where they are needed.
     home: list[str] = field(default_factory=list, repr=False)  # see `figures.home_of`
@@ -75,12 +77,16 @@ class Profile:
     # These are never stored.
     spill_slots: int = field(default=0, compare=False, repr=False)  # bytes of stack
     why_unpredicted: str = field(default="", compare=False, repr=False)
+    why_untimed: str = field(default="", compare=False, repr=False)
+    bounds: dict[str, str] = field(default_factory=dict, compare=False, repr=False)  # of `times`
+    is_time_uncalibrated: bool = field(default=False, compare=False, repr=False)
+    is_launch_tiny: bool = field(default=False, compare=False, repr=False)  # starting takes longer
 
     def resident_warps(self, arch: Arch, threads: int) -> int:
         return resident_warps(arch.number, self.registers or 0, threads, self.shared or 0)
 
     def without_cycles(self) -> Profile:
-        return replace(self, loop={}, parts=[])
+        return replace(self, loop={}, parts=[], times={})
 
     @property
     def identity(self) -> tuple[object, ...] | None:

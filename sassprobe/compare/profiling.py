@@ -21,11 +21,11 @@ def demand_for(is_deep: bool) -> Demand:
     return profile_demand() | Demand(whole_with=EVERYTHING) if is_deep else profile_demand()
 
 
-def _deep_profile(loaded: Loaded, known: Mapping[object, Profile]) -> Profile:
+def _deep_profile(loaded: Loaded, known: Mapping[object, Profile], for_format_2: bool) -> Profile:
     profile = profile_of(loaded)
     if profile.identity and (recorded := known.get((loaded.function.arch, profile.identity))):
         return with_analysis_of(profile, recorded)
-    return deepened(profile, Body(loaded.function))
+    return deepened(profile, Body(loaded.function), for_format_2)
 
 
 def profiles_of(
@@ -35,11 +35,14 @@ def profiles_of(
 
     Code that `known` has, by its arch and identity, is not analysed again.
     """
+    for_format_2 = any(profile.format == 2 for profile in (known or {}).values())
 
     def profile(number: int) -> Profile | str:
         loaded = batch[number]
         try:
-            return profile_of(loaded) if known is None else _deep_profile(loaded, known)
+            if known is None:
+                return profile_of(loaded)
+            return _deep_profile(loaded, known, for_format_2)
         except SassprobeError as error:
             return str(error)
 

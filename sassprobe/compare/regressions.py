@@ -14,6 +14,7 @@ from typing import NamedTuple
 from sassprobe.compare import deep, ordering, trades, traffic
 from sassprobe.compare.kinds import KINDS, Regression, Tolerance
 from sassprobe.compare.profile import POINTER, SOME_FUNCTION, Profile
+from sassprobe.compare.times import compare_times
 from sassprobe.isa.arch import Arch
 from sassprobe.isa.occupancy import USUAL_BLOCK
 from sassprobe.isa.opcodes import SYSTEM_CALLS, group
@@ -58,6 +59,23 @@ def regressions(old: Profile, new: Profile, arch: Arch, tolerance: Tolerance) ->
     """Of the kinds that both recorded, before any trade."""
     if old == new:
         return []
+    found: list[Regression] = []
+    if min(old.format, new.format) >= 2:
+        found += ordering.lost_ordering(old, new, tolerance)
+    timed = compare_times(old, new, tolerance)
+    if timed and not timed.is_worse:
+        found += deep.new_findings(old, new, tolerance, only_wrong=True)
+    else:
+        found += signs_of_slowness(old, new, arch, tolerance)
+    if timed and timed.is_worse:
+        found.append(Regression("time", round(timed.microseconds[1]), str(timed)))
+    return sorted(found, key=lambda regression: KINDS.index(regression.kind))
+
+
+def signs_of_slowness(
+    old: Profile, new: Profile, arch: Arch, tolerance: Tolerance
+) -> list[Regression]:
+    """What decides if there is no launch, and otherwise explains its time."""
     version = min(old.format, new.format)
     found = [
         *_memory(old, new, tolerance),
@@ -70,13 +88,12 @@ def regressions(old: Profile, new: Profile, arch: Arch, tolerance: Tolerance) ->
     if version >= 2:
         found += traffic.lost_copies(old, new, tolerance)
         found += traffic.shallower(old, new, tolerance)
-        found += ordering.lost_ordering(old, new, tolerance)
         found += _slower_types(old, new, tolerance)
         if new.alloca > old.alloca + tolerance.alloca:
             found.append(Regression("alloca", 1, "it now grows its stack at run time"))
     if old.deep and new.deep:
         found += deep.deep_regressions(old, new, tolerance)
-    return sorted(found, key=lambda regression: KINDS.index(regression.kind))
+    return found
 
 
 def _memory(old: Profile, new: Profile, tolerance: Tolerance) -> Iterator[Regression]:

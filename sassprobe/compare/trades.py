@@ -126,9 +126,8 @@ def _shuffles(old: Profile, new: Profile) -> Iterator[tuple[str, Profile]]:
     has_atomics = ATOMICS in old.exchanges or SWAPS in old.exchanges
     if has_fewer_stores or has_fewer_mixed or has_atomics:
         # The model does not price atomics that contend, or a read that one thread makes for all.
-        is_unpriced = _in_cycles(old, "atomics") or _in_cycles(old, "shared") > _in_cycles(
-            new, "shared"
-        )
+        reads_less = _in_cycles(new, "shared") < _in_cycles(old, "shared")
+        is_unpriced = (reads_less or _in_cycles(old, "atomics")) and not old.times
         yield gain, replace(old.without_cycles() if is_unpriced else old, findings=findings)
     # What is left in shared memory must still have a barrier between its writes and its reads.
     is_ordered = "barrier" in new.ordering or not (bytes_of(new, "STS") and bytes_of(new, "LDS"))

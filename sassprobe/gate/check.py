@@ -86,7 +86,7 @@ class _Examiner:
         if any(gate_run.is_profiled for gate_run in plan.gate_runs):
             from sassprobe.gate.profiler import Profiler
 
-            self.profiler = Profiler(plan, toolkit.jobs, progress)
+            self.profiler = Profiler(plan, toolkit, progress)
             self.demand |= self.profiler.demand
         self.results: list[Result] = []
         self.steps: list[Step] = []
@@ -112,7 +112,7 @@ class _Examiner:
                 self._note_gpu_steps(loaded)
             self._note_launched_rules(loaded)
         if self.profiler:
-            self.results += self.profiler.observe(results_of, self._with_gates_launch)
+            self.results += self.profiler.observe(results_of, self._with_gates_launch, self._described)
 
     def _with_named_stub_failed(self, loaded: Loaded, result: Result) -> Result:
         """A stub is only a hint, unless whoever asked for lint named this kernel or this check."""
@@ -145,6 +145,11 @@ class _Examiner:
     def _with_gates_launch(self, loaded: Loaded) -> Loaded:
         launches = (gate.launch_of(loaded.function.symbol) for gate in self._gates_of(loaded))
         return loaded.launched(reduce(Launch.over, launches, loaded.function.launch))
+
+    def _described(self, loaded: Loaded) -> LaunchDescription | None:
+        """The command line's LAUNCH, or else that of its first gate that has one."""
+        gated = (gate.described for gate in self._gates_of(loaded))
+        return next(filter(None, (self._plan.narrowing.described, *gated)), None)
 
     def _misfit_blocks(self, loaded: Loaded) -> Iterator[Result]:
         for gate in self._gates_of(loaded):

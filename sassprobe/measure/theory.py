@@ -54,8 +54,12 @@ def find_model(name: str) -> Model:
         spellings = map(_plain, [entry["name"], *entry.get("aliases", ())])
         if _plain(name) in spellings or _has_driver_name(entry, name):
             return _model(entry)
-    choices = ", ".join(entry["name"] for entry in entries)
-    raise InputError(f"no peaks are known for {name!r}; choose one of: {choices}")
+    raise InputError(f"no peaks are known for {name!r}; choose one of: {', '.join(model_names())}")
+
+
+def model_names() -> list[str]:
+    """The oldest arch first."""
+    return [entry["name"] for entry in _data()["model"]]
 
 
 def model_of(device: Device) -> Model | None:

@@ -8,6 +8,8 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from sassprobe.compare.changes import Change, Diff, Row, Skip
+from sassprobe.compare.costs import Judged
+from sassprobe.compare.times import Timed
 from sassprobe.report.common import plural, printable
 from sassprobe.report.views.cycles import place_of
 from sassprobe.results import Quoted
@@ -58,24 +60,45 @@ def doubt_lines(diff: Diff, verbose: bool) -> list[str]:
     return lines if verbose else lines[:MOST_CHANGES]
 
 
+def _verdict(change: Change) -> Iterator[str]:
+    """The launch's time, or else the cycles."""
+    kind, text = ("time", str(change.time)) if change.time else ("cycles", change.cycles_text)
+    if any(regression.kind == kind for regression in change.worse):
+        yield f"worse: {text}"
+    elif text and all(trade.price.kind != kind for trade in change.trades):
+        yield text
+
+
+def _mnemonics(change: Change, verbose: bool) -> str:
+    more = Counter(change.mnemonics)
+    more.subtract(change.addressing)
+    is_folded = not verbose and any(more.values())
+    counts = dict(more) if is_folded else change.mnemonics
+    ranked = sorted(counts.items(), key=lambda item: (-abs(item[1]), item))
+    listed = [f"{count:+} {name}" for name, count in ranked if count]
+    if not verbose and (rest := listed[_MOST_MNEMONICS:]):
+        listed[_MOST_MNEMONICS:] = [f"and {len(rest)} more"]
+    if is_folded and (addressing := sum(change.addressing.values())):
+        listed.append(f"({addressing:+} for addresses)")
+    return "  ".join(listed)
+
+
 def details(change: Change, verbose: bool) -> Iterator[str]:
-    if change.was:
-        yield f"it follows {change.was if verbose else shorten(change.was)}"
-    yield from (f"worse: {regression.message}" for regression in change.worse)
+    yield from _verdict(change)
+    leading = "time" if change.time else "cycles"
+    yield from (f"worse: {loss.message}" for loss in change.worse if loss.kind != leading)
     yield from (f"trade: {trade}" for trade in change.trades)
     yield from (f"skipped: {reason}" for reason in change.skipped)
+    yield from (f"no slower at this launch: {sign.message}" for sign in change.harmless)
+    if change.was:
+        yield f"it follows {change.was if verbose else shorten(change.was)}"
     yield from change.context
     if change.better:
         yield f"better: {', '.join(regression.kind for regression in change.better)}"
-    told = {regression.kind for regression in (*change.worse, *(t.price for t in change.trades))}
-    if change.cycles_text and "cycles" not in told:
-        yield change.cycles_text
     if change.metrics:
         yield ", ".join(f"{name} {old} -> {new}" for name, (old, new) in change.metrics.items())
     if change.mnemonics:
-        listed = [f"{more:+} {name}" for name, more in change.mnemonics.items()]
-        rest = 0 if verbose else len(listed) - _MOST_MNEMONICS
-        yield "  ".join([*listed[:-rest], f"and {rest} more"] if rest > 0 else listed)
+        yield _mnemonics(change, verbose)
     if change.operands:
         yield f"{plural(change.operands, 'instruction')} with other operands, or in another order"
     if change.rows == []:
@@ -114,7 +137,7 @@ def row_lines(change: Change, verbose: bool) -> Iterator[str]:
                 text = text_of(instruction).ljust(width)
                 yield f"{sign} {instruction.address:#06x}  {text}  {source}".rstrip()
     if more := len(change.rows or ()) - len(rows):
-        yield f"  ... and {more:,} more, moves included; --verbose lists all"
+        yield f"  ... and {more:,} more, with moves and address arithmetic; --verbose lists all"
 
 
 def render(diff: Diff, verbose: bool = False) -> Iterator[str]:
@@ -147,6 +170,28 @@ def diff_object(diff: Diff) -> dict[str, Any]:
     }
 
 
+def _part_object(part: Judged) -> dict[str, Any]:
+    return {
+        "name": part.name,
+        "cycles": list(map(round, part.cycles)),
+        "warps": part.warps,
+        "slowdown": round(part.ratio, 3),
+        "work": part.work,
+        "worse": part.is_worse,
+    }
+
+
+def _time_object(timed: Timed) -> dict[str, Any]:
+    return {
+        "device": timed.device,
+        "problem": timed.problem or None,
+        "microseconds": timed.microseconds,
+        "slowdown": round(timed.ratio, 3),
+        "bounds": timed.bounds,
+        "calibrated": timed.is_calibrated,
+    }
+
+
 def _change_object(change: Change) -> dict[str, Any]:
     rows = [
         {
@@ -154,6 +199,7 @@ def _change_object(change: Change) -> dict[str, Any]:
             "new": _side_object(row.new),
             "main_loop": row.in_main_loop,
             "rewired": row.is_rewired,
+            "addressing": row.is_addressing,
         }
         for row in change.rows or ()
     ]
@@ -173,7 +219,9 @@ def _change_object(change: Change) -> dict[str, Any]:
         "mnemonics": change.mnemonics,
         "operands": change.operands,
         "cycles": change.cycles,
-        "parts": [part._replace(ratio=round(part.ratio, 3))._asdict() for part in change.parts],
+        "parts": list(map(_part_object, change.parts)),
+        "time": change.time and _time_object(change.time),
+        "harmless": {sign.kind: sign.message for sign in change.harmless},
         "slowdown": change.slowdown and round(change.slowdown, 3),
         "instructions": None if change.rows is None else rows,
     }

@@ -1,0 +1,43 @@
+"""The instructions that only work out addresses."""
+
+from __future__ import annotations
+
+from sassprobe.analysis.ssa import Site, Ssa
+from sassprobe.sass.kinds import Access, Arithmetic, Move, Space, SpecialRead
+from sassprobe.sass.operation import Operation
+
+
+def _could_address(operation: Operation) -> bool:
+    match operation.kind:
+        case Arithmetic(type=of):
+            return of.is_integer
+        case Access(space=space):
+            return space is Space.CONSTANT
+        case kind:
+            return isinstance(kind, Move | SpecialRead) or operation.mnemonic.is_move
+
+
+def _values_read(operation: Operation) -> list[int]:
+    """The registers that it reads for more than an address."""
+    in_addresses: set[int] = set()
+    elsewhere: set[int] = set()
+    for place, operand in enumerate(operation.operands):
+        is_address = operand in operation.addresses
+        (in_addresses if is_address else elsewhere).update(operation.reads_at(place))
+    return [r for r in operation.reads or () if r in elsewhere or r not in in_addresses]
+
+
+def address_arithmetic(ssa: Ssa) -> set[int]:
+    """The numbers of the instructions whose results reach no value, no branch and no guard."""
+    operations = ssa.operations
+    found = {number for number, operation in enumerate(operations) if _could_address(operation)}
+    pending: list[Site] = [
+        site for number in range(len(operations)) if number not in found for site in ssa.sites(number)
+    ]
+    while pending:
+        site = pending.pop()
+        for producer in ssa.producers(site, _values_read(ssa.operation(site.number))):
+            if producer.number in found:
+                found.remove(producer.number)
+                pending += ssa.sites(producer.number)
+    return found
