@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from sassprobe.analysis.ssa import Site, Ssa
+from sassprobe.analysis.ssa import Ssa
 from sassprobe.sass.kinds import Access, Arithmetic, Move, Space, SpecialRead
 from sassprobe.sass.operation import Operation
 
@@ -31,9 +31,8 @@ def address_arithmetic(ssa: Ssa) -> set[int]:
     """The numbers of the instructions whose results reach no value, no branch and no guard."""
     operations = ssa.operations
     found = {number for number, operation in enumerate(operations) if _could_address(operation)}
-    pending: list[Site] = [
-        site for number in range(len(operations)) if number not in found for site in ssa.sites(number)
-    ]
+    others = (number for number in range(len(operations)) if number not in found)
+    pending = [site for number in others for site in ssa.sites(number)]
     while pending:
         site = pending.pop()
         for producer in ssa.producers(site, _values_read(ssa.operation(site.number))):

@@ -19,6 +19,7 @@ from sassprobe.report.views.cycles import function_object, render
 @click.command(cls=options.CompilingCommand)
 @click.argument("targets", nargs=-1, required=True, metavar="TARGET...")
 @options.selecting
+@options.described_launch
 @options.launch
 @options.device
 @options.output("text", "json", "html")
@@ -26,7 +27,8 @@ from sassprobe.report.views.cycles import function_object, render
 def cycles(targets: tuple[str, ...], form: str, output: Path | None, **given: Any) -> int:
     """Predict each loop's cycles without a GPU, and say what bounds them.
 
-    A function with no loop is predicted whole. It exits with 2 if something cannot be predicted.
+    A function with no loop is predicted whole. With a launch, it also says how much of that
+    launch's time each loop takes. It exits with 2 if something cannot be predicted.
     """
     selection = arguments.project_selection(targets, given)
     found, report = predict_cycles(selection, arguments.toolkit(given), progress)
@@ -38,5 +40,6 @@ def cycles(targets: tuple[str, ...], form: str, output: Path | None, **given: An
     else:
         emit(render(found), output)
     loops = [loop for predicted in found for loop in predicted.loops]
-    is_whole = loops and not any(f.error for f in found) and not any(loop.error for loop in loops)
+    errors = [*(f.error or f.launch_error for f in found), *(loop.error for loop in loops)]
+    is_whole = loops and not any(errors)
     return emit_problems(report) or (0 if is_whole else 2)

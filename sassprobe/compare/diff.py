@@ -85,7 +85,9 @@ def has_same_words(old: Function, new: Function) -> bool:
     return bool(old.digest) and (old.digest, old.resources) == (new.digest, new.resources)
 
 
-def _needs(pairs: Sequence[tuple[Loaded, Loaded]], side: int, is_launched: bool) -> dict[object, _Need]:
+def _needs(
+    pairs: Sequence[tuple[Loaded, Loaded]], side: int, is_launched: bool
+) -> dict[object, _Need]:
     """An old function may be the partner of several new ones."""
     needs: dict[object, _Need] = {}
     for pair in pairs:

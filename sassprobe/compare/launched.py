@@ -24,7 +24,9 @@ def in_their_blocks(
     """Each with the launch's block and shared memory. One that it does not fit stays as it is."""
     known = known_launches([(loaded, launch) for loaded in functions], toolkit)
     return [
-        loaded if isinstance(found, InputError) else loaded.launched(found[0]._replace(arguments=None))
+        loaded
+        if isinstance(found, InputError)
+        else loaded.launched(found[0]._replace(arguments=None))
         for loaded, found in zip(functions, known, strict=True)
     ]
 

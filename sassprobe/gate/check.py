@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from functools import lru_cache, reduce
+from functools import cached_property, lru_cache, reduce
 from typing import TYPE_CHECKING, NamedTuple
 
 from sassprobe.errors import InputError
@@ -36,6 +36,7 @@ from sassprobe.toolkit.discover import Toolkit
 
 if TYPE_CHECKING:
     from sassprobe.compare.observed import Observed
+    from sassprobe.gate.pricing import Pricer
     from sassprobe.gate.profiler import Profiler
 
 _MOST_BLOCKS = 3  # that a warning names
@@ -104,6 +105,8 @@ class _Examiner:
         asked = [one for loaded in results_of for one in self._asked(loaded)]
         typed = self._plan.narrowing.described
         judged = judge_launched(asked, typed, self._toolkit, self._progress)
+        if any(result.findings for results in judged for result in results):
+            judged = self._pricer.priced(asked, judged)
         for one, results in zip(asked, judged, strict=True):
             results_of[one.loaded] += (self._with_named_stub_failed(one.loaded, r) for r in results)
         for loaded, results in results_of.items():
@@ -112,7 +115,9 @@ class _Examiner:
                 self._note_gpu_steps(loaded)
             self._note_launched_rules(loaded)
         if self.profiler:
-            self.results += self.profiler.observe(results_of, self._with_gates_launch, self._described)
+            self.results += self.profiler.observe(
+                results_of, self._with_gates_launch, self._described
+            )
 
     def _with_named_stub_failed(self, loaded: Loaded, result: Result) -> Result:
         """A stub is only a hint, unless whoever asked for lint named this kernel or this check."""
@@ -129,6 +134,12 @@ class _Examiner:
         findings = [finding._replace(is_hint=False) for finding in result.findings]
         details = result.details._replace(review=result.details.review._replace(findings=findings))
         return replace(result, status=FAIL, details=details)
+
+    @cached_property
+    def _pricer(self) -> Pricer:
+        from sassprobe.gate.pricing import Pricer  # which loads the simulator
+
+        return Pricer(self._plan, self._toolkit, self._progress)
 
     def _directives(self, loaded: Loaded) -> list[tuple[Rule | GpuStep, Origin]]:
         """A gate's `kernels` and `exclude` limit that gate's rules, and never a directive."""

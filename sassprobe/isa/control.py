@@ -21,6 +21,10 @@ def carry_waits(bits: int, other: int) -> int:
     return bits | other & _WAITS
 
 
+def without_write_counter(bits: int) -> int:
+    return bits | _NO_COUNTER << 5
+
+
 def waits_for(counters: Set[int | None]) -> int:
     """The bits that make an instruction wait for one of these."""
     return sum(1 << _FIRST_WAIT + counter for counter in counters if counter is not None) & _WAITS

@@ -29,7 +29,8 @@ class Finding(NamedTuple):
     advice: str = ""  # what holds for this place alone
     is_triton: bool = False  # it decides the cure's language where there is no source line
     source: SourceLine | None = None  # looked up afterwards
-    cycles: int = 0  # the most that it can cost an iteration of its loop, if that can be priced
+    cycles: int = 0  # that curing its line saves in an iteration of its loop; 0 if not known
+    share: float | None = None  # of a launch's time, that curing its line saves
     calls: tuple[tuple[SourceLine, ...], ...] = ()  # each chain of lines that inlined its code
     is_hint: bool = False  # though its check's other findings fail
     fitting: tuple[tuple[str, str], ...] = ()  # words of the cure's code, and what stands for each
@@ -38,8 +39,8 @@ class Finding(NamedTuple):
         return self._replace(calls=tuple(dict.fromkeys((*self.calls, *other.calls))))
 
     @property
-    def rank(self) -> tuple[int, int, float]:
-        return -self.heat, -self.cycles, -self.weight
+    def rank(self) -> tuple[float, int, int, float]:
+        return -(self.share or 0), -self.heat, -self.cycles, -self.weight
 
 
 class Skip(NamedTuple):

@@ -1,47 +1,64 @@
-"""The cycles that a finding's instructions add to the busiest unit that they use."""
+"""A finding's price: what the simulator says that curing every copy of its line would save."""
 
 from __future__ import annotations
 
-from collections import defaultdict
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
 
-from sassprobe.analysis.cycles.prediction import residents_of
-from sassprobe.analysis.cycles.simulation import loads_of
-from sassprobe.analysis.cycles.steps import step_of
-from sassprobe.analysis.cycles.trace import Executed, costed_at, least_sectors
+from sassprobe.analysis.cycles.path import whole_function
+from sassprobe.analysis.cycles.prediction import LoopModel
 from sassprobe.analysis.loops import Loop
-from sassprobe.analysis.ssa import Site
 from sassprobe.errors import InputError
-from sassprobe.isa.occupancy import WARP
-from sassprobe.lint.findings import Finding, Heat
+from sassprobe.lint.edits import can_be_priced, edits_for
+from sassprobe.lint.findings import Finding
 from sassprobe.lint.inspection import Inspection
 
-# The cure of the first kind removes the instructions, and that of the second only their waste.
-_REMOVED = ("slow-convert", "stray-fp64", "emulated", "local-memory", "operand-copies")
-_WASTEFUL = ("bank-conflict", "uncoalesced")
+WORTH_CURING = 0.02  # of a launch's time
+_RESCHEDULING = 1.05  # the compiler would also reorder the cured code, and may gain that much more
 
 
-def priced(check: str, finding: Finding, code: Inspection) -> Finding:
-    """For each iteration of all resident warps. It takes no simulation, so lint stays quick."""
-    if finding.heat is Heat.STRAIGHT or check not in (*_REMOVED, *_WASTEFUL):
-        return finding
-    body, timing = code.body, code.function.timing
-    by_loop: dict[Loop | None, list[Site]] = defaultdict(list)
-    for address in finding.addresses:
-        for site in body.sites_at(address)[:1]:
-            by_loop[code.loop_of(site)].append(site)
-    sites = next(iter(by_loop.values()), [])  # the hottest come first
+class Place(NamedTuple):
+    """The findings of one check that one edit of the source would cure."""
 
-    def executed(site: Site) -> Executed:
-        if check in _REMOVED:
-            return Executed(code[site], 0)
-        whole = costed_at(body, site, -(-body.block.threads // WARP)).executed
-        extra_sectors = max(0, whole.sectors - least_sectors(body.accesses.at(site)[-1]))
-        return whole._replace(wavefronts=whole.wavefronts - whole.ideal, sectors=extra_sectors)
+    check: str
+    findings: list[Finding]  # the worst first
 
-    try:
-        steps = [step_of(executed(site), timing, 0) for site in sites]
-    except InputError:
-        return finding
-    loads = loads_of(steps, timing, residents_of(body).warps)
-    units = ("lsu", "l2") if check in _WASTEFUL else loads
-    return finding._replace(cycles=round(max((loads.get(unit, 0) for unit in units), default=0)))
+    @property
+    def cured(self) -> tuple[str, list[int]]:
+        addresses = (address for finding in self.findings for address in finding.addresses)
+        return self.check, list(dict.fromkeys(addresses))
+
+
+def places_of(check: str, findings: Sequence[Finding]) -> list[Place]:
+    """Of those that can be priced."""
+    alike: dict[object, list[Finding]] = {}
+    for finding in findings:
+        if can_be_priced(check, finding):
+            alike.setdefault((finding.cure, finding.source), []).append(finding)
+    return [Place(check, same) for same in alike.values()]
+
+
+def cycles_saved(code: Inspection, places: Sequence[Place]) -> dict[Finding, int]:
+    """In an iteration of each place's hottest loop, or in a whole function that has no loop."""
+    models: dict[Loop | None, LoopModel] = {}
+    saved: dict[Finding, int] = {}
+    for place in places:
+        try:
+            loop = _loop_of(code, place.findings[0])
+            if loop is None and code.body.loops.main:
+                continue
+            if loop not in models:
+                models[loop] = LoopModel(code.body, loop or whole_function(code.body))
+            model = models[loop]
+            before, after = model.cycles(), model.cycles_with(edits_for(code, [place.cured]))
+        except InputError:
+            continue
+        price = min(math.ceil((before - after) * _RESCHEDULING), round(before))
+        saved.update((f, max(0, price)) for f in place.findings if _loop_of(code, f) is loop)
+    return saved
+
+
+def _loop_of(code: Inspection, finding: Finding) -> Loop | None:
+    sites = code.body.sites_at(finding.addresses[0])
+    return code.loop_of(max(sites, key=code.heat)) if sites else None

@@ -5,9 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from sassprobe.errors import InputError
-from sassprobe.lint.findings import AssumedBlock, Finding, Heat, Remark, Review, Skip
+from sassprobe.lint.findings import AssumedBlock, Finding, Remark, Review, Skip
 from sassprobe.lint.inspection import Inspection
-from sassprobe.lint.prices import priced
 from sassprobe.lint.registry import Check, Severity
 from sassprobe.lint.sync.events import is_generic
 from sassprobe.sass.instruction import INSTRUCTION_BYTES
@@ -44,7 +43,7 @@ def review(check: Check, code: Inspection) -> Review:
         return CLEAN
     reasons = [remark.reason for remark in remarks if isinstance(remark, Skip)]
     blocks = (remark.block for remark in remarks if isinstance(remark, AssumedBlock))
-    findings = [priced(check.name, r, code) for r in remarks if isinstance(r, Finding)]
+    findings = [remark for remark in remarks if isinstance(remark, Finding)]
     findings.sort(key=lambda finding: finding.rank)
     shown = findings if unit.has_lines else _joined(findings)
     return Review(shown, len(findings), len(reasons), next(iter(reasons), ""), next(blocks, None))
@@ -76,7 +75,6 @@ def _joined(findings: Iterable[Finding]) -> list[Finding]:
     return [
         same[0]._replace(
             addresses=tuple(dict.fromkeys(a for f in same for a in f.addresses)),
-            cycles=sum(f.cycles for f in same if f.heat is Heat.MAIN_LOOP) or same[0].cycles,
         )
         for same in alike.values()
     ]

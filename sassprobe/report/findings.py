@@ -34,10 +34,15 @@ def rank_of(check: str, finding: Finding) -> tuple[float, ...]:
 
 
 def price_of(result: Result, finding: Finding) -> str:
-    if not (finding.cycles and result.function):
+    caveat = "" if not result.function or result.function.timing.measured_on else " (uncalibrated)"
+    if finding.share is not None:
+        share = f"{finding.share:.1%}" if finding.is_hint else f"{finding.share:.0%}"
+        verdict = ", so it is only a hint" if finding.is_hint else ""
+        return f"It costs up to {share} of this launch's time{caveat}{verdict}."
+    if not finding.cycles:
         return ""
-    caveat = "" if result.function.timing.measured_on else " (uncalibrated)"
-    return f"It costs up to {finding.cycles:,} cycles an iteration{caveat}."
+    span = "an iteration" if finding.heat else "for each wave of resident warps"
+    return f"It costs up to {finding.cycles:,} cycles {span}{caveat}."
 
 
 def source_of(result: Result, finding: Finding) -> SourceLine | None:

@@ -14,6 +14,7 @@ from sassprobe.analysis.roles import Role
 from sassprobe.errors import InputError
 from sassprobe.isa.occupancy import WARP
 
+WAVE = "for each wave of resident warps"  # what the cycles of a whole function are for
 _END = -1  # where the back edges lead
 _WHOLE_WARP = (1 << WARP) - 1
 

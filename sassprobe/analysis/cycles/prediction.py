@@ -11,6 +11,7 @@ from sassprobe.analysis.body import Body
 from sassprobe.analysis.cfg import ENTRY
 from sassprobe.analysis.cycles.blame import Cause, blame
 from sassprobe.analysis.cycles.candidates import candidates
+from sassprobe.analysis.cycles.edits import Edits, edited
 from sassprobe.analysis.cycles.path import OrdinaryPaths, whole_function
 from sassprobe.analysis.cycles.simulation import Simulated, simulate
 from sassprobe.analysis.cycles.steps import Step, steps_of
@@ -171,8 +172,5 @@ class LoopModel:
             for trace in self._traces
         )
 
-    def without_conflicts(self) -> float:
-        return max(
-            self.cycles_of([e._replace(wavefronts=e.ideal) for e in trace.executed])
-            for trace in self._traces
-        )
+    def cycles_with(self, edits: Edits) -> float:
+        return max(self.cycles_of(edited(trace, edits)) for trace in self._traces)

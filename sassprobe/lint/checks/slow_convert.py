@@ -7,7 +7,7 @@ clamps and packs two floats to bytes at full rate, and from sm_80 F2FP does so f
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from sassprobe.analysis.loops import Loop
 from sassprobe.analysis.ssa import Site
@@ -35,15 +35,13 @@ _FIRST_WITH_F2IP, _FIRST_WITH_F2FP = 86, 80
 
 
 def find(code: Inspection) -> Iterator[Finding]:
-    yield from _to_bytes(code)
+    yield from to_bytes(code)
     if code.sm >= _FIRST_WITH_F2FP:
         yield from _to_narrow_floats(code)
 
 
-def replaced_by_f2ip(code: Inspection) -> tuple[set[int], set[int]]:
-    """The numbers of the F2I that it finds, and of the clamps and packs that go with them."""
-    addresses = {address for finding in _to_bytes(code) for address in finding.addresses}
-    sites = [site for site in code.select(suits_f2ip) if site.address in addresses]
+def absorbed_by_f2ip(code: Inspection, sites: Sequence[Site]) -> set[Site]:
+    """The clamps and packs that go with these F2I."""
     absorbed: set[Site] = set()
     for neighbours, is_absorbed in (
         (code.users, clamps_or_packs),
@@ -54,14 +52,14 @@ def replaced_by_f2ip(code: Inspection) -> tuple[set[int], set[int]]:
             near = {site for site in neighbours(pending.pop()) if is_absorbed(code[site].kind)}
             pending += near - absorbed
             absorbed |= near
-    return {site.number for site in sites}, {site.number for site in absorbed}
+    return absorbed
 
 
 def _saturates_to_byte(kind: InstructionKind) -> bool:
     return isinstance(kind, Conversion) and kind.result.bits == 8
 
 
-def _to_bytes(code: Inspection) -> Iterator[Finding]:
+def to_bytes(code: Inspection) -> Iterator[Finding]:
     sites = code.select(suits_f2ip) if code.sm >= _FIRST_WITH_F2IP else []
     if not code.contains(lambda kind: is_clamp(kind) or narrows_integer(kind)):
         # Then only neighbours count, and those that saturate.

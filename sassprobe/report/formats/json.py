@@ -34,6 +34,7 @@ def _finding_object(result: Result, finding: Finding) -> dict[str, Any]:
         "summary": finding.summary,
         "where": finding.heat.name.lower().replace("_", " "),
         "cycles": finding.cycles or None,
+        "share": finding.share and round(finding.share, 4),
         "addresses": finding.addresses,
         **_line_object(source),
         "callers": list(map(_line_object, callers)),

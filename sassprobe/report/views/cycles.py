@@ -8,8 +8,15 @@ from typing import Any
 
 from sassprobe._files import display_path
 from sassprobe.analysis.cycles.path import Choice, Path
-from sassprobe.commands.cycles import CostlyLine, Figures, FunctionPrediction, LoopPrediction
+from sassprobe.commands.cycles import (
+    CostlyLine,
+    Figures,
+    FunctionPrediction,
+    LaunchPrediction,
+    LoopPrediction,
+)
 from sassprobe.isa.timing import Timing
+from sassprobe.lint.prices import WORTH_CURING
 from sassprobe.report.common import identity_of, plural, printable, table
 from sassprobe.sass.instruction import SourceLine
 from sassprobe.sass.names import shorten
@@ -44,10 +51,24 @@ def loop_title(loop: LoopPrediction) -> str:
         return f"{title}: not predicted: {loop.error}"
     found = loop.figures.prediction
     caveat = f" ({found.caveat})" if found.caveat else ""
-    if loop.is_whole_function:
-        return f"{title}: {found.cycles:,.0f} cycles for each wave of resident warps{caveat}"
     trips = f", {plural(loop.trips, 'trip')}" if loop.trips else ""
-    return f"{title}: {found.cycles:,.0f} cycles an iteration{caveat}{trips}"
+    share = "" if loop.share is None else f"; {loop.share:.0%} of the launch's time"
+    return f"{title}: {found.cycles:,.0f} cycles {loop.figures.span}{caveat}{trips}{share}"
+
+
+def launch_lines(predicted: FunctionPrediction) -> Iterator[str]:
+    if predicted.launch_error:
+        yield f"launch: the time is not known: {predicted.launch_error}"
+    for estimate, cured in predicted.launches:
+        caveat = "" if estimate.is_calibrated else " (uncalibrated)"
+        yield (
+            f"{estimate.problem or 'launch'}: {estimate.microseconds:,.1f} microseconds on the "
+            f"{estimate.target.name}{caveat}; bound by {estimate.bound_text}"
+        )
+        for change, microseconds in cured.items():
+            gain = 1 - microseconds / estimate.microseconds
+            verdict = f"{gain:.0%} less" if gain >= WORTH_CURING else "so the launch gains nothing"
+            yield f"  with {change}: {microseconds:,.1f} microseconds, {verdict}"
 
 
 def _direction(choice: Choice) -> str:
@@ -106,7 +127,7 @@ def assumptions(figures: Figures, timing: Timing) -> Iterator[str]:
         unknown = figures.unknown_sectors
         coalesced = f"; the lanes of {unknown} not known, and taken as coalesced" if unknown else ""
         yield (
-            f"global memory: {found.bytes:,.0f} bytes an iteration, assumed to be in L2, at "
+            f"global memory: {found.bytes:,.0f} bytes {figures.span}, assumed to be in L2, at "
             f"{numbers['global_load_latency']:g} cycles and {numbers['l2_rate']:g} bytes a cycle"
             f"{coalesced}"
         )
@@ -147,6 +168,7 @@ def render(predictions: Sequence[FunctionPrediction]) -> Iterator[str]:
             yield printable(function_title(predicted))
         if predicted.error:
             yield printable(f"  not predicted: {predicted.error}")
+        yield from (printable(f"  {line}") for line in launch_lines(predicted))
         for loop in predicted.loops:
             yield printable(f"  {loop_title(loop)}")
             lines = _loop_lines(loop.figures, predicted.function.timing) if loop.figures else ()
@@ -194,6 +216,18 @@ def _figures_object(figures: Figures, timing: Timing) -> dict[str, Any]:
     }
 
 
+def _launch_object(launch: LaunchPrediction) -> dict[str, Any]:
+    estimate = launch.estimate
+    return {
+        "problem": estimate.problem or None,
+        "device": estimate.target.name,
+        "microseconds": round(estimate.microseconds, 2),
+        "bound": estimate.bound,
+        "calibrated": estimate.is_calibrated,
+        "gains": [{"change": c, "microseconds": round(t, 2)} for c, t in launch.cured.items()],
+    }
+
+
 def function_object(predicted: FunctionPrediction) -> dict[str, Any]:
     function = predicted.function
     loops = [
@@ -202,6 +236,7 @@ def function_object(predicted: FunctionPrediction) -> dict[str, Any]:
             "main": loop.is_main,
             "address": loop.address,
             "trips": loop.trips,
+            "share": loop.share and round(loop.share, 3),
             "source": place_of(loop.source) or None,
             **(
                 _figures_object(loop.figures, function.timing)
@@ -218,5 +253,6 @@ def function_object(predicted: FunctionPrediction) -> dict[str, Any]:
         "block": predicted.block,
         "block_is_assumed": predicted.block_is_assumed,
         "loops": loops,
-        **({"error": predicted.error} if predicted.error else {}),
+        "launches": list(map(_launch_object, predicted.launches)),
+        **({"error": error} if (error := predicted.error or predicted.launch_error) else {}),
     }
