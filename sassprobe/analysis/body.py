@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Protocol
 
 from sassprobe.analysis.accesses import Accesses
+from sassprobe.analysis.asserted_block import asserted_sides, is_failure
 from sassprobe.analysis.assumptions import Assumption
 from sassprobe.analysis.cfg import Graph
 from sassprobe.analysis.dominators import Dominators
@@ -18,7 +19,7 @@ from sassprobe.analysis.ssa import Site, Ssa
 from sassprobe.errors import InputError
 from sassprobe.isa.control import Control
 from sassprobe.isa.occupancy import USUAL_BLOCK, WARP
-from sassprobe.isa.opcodes import FLOW
+from sassprobe.isa.opcodes import FLOW, OpcodeSet
 from sassprobe.sass.calls import JoinedCode, reached_from
 from sassprobe.sass.classify import opcodes_of
 from sassprobe.sass.function import Code, Function
@@ -32,6 +33,8 @@ if TYPE_CHECKING:
     from sassprobe.analysis.lanes.in_step import InStep
     from sassprobe.analysis.lanes.solver import Lanes
     from sassprobe.analysis.lanes.trips import FirstTrip
+
+_FAILING = OpcodeSet(("BPT", "CALL"))  # a trap, or the call that a failed assertion makes
 
 
 class Finder(Protocol):
@@ -119,13 +122,32 @@ class Body:
         return Control.of(bits, instruction.opcode)
 
     @cached_property
-    def given_block(self) -> Block | None:
-        """The user's, or the cubin's own record."""
+    def exact_block(self) -> Block | None:
+        """The user's, the source's, the cubin's own record, or the one that the code asserts."""
         if conflict := self.function.block_conflict:
             raise InputError(conflict)
-        resources = self.function.resources
-        if block := self.function.launch.block or resources.required_block:
+        if block := self.function.launched_block or self.function.resources.required_block:
             return block
+        sides = self._asserted_sides
+        if sides and all(axis in sides for axis in range(self._axes)):
+            return Block(*(sides.get(axis, 1) for axis in range(3)))
+        return None
+
+    @cached_property
+    def _asserted_sides(self) -> dict[int, int]:
+        if not (self.function.is_kernel and any(map(is_failure, self.code.select(_FAILING)))):
+            return {}
+        try:
+            return asserted_sides(self)
+        except InputError:  # then the rule that asked will say what cannot be followed
+            return {}
+
+    @cached_property
+    def given_block(self) -> Block | None:
+        """The exact block, or that of the launch bound."""
+        if self.exact_block:
+            return self.exact_block
+        resources = self.function.resources
         # A launch bound counts threads, and so gives the shape only if that is a line.
         return Block(resources.max_threads) if resources.max_threads and self._axes == 1 else None
 
@@ -141,10 +163,11 @@ class Body:
         if self.given_block:
             return self.given_block
         threads = self.function.resources.max_threads or USUAL_BLOCK
-        rows = max(1, threads // WARP)
+        width = self._asserted_sides.get(0, WARP)
+        rows = max(1, threads // width)
         if self._axes == 3 and rows % 2 == 0:
-            return Block(WARP, rows // 2, 2)
-        return Block(WARP, rows) if self._axes > 1 else Block(threads)
+            return Block(width, rows // 2, 2)
+        return Block(width, rows) if self._axes > 1 else Block(threads)
 
     @property
     def assumed_block(self) -> Block | None:
@@ -157,14 +180,14 @@ class Body:
 
     @cached_property
     def lanes(self) -> Lanes:
-        return self.lanes_of(self.block)
+        return self.lanes_of(self.block, self._assumptions)
 
     @cached_property
     def other_lanes(self) -> list[Lanes]:
         """For shapes that are as likely as the assumed one."""
-        if self.given_block or self._axes == 1:
+        if self.given_block or self._axes == 1 or 0 in self._asserted_sides:
             return []
-        return [self.lanes_of(Block(16, 16))]
+        return [self.lanes_of(Block(16, 16), Assumption.BLOCK)]
 
     @cached_property
     def widest(self) -> Body | None:
@@ -180,7 +203,7 @@ class Body:
         )
         body.graph, body.dominators, body.forest = self.graph, self.dominators, self.forest
         body.ssa, body.accesses = self.ssa, self.accesses
-        body.given_block = block  # a trial, which need not fit its launch bound
+        body.exact_block = block  # a trial, which need not fit its launch bound
         return body
 
     @cached_property
@@ -199,12 +222,10 @@ class Body:
             self.ssa, self.dominators, self.forest, self.block, self.function, self._assumptions
         )
 
-    def lanes_of(self, block: Block) -> Lanes:
+    def lanes_of(self, block: Block, assumptions: Assumption = Assumption.NONE) -> Lanes:
         from sassprobe.analysis.lanes.solver import Lanes  # NumPy is slow to import
 
-        return Lanes(
-            self.ssa, self.dominators, self.forest, block, self.function, self._assumptions
-        )
+        return Lanes(self.ssa, self.dominators, self.forest, block, self.function, assumptions)
 
     @cached_property
     def divergence(self) -> Divergence:

@@ -54,7 +54,7 @@ def excess_shared(function: Function, gpu: Gpu) -> str:
 def excess_registers(function: Function) -> str:
     """Why its registers do not fit, or an empty text. All archs have as many."""
     resources = function.resources
-    block = function.launch.block or resources.required_block
+    block = function.launched_block or resources.required_block
     if not block or function.block_conflict:
         return ""
     if (resources.registers or 0) <= most_registers(block.threads):

@@ -18,6 +18,7 @@ from sassprobe.binary.cubin import Cubin
 from sassprobe.errors import InputError
 from sassprobe.isa.arch import Arch, ArchSet
 from sassprobe.probe.directives import Probe, Source
+from sassprobe.probe.source_blocks import block_in_source
 from sassprobe.sass.function import Function
 from sassprobe.sass.instruction import GENERATED, SourceLine
 from sassprobe.sass.names import base_name, qualified_name, signature
@@ -25,6 +26,7 @@ from sassprobe.toolkit.cache import Cache
 from sassprobe.toolkit.compile import compile_job
 from sassprobe.toolkit.discover import Compiler
 from sassprobe.toolkit.flags import for_debugging, without_relocation
+from sassprobe.toolkit.launch_sites import LaunchSite
 from sassprobe.toolkit.nvcc import Compiled, CompileError, Job, line_marker
 from sassprobe.toolkit.preprocessed import Head
 
@@ -72,8 +74,10 @@ class Build:
         if resources.spills is None and not resources.marks_spills:
             resources = resources._replace(spills=compiled.spills.get(function.symbol))
         notes = tuple(text for of, text in compiled.notes if of in ("", function.symbol))
+        sites = [LaunchSite(*fields) for fields in compiled.launches if function.is_kernel]
         return replace(
             function,
+            block_in_source=block_in_source(origin.symbol, sites, compiled.defined_at),
             symbol=origin.symbol,
             arch=self.arch,
             resources=resources,

@@ -181,6 +181,7 @@ class Function:
     calls_pointers: bool = False  # to functions that were compiled apart
     digest: bytes = b""  # of its words and the names that they refer to, where that was asked for
     launch: Launch = Launch()  # noqa: RUF009 (immutable); as far as the user gave it
+    block_in_source: Block | None = None  # that of its `<<<...>>>`, where that is constant
     calibration: Timing | None = None  # the user's own, for its arch
     show_options: tuple[str, ...] = ()  # what `sassprobe show` needs to get the same code
     assembled: str = ""  # by which ptxas and from which PTX, if its binary has no such SASS
@@ -203,9 +204,14 @@ class Function:
         return read().module_data if read else None
 
     @property
+    def launched_block(self) -> Block | None:
+        """The user's, or else the one that its source launches it with."""
+        return self.launch.block or self.block_in_source
+
+    @property
     def block_conflict(self) -> str:
-        """Why no GPU would launch it with the block that the user gave, or an empty text."""
-        block, resources = self.launch.block, self.resources
+        """Why no GPU would launch it with its `launched_block`, or an empty text."""
+        block, resources = self.launched_block, self.resources
         if block and resources.required_block not in (None, block):
             limit = f"it requires a block of {resources.required_block}"
         elif block and resources.max_threads and block.threads > resources.max_threads:

@@ -15,6 +15,7 @@ from sassprobe.toolkit.cache import digest
 from sassprobe.toolkit.discover import Compiler
 from sassprobe.toolkit.flags import has_debug_info
 from sassprobe.toolkit.freshness import content_hash
+from sassprobe.toolkit.launch_sites import LaunchSite, launch_sites
 from sassprobe.toolkit.preprocessed import Head, keeping, unescaped_path
 from sassprobe.toolkit.process import Output, run
 
@@ -42,6 +43,7 @@ class Compiled(NamedTuple):
     defined_at: dict[str, list[Any]]  # each function's file and line
     spills: dict[str, int]
     notes: list[list[str]]  # symbol (empty for all) and text
+    launches: Sequence[Sequence[Any]] = ()  # the fields of each `LaunchSite`
 
 
 class Job(NamedTuple):
@@ -142,8 +144,8 @@ class Invocation:
         command = [str(job.compiler.ptxas), f"-arch={job.arch}", "-v", *options]
         return run([*command, *self._input, "-o", "out.cubin"], cwd=self._folder)
 
-    def _preprocessed(self) -> str:
-        output = self._nvcc("-E", "-o", f"{self._folder}/whole.ii")
+    def _preprocessed(self, *options: str) -> str:
+        output = self._nvcc("-E", *options, "-o", f"{self._folder}/whole.ii")
         if output.status:
             raise self._failure(output)
         return os.fsdecode((self._folder / "whole.ii").read_bytes())
@@ -169,7 +171,19 @@ class Invocation:
             _definitions(ptx, self._home),
             {name: int(a) + int(b) for name, a, b in _SPILLS.findall(output.stderr)},
             [[name, f"{code}: {note}"] for code, note, name in _NOTE.findall(output.stderr)],
+            self._launch_sites(),
         )
+
+    def _launch_sites(self) -> list[LaunchSite]:
+        """The device's pass shows whether any is constant. The host's has the real numbers."""
+        system = self._job.compiler.folders
+        kept = (os.fsdecode(file.read_bytes()) for file in self._folder.glob("*.cpp1.ii"))
+        if not any(site.block for text in kept for site in launch_sites(text, system)):
+            return []
+        try:
+            return launch_sites(self._preprocessed("-U__CUDA_ARCH__"), system)
+        except CompileError:
+            return []
 
     def headers(self) -> list[str]:
         """Those that the compilation read. nvcc writes one to a line, with spaces escaped."""

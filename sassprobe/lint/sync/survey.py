@@ -12,7 +12,6 @@ from functools import cached_property
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
-from sassprobe.errors import InputError
 from sassprobe.isa.occupancy import WARP
 from sassprobe.lint.findings import AssumedBlock, Finding, Remark, Skip
 from sassprobe.lint.inspection import Inspection
@@ -59,10 +58,7 @@ class Survey:
     @cached_property
     def _given(self) -> Block | None:
         """A launch bound is only the most that it can be."""
-        function = self._body.function
-        if function.block_conflict:
-            raise InputError(function.block_conflict)
-        return function.launch.block or function.resources.required_block
+        return self._body.exact_block
 
     @cached_property
     def _widest(self) -> Shape:
