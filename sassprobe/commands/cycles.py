@@ -148,7 +148,7 @@ def _share(estimate: Estimate, loop: Loop) -> float:
 def _predict(
     loaded: Loaded, cures: Sequence[Cure], estimate: Estimate | None = None
 ) -> FunctionPrediction:
-    function, block = loaded.function, loaded.function.launch.block
+    function, block = loaded.function, loaded.function.launched_block
     if block and function.block_conflict:
         refused = FunctionPrediction(loaded.request.label, function, block, False, [])
         return refused._replace(error=function.block_conflict)

@@ -47,9 +47,9 @@ def materialise(
 
 
 def launch_for(function: Function, launch: LaunchDescription) -> LaunchDescription:
-    """A launch without a block takes that of the function's directive or gate."""
+    """A launch without a block takes that of the function's directive, gate or `<<<...>>>`."""
     if isinstance(launch, Spelled) and launch.block is None:
-        return launch._replace(block=function.launch.block)
+        return launch._replace(block=function.launched_block)
     return launch
 
 
