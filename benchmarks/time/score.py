@@ -36,7 +36,13 @@ MEASURED = HERE / "measured"
 COUNTS = MEASURED / "h100-counts.json.xz"
 LEAST_MICROSECONDS = 20
 DIFFERENT = 1.15  # the ratio from which a pair has a faster variant
-SAMPLING = ("observer", "recording", "sample", "sampling")  # the modules that make a sample
+SAMPLING = (
+    "observer",
+    "polls",
+    "recording",
+    "sample",
+    "sampling",
+)  # the modules that make a sample
 
 
 class Score(NamedTuple):

@@ -30,9 +30,10 @@ from sassprobe.measure.launches import array_of
 from sassprobe.rules.launches import ELEMENT_BYTES, Array
 from sassprobe.sass.geometry import Geometry
 from sassprobe.sass.instruction import INSTRUCTION_BYTES
-from sassprobe.sass.kinds import Access, MBarrier, MBarrierAction, Mma, Space
+from sassprobe.sass.kinds import Access, Mma, Space
 from sassprobe.sass.operation import Operation
 from sassprobe.timing import recording, sampling
+from sassprobe.timing.polls import is_poll, without_retries
 from sassprobe.timing.recording import (
     EXAMPLES,
     MOST_TOUCHES,
@@ -46,7 +47,6 @@ from sassprobe.toolkit.discover import Toolkit
 
 _PATTERN_PAGES = 509  # a prime, so that the pattern does not repeat with a kernel's stride
 _BOUND_INDICES = ". If a buffer holds indices, give their range, as in i32[4096]=0..999"
-_LONGEST_RETRY = 8  # instructions, from one poll of an mbarrier to the next
 _GREEDY = 3  # times any other block's work
 _NO_RESERVE = 0x4000  # mmap's flag: only the pages that are touched count against the system
 _PRODUCTS_PER_STEP = 128  # of an MMA, which take as long to emulate as one plain instruction
@@ -181,16 +181,17 @@ class _WatchedLaunch:
         self._lengths[:] = 0
         self._metered(partial(running.run, launch))
 
-        pcs = np.flatnonzero(self._tallies["executed"])
-        for pc in pcs.tolist():
+        for pc in np.flatnonzero(self._tallies["executed"]).tolist():
             if pc not in self._sites:
                 self._sites[pc] = self._code.site(pc)
+        polls = [pc for pc, site in self._sites.items() if is_poll(site.operation)]
+        paths = [self._path(warp, polls) for warp in range(self._warps)]
+        pcs = np.flatnonzero(self._tallies["executed"] > 0)
+        tallies = self._tallies[pcs]
+        self._tallies[list(self._sites)] = 0
+
         steps = np.ones(len(self._tallies))
         steps[pcs] = [_steps_of(self._sites[pc]) for pc in pcs.tolist()]
-        polls = [pc for pc in pcs.tolist() if _is_poll(self._sites[pc])]
-        paths = [self._without_retries(warp, polls) for warp in range(self._warps)]
-        tallies = self._tallies[pcs]
-        self._tallies[pcs] = 0
         works = [steps[path].mean() * n for path, n in zip(paths, self._lengths, strict=True)]
         busiest = int(np.argmax(works))
         return SampledBlock(
@@ -204,28 +205,22 @@ class _WatchedLaunch:
             float(sum(works) / len(works) / works[busiest]),
         )
 
-    def _without_retries(self, warp: int, polls: list[int]) -> NDArray[np.uint32]:
-        """A warp's path. How often it polled an mbarrier is the emulator's doing, so that goes."""
-        length = self._lengths[warp]
-        path: NDArray[np.uint32] = self._paths[warp, :length]
-        is_retry = np.zeros(len(path), bool)
-        for pc in polls:
-            places = np.flatnonzero(path == pc)
-            gaps = np.diff(places)
-            for offset in range(_LONGEST_RETRY):
-                is_retry[places[:-1][(offset < gaps) & (gaps <= _LONGEST_RETRY)] + offset] = True
-        pcs, counts = np.unique(path[is_retry], return_counts=True)
-        retries = counts * length // len(path)  # the path may have been cut short
-        executed = self._tallies["executed"]
-        executed[pcs] = np.maximum(executed[pcs] - retries, 1)
-        self._lengths[warp] -= retries.sum()
-        return path[~is_retry]
+    def _path(self, warp: int, polls: list[int]) -> NDArray[np.uint32]:
+        """Its retries are taken out of the tallies and its length too."""
+        length, size = self._lengths[warp], len(self._tallies)
+        logged = self._paths[warp, :length]
+        path = without_retries(logged, polls)
+        if len(path) < len(logged):
+            retries = np.bincount(logged, minlength=size) - np.bincount(path, minlength=size)
+            retries = retries * length // len(logged)  # the log may have been cut short
+            self._tallies["executed"] -= retries
+            self._lengths[warp] -= retries.sum()
+        return path
 
     def sample(self, blocks: Sequence[SampledBlock], spans: dict[int, int]) -> Sample:
         launch = self._launch
-        examples = {
-            pc: self._examples[pc, : self._seen[pc]].copy() for pc in self._sites if self._seen[pc]
-        }
+        ran = np.unique(np.concatenate([block.pcs for block in blocks])).tolist()
+        examples = {pc: self._examples[pc, : self._seen[pc]].copy() for pc in ran if self._seen[pc]}
         (entry,) = launch.module.cubin.functions(launch.kernel.__eq__)
         return Sample(
             launch.kernel,
@@ -234,7 +229,7 @@ class _WatchedLaunch:
             entry.resources.registers or 0,
             launch.attributes.static_shared + self.geometry.shared,
             launch.native.local_bytes,
-            dict(sorted(self._sites.items())),
+            {pc: self._sites[pc] for pc in ran},
             list(blocks),
             examples,
             spans,
@@ -254,11 +249,6 @@ class _Code:
             self._controls[symbol] = self._module.controls(symbol)
         control = self._controls[symbol][instruction.address // INSTRUCTION_BYTES]
         return Site(symbol, instruction, Operation.of(instruction), control)
-
-
-def _is_poll(site: Site) -> bool:
-    kind = site.operation.kind
-    return isinstance(kind, MBarrier) and kind.action is MBarrierAction.TEST
 
 
 def _steps_of(site: Site) -> float:

@@ -9,6 +9,7 @@ from sassprobe.rules.launches import parse_launch
 from sassprobe.timing.devices import find_target
 from sassprobe.timing.launches import samples_of
 from sassprobe.timing.model import estimate
+from sassprobe.timing.polls import without_retries
 from sassprobe.timing.windows import windows_of
 
 M = 1 << 20
@@ -130,3 +131,12 @@ def test_an_edit_takes_as_long_as_the_cured_kernel(sample):
 def test_a_time_that_is_not_known_is_refused(time, launch, said):
     with pytest.raises(SassprobeError, match=said):
         time(*launch)
+
+
+@pytest.mark.parametrize(
+    "path", [[1, 2, 3, 4], [1, *[2, 3] * 50, 4], [1, 2, 3, *[20, 21] * 50, 22, 4]]
+)
+def test_a_wait_counts_as_one_poll(path):
+    lap = [*path, *range(5, 15)]
+    kept = without_retries(np.array(lap * 3, np.uint32), polls=[2, 20])
+    assert kept.tolist() == [*range(1, 15)] * 3
