@@ -15,7 +15,7 @@ print(*sys.modules, file=sys.stderr)
 sys.exit(status)
 """
 LIBRARIES = {"numpy", "llvmlite", "pycuda", "elftools", "multiprocessing"}
-SUBSYSTEMS = {"compare.profile", "measure.steps", "report.formats.html", "cli.alerts"}
+SUBSYSTEMS = {"compare.profile", "measure.steps", "report.pages.check", "cli.alerts"}
 OTHER_COMMANDS = {f"cli.{name}" for name in COMMANDS if name != "check"}
 LATE = LIBRARIES | SUBSYSTEMS | OTHER_COMMANDS
 
@@ -40,4 +40,4 @@ def test_a_probe(write):
 
 def test_the_page_loads_when_it_is_asked_for(cubin):
     arguments = "check", cubin("kernels.cu"), "--rule", "expect EXIT", "--format", "html"
-    assert "report.formats.html" in late_modules_of(*arguments)
+    assert "report.pages.check" in late_modules_of(*arguments)

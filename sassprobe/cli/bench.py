@@ -11,7 +11,8 @@ from sassprobe.cli import arguments, options
 from sassprobe.cli.output import emit, progress
 from sassprobe.cli.problems import emit_problems, replaces_old_output
 from sassprobe.measure.bench import bench as measure
-from sassprobe.report.formats import html, json
+from sassprobe.report.formats import json
+from sassprobe.report.pages import bench as page
 from sassprobe.report.views.bench import content, render
 
 
@@ -29,7 +30,7 @@ def bench(targets: tuple[str, ...], form: str, output: Path | None, **given: Any
     forms = {
         "text": render,
         "json": lambda b: json.document(**content(b)),
-        "html": html.render_bench,
+        "html": page.render,
     }
     emit(forms[form](found), output)
     emit_problems(found.report)

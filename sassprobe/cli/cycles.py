@@ -12,7 +12,7 @@ from sassprobe.cli.output import emit, progress
 from sassprobe.cli.problems import emit_problems, replaces_old_output
 from sassprobe.commands.cycles import predict_cycles
 from sassprobe.report.formats import json, problems
-from sassprobe.report.formats.html import render_cycles
+from sassprobe.report.pages import cycles as page
 from sassprobe.report.views.cycles import function_object, render
 
 
@@ -33,7 +33,7 @@ def cycles(targets: tuple[str, ...], form: str, output: Path | None, **given: An
     selection = arguments.project_selection(targets, given)
     found, report = predict_cycles(selection, arguments.toolkit(given), progress)
     if form == "html":
-        emit(render_cycles(found, report), output)
+        emit(page.render(found, report), output)
     elif form == "json":
         content = {"tools": report.tools, "functions": list(map(function_object, found))}
         emit(json.document(**content, **problems.json_keys(report)), output)

@@ -15,7 +15,8 @@ from sassprobe.cli.problems import emit_failure, emit_problems, replaces_old_out
 from sassprobe.cli.reporting import emit_report
 from sassprobe.compare.diff import diff as compare
 from sassprobe.compare.diff import fetch_rows
-from sassprobe.report.formats import diff_pages, json, problems
+from sassprobe.report.formats import diff_markdown, json, problems
+from sassprobe.report.pages import diff as page
 from sassprobe.report.views.diff import diff_object, groups_of, render
 from sassprobe.targets.selection import Selection
 from sassprobe.toolkit.flags import resolve_flags
@@ -68,10 +69,19 @@ def diff(old: str, new: str, form: str, output: Path | None, **given: Any) -> in
     fetch_rows([group[0] for group in groups_of(found, verbose)])
     if form == "json":
         emit(json.document(**diff_object(found), **problems.json_keys(found.report)), output)
+    elif form == "html":
+        names = [_name(old, "old", given), _name(new, "new", given)]
+        emit(page.render(found, verbose, names), output)
     else:
-        forms = {"markdown": diff_pages.render_markdown, "html": diff_pages.render_html}
-        emit(forms.get(form, render)(found, verbose), output)
+        emit((diff_markdown.render if form == "markdown" else render)(found, verbose), output)
     return found.exit_code(given["strict"])
+
+
+def _name(target: str, side: str, given: dict[str, Any]) -> str:
+    """With what sets this side apart, since both may be one file."""
+    roots = given["cuda"]
+    toolkit = f"--cuda {roots[side == 'new']}" if len(roots) == 2 else ""
+    return " ".join(filter(None, (target, given[f"{side}_flags"], toolkit)))
 
 
 def _side(target: str, side: str, given: dict[str, Any]) -> Selection:

@@ -12,7 +12,8 @@ from sassprobe.cli import arguments, options
 from sassprobe.cli.output import emit, progress
 from sassprobe.cli.problems import emit_problems, replaces_old_output
 from sassprobe.measure import peak as peaks
-from sassprobe.report.formats import html, json
+from sassprobe.report.formats import json
+from sassprobe.report.pages import peak as page
 from sassprobe.report.views.peak import content, render
 from sassprobe.results import Report
 
@@ -33,7 +34,7 @@ def peak(theory: str | None, form: str, output: Path | None, **given: Any) -> in
     forms = {
         "text": render,
         "json": lambda p: json.document(**content(p)),
-        "html": html.render_peak,
+        "html": page.render,
     }
     emit(forms[form](found), output)
     bad = Report(found.report.bad)

@@ -9,6 +9,8 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
+import click
+
 from sassprobe.cli import arguments
 from sassprobe.cli.output import emit, progress
 from sassprobe.errors import SassprobeError
@@ -35,9 +37,10 @@ def _lines(report: Report, form: str, verbose: bool) -> Iterable[str]:
         return render_alerts(report, form)
     if form == "html":
         from sassprobe.commands.show import listings_of
-        from sassprobe.report.formats import html
+        from sassprobe.report.pages import check as page
 
-        return html.render(report, listings_of(html.listed_functions(report)))
+        command = click.get_current_context().info_name or "check"
+        return page.render(command, report, listings_of(page.listed_functions(report)))
     lines: Iterable[str] = import_module(f"sassprobe.report.formats.{form}").render(report)
     return lines
 

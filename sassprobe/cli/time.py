@@ -13,7 +13,7 @@ from sassprobe.cli.problems import emit_problems, replaces_old_output
 from sassprobe.commands.time import time_kernels
 from sassprobe.errors import InputError
 from sassprobe.report.formats import json, problems
-from sassprobe.report.formats.time_page import render_time
+from sassprobe.report.pages import time as page
 from sassprobe.report.views.time import launch_object, render
 from sassprobe.rules.launches import EXAMPLE
 
@@ -37,7 +37,7 @@ def time(targets: tuple[str, ...], form: str, output: Path | None, **given: Any)
     selection = arguments.project_selection(targets, given)
     timed, report = time_kernels(selection, launch, arguments.toolkit(given), progress)
     if form == "html":
-        emit(render_time(timed, report), output)
+        emit(page.render(timed, report), output)
     elif form == "json":
         content = {"tools": report.tools, "launches": list(map(launch_object, timed))}
         emit(json.document(**content, **problems.json_keys(report)), output)

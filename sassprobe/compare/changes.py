@@ -8,11 +8,13 @@ from typing import NamedTuple
 
 from sassprobe.compare.costs import Judged
 from sassprobe.compare.kinds import KINDS, Regression
+from sassprobe.compare.reasons import Reason
 from sassprobe.compare.regressions import Trade
 from sassprobe.compare.times import Timed
 from sassprobe.isa.arch import Arch
 from sassprobe.results import Quoted, Report
 from sassprobe.sass.function import Function
+from sassprobe.sass.names import qualified_name
 
 
 class Row(NamedTuple):
@@ -29,7 +31,7 @@ class Row(NamedTuple):
 
 @dataclass
 class Change:
-    kernel: str
+    signature: str
     arch: Arch
     state: str  # "removed", "worse", "changed" or "added"
     was: str = ""  # its old signature, if it has a new one
@@ -48,6 +50,12 @@ class Change:
     cycles_text: str = ""
     functions: tuple[Function, Function] | None = None  # if their code differs
     rows: list[Row] | None = None  # None until they are asked for
+    risen_checks: list[str] = field(default_factory=list)  # those of lint that make it worse
+    reasons: list[Reason] = field(default_factory=list)  # what they find; fetched with the rows
+
+    @property
+    def kernel(self) -> str:
+        return qualified_name(self.signature)
 
     @property
     def cycles(self) -> tuple[int, int] | None:

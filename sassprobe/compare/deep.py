@@ -88,13 +88,17 @@ def _is_for_wrong_code(check: str) -> bool:
     return check in _checks() and _checks()[check].severity is Severity.WRONG
 
 
+def risen_checks(old: Profile, new: Profile, tolerance: Tolerance) -> list[str]:
+    return [check for check in _risen(old, new, tolerance) if _is_comparable(check, old)]
+
+
 def new_findings(
     old: Profile, new: Profile, tolerance: Tolerance, only_wrong: bool = False
 ) -> Iterator[Regression]:
     risen = [
         f"{check} {old.findings.get(check, 0)} -> {new.findings[check]}"
-        for check in _risen(old, new, tolerance)
-        if _is_comparable(check, old) and (_is_for_wrong_code(check) or not only_wrong)
+        for check in risen_checks(old, new, tolerance)
+        if _is_for_wrong_code(check) or not only_wrong
     ]
     if risen:
         yield Regression("lint", sum(new.findings.values()), f"lint finds {', '.join(risen)}")

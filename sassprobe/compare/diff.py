@@ -15,13 +15,14 @@ from sassprobe.compare.alignment import align
 from sassprobe.compare.behaviour import Behaviour, behaviour_of, context_digest, differences, doubts
 from sassprobe.compare.changes import Change, Diff, Row, Skip
 from sassprobe.compare.cycles import compare_cycles
-from sassprobe.compare.deep import deepened, not_compared
+from sassprobe.compare.deep import deepened, not_compared, risen_checks
 from sassprobe.compare.figures import profile_of
 from sassprobe.compare.forms import FILLERS
 from sassprobe.compare.kinds import Regression, Tolerance, lost_ptx
 from sassprobe.compare.pairing import is_retuned, pair_functions
 from sassprobe.compare.profile import Profile
 from sassprobe.compare.profiling import demand_for
+from sassprobe.compare.reasons import reasons_for
 from sassprobe.compare.regressions import regressions, signs_of_slowness, weigh
 from sassprobe.compare.times import compare_times
 from sassprobe.errors import InputError, SassprobeError
@@ -34,7 +35,7 @@ from sassprobe.loading.survey import as_it_is, survey, survey_batches
 from sassprobe.results import Quoted, Report, Result
 from sassprobe.sass.function import Function
 from sassprobe.sass.instruction import Mnemonic
-from sassprobe.sass.names import qualified_name, signature
+from sassprobe.sass.names import signature
 from sassprobe.targets.selection import Selection
 from sassprobe.toolkit.discover import Toolkit
 
@@ -234,7 +235,7 @@ def diff(
     for before, after in pairs:
         if not (before and after) and (only := before or after):
             state = "removed" if before else "added"
-            changes.append(Change(only.function.name, only.function.arch, state))
+            changes.append(Change(signature(only.function.symbol), only.function.arch, state))
     changes.sort(key=lambda change: (change.rank(), change.arch))
     bare = sum(old.has_ptx and not new.has_ptx for old, new in both)
     losses = [Regression("ptx", bare, lost_ptx(bare))] if bare > tolerance.ptx else []
@@ -244,7 +245,7 @@ def diff(
 
 def _renaming(old: Function, new: Function) -> Change:
     was, name = signature(old.symbol), signature(new.symbol)
-    return Change(qualified_name(name), new.arch, "changed", was if was != name else "")
+    return Change(name, new.arch, "changed", was if was != name else "")
 
 
 def _is_a_change(change: Change) -> bool:
@@ -276,6 +277,8 @@ def _compare(
         change.skipped += not_compared(old, new, tolerance)
     was, name = (signature(function.symbol) for function in functions)
     change.worse, change.trades = weigh(old, new, arch, tolerance, is_retuned(was, name))
+    if any(regression.kind == "lint" for regression in change.worse):
+        change.risen_checks = risen_checks(old, new, tolerance)
     change.better = regressions(new, old, arch, tolerance)
     change.state = "worse" if change.worse else "changed"
     more = Counter(after.mnemonics)
@@ -299,6 +302,7 @@ def fetch_rows(changes: Sequence[Change]) -> None:
         if change.functions:
             try:
                 _add_rows(change, *change.functions)
+                change.reasons = list(reasons_for(change.risen_checks, *change.functions))
             except SassprobeError:
                 continue  # the verdict stands without its illustration
 

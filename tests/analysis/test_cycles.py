@@ -168,7 +168,8 @@ def test_the_page_has_the_bound_and_keeps_source_lines_as_text(cli, cubin):
     page = cli("cycles", cubin("timed.cu"), "--kernel", "with_f2i", "--format", "html").out
     payload = page.split('type="application/json">')[1].split("</script>")[0]
     (chart,) = json.loads(payload)["charts"]
-    assert chart["notes"][0] == "bound by the xu pipe (F2I)" and chart["bars"][0]["label"] == "xu"
+    _, facts, loads, *_ = chart["parts"]
+    assert (facts["lines"][0], loads["rows"][0][0]) == ("bound by the xu pipe (F2I)", "xu")
     assert "<" not in payload
 
 

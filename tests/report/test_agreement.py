@@ -87,18 +87,22 @@ def of_markdown(out):
     return [line for line in unescape(out).splitlines() if not line.startswith("| waived")]
 
 
-def page_data(out):
-    return json.loads(re.search(r'type="application/json">(.*?)</script>', out)[1])
+def page_functions(out):
+    """The label and the cards of each, the worst first."""
+    data = json.loads(re.search(r'type="application/json">(.*?)</script>', out)[1])
+    return [
+        (data["strings"][function["label"]], [data["cards"][n] for n in function["cards"]])
+        for function in data["functions"]
+    ]
 
 
 def of_html(out):
-    data = page_data(out)
-    return data["notes"] + [
-        f"{row['name']} {data['strings'][said]}"
-        for row in data["rows"]
-        for cell in row["cells"].values()
-        for status, said, _ in cell["results"]
-        if data["statuses"][status] in ("fail", "error")
+    notes = map(unescape, re.findall("<li>(.*?)</li>", out, re.S))
+    return [note for note in notes if not note.startswith("waived")] + [
+        " ".join(map(str, (label, *card.values())))
+        for label, cards in page_functions(out)
+        for card in cards
+        if card["status"] in ("fail", "error")
     ]
 
 
@@ -142,8 +146,8 @@ def test_a_function_that_lint_skipped_is_not_headed_pass(cli, write, listing, ot
     assert re.findall(r"^PASS k.sass  lint  (.*) functions?", out, re.M) == passes
     assert re.search(r"^SKIP .*bank-conflict.* in 1 function \(gathering\): \w+", out, re.M)
     assert ", with " in cli("lint", "k.sass", "--format", "markdown").out.split("\n")[0]
-    data = page_data(cli("lint", "k.sass", "--block", "32", "--format", "html").out)
-    assert data["statuses"][data["rows"][0]["cells"]["0"]["status"]] == "skipped"
+    (_, cards), *_ = page_functions(cli("lint", "k.sass", "--block", "32", "--format", "html").out)
+    assert cards[0]["status"] == "skipped"
 
 
 def test_kernels_of_one_name_each_have_a_cell_and_an_alert(cli, write, listing):
@@ -153,8 +157,7 @@ def test_kernels_of_one_name_each_have_a_cell_and_an_alert(cli, write, listing):
         listing(dict(enumerate(bodies))).replace(": 1\n", ": 0\n").replace(": 2\n", ": 0\n"),
     )
     command = "check", "k.sass", "--rule", "forbid F2I", "--format"
-    data = page_data(cli(*command, "html").out)
-    statuses = [data["statuses"][row["cells"]["0"]["status"]] for row in data["rows"]]
+    statuses = [cards[0]["status"] for _, cards in page_functions(cli(*command, "html").out)]
     assert statuses == ["fail", "fail", "pass"]
     alerts = cli(*command, "sarif").json["runs"][0]["results"]
     assert len({str(alert["partialFingerprints"]) for alert in alerts}) == 2

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
-from html import escape
-from pathlib import Path
+from collections.abc import Iterable
 from typing import Any
 
-from sassprobe.report.common import printable, statement, subject
+from sassprobe.report.common import statement, subject
 from sassprobe.report.formats import json, markdown, text
+from sassprobe.report.pages.frame import page
 from sassprobe.report.skips import skips
 from sassprobe.results import WAIVED, Report
 
@@ -29,21 +28,10 @@ def json_keys(report: Report) -> dict[str, Any]:
     return {"problems": list(map(json.result_object, report.results)), "warnings": report.warnings}
 
 
-def html_start(title: str, summary: str, report: Report) -> Iterator[str]:
-    """The head and the header of a page that has no script."""
-    page = Path(__file__).with_name("page.html").read_text("utf-8")
-    yield page[: page.index("<body>")]
-    yield f'<body><header><h1>{title}</h1>{escape(printable(summary))}<ul id="notes">'
-    for note in notes(report):
-        lines = "\n".join(map(printable, note.split("\n")))
-        yield f"<li>{escape(lines)}</li>"
-    yield "</ul></header>"
-
-
 def render_failure(report: Report, form: str) -> Iterable[str]:
     """The whole output of a command that could not do its work."""
     if form == "html":
-        return [*html_start("sassprobe", "could not check", report), "</body></html>"]
+        return page("", "could not check", notes(report))
     if form == "json":
         return json.document(**json_keys(report))
     return markdown.render(report) if form == "markdown" else text.failures(report.bad)

@@ -38,12 +38,13 @@ def content(bench: Bench) -> dict[str, Any]:
     return {"device": asdict(bench.device), "tools": bench.report.tools, "results": measurements}
 
 
+def title(bench: Bench) -> str:
+    device, nvcc = bench.device, bench.report.tools.get("nvcc")
+    return f"{device.name}: sm_{device.sm}, {device.sm_count} SMs; nvcc {nvcc}"
+
+
 def render(bench: Bench) -> Iterator[str]:
-    device = bench.device
-    yield (
-        f"{device.name}: sm_{device.sm}, {device.sm_count} SMs; nvcc "
-        f"{bench.report.tools.get('nvcc')}"
-    )
+    yield title(bench)
     yield ""
     rows = [
         [

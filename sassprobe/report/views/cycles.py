@@ -36,10 +36,11 @@ def short_place(line: CostlyLine) -> str:
     return f"{os.path.basename(line.source.file)}:{line.source.line}"
 
 
-def function_title(predicted: FunctionPrediction) -> str:
+def function_title(predicted: FunctionPrediction, label: str = "") -> str:
     function = predicted.function
+    label = label or shorten(function.name, 90)
     assumed = " (assumed)" if predicted.block_is_assumed else ""
-    return f"{shorten(function.name, 90)}  {function.arch}  blocks of {predicted.block}{assumed}"
+    return f"{label}  {function.arch}  blocks of {predicted.block}{assumed}"
 
 
 def loop_title(loop: LoopPrediction) -> str:

@@ -87,6 +87,9 @@ def details(change: Change, verbose: bool) -> Iterator[str]:
     yield from _verdict(change)
     leading = "time" if change.time else "cycles"
     yield from (f"worse: {loss.message}" for loss in change.worse if loss.kind != leading)
+    for check, finding in change.reasons:
+        where = f" at {place_of(finding.source)}" if finding.source else ""
+        yield f"lint: {check}{where}: {finding.summary} For a cure: lint --explain {check}"
     yield from (f"trade: {trade}" for trade in change.trades)
     yield from (f"skipped: {reason}" for reason in change.skipped)
     yield from (f"no slower at this launch: {sign.message}" for sign in change.harmless)

@@ -7,7 +7,7 @@ from dataclasses import asdict
 from typing import Any
 
 from sassprobe.measure.peak import Peaks, Row
-from sassprobe.measure.theory import UNITS
+from sassprobe.measure.theory import UNITS, Peak
 from sassprobe.report.common import table
 
 _BAR = 20
@@ -88,16 +88,22 @@ def render(peaks: Peaks) -> Iterator[str]:
     if peaks.device is None:
         rows = [["unit", "T ops/s", "per clock per SM", "MHz"]]
         for theory in (row.theory for row in peaks.rows):
-            factors = (
-                f"{value:g}" if value else "" for value in (theory.per_clock, theory.clock_mhz)
-            )
-            rows.append([UNITS[theory.unit], tera(theory.per_second, theory.unit), *factors])
+            rate = tera(theory.per_second, theory.unit)
+            rows.append([UNITS[theory.unit], rate, *factors(theory)])
         yield from table(rows, right=(1, 2, 3))
     else:
         header = ["unit", "instruction", "T ops/s", "theory", "", "", "the gap"]
-        yield from table([header, *map(_measured_row, peaks.rows)], right=(2, 3, 5))
+        yield from table([header, *map(measured_row, peaks.rows)], right=(2, 3, 5))
     yield ""
     yield from remarks(peaks)
+    yield from footnotes(peaks)
+
+
+def factors(theory: Peak) -> list[str]:
+    return [f"{value:g}" if value else "" for value in (theory.per_clock, theory.clock_mhz)]
+
+
+def footnotes(peaks: Peaks) -> Iterator[str]:
     if peaks.device is None and peaks.model:
         yield from dict.fromkeys(
             f"Note: {r.theory.note}" for r in peaks.rows if r.theory.note and r.theory.per_second
@@ -105,7 +111,7 @@ def render(peaks: Peaks) -> Iterator[str]:
         yield from (f"Source: {source}" for source in peaks.model.sources)
 
 
-def _measured_row(row: Row) -> list[str]:
+def measured_row(row: Row) -> list[str]:
     unit, measured, share = row.theory.unit, row.measured, row.share
     filled = min(_BAR, round(_BAR * (share or 0)))
     return [

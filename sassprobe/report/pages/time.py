@@ -8,22 +8,32 @@ from typing import Any
 from sassprobe.commands.time import TimedKernel
 from sassprobe.measure.theory import UNITS
 from sassprobe.report.formats import problems
-from sassprobe.report.formats.html import bar, page
+from sassprobe.report.pages.charts import Part, chart, loads, sentences, verdict
+from sassprobe.report.pages.frame import page
 from sassprobe.report.views import time as view
 from sassprobe.results import Report
+from sassprobe.sass.names import signature
 from sassprobe.timing.estimate import Estimate
 
 
-def render_time(kernels: Sequence[TimedKernel], report: Report) -> Iterator[str]:
+def render(kernels: Sequence[TimedKernel], report: Report) -> Iterator[str]:
+    charts = [
+        chart(view.title(timed), _parts(timed), signature(timed.function.symbol))
+        for timed in kernels
+    ]
     notes = [*problems.notes(report), *view.closing_notes(kernels)]
-    charts = list(map(_chart, kernels))
-    return page({"title": "sassprobe time", "summary": "", "notes": notes, "charts": charts})
+    return page("time", "", notes, {"charts": charts}, ["charts", "time"])
 
 
-def _chart(timed: TimedKernel) -> dict[str, Any]:
+def _parts(timed: TimedKernel) -> Iterator[Part]:
     estimate = timed.estimate
     if estimate is None:
-        return {"title": view.title(timed), "bars": []}
+        return
+    yield verdict(f"bound by {estimate.bound_text}")
+    yield sentences("", view.figures(estimate))
+    yield loads(view.shown_loads(estimate))
+    if roofline := _roofline(estimate):
+        yield {"kind": "roofline", "title": "Roofline", **roofline}
     whole, blank = estimate.total, [""] * len(view.COLUMNS)
     rows = [
         {
@@ -34,14 +44,7 @@ def _chart(timed: TimedKernel) -> dict[str, Any]:
         }
         for line in timed.lines
     ]
-    loads = view.shown_loads(estimate).items()
-    return {
-        "title": view.title(timed),
-        "notes": [f"bound by {estimate.bound_text}", *view.figures(estimate)],
-        "bars": [bar(unit, share, 1, f"{share:.0%} busy") for unit, share in loads],
-        "roofline": _roofline(estimate),
-        "source": {"columns": view.COLUMNS, "rows": rows},
-    }
+    yield {"kind": "source", "title": "Where the time goes", "columns": view.COLUMNS, "rows": rows}
 
 
 def _roofline(estimate: Estimate) -> dict[str, Any] | None:
