@@ -115,7 +115,7 @@ def gpu_job(shell, steps, write):
 @pytest.mark.gpu
 def test_the_workflows_gpu_job(gpu_job):
     done = gpu_job()
-    assert (done.returncode, "1 passed" in done.stdout) == (0, True), done.stdout
+    assert (done.returncode, " passed, 0 failed" in done.stdout) == (0, True), done.stdout
 
 
 def test_the_workflows_gpu_job_fails_without_one(no_gpu, gpu_job):
