@@ -20,7 +20,7 @@ from sassprobe.binary.code import CubinCode, OpenCubin
 from sassprobe.binary.containers import Image
 from sassprobe.binary.cubin import Cubin
 from sassprobe.binary.decoding import REFUSED, Decoded, decode
-from sassprobe.binary.digests import code_digests, names_digest
+from sassprobe.binary.digests import code_digests, fingerprints, names_digest
 from sassprobe.errors import InputError, SassprobeError
 from sassprobe.isa.arch import Arch, Version
 from sassprobe.isa.opcodes import EVERYTHING, LOCAL, PADDING, OpcodeSet
@@ -36,6 +36,7 @@ if TYPE_CHECKING:
 # Below this many words of one arch, decoding them all is quicker than a round of samples.
 FEW_WORDS = 130_000
 TINY_WAVE_WORDS = 60_000  # below this, a dictionary finds the distinct ones before NumPy has loaded
+WORTH_STORING_BYTES = 1 << 20  # of cubins; fewer are analysed in about a second
 _WAVE_BYTES, _BROAD_WAVE_BYTES, _EXACT_WAVE_BYTES = 1200 << 20, 420 << 20, 16 << 20
 _COMMONEST = ("IMAD", "IADD3", "ISETP", "LOP3", "FFMA", "FMUL", "LEA", "MOV")  # half of all words
 _KEPT_BYTES = 128 << 20  # a wave this small is unpacked once and kept
@@ -50,6 +51,9 @@ class Demand(NamedTuple):
     spills: bool = False
     digests: bool = False
     whole_with: OpcodeSet = OpcodeSet()  # of a function that has one of these, every instruction
+    # Every instruction, unless the answers are stored. In a large input the functions then get
+    # fingerprints, and `rescan` decodes those that turn out to be needed.
+    whole_unless_stored: bool = False
 
     def __or__(self, other: Demand) -> Demand:
         return Demand(
@@ -57,6 +61,7 @@ class Demand(NamedTuple):
             self.spills or other.spills,
             self.digests or other.digests,
             self.whole_with | other.whole_with,
+            self.whole_unless_stored or other.whole_unless_stored,
         )
 
 
@@ -78,6 +83,7 @@ class _Work:
     error: SassprobeError | None = None
     kept: bytes | None = None
     digests: list[bytes] = field(default_factory=list)
+    fingerprints: list[bytes] = field(default_factory=list)
     samples: Words | None = None
     sifted: Sifted | None = None
 
@@ -107,6 +113,10 @@ def scan(
     exact: bool = False,
 ) -> Iterator[list[Scanned]]:
     """In a large input, a wave's functions are quick to question only until the next is taken."""
+    images = sorted(images, key=lambda image: image.arch)
+    size = sum(image.size for image in images)
+    if demand.whole_unless_stored and (exact or size < WORTH_STORING_BYTES):
+        demand = demand._replace(whole_with=EVERYTHING, whole_unless_stored=False)
     opcodes = demand.opcodes | demand.whole_with
     if demand.whole_with.includes(EVERYTHING):
         opcodes = EVERYTHING
@@ -114,8 +124,7 @@ def scan(
         opcodes |= PADDING  # both are needed to tell either from padding
     is_broad = bool(demand.whole_with) or sum(opcode in opcodes for opcode in _COMMONEST) > 1
     limit = _EXACT_WAVE_BYTES if exact else _BROAD_WAVE_BYTES if is_broad else _WAVE_BYTES
-    images = sorted(images, key=lambda image: image.arch)
-    is_small = sum(image.size for image in images) <= min(_KEPT_BYTES, limit)
+    is_small = size <= min(_KEPT_BYTES, limit)
     for wave in _waves(images, limit):
         run = list(_Wave(wave, toolkit, demand._replace(opcodes=opcodes), wanted, exact).run())
         yield [scanned for scanned, _ in run]
@@ -200,6 +209,8 @@ class _Wave:
         if self._demand.digests:
             work.unit = replace(work.unit, names_digest=names_digest(cubin))
             work.digests = code_digests(cubin, entries)
+        if self._demand.whole_unless_stored and entries:
+            work.fingerprints = fingerprints(cubin, entries)
         if self._needs_decoding(work) and not self._exact:
             if self._keep:
                 work.kept = data
@@ -318,6 +329,7 @@ class _Wave:
                 callees=entry.links.callees,
                 calls_pointers=entry.links.calls_pointers,
                 digest=work.digests[n] if work.digests else b"",
+                fingerprint=work.fingerprints[n] if work.fingerprints else b"",
             )
             for n, entry in enumerate(cubin.entries)
         ]

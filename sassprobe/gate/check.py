@@ -11,6 +11,7 @@ from dataclasses import replace
 from functools import cached_property, lru_cache, reduce
 from typing import TYPE_CHECKING, NamedTuple
 
+from sassprobe.binary.scan import Demand
 from sassprobe.errors import InputError
 from sassprobe.gate.accounting import account
 from sassprobe.gate.config import Gate
@@ -80,9 +81,9 @@ class _Examiner:
             request: KernelIndex((gate_run.gate.kernels, gate_run.gate) for gate_run in gate_runs)
             for request, gate_runs in plan.gate_runs_of.items()
         }
-        self.demand = rule_demand(
-            [rule for gate_run in plan.gate_runs for rule in gate_run.gate.rules if is_static(rule)]
-        )
+        rules = [rule for run in plan.gate_runs for rule in run.gate.rules if is_static(rule)]
+        self.demand = rule_demand([rule for rule in rules if not rule.check])
+        self.demand |= Demand(whole_unless_stored=any(rule.check for rule in rules))
         self.profiler: Profiler | None = None
         if any(gate_run.is_profiled for gate_run in plan.gate_runs):
             from sassprobe.gate.profiler import Profiler

@@ -35,7 +35,7 @@ def judge_launched(
         if (description := typed or one.gates_launch) and _follows_lanes(one.case)
     }
     if not described:
-        return judge_all([one.case for one in asked], toolkit.jobs, progress)
+        return _judged([one.case for one in asked], toolkit, progress)
     from sassprobe.measure.known_launches import known_launches  # which loads the back ends
 
     known = known_launches(list(described.values()), toolkit, progress)
@@ -47,7 +47,7 @@ def judge_launched(
             misfits[number] = Result.of_error(case.target, launches, case.function.arch)
         else:
             cases[number] = [_under(case, launch, bool(typed)) for launch in launches]
-    judged = iter(judge_all([case for same in cases for case in same], toolkit.jobs, progress))
+    judged = iter(_judged([case for same in cases for case in same], toolkit, progress))
     results = [_worst([next(judged) for _ in same]) for same in cases]
     for number, misfit in misfits.items():
         results[number].append(misfit)
@@ -68,6 +68,14 @@ def as_launched(
             raise launches
         launched.append(loaded.launched(launches[0]))
     return launched
+
+
+def _judged(cases: Sequence[Case], toolkit: Toolkit, progress: Progress) -> list[list[Result]]:
+    if not any(case.function.fingerprint for case in cases):
+        return judge_all(cases, toolkit.jobs, progress)
+    from sassprobe.gate.stored_lint import judge_with_store  # which a small check does not load
+
+    return judge_with_store(cases, toolkit, progress)
 
 
 def _follows_lanes(case: Case) -> bool:

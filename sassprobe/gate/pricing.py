@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from sassprobe._limits import PRICED_FUNCTIONS
 from sassprobe.analysis.body import Body
 from sassprobe.analysis.cycles.edits import Edits
+from sassprobe.binary.rescan import decoded_whole
 from sassprobe.errors import InputError
 from sassprobe.gate.launches import Asked
 from sassprobe.gate.plan import Plan
@@ -89,18 +90,23 @@ class Pricer:
 
     def _in_cycles(self, results: Sequence[Result]) -> dict[Result, Result]:
         chosen = self._chosen(results)
-        functions = list(chosen)
-
-        def saved(number: int) -> dict[Finding, int]:
-            function = functions[number]
-            return cycles_saved(Inspection(Body(function)), _places(chosen[function]))
-
-        prices = shared_out(saved, functions, self._toolkit.jobs, self._progress)
         priced: dict[Result, Result] = {}
-        for function, cycles in zip(functions, prices, strict=True):
-            revisions = {finding: finding._replace(cycles=cycles[finding]) for finding in cycles}
-            priced.update((result, _revised(result, revisions)) for result in chosen[function])
+        for wave in decoded_whole(chosen, self._toolkit):
+            asked = [(whole, _places(chosen[function])) for function, whole in wave.items()]
+            for function, cycles in zip(wave, self._cycles_saved(asked), strict=True):
+                revisions = {found: found._replace(cycles=cycles[found]) for found in cycles}
+                priced.update((result, _revised(result, revisions)) for result in chosen[function])
         return priced
+
+    def _cycles_saved(
+        self, asked: Sequence[tuple[Function, list[Place]]]
+    ) -> list[dict[Finding, int]]:
+        def saved(number: int) -> dict[Finding, int]:
+            function, places = asked[number]
+            return cycles_saved(Inspection(Body(function)), places)
+
+        functions = [function for function, _ in asked]
+        return shared_out(saved, functions, self._toolkit.jobs, self._progress)
 
     def _in_time(
         self, asked: Sequence[Asked], judged: Sequence[Sequence[Result]]

@@ -9,7 +9,6 @@ import ast
 import os
 import sys
 from collections.abc import Iterable
-from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -17,10 +16,9 @@ from sassprobe import _limits
 from sassprobe.backends.jobs import Answer, Job
 from sassprobe.results import ERROR, Status
 from sassprobe.rules.launches import PythonFunction
-from sassprobe.toolkit.cache import digest
+from sassprobe.toolkit.cache import digest, own_sources
 from sassprobe.toolkit.discover import Toolkit
 
-_PACKAGE = Path(__file__).parents[1]
 _OUR_PARTS = (
     "isa",
     "sass",
@@ -57,7 +55,9 @@ class StepCache:
         self._store = toolkit.cache
         disassemblers = [tool.identity for tool in toolkit.disassemblers]
         limits = [limit.value for limit in _OUR_LIMITS]
-        self._common = digest(_our_sources(), disassemblers, limits, sys.version, _library("numpy"))
+        self._common = digest(
+            own_sources(_OUR_PARTS), disassemblers, limits, sys.version, _library("numpy")
+        )
         self._of_files: dict[Path, str | None] = {}
 
     def key_of(self, job: Job) -> str | None:
@@ -79,12 +79,6 @@ class StepCache:
         if key and answer.is_repeatable and answer.status is not ERROR:
             stored = answer.status.value, answer.message, answer.data, answer.needs_gpu
             self._store.put(key, stored)
-
-
-@cache
-def _our_sources() -> str:
-    files = (path for part in _OUR_PARTS for path in sorted((_PACKAGE / part).rglob("*.*")))
-    return digest(*(path.read_bytes() for path in files if "__pycache__" not in path.parts))
 
 
 def _library(name: str) -> object:

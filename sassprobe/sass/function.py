@@ -143,7 +143,7 @@ class Resources(NamedTuple):
 
 
 class Tables(Protocol):
-    """What a cubin holds besides its code."""
+    """What a cubin holds besides its code. A function's fingerprint must cover all of it."""
 
     @property
     def module_data(self) -> ModuleData: ...
@@ -180,6 +180,7 @@ class Function:
     callees: tuple[str, ...] = ()  # those that were compiled apart from it
     calls_pointers: bool = False  # to functions that were compiled apart
     digest: bytes = b""  # of its words and the names that they refer to, where that was asked for
+    fingerprint: bytes = b""  # of all that its cubin says of it, if its decoding was put off
     launch: Launch = Launch()  # noqa: RUF009 (immutable); as far as the user gave it
     block_in_source: Block | None = None  # that of its `<<<...>>>`, where that is constant
     calibration: Timing | None = None  # the user's own, for its arch

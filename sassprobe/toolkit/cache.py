@@ -14,6 +14,7 @@ import tempfile
 import threading
 from collections.abc import Hashable, Iterator
 from contextlib import contextmanager, suppress
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -33,6 +34,14 @@ def digest(*parts: object) -> str:
         hasher.update(len(data).to_bytes(8, "little"))
         hasher.update(data)
     return hasher.hexdigest()
+
+
+@cache
+def own_sources(parts: tuple[str, ...]) -> str:
+    """A digest of these packages of sassprobe, and of its top-level files."""
+    package = Path(__file__).parents[1]
+    files = [*package.glob("*.py"), *(f for part in parts for f in (package / part).rglob("*.*"))]
+    return digest(*(file.read_bytes() for file in sorted(files) if "__pycache__" not in file.parts))
 
 
 def _usable(folder: Path, private: bool = False) -> bool:
