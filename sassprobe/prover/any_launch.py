@@ -6,33 +6,25 @@ So kernels that share out their work in different ways need a launch.
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from functools import cached_property, partial
-from typing import NamedTuple
-
-import numpy as np
+from functools import cached_property
 
 from sassprobe.backends.layouts import Lane
-from sassprobe.emulator.memory import Allocation
 from sassprobe.emulator.state import LANES
 from sassprobe.errors import Unfinished
-from sassprobe.ir.expr import (
-    Expr,
-    const,
-    inputs_of,
-    substitute,
-    variable,
-    walk,
-)
+from sassprobe.ir.expr import FALSE, Expr, variable
 from sassprobe.prover import threads
-from sassprobe.prover.any_memory import AnyMemory, Contents, Event, Reach, parameter, stored_over
+from sassprobe.prover.any_memory import AnyMemory, Event, stored_over
+from sassprobe.prover.any_replay import KernelShape, Obligation, Replayer, Suspect
 from sassprobe.prover.claims import Claim
 from sassprobe.prover.comparison import NOT_REPLAYED, Comparison, Options
 from sassprobe.prover.effects import PERFORMERS
 from sassprobe.prover.executor import Warp
 from sassprobe.prover.number_types import NumberTypes
 from sassprobe.prover.run import NeedsWarp
-from sassprobe.prover.terms import Model, all_of, any_of
-from sassprobe.prover.threads import AnyThread, Given, in_known_launch
+from sassprobe.prover.shuffles import LoneThread, Offer, matched
+from sassprobe.prover.terms import Substitution, all_of, any_of
+from sassprobe.prover.threads import AnyThread, Given
+from sassprobe.prover.trips import Case, trip_cases
 from sassprobe.prover.verdicts import Differs, Side, Verdict, cached
 from sassprobe.sass.geometry import Geometry
 from sassprobe.sass.kinds import Space
@@ -40,13 +32,6 @@ from sassprobe.sass.launch import Block
 from sassprobe.toolkit.discover import Toolkit
 
 TRIPS = 4  # of each loop, unless the options say otherwise
-_BUFFER_BYTES, _USED_BYTES = 4 << 20, 1 << 18  # in a replay; the rest is for the other threads
-_DYNAMIC_SHARED = 16 << 10
-
-
-class Obligation(NamedTuple):
-    claims: list[Claim]
-    assuming: Expr
 
 
 def compare_kernels(sides: tuple[Side, Side], options: Options, toolkit: Toolkit) -> Verdict:
@@ -88,45 +73,76 @@ class _Kernels:
         for leaf in (*threads.THREAD, threads.WARP) if bounded and not self._block else ():
             most = -(-self._most_threads // (LANES if leaf is threads.WARP else 1))
             self._decider.samples.adjustments[leaf] = lambda values, _, most=most: values % most
+        self._offers: list[Offer] = []
         self._memories = [self._follow(side) for side in range(2)]
         self._runs = self._memories[0].run, self._memories[1].run
         self._followed = self._assuming & ~(self._runs[0].cut | self._runs[1].cut)
+        events = [event for memory in self._memories for event in memory.events]
+        parts = [part for event in events for part in (event.happens, event.address, event.value)]
+        parts += (part for offer in self._offers for part in (offer.happens, offer.value))
+        self._types = NumberTypes(parts)
+        self._cases = trip_cases(self._runs, self._followed, parts, self._decider)
+        self._renamed = matched(self._offers, self._followed, self._always_hold, self._decider)
 
     def _follow(self, side: int) -> AnyMemory:
         comparison, thread = self._comparison, AnyThread(self._lanes, self._block)
         geometry = Geometry((1, 1, 1), self._block or Block(1))
         run = comparison.new_run(side, self._assuming, TRIPS)
         memory = AnyMemory(run, comparison.new_launch(side, bytes(self._size), geometry), thread)
+        if self._lanes == 1:
+            warp: Warp = LoneThread(run, thread, memory, self._offers)
+        else:
+            warp = Warp(run, thread, memory, PERFORMERS)
         with comparison.following(side):
-            for turn, barrier in Warp(run, thread, memory, PERFORMERS).barriers():
+            for turn, barrier in warp.barriers():
                 memory.meet(turn, barrier)
         return memory
 
     def decide(self) -> Verdict:
-        comparison = self._comparison
-        failed = self._first_failing(
-            [Obligation(comparison.trap_claims(self._runs), self._followed)]
-        )
-        suspects = [failed] if failed else []
-        for obligations in () if failed else self._ways():
-            if not (failed := self._first_failing(obligations)):
-                self._require_some_store()
-                limits = ["for blocks whose rows are whole warps"] * (
-                    self._lanes > 1 and not self._block
-                )
-                return comparison.proved(self._runs, self._assuming, limits)
-            if differs := self._replayed(failed, self._launches()[:1]):
+        for case in self._cases:
+            if differs := self._difference_in(case):
+                return differs
+        self._require_some_store()
+        needs_whole_warps = self._lanes > 1 and not self._block
+        limits = ["for blocks whose rows are whole warps"] if needs_whole_warps else []
+        return self._comparison.proved(self._runs, self._assuming, limits)
+
+    def _difference_in(self, case: Case) -> Differs | None:
+        """None if this case is proved."""
+        traps = Obligation(self._comparison.trap_claims(self._runs), self._followed)
+        trapping = self._first_failing([traps], case)
+        suspects = [trapping] if trapping else []
+        for obligations in () if trapping else self._ways(case):
+            if not (failed := self._first_failing(obligations, case)):
+                return None
+            if differs := self._replayer.difference(failed, is_thorough=False):
                 return differs
             suspects.append(failed)
         for failed in suspects:
-            if differs := self._replayed(failed, self._launches()):
+            if differs := self._replayer.difference(failed, is_thorough=True):
                 return differs
+        if self._offers:
+            raise NeedsWarp
         raise Unfinished(
             NOT_REPLAYED if suspects else "their threads store in different ways; give a launch"
         )
 
-    def _first_failing(self, obligations: Sequence[Obligation]) -> Obligation | None:
-        return next((o for o in obligations if self._decider.counterexample(*o)), None)
+    @cached_property
+    def _replayer(self) -> Replayer:
+        shape = KernelShape(self._parameters, self._block, self._most_threads)
+        least_threads = LANES if self._offers else self._lanes
+        return Replayer(self._comparison, self._memories, shape, least_threads, self._types)
+
+    def _always_hold(self, claims: list[Claim]) -> bool:
+        posed = (_posed(claims, self._followed, case, Substitution()) for case in self._cases)
+        return not any(self._decider.counterexample(*obligation) for obligation in posed)
+
+    def _first_failing(self, obligations: Sequence[Obligation], case: Case) -> Suspect | None:
+        for claims, assuming in obligations:
+            posed = _posed(claims, assuming, case, self._renamed)
+            if self._decider.counterexample(*posed):
+                return Suspect(posed, claims)
+        return None
 
     def _require_some_store(self) -> None:
         """A proof for a few trips says nothing if every thread that stores needs more."""
@@ -138,10 +154,13 @@ class _Kernels:
                 f"it stores nothing within {self._runs[0].most_trips} trips of its loops"
             )
 
-    def _ways(self) -> Iterator[list[Obligation]]:
+    def _ways(self, case: Case) -> Iterator[list[Obligation]]:
         """Each is enough for a proof: the same events in order, or the same bytes after them."""
         assuming = self._followed & ~self._runs[0].traps
-        ours, theirs = (memory.events for memory in self._memories)
+        ours, theirs = (
+            [event for event in memory.events if case.simplified(event.happens) is not FALSE]
+            for memory in self._memories
+        )
         if (in_order := self._in_order(ours, theirs, assuming)) is not None:
             yield in_order
         stores = [[e for e in events if _is_plain_store(e)] for events in (ours, theirs)]
@@ -154,153 +173,6 @@ class _Kernels:
                 return
             obligations += _same_contents(a, b, assuming) if a or b else []
         yield obligations or []
-
-    # Replay
-
-    def _launches(self) -> list[Geometry]:
-        """Those in which a counterexample is looked for, the plainest first."""
-        most = min(self._most_threads, 256)
-        blocks = [
-            Block(min(self._lanes, most)),
-            Block(most),
-            Block(min(most, 32), max(most // 32, 1)),
-        ]
-        grids = [(1, 1, 1), (16, 1, 1), (4, 4, 4)]
-        return [
-            Geometry(grid, self._block or block, _DYNAMIC_SHARED)
-            for grid, block in zip(grids, blocks, strict=True)
-        ]
-
-    def _pointers(self) -> list[int]:
-        """The offsets of the parameters that move an address as far as they move themselves."""
-        addresses = [reach.address for memory in self._memories for reach in memory.reaches]
-        leaves, samples, found = set(inputs_of(addresses)), self._decider.samples, []
-        for offset in range(0, self._size - 7, 8):
-            if (high := parameter(offset + 4)) in leaves:
-                pairs = zip(substitute(addresses, {high: high + 1}), addresses, strict=True)
-                if any(
-                    samples[(moved - old).eq(1 << 32)].all()
-                    for moved, old in pairs
-                    if moved is not old
-                ):
-                    found.append(offset)
-        return found
-
-    def _replayed(self, failed: Obligation, geometries: Sequence[Geometry]) -> Differs | None:
-        memory = self._comparison.cpu.memory
-        buffers = {at: memory.allocate(_BUFFER_BYTES, self._name_at(at)) for at in self._pointers()}
-        try:
-            found = (self._replayed_in(geometry, failed, buffers) for geometry in geometries)
-            return next(filter(None, found), None)
-        finally:
-            for buffer in buffers.values():
-                memory.free(buffer)
-
-    def _name_at(self, offset: int) -> str:
-        starts = [(n, at) for n, (at, _) in enumerate(self._parameters, 1) if at <= offset]
-        number, start = starts[-1]
-        return f"argument {number}" + (f"+{offset - start}" if offset > start else "")
-
-    def _fixed(self, geometry: Geometry, buffers: dict[int, Allocation]) -> dict[Expr, Expr]:
-        """The inputs, narrowed to what this launch can have."""
-        fixed = in_known_launch(geometry)
-        sides = *geometry.block, *geometry.grid, -(-geometry.block.x // LANES)
-        for leaf, side in zip((*threads.THREAD, *threads.BLOCK, threads.WARP), sides, strict=True):
-            fixed[leaf] = leaf & (1 << side.bit_length() - 1) - 1
-        fixed[threads.LANE] = fixed[threads.THREAD[0]].bits(0, threads.LANE.width)
-        for offset, buffer in buffers.items():
-            fixed[parameter(offset)], fixed[parameter(offset + 4)] = const(
-                buffer.address, 64
-            ).split(32)
-        return fixed
-
-    def _replayed_in(
-        self, geometry: Geometry, failed: Obligation, buffers: dict[int, Allocation]
-    ) -> Differs | None:
-        comparison, fixed = self._comparison, self._fixed(geometry, buffers)
-        places = [*buffers.values(), *comparison.variables.values()]
-
-        def is_safe(reach: Reach) -> Expr:
-            spans = (
-                (reach.address - p.address).lt(min(len(p.contents), _USED_BYTES)) for p in places
-            )
-            return ~reach.happens | (any_of(spans) & (reach.address & reach.bytes - 1).eq(0))
-
-        safe = all_of(is_safe(reach) for memory in self._memories for reach in memory.reaches)
-        claims = [Claim(*substitute(claim[:2], fixed)) for claim in failed.claims]
-        narrowed = self._decider.counterexample(
-            claims, substitute([failed.assuming & safe], fixed)[0]
-        )
-        if narrowed is None:
-            return None
-        inputs = narrowed.inputs | {leaf: narrowed[value] for leaf, value in fixed.items()}
-        model = Model(inputs, narrowed.applications)
-        words = [model[parameter(offset)] for offset in range(0, self._size, 4)]
-        parameters = np.array(words, "<u4").tobytes()[: self._size]
-        x, y, z = (model[leaf] for leaf in threads.BLOCK)
-        block = x + geometry.grid[0] * (y + geometry.grid[1] * z)
-        shown = [
-            f"block {_text((x, y, z))} of a grid of {_text(geometry.grid)}, "
-            f"with {_text(geometry.block)} threads"
-        ]
-        shown += self._scalars(parameters, buffers)
-        shown += self._enter(model, failed, list(buffers.values()))
-        launch = partial(
-            comparison.new_launch, parameters=parameters, geometry=geometry, block=block
-        )
-        endings = comparison.emulate(launch, list(buffers.values()))
-        differs = None
-        if comparison.faults_differ(endings):
-            a, b = (ending.fault or "no fault" for ending in endings)
-            differs = Differs(shown, "", (a, b), "")
-        lane = self._stored_lane(failed, model)
-        for allocation in endings[0].contents if not differs else ():
-            fitting = lane if len(allocation.contents) % lane.size == 0 else Lane("u", 1)
-            if found := comparison.mismatch(endings, allocation, fitting):
-                output = f"{allocation.name}[{found.offset // fitting.size}]"
-                differs = Differs(shown, output, found.results, found.error)
-                break
-        return differs and comparison.with_parting(differs, self._runs, failed.claims[::-1], model)
-
-    def _scalars(self, parameters: bytes, buffers: dict[int, Allocation]) -> Iterator[str]:
-        for number, (offset, size) in enumerate(self._parameters, 1):
-            if offset not in buffers or size > 8:
-                lane = self._types.lane_of(parameter(offset))
-                yield f"argument {number}: {_shown(parameters[offset : offset + size], lane)}"
-
-    def _enter(self, model: Model, failed: Obligation, buffers: list[Allocation]) -> list[str]:
-        """Put what a counterexample reads into the buffers, and describe it. The rest is zeros."""
-        for buffer in buffers:
-            buffer.contents[:] = 0
-        places = {}
-        roots = [failed.assuming, *(side for claim in failed.claims for side in claim[:2])]
-        roots += (reach.address for memory in self._memories for reach in memory.reaches)
-        for load in walk(roots):
-            if not (isinstance(load.detail, Contents) and load.detail.space is Space.GLOBAL):
-                continue
-            size, address, value = load.detail.bytes, model[load.args[1]], model[load]
-            lane = self._types.lane_of(load)
-            for number, buffer in enumerate(buffers):
-                if 0 <= (offset := address - buffer.address) < _USED_BYTES:
-                    buffer.contents[offset : offset + size] = list(value.to_bytes(size, "little"))
-                    for at in range(offset, offset + size, lane.size):
-                        places[number, at - at % lane.size] = lane
-        return [
-            f"{buffers[number].name}[{offset // lane.size}]: "
-            + _shown(buffers[number].contents[offset:][: lane.size].tobytes(), lane)
-            for (number, offset), lane in sorted(places.items())
-        ]
-
-    @cached_property
-    def _types(self) -> NumberTypes:
-        events = (event for memory in self._memories for event in memory.events)
-        return NumberTypes(part for event in events for part in (event.happens, event.value))
-
-    def _stored_lane(self, failed: Obligation, model: Model) -> Lane:
-        events = [e for e in self._memories[0].events if e.kind[0] is Space.GLOBAL]
-        failing = {claim.a for claim in failed.claims if model[claim.fails]}
-        event = next((e for e in events if failing & {e.value, e.pair}), None)
-        return self._types.lane_of((event or events[-1]).value) if events else Lane("i", 4)
 
     def _in_order(
         self, ours: list[Event], theirs: list[Event], assuming: Expr
@@ -328,15 +200,12 @@ class _Kernels:
         return self._types.lane_of(word) == Lane("f", 8)
 
 
-def _text(shape: Sequence[int]) -> str:
-    return ",".join(map(str, shape))
+def _posed(claims: list[Claim], assuming: Expr, case: Case, renamed: Substitution) -> Obligation:
+    def posed(term: Expr) -> Expr:
+        return renamed(case.simplified(term))
 
-
-def _shown(value: bytes, lane: Lane) -> str:
-    if len(value) not in (1, 2, 4, 8):
-        return value.hex(" ", -4)
-    fitting = lane if lane.size == len(value) else Lane("i", len(value))
-    return fitting.show(np.frombuffer(value, f"<u{len(value)}"))
+    sides = [Claim(posed(claim.a), posed(claim.b)) for claim in claims]
+    return Obligation(sides, renamed(assuming & case.holds))
 
 
 def _is_plain_store(event: Event) -> bool:

@@ -102,6 +102,10 @@ class Decider:
                 raise self.work.exhausted()
             units, is_thorough = units * _GROWTH, True
 
+    def plain(self, term: Expr) -> Expr:
+        """As a claim about it would be posed."""
+        return self.normalised(self._nan_steps([term])[0])
+
     def normalised(self, term: Expr) -> Expr:
         return self._normalised([term])[0]
 

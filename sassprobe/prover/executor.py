@@ -123,11 +123,7 @@ class Turn:
             return [self.warp.memory.constant(what.bank, what.offset)] * count
         if what not in (Special.ACTIVE_LANES, Special.LIVE_LANES):
             return self.warp.threads.special(what)
-        if count == 1 and min(self.step.meaning.writes, default=0) >= FIRST_CONVERGENCE:
-            return [self.run.undefined()]
-        self.require_warp()
-        paths = [self.path, *(self.warp.paths.values() if what is Special.LIVE_LANES else ())]
-        return [joined(self.truths(reduce(self.warp.either, (p.lanes for p in paths))))] * count
+        return [self.warp.lanes_present(self, what)] * count
 
     def write(self) -> None:
         step, path, conditions = self.step, self.path, self.run.conditions
@@ -172,6 +168,16 @@ class Warp:
             path.registers[number] = [self.run.undefined(width) for _ in path.lanes]
         return path.registers[number]
 
+    def needs_other_lanes(self, turn: Turn) -> bool:
+        return (turn.path.pc - self._start) * INSTRUCTION_BYTES in self._warp_wide
+
+    def lanes_present(self, turn: Turn, which: Special) -> Expr:
+        if len(turn.lanes) == 1 and min(turn.step.meaning.writes, default=0) >= FIRST_CONVERGENCE:
+            return self.run.undefined()
+        turn.require_warp()
+        paths = [turn.path, *(self.paths.values() if which is Special.LIVE_LANES else ())]
+        return joined(turn.truths(reduce(self.either, (path.lanes for path in paths))))
+
     def either(self, a: Lanes, b: Lanes) -> Lanes:
         return tuple(map(self.run.conditions.either, a, b))
 
@@ -214,7 +220,7 @@ class Warp:
 
     def _execute(self, path: Path) -> Iterator[tuple[Turn, BlockSync]]:
         turn = Turn(self, path, step := self.run.step(path.pc))
-        if (path.pc - self._start) * INSTRUCTION_BYTES in self._warp_wide:
+        if self.needs_other_lanes(turn):
             turn.require_warp()
         effects, going_on = step.meaning.effects if any(turn.lanes) else (), path.lanes
         for turn.effect, effect in enumerate(effects):
@@ -255,7 +261,7 @@ class Warp:
         if isinstance(effect, Converge):
             turn.path.regions.pop(effect.register, None)
         elif isinstance(effect, WarpSync):
-            self._require_together(turn, effect, lanes, operand)
+            self.require_together(turn, effect, lanes, operand)
         elif not isinstance(effect, LeaveConvergence | Yield | BlockSync):
             raise Unfinished(f"the prover cannot follow `{turn.step.operation}`")
         return (NEVER,) * len(lanes)
@@ -263,7 +269,7 @@ class Warp:
     def _trap(self, lanes: Lanes) -> None:
         self.run.traps |= self.run.conditions.truth(self._anyone(lanes))
 
-    def _require_together(self, turn: Turn, effect: WarpSync, lanes: Lanes, masks: Row) -> None:
+    def require_together(self, turn: Turn, effect: WarpSync, lanes: Lanes, masks: Row) -> None:
         """All that a path can do is to run its lanes as one group."""
         turn.require_warp()
         conditions = self.run.conditions
@@ -320,6 +326,9 @@ class Warp:
         elif flow is Flow.RETURN:
             path.calls = path.calls[:-1]
         if path.place <= turn.path.place and flow is not Flow.RETURN and max(lanes) > ALWAYS:
+            for who in (turn.path.lanes, lanes):
+                if len(set(who)) == 1:
+                    self.run.loop_tests[self.run.conditions.truth(who[0])] = None
             return self._go_back(turn.path.place, path)
         self._add(path)
         return True

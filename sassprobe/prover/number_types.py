@@ -16,7 +16,7 @@ _CARRYING = (Op.SELECT, Op.AND, Op.OR, Op.XOR, Op.CONCAT, Op.EXTRACT, Op.ZEXT)
 
 class NumberTypes:
     def __init__(self, roots: Iterable[Expr]) -> None:
-        terms = list(walk(roots))
+        self.terms = terms = list(walk(roots))
         formats = {term: of for term in terms if (of := result_format(term))}
         for term in reversed(terms):
             if of := _format_of_arguments(term, formats.get(term)):

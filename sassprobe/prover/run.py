@@ -41,6 +41,7 @@ class Run:
         self.conditions = Conditions(self.work)
         # When it traps, when it reaches outside its memory, and when a loop was not followed on.
         self.traps = self.faults = self.cut = FALSE
+        self.loop_tests: dict[Expr, None] = {}  # when it reaches a jump back, and when it takes one
         self.limits: dict[str, None] = {}  # for `Proved`
         self.origins: dict[Expr, int] = {}  # the pc that first computed a term, in that order
         self._side, self._assuming, self._numbers = side, assuming, count()

@@ -54,6 +54,23 @@ def with_arguments(term: Expr, args: tuple[Expr, ...]) -> Expr:
     return term if args == term.args else make(term.op, term.width, args, term.detail)
 
 
+class Substitution:
+    """Like `substitute`, but it remembers the terms that it has seen."""
+
+    def __init__(self) -> None:
+        self._new: dict[Expr, Expr] = {}
+
+    def __call__(self, root: Expr) -> Expr:
+        new = self._new
+        for term in unseen([root], new):
+            new[term] = with_arguments(term, tuple([new[argument] for argument in term.args]))
+        return new[root]
+
+    def replace(self, term: Expr, replacement: Expr) -> None:
+        """It has no effect within the terms that were seen before."""
+        self._new[term] = replacement
+
+
 def is_product(term: Expr) -> bool:
     """Whether it multiplies by more than a shift or two would."""
     return term.op is Op.MUL and (term.args[1].value or 7).bit_count() > 2

@@ -1,0 +1,268 @@
+"""From a counterexample for one thread of any launch to a launch that the emulator can run."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from functools import cached_property, partial
+from typing import NamedTuple
+
+import numpy as np
+
+from sassprobe.backends.layouts import Lane
+from sassprobe.emulator.memory import Allocation
+from sassprobe.emulator.state import LANES
+from sassprobe.ir.expr import Expr, const, inputs_of, substitute, walk
+from sassprobe.prover import threads
+from sassprobe.prover.any_memory import AnyMemory, Contents, Reach, parameter
+from sassprobe.prover.claims import Claim
+from sassprobe.prover.comparison import Comparison
+from sassprobe.prover.number_types import NumberTypes
+from sassprobe.prover.terms import Model, all_of, any_of
+from sassprobe.prover.threads import in_known_launch
+from sassprobe.prover.verdicts import Differs
+from sassprobe.sass.attributes import Parameter
+from sassprobe.sass.geometry import Geometry
+from sassprobe.sass.kinds import Space
+from sassprobe.sass.launch import Block
+
+_BUFFER_BYTES, _USED_BYTES = 4 << 20, 1 << 18  # the rest is for the other threads
+_FILLED_BYTES = 8 << 10
+_DYNAMIC_SHARED = 16 << 10
+_SMALL = 0xFF  # a mask for integer arguments, which are mostly sizes
+
+_Buffers = dict[int, Allocation]  # by the offset of the parameter that points at each
+
+
+class Obligation(NamedTuple):
+    claims: list[Claim]
+    assuming: Expr
+
+
+class Suspect(NamedTuple):
+    """An obligation that failed."""
+
+    posed: Obligation
+    computed: list[Claim]  # its claims, in the terms that the instructions gave
+
+
+class KernelShape(NamedTuple):
+    parameters: Sequence[Parameter]
+    block: Block | None  # the only one that it allows
+    most_threads: int
+
+
+class Replayer:
+    def __init__(
+        self,
+        comparison: Comparison,
+        memories: Sequence[AnyMemory],
+        shape: KernelShape,
+        least_threads: int,
+        types: NumberTypes,
+    ) -> None:
+        self._comparison, self._memories, self._shape = comparison, memories, shape
+        self._least_threads, self._types = least_threads, types
+        self._reaches = [reach for memory in memories for reach in memory.reaches]
+        self._size = max((offset + size for offset, size in shape.parameters), default=0)
+
+    def difference(self, suspect: Suspect, is_thorough: bool) -> Differs | None:
+        memory = self._comparison.cpu.memory
+        buffers = {at: memory.allocate(_BUFFER_BYTES, self._name_at(at)) for at in self._pointers}
+        try:
+            for geometry in self._launches()[: None if is_thorough else 1]:
+                if not (model := self._narrowed(suspect.posed, geometry, buffers)):
+                    continue
+                for fills in (False, True):
+                    if differs := self._replayed(suspect, geometry, buffers, model, fills):
+                        return differs
+            return None
+        finally:
+            for buffer in buffers.values():
+                memory.free(buffer)
+
+    def _launches(self) -> list[Geometry]:
+        """Those in which a counterexample is looked for, the plainest first."""
+        most = min(self._shape.most_threads, 256)
+        blocks = [
+            Block(min(self._least_threads, most)),
+            Block(most),
+            Block(min(most, 32), max(most // 32, 1)),
+        ]
+        grids = [(1, 1, 1), (16, 1, 1), (4, 4, 4)]
+        return [
+            Geometry(grid, self._shape.block or block, _DYNAMIC_SHARED)
+            for grid, block in zip(grids, blocks, strict=True)
+        ]
+
+    @cached_property
+    def _pointers(self) -> list[int]:
+        """The offsets of the parameters that move an address as far as they move themselves."""
+        addresses = [reach.address for reach in self._reaches]
+        leaves, samples = set(inputs_of(addresses)), self._comparison.decider.samples
+
+        def is_pointer(high: Expr) -> bool:
+            pairs = zip(substitute(addresses, {high: high + 1}), addresses, strict=True)
+            return any(
+                samples[(new - old).eq(1 << 32)].all() for new, old in pairs if new is not old
+            )
+
+        highs = {offset: parameter(offset + 4) for offset in range(0, self._size - 7, 8)}
+        return [offset for offset, high in highs.items() if high in leaves and is_pointer(high)]
+
+    def _name_at(self, offset: int) -> str:
+        starts = [(n, at) for n, (at, _) in enumerate(self._shape.parameters, 1) if at <= offset]
+        number, start = starts[-1]
+        return f"argument {number}" + (f"+{offset - start}" if offset > start else "")
+
+    # Finding the input
+
+    def _fixed(self, geometry: Geometry, buffers: _Buffers) -> dict[Expr, Expr]:
+        """The inputs, narrowed to what this launch can have."""
+        fixed = in_known_launch(geometry)
+        sides = *geometry.block, *geometry.grid, -(-geometry.block.x // LANES)
+        for leaf, side in zip((*threads.THREAD, *threads.BLOCK, threads.WARP), sides, strict=True):
+            fixed[leaf] = leaf & (1 << side.bit_length() - 1) - 1
+        fixed[threads.LANE] = fixed[threads.THREAD[0]].bits(0, threads.LANE.width)
+        for offset, buffer in buffers.items():
+            low, high = const(buffer.address, 64).split(32)
+            fixed[parameter(offset)], fixed[parameter(offset + 4)] = low, high
+        return fixed
+
+    def _small_integers(self) -> dict[Expr, Expr]:
+        small = {}
+        for offset, size in self._shape.parameters:
+            if size in (4, 8) and not self._types.lane_of(low := parameter(offset)).mantissa:
+                small[low] = low & _SMALL
+                small |= {parameter(offset + 4): const(0)} if size == 8 else {}
+        return small
+
+    def _narrowed(self, failed: Obligation, geometry: Geometry, buffers: _Buffers) -> Model | None:
+        """A counterexample within this launch, with small sizes if a sample has them."""
+        decider, fixed = self._comparison.decider, self._fixed(geometry, buffers)
+        places = [*buffers.values(), *self._comparison.variables.values()]
+
+        def is_safe(reach: Reach) -> Expr:
+            spans = (
+                (reach.address - p.address).lt(min(len(p.contents), _USED_BYTES)) for p in places
+            )
+            return ~reach.happens | (any_of(spans) & (reach.address & reach.bytes - 1).eq(0))
+
+        assuming = failed.assuming & all_of(map(is_safe, self._reaches))
+        fails = assuming & any_of(claim.fails for claim in failed.claims)
+        plainer = self._small_integers() | fixed
+        if decider.samples.witness(decider.plain(substitute([fails], plainer)[0])) is not None:
+            attempts = [plainer, fixed]
+        else:
+            attempts = [fixed]
+        for narrowing in attempts:
+            claims = [Claim(*substitute(claim[:2], narrowing)) for claim in failed.claims]
+            if found := decider.counterexample(claims, substitute([assuming], narrowing)[0]):
+                inputs = found.inputs | {leaf: found[value] for leaf, value in narrowing.items()}
+                return Model(inputs, found.applications)
+        return None
+
+    # Running it
+
+    def _replayed(
+        self, suspect: Suspect, geometry: Geometry, buffers: _Buffers, model: Model, fills: bool
+    ) -> Differs | None:
+        """With `fills`, the other threads read random numbers in place of zeros."""
+        comparison, allocations = self._comparison, list(buffers.values())
+        words = [model[parameter(offset)] for offset in range(0, self._size, 4)]
+        parameters = np.array(words, "<u4").tobytes()[: self._size]
+        x, y, z = (model[leaf] for leaf in threads.BLOCK)
+        shown = [
+            f"block {_text((x, y, z))} of a grid of {_text(geometry.grid)}, "
+            f"with {_text(geometry.block)} threads",
+            *self._scalars(parameters, buffers),
+            *self._enter(model, suspect.posed, allocations, fills),
+        ]
+        block = x + geometry.grid[0] * (y + geometry.grid[1] * z)
+        launch = partial(
+            comparison.new_launch, parameters=parameters, geometry=geometry, block=block
+        )
+        endings = comparison.emulate(launch, allocations)
+        differs = None
+        if comparison.faults_differ(endings):
+            a, b = (ending.fault or "no fault" for ending in endings)
+            differs = Differs(shown, "", (a, b), "")
+        for allocation in endings[0].contents if not differs else ():
+            lane = self._stored_lane(allocation, model)
+            if found := comparison.mismatch(endings, allocation, lane):
+                output = f"{allocation.name}[{found.offset // lane.size}]"
+                differs = Differs(shown, output, found.results, found.error)
+                break
+        runs = self._memories[0].run, self._memories[1].run
+        return differs and comparison.with_parting(differs, runs, suspect.computed[::-1], model)
+
+    def _scalars(self, parameters: bytes, buffers: _Buffers) -> Iterator[str]:
+        for number, (offset, size) in enumerate(self._shape.parameters, 1):
+            if offset not in buffers or size > 8:
+                lane = self._types.lane_of(parameter(offset))
+                yield f"argument {number}: {_shown(parameters[offset : offset + size], lane)}"
+
+    def _enter(
+        self, model: Model, failed: Obligation, buffers: list[Allocation], fills: bool
+    ) -> list[str]:
+        """Put what a counterexample reads into the buffers, and describe it."""
+        roots = [failed.assuming, *(side for claim in failed.claims for side in claim[:2])]
+        roots += (reach.address for reach in self._reaches)
+        needed = dict.fromkeys(filter(_is_global_load, walk(roots)))
+        shown = []
+        for number, buffer in enumerate(buffers):
+            buffer.contents[:] = 0
+            if fills and (lane := self._read_lane(buffer, model)):
+                numbers = np.random.default_rng(number).normal(size=_FILLED_BYTES // lane.size)
+                bits = lane.to_bits(numbers if lane.mantissa else np.abs(8 * numbers).astype(int))
+                buffer.contents[:_FILLED_BYTES] = bits.view(np.uint8)
+                shown.append(f"{buffer.name}: random numbers, but for any that follow")
+            places = {}
+            for load in needed:
+                if (offset := _offset_in(buffer, model[load.args[1]])) is not None:
+                    size, lane = load.detail.bytes, self._types.lane_of(load)
+                    value = model[load].to_bytes(size, "little")
+                    buffer.contents[offset : offset + size] = list(value)
+                    for at in range(offset, offset + size, lane.size):
+                        places[at - at % lane.size] = lane
+            for offset, lane in sorted(places.items()):
+                value = buffer.contents[offset:][: lane.size].tobytes()
+                shown.append(f"{buffer.name}[{offset // lane.size}]: {_shown(value, lane)}")
+        return shown
+
+    def _read_lane(self, buffer: Allocation, model: Model) -> Lane | None:
+        """The type of the numbers that the kernel reads from it, if it reads any."""
+        for load in filter(_is_global_load, self._types.terms):
+            if _offset_in(buffer, model[load.args[1]]) is not None:
+                return self._types.lane_of(load)
+        return None
+
+    def _stored_lane(self, buffer: Allocation, model: Model) -> Lane:
+        for event in self._memories[0].events:
+            if (
+                event.kind[0] is Space.GLOBAL
+                and _offset_in(buffer, model[event.address]) is not None
+            ):
+                lane = self._types.lane_of(event.value)
+                if len(buffer.contents) % lane.size == 0:
+                    return lane
+        return Lane("u", 1 if len(buffer.contents) % 4 else 4)
+
+
+def _is_global_load(term: Expr) -> bool:
+    return isinstance(term.detail, Contents) and term.detail.space is Space.GLOBAL
+
+
+def _offset_in(buffer: Allocation, address: int) -> int | None:
+    offset = address - buffer.address
+    return offset if 0 <= offset < min(len(buffer.contents), _USED_BYTES) else None
+
+
+def _text(shape: Sequence[int]) -> str:
+    return ",".join(map(str, shape))
+
+
+def _shown(value: bytes, lane: Lane) -> str:
+    if len(value) not in (1, 2, 4, 8):
+        return value.hex(" ", -4)
+    fitting = lane if lane.size == len(value) else Lane("i", len(value))
+    return fitting.show(np.frombuffer(value, f"<u{len(value)}"))
