@@ -8,13 +8,14 @@ from __future__ import annotations
 from collections.abc import Hashable, Sequence
 from itertools import count
 
-from sassprobe.ir.expr import Expr, Op, const
-from sassprobe.ir.floats import Format, Mode
+from sassprobe.ir.expr import FALSE, TRUE, Expr, Op, const
+from sassprobe.ir.floats import FORMATS, Format, Mode
 from sassprobe.prover.polynomials import Polynomials, key_of
 from sassprobe.prover.smt import result_format
 from sassprobe.prover.terms import unseen, with_arguments
 from sassprobe.prover.work import TERM, Work
 from sassprobe.sass.datatypes import Rounding
+from sassprobe.semantics.reals import extreme
 
 Bits = tuple[int, ...]  # lowest first. 0 and 1 are themselves, and `bit ^ 1` is a bit's inverse.
 
@@ -73,6 +74,8 @@ class Normaliser:
     def _operand_key(self, term: Expr) -> Hashable:
         if term.op in (Op.FADD, Op.FMUL, Op.FMA):
             return term.detail, self._as_fused(term)
+        if term.op is Op.SELECT and (key := _as_extreme(term)):
+            return key
         args = frozenset(term.args) if term.op in _COMMUTATIVE else term.args
         return term.op, term.width, term.detail, args
 
@@ -174,6 +177,21 @@ def _without_idle_step(term: Expr) -> Expr | None:
         is_exact = all(map(int.__le__, source, of)) and inner.detail.target == of
         if is_exact and source != target:
             return Format.convert(source, inner.args[0], target, rounding)
+    return None
+
+
+def _as_extreme(term: Expr) -> Hashable | None:
+    """A minimum or a maximum, of integers or of floats, has its operands in any order."""
+    condition, first, second = term.args
+    if condition.op in (Op.ULT, Op.SLT) and {first, second} == set(condition.args):
+        return condition.op, first is condition.args[0], frozenset(condition.args)
+    if first.op is not Op.SELECT or second.op is not Op.SELECT:
+        return None
+    a, b = first.args[2], second.args[1]
+    for of in FORMATS.values():
+        for is_minimum in (TRUE, FALSE) if first.args[1] is const(of.nan, of.width) else ():
+            if term is extreme(of, a, b, is_minimum):
+                return of, is_minimum, frozenset((a, b))
     return None
 
 
