@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import re
 from functools import cache
 from pathlib import Path
@@ -56,7 +57,8 @@ def build(subject):
 
     compiled = triton_kernels.compiled(subject.kernel)
     threads = re.search(r"\.reqntid (\d+)", compiled.asm["ptx"])[1]
-    scratch = launch_of("1", threads, "null, null")
+    size = compiled.metadata.global_scratch_size * math.prod(subject.launch.grid)
+    scratch = launch_of("1", threads, f"u8[{size}]=0, null" if size else "null, null")
     launch = subject.launch._replace(
         block=scratch.block,
         arguments=subject.launch.arguments + scratch.arguments,
