@@ -30,7 +30,8 @@ DIRECTIVES = """\
     // sass: arch sm_90
     // sass: verify
     __device__ int tie(short sample, unsigned short peak) {
-      unsigned short size = sample < 0 ? (unsigned short)(0u - (unsigned short)sample) : sample;
+      unsigned short size = sample < 0 ? (unsigned short)(0u - (unsigned short)sample)
+                                       : (unsigned short)sample;
       return size > peak ? 2 : size == peak ? 1 : 0;
     }
     // sass: verify
