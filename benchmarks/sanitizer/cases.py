@@ -80,6 +80,11 @@ def solve_twin(kernel):
     kernel.launch(y, x, grid=2, block=128, cluster=2 if kernel.name.startswith("cluster") else None)
 
 
+def solve_ordinary(kernel):
+    x = np.random.default_rng(0).uniform(-1, 1, 1000).astype(np.float32)
+    kernel.launch(np.zeros_like(x), x, np.zeros(1024, np.int32), len(x), grid=4, block=256)
+
+
 def whole_kernels(folder, toolkit):
     """CUB's, Triton's and CUTLASS's, as the tests build them."""
 
@@ -123,8 +128,9 @@ def catalogue(toolkit):
 
 
 def kernels_of(name, solver, toolkit):
-    cubin = compile_source(toolkit, DATA / name, HOPPER).cubin
-    return [(kernel, Case(cubin, kernel, (solver,))) for kernel in sorted(Cubin(cubin).kernels())]
+    cubin = compile_source(toolkit, DATA / f"{name}.cu", HOPPER).cubin
+    kernels = sorted(Cubin(cubin).kernels())
+    return {f"{name}/{kernel}": Case(cubin, kernel, (solver,)) for kernel in kernels}
 
 
 def synchronises(kind):
@@ -142,7 +148,7 @@ def synchronises(kind):
 def all_cases(folder, toolkit):
     """By name. A deletion's is its kernel's, with `@` and its address."""
     healthy = dict(whole_kernels(folder, toolkit)) | dict(catalogue(toolkit))
-    healthy |= kernels_of("protocols.cu", "solve_protocol", toolkit)
+    healthy |= kernels_of("protocols", "solve_protocol", toolkit)
     cases, seen = dict(healthy), set()
     module_of = cache(partial(Module, memory=Memory(), toolkit=toolkit))
     for name, case in healthy.items():
@@ -152,4 +158,5 @@ def all_cases(folder, toolkit):
                 if synchronises(kind_of(instruction.mnemonic)):
                     deletion = case._replace(deleted=instruction.address, about=str(instruction))
                     cases[f"{name}@{instruction.address:#06x}"] = deletion
-    return cases | dict(kernels_of("hazards.cu", "solve_twin", toolkit))
+    cases |= kernels_of("hazards", "solve_twin", toolkit)
+    return cases | kernels_of("ordinary", "solve_ordinary", toolkit)

@@ -2,18 +2,26 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
-from sassprobe.backends.cpu import Cpu
+from sassprobe.backends import kernels
+from sassprobe.backends.cpu import Cpu, CpuCode
 from sassprobe.backends.kernels import Kernel, LoadedCubin
 from sassprobe.backends.protocol import Fault
 from sassprobe.backends.single_launch import SingleLaunch
 from sassprobe.emulator.launch import Launch
+from sassprobe.emulator.module import Module
+from sassprobe.emulator.sanitizer import promotion
 from sassprobe.emulator.sanitizer.findings import Act, Finding
 from sassprobe.emulator.sanitizer.running import Outcome, SanitizedProgram, sanitize
+from sassprobe.errors import SassprobeWarning, Unfinished
 from sassprobe.rules.hazards import Hazard, Party
 from sassprobe.toolkit.discover import Toolkit
+
+UNCHECKED_ARRAYS = "the local arrays that ptxas keeps in registers were not checked"
+_SHARE_OF_UNOPTIMISED = 1 / 16  # of the usual sample
 
 
 class SanitizingCpu(Cpu):
@@ -34,20 +42,51 @@ class SanitizingCpu(Cpu):
             self._may_sample = False
 
     def _run(self, launch: Launch) -> int:
-        self.last = outcome = sanitize(launch, self._may_sample)
+        self.last = outcome = self._sanitize(launch)
         self.hazards += tuple(map(_hazard_of, outcome.findings))
         if outcome.findings:
             raise Fault(outcome.findings[0].summary)
         return outcome.instructions
 
+    def _sanitize(self, launch: Launch) -> Outcome:
+        return sanitize(launch, self._may_sample)
+
+
+class PromotedArraysCpu(SanitizingCpu):
+    """It runs an unoptimised copy of the cubin, and finds only overruns of local arrays."""
+
+    def load(self, cubin: bytes) -> CpuCode:
+        self._original = Module(cubin, self.memory, self.toolkit)
+        return super().load(promotion.unoptimised(cubin, self.toolkit))
+
+    def _sanitize(self, launch: Launch) -> Outcome:
+        outcome = sanitize(launch, self._may_sample, _SHARE_OF_UNOPTIMISED)
+        modules = launch.module, self._original
+        overruns = filter(promotion.is_local_overrun, outcome.findings)
+        found = [promotion.in_original(finding, launch.kernel, *modules) for finding in overruns]
+        return outcome._replace(findings=found)
+
 
 def hazards_of(launch: SingleLaunch, toolkit: Toolkit) -> tuple[Hazard, ...]:
     """Runs all its blocks. If there is no hazard, writable arrays are copied back."""
-    cpu = SanitizingCpu(toolkit)
-    kernel = Kernel(LoadedCubin(cpu, launch.cubin), launch.kernel)
+    cpu, second = SanitizingCpu(toolkit), PromotedArraysCpu(toolkit)
+
+    def bound_on(backend: SanitizingCpu) -> kernels.Launch:
+        kernel = Kernel(LoadedCubin(backend, launch.cubin), launch.kernel)
+        return kernel.bind(*launch.arguments, **launch.geometry)
+
     with suppress(Fault):
-        kernel.launch(*launch.arguments, **launch.geometry)
-    return cpu.hazards
+        bound = bound_on(cpu)
+        bound.finish()
+        if promotion.may_have_promoted(launch.cubin, launch.kernel):
+            try:
+                with second.sampling():
+                    bound_on(second).finish()
+            except Unfinished as error:
+                warnings.warn(f"{UNCHECKED_ARRAYS}: {error}", SassprobeWarning, stacklevel=2)
+        for array, contents in bound.changes():
+            array[...] = contents
+    return cpu.hazards + second.hazards
 
 
 def _hazard_of(finding: Finding) -> Hazard:

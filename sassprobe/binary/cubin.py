@@ -76,6 +76,7 @@ class Cubin:
             suffix = "f"
         self.arch = Arch(number, suffix)
         self._is_debug = elf.has_section(b".nv_debug_info_reg_sass") or b" -g " in tools
+        self.is_linked = b"nvlink" in tools
         release = re.search(rb"release (\d{1,3})\.(\d{1,3})", tools)
         self.cuda = (
             Version(int(release[1]), int(release[2])) if release

@@ -50,7 +50,9 @@ def is_provided(offset: int, arch: Arch) -> bool:
 def asks_for_reserved_shared(operands: Set[str], arch: Arch) -> bool:
     """Whether code with these operands finds out where the system's shared memory is."""
     offsets = (_fields(arch)[name][0] for name in ("reserved_shared_end", "groups_scratch"))
-    return not operands.isdisjoint(("SR_SMEMSZ", *(f"c[0x0][{offset:#x}]" for offset in offsets)))
+    endings = tuple(f"{before}{offset:#x}]" for offset in offsets for before in "[+")
+    constants = (operand for operand in operands if operand.startswith("c[0x0]"))
+    return "SR_SMEMSZ" in operands or any(operand.endswith(endings) for operand in constants)
 
 
 def driver_constants(

@@ -87,7 +87,10 @@ def describe_place(launch: Launch, address: int, code: int) -> str:
         return f"byte {offset - native.shared_start:,} of shared memory, which has {size:,}"
     if space == addressing.IN_LOCAL:
         overflow = ": the stack has overflowed" if offset < 0 else ""
-        return f"byte {offset:,} of local memory, which has {native.local_bytes:,}{overflow}"
+        size = native.local_bytes
+        if (stack := launch.attributes.stack) and size - stack < 16:  # it was only rounded up
+            offset, size = offset - (size - stack), stack
+        return f"byte {offset:,} of local memory, which has {size:,}{overflow}"
     bank = code // addressing.IN_BANK
     return f"byte {offset:,} of constant bank {bank}, which has {native.bank_sizes[bank]:,}"
 

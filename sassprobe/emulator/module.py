@@ -24,6 +24,7 @@ from sassprobe.sass.data import Relocation, Section, Symbol
 from sassprobe.sass.function import Function, Unit
 from sassprobe.sass.instruction import INSTRUCTION_BYTES, Instruction
 from sassprobe.sass.names import qualified_name
+from sassprobe.toolkit.disassemble import ptx_lines_by_address
 from sassprobe.toolkit.discover import Toolkit
 
 # Code starts after a gap, so that a null pointer is none. Each system call has a pc, and one more
@@ -57,6 +58,7 @@ class Module:
             str, int
         ] = {}  # functions with no code here, and their made-up addresses
         self._surveys: dict[str, Survey] = {}
+        self._ptx_lines: dict[str, dict[int, int]] = {}
         self._user_bank: Allocation | None = None
 
     def free(self) -> None:
@@ -82,6 +84,16 @@ class Module:
         """The control bits of each of a function's instructions."""
         (entry,) = (entry for entry in self._entries if entry.symbol == symbol)
         return CubinCode(self._code, entry, 0, slice(0, 0)).controls() or ()
+
+    def ptx_lines(self, symbol: str) -> dict[int, int]:
+        """By an instruction's address, its line in the PTX that the cubin embeds."""
+        if symbol not in self._ptx_lines:
+            is_small = self.code_size <= _SMALL_CODE
+            wanted = [e.symbol_index for e in self._entries if is_small or e.symbol == symbol]
+            self._ptx_lines |= ptx_lines_by_address(
+                self.toolkit, self.cubin.data, self.arch, wanted
+            )
+        return self._ptx_lines[symbol]
 
     def survey(self, kernel: str) -> Survey:
         if kernel not in self._surveys:

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from collections import Counter
-from contextlib import suppress
+from contextlib import redirect_stdout, suppress
+from io import StringIO
 from typing import TYPE_CHECKING, NamedTuple
 
 from sassprobe.backends.jobs import Answer, Heartbeat
 from sassprobe.backends.kernels import Kernel, LoadedCubin
 from sassprobe.backends.protocol import Fault
+from sassprobe.errors import Unfinished
 from sassprobe.measure.launches import materialise
 from sassprobe.results import FAIL, PASS
 from sassprobe.rules.hazards import Hazard
@@ -27,11 +29,23 @@ class SanitizedLaunch(NamedTuple):
     parameter_names: tuple[str, ...]
 
     def perform(self, module: LoadedCubin, heartbeat: Heartbeat) -> Answer:
-        from sassprobe.backends.cpu import Cpu  # which loads LLVM
-        from sassprobe.backends.sanitizing import SanitizingCpu
+        from sassprobe.backends import sanitizing  # which loads LLVM
+        from sassprobe.backends.cpu import Cpu
+        from sassprobe.emulator.sanitizer.promotion import may_have_promoted
 
         assert isinstance(module.backend, Cpu)
-        cpu = SanitizingCpu(module.backend.toolkit, module.backend.metered)
+        settings = module.backend.toolkit, module.backend.metered
+        tally = self._run(sanitizing.SanitizingCpu(*settings), heartbeat)
+        if may_have_promoted(self.cubin, self.kernel):
+            try:
+                with redirect_stdout(StringIO()):  # the first run has printed the same
+                    second = self._run(sanitizing.PromotedArraysCpu(*settings), heartbeat)
+                tally.hazards = second.hazards | tally.hazards
+            except (Unfinished, AssertionError) as error:
+                tally.caution = f"{sanitizing.UNCHECKED_ARRAYS}: {error}"
+        return tally.answer()
+
+    def _run(self, cpu: SanitizingCpu, heartbeat: Heartbeat) -> _Tally:
         kernel = Kernel(LoadedCubin(cpu, self.cubin), self.kernel, self.parameter_names)
         tally = _Tally(cpu)
         with suppress(Fault):  # of a launch that the problem function itself makes
@@ -43,13 +57,14 @@ class SanitizedLaunch(NamedTuple):
                 tally.note(problem.name)
                 heartbeat()
         tally.note("")
-        return tally.answer()
+        return tally
 
 
 class _Tally:
     def __init__(self, cpu: SanitizingCpu) -> None:
         self._cpu = cpu
-        self._hazards: dict[object, Hazard] = {}
+        self.hazards: dict[object, Hazard] = {}
+        self.caution = ""
         self._counts: Counter[str] = Counter()
         self._remarks: list[str] = []
 
@@ -57,7 +72,7 @@ class _Tally:
         """Take what the back end has seen since the last call."""
         cpu = self._cpu
         for hazard in cpu.hazards:
-            self._hazards.setdefault(hazard.identity, hazard._replace(problem=problem))
+            self.hazards.setdefault(hazard.identity, hazard._replace(problem=problem))
         if outcome := cpu.last:
             self._counts.update(blocks=outcome.blocks, blocks_run=outcome.blocks_run)
             if outcome.unfinished:
@@ -70,5 +85,6 @@ class _Tally:
         if run == blocks:
             extent = f"all {blocks:,} blocks ran" if blocks > 1 else "its one block ran"
         # One launch is a sample of the inputs, even if all its blocks run.
-        data = {"method": "sample", **self._counts, "hazards": list(self._hazards.values())}
-        return Answer(FAIL if self._hazards else PASS, "; ".join([extent, *self._remarks]), data)
+        data = {"method": "sample", **self._counts, "hazards": list(self.hazards.values())}
+        data["caution"] = self.caution
+        return Answer(FAIL if self.hazards else PASS, "; ".join([extent, *self._remarks]), data)

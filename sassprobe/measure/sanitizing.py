@@ -57,9 +57,9 @@ def _result(skip: Result, answer: Answer) -> Result:
         return replace(skip, status=ERROR, message=answer.message)
     data = {**answer.data, "ran_on": "cpu"}
     hazards = tuple(map(Hazard.restored, data.pop("hazards")))
-    caution = ""
+    caution = data.pop("caution")
     if answer.status is PASS and data["blocks_run"] < data["blocks"]:
-        caution = (
+        caution = caution or (
             f"only a sample of the {data['blocks']:,} blocks of {skip.kernel} ran; "
             f"set {SANITIZED_INSTRUCTIONS.variable} to run more"
         )

@@ -94,6 +94,7 @@ class _Parser:
         self._draft: _Draft | None = None
         self._in_data = False
         self._sources: tuple[SourceLine, ...] = ()
+        self._last_sources: tuple[SourceLine, ...] = ()  # of the function before
         self._sources_used = True
 
     def feed(self, line: str) -> None:
@@ -152,7 +153,8 @@ class _Parser:
             draft.own_label = draft.own_label or size[1]
             draft.end_label = draft.end_label or size[2]
         elif draft and "STO_CUDA_ENTRY" in line:
-            draft.is_kernel = True
+            # nvdisasm names a line only where it changes, even from one kernel to the next.
+            draft.is_kernel, self._sources = True, self._last_sources[-1:]
 
     def _start(self, symbol: str, is_kernel: bool) -> None:
         self.finish()
@@ -161,7 +163,7 @@ class _Parser:
         if self._arch.number < OLDEST_SM:
             raise InputError(too_old(self._arch))
         self._draft = _Draft(symbol, self._arch, self._part, is_kernel)
-        self._in_data, self._sources = False, ()
+        self._in_data, self._last_sources, self._sources = False, self._sources, ()
 
     def _instruction(self, line: str) -> None:
         notes = _NOTE.findall(line) if "(*" in line else ()

@@ -9,6 +9,7 @@ from sassprobe._files import encode
 from sassprobe.errors import InputError, ToolError
 from sassprobe.isa.arch import Arch
 from sassprobe.sass.instruction import INSTRUCTION_BYTES
+from sassprobe.sass.listing import parse_listing
 from sassprobe.toolkit.cache import digest
 from sassprobe.toolkit.discover import Toolkit
 from sassprobe.toolkit.process import Output, run, scratch
@@ -54,6 +55,21 @@ def opcodes_by_ptx_line(toolkit: Toolkit, cubin: bytes, arch: Arch) -> dict[int,
         else:
             opcodes.setdefault(line, set()).add(opcode)
     return opcodes
+
+
+def ptx_lines_by_address(
+    toolkit: Toolkit, cubin: bytes, arch: Arch, symbols: Sequence[int]
+) -> dict[str, dict[int, int]]:
+    """For each function, the line of that PTX from which each instruction came."""
+    functions = parse_listing(
+        list_cubin(toolkit, cubin, arch, symbols, "-gp"), "nvdisasm's listing"
+    )
+    return {
+        function.symbol: {
+            i.address: i.sources[0].line for i in function.code.listing() if i.sources
+        }
+        for function in functions
+    }
 
 
 def decode_words(toolkit: Toolkit, words: bytes, arch: Arch) -> list[str]:

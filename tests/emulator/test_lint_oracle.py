@@ -47,6 +47,8 @@ def faults_in(launch):
         finding.kind
         for finding in launch.outcome.findings
         if finding.kind in CHECKS
+        # Lint knows where the kernel's shared memory ends, but not where each array does.
+        and not (finding.kind == "out-of-bounds" and " in shared memory" in finding.summary)
         and any(word in finding.summary for word in ("shared memory", "barrier", "deadlock"))
     }
 

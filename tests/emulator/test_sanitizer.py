@@ -17,7 +17,7 @@ HAZARDS = {
     "lanes": (75, LANES),
     "half_warps_read_one_row": (75, LANES),
     "tile_too_narrow": (90, LANES),
-    "same_value": (75, LANES),
+    "same_value": (75, WARPS),
     "neighbouring_bytes": (75, WARPS),
     "named_barrier": (75, WARPS),
     "arrive_does_not_wait": (75, WARPS),
@@ -29,13 +29,18 @@ HAZARDS = {
     "lock_release": (75, "a race"),
     "last_block": (75, BLOCKS),
     "shared_flag": (75, WARPS),
-    "unwritten_shared": (75, "is stored to global memory; it came from byte 508 of shared memory"),
+    "unwritten_shared": (75, "is stored to global memory; it came from byte 508 of s in shared"),
     "padding_is_discarded": (75, "never written is stored"),
     "half_is_discarded": (75, "never written is stored"),
     "unwritten_local_address": (75, "decides an address; it came from byte 24 of local memory"),
     "unwritten_branch": (75, "decides a branch"),
+    "bit_fields": (75, "never written is stored"),
+    "unwritten_register": (90, "a variable that was never set is stored"),
+    "next_array": (75, "it reads byte 512 of first in shared memory, which has 512"),
+    "next_local_array": (75, "it writes byte 160 of an array in local memory, which has 160"),
+    "either_array": (75, "of second in shared memory"),
     "below_shared": (75, "byte -4 of shared memory"),
-    "member_mask": (90, "lane 16 is not in its own member mask, 0xffff"),
+    "member_mask": (75, "lane 16 is not in its own member mask, 0xffff"),
     "shuffle_from_exited": (75, "a shuffle reads a lane that takes no part"),
     "skipped_barrier": (75, "part of the block skips a barrier"),
     "uneven_trips": (75, "part of the block skips a barrier"),
@@ -53,6 +58,14 @@ HAZARDS = {
     "cluster_not_started": (90, "which may not have started"),
     "cluster_exited": (90, "which may have exited"),
     "wgmma_not_awaited": (90, LATE),
+}
+EVERYDAY = {
+    "store_into_the_next_array": "it writes byte 1,024 of values in shared memory, which has 1,024",
+    "one_bin_too_many": "it updates byte 64 of bins in shared memory, which has 64",
+    "constant_table": "it reads byte 16 of taps in constant memory, which has 16",
+    "tail_of_a_tile": "it came from byte 928 of tile",
+    "broadcast_in_a_loop": WARPS,  # though two lanes race first
+    "barriers_on_both_sides": "the lanes of one warp wait at different barriers",
 }
 OTHER_ARCHS = [pytest.param(arch, marks=pytest.mark.slow) for arch in ("sm_75", "sm_80", "sm_120")]
 
@@ -103,6 +116,21 @@ def test_sums_are_not_ready_before_the_wait_for_their_wgmma(cubin, toolkit):
     arrays = np.zeros((2, 1024), np.int32)
     with pytest.raises(sassprobe.CheckFailed, match="between a wgmma and what follows it, in R"):
         patched.launch(*arrays, grid=1, block=128, sanitize=True)
+
+
+@pytest.mark.slow
+def test_everyday_kernels_and_their_faults(sanitized):
+    loaded, summaries = sanitized("emulator/ordinary.cu", "sm_120"), {}
+    x = np.random.default_rng(0).uniform(-1, 1, 1000).astype(np.float32)
+    for kernel in loaded.module.cubin.kernels():
+        arguments = np.zeros_like(x), x, np.zeros(1024, np.int32), len(x)
+        outcome = loaded(kernel, *arguments, grid=4, block=256).outcome
+        summaries[kernel] = " | ".join(finding.summary for finding in outcome.findings)
+    wrong = [name for name, said in summaries.items() if bool(said) != name.endswith("_bad")]
+    # Their arrays are in registers, and the command runs a second cubin for that.
+    assert sorted(wrong) == ["local_array_bad", "two_local_arrays_bad"]
+    for name, says in EVERYDAY.items():
+        assert says in summaries[f"{name}_bad"]
 
 
 def test_a_stray_access_ends_the_launch(sanitized):

@@ -197,6 +197,27 @@ def test_launch_raises_for_a_finding_and_copies_back_otherwise(ops):
         module.kernel("copy").launch(y, x, 64, on="gpu", **geometry)
 
 
+def test_an_overrun_of_an_array_in_registers_names_its_line(cli, write):
+    source = """\
+        __global__ void pick(float* y, const float* x, int n) {
+          float table[8];
+          for (int k = 0; k < 8; k++) table[k] = x[k];
+          y[threadIdx.x] = table[threadIdx.x % n];
+        }
+        """
+    path, y = write("pick.cu", source), np.zeros(32, np.float32)
+    options = "--arch", "sm_90", "--grid", "1", "--block", "32", "--args"
+    assert cli("sanitize", path, *options, "f32[32], f32[8], 8").code == 0
+    done = cli("sanitize", path, *options, "f32[32], f32[8], 9")
+    assert "FAIL pick.cu:4" in done.out
+    assert "byte 32 of local memory, which has 32 (ptxas keeps it in registers)" in done.out
+    kernel = sassprobe.compile(path, arch="sm_90")
+    with pytest.raises(CheckFailed, match="keeps it in registers"):
+        kernel.launch(y, y + 1, 9, grid=1, block=32, sanitize=True)
+    kernel.launch(y, y + 1, 8, grid=1, block=32, sanitize=True)
+    assert y.tolist() == [1] * 32
+
+
 def test_pytest_has_an_item_for_each_directive(pytester, ops):
     done = pytester.runpytest_inprocess(ops, "--sass-arch", "sm_90")
     done.assert_outcomes(passed=1, failed=2)

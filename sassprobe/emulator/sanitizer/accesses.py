@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from sassprobe.emulator.native.language import (
     Pointer,
+    Vector,
     first_lane,
     lane_numbers,
     lanes_of,
@@ -85,6 +86,8 @@ def located(watch: Watch, lanes: int) -> bool:
     warp, size = watch.warp, watch.size
     if warp.follows_unwritten and watch.result:
         data.clear_result(watch, lanes)
+    if warp.memory <= CONSTANT_MEMORY and watch.sanitizer.bounds[watch.pc].end:
+        _require_inside(watch, lanes, vector(warp.offsets), size)
     if warp.memory == CONSTANT_MEMORY:
         return True
     sectors = sectors_of(watch, warp.memory)
@@ -124,6 +127,27 @@ def located(watch: Watch, lanes: int) -> bool:
         _access(watch, sectors[offset >> SECTOR_SHIFT], new, start, has_unwritten)
         lanes &= ~group
     return True
+
+
+def _require_inside(watch: Watch, lanes: int, offsets: Vector, size: int) -> None:
+    """One byte inside will do, since ptxas may merge accesses to neighbours into a wide one."""
+    warp, bounds = watch.warp, watch.sanitizer.bounds[watch.pc]
+    if max(warp.memory, SHARED_MEMORY) != bounds.memory:
+        return
+    stride = warp.launch.local_bytes if warp.memory == LOCAL_MEMORY else 0
+    offsets -= lane_numbers() * stride
+    stray = lanes & ((offsets + size <= bounds.start) | (offsets >= bounds.end))
+    bounds.has_run = True
+    bounds.was_inside |= stray != lanes
+    if stray:
+        _report_outside(watch, first_lane(stray), stride)
+
+
+@outlined
+def _report_outside(watch: Watch, lane: int, stride: int) -> None:
+    finding = report(watch, Kind.OUTSIDE_ARRAY, watch.pc, lane)
+    if finding:
+        finding.offset = watch.warp.offsets[lane] - lane * stride
 
 
 def _without_twins(watch: Watch, group: int, lanes: int) -> int:
@@ -185,7 +209,7 @@ def _access(watch: Watch, sector: Sector, new: Record, start: int, has_unwritten
             return
         fresh(watch, sector)
     if new.flags & READS and new.bytes & ~sector.written and _can_be_unwritten(warp, start):
-        _read_unwritten(watch, new, new.bytes & ~sector.written, start)
+        _read_unwritten(watch, sector, new, new.bytes & ~sector.written, start)
     if new.flags & WRITES:
         if not new.flags & READS or watch.treatment == Treatment.EXCHANGE:
             sector.written |= new.bytes
@@ -224,16 +248,16 @@ def _can_be_unwritten(warp: Warp, start: int) -> bool:
 
 
 @outlined
-def _read_unwritten(watch: Watch, new: Record, unwritten: int, start: int) -> None:
+def _read_unwritten(watch: Watch, sector: Sector, new: Record, unwritten: int, start: int) -> None:
     warp, first = watch.warp, watch.sanitizer.first_unwritten + 2 * watch.pc
     if not first[0]:
         first[0], first[1] = warp.memory, start + first_lane(unwritten)
     if new.flags >> AGENT_SHIFT == Agent.BULK:
-        report(watch, Kind.UNWRITTEN_STORED, watch.pc, first_lane(new.lanes))
+        report(watch, Kind.UNWRITTEN_STORED, data.origin_in(watch, sector), first_lane(new.lanes))
     elif new.flags >> AGENT_SHIFT == Agent.WGMMA:
         data.start_following(warp)
     elif watch.result:
-        data.mark_result(watch, new, unwritten)
+        data.mark_result(watch, sector, new, unwritten)
 
 
 @outlined
@@ -242,8 +266,8 @@ def _write_unwritten(watch: Watch, sector: Sector, new: Record) -> None:
     if unwritten and watch.warp.memory > 0:
         lane = first_lane(lanes_at(new, first_lane(unwritten)))
         report(watch, Kind.UNWRITTEN_STORED, watch.origin, lane)
-    else:
-        sector.written &= ~unwritten
+    elif unwritten:
+        data.keep_unwritten(watch, sector, new, unwritten)
 
 
 @outlined

@@ -14,8 +14,20 @@ from sassprobe.emulator.native.language import (
     vector,
 )
 from sassprobe.emulator.runtime.addressing import find_global
-from sassprobe.emulator.sanitizer.state import ORIGINS, SHADOW, Layout, Record, Watch, lanes_at
+from sassprobe.emulator.sanitizer.arena import allocate, follow, link_to
+from sassprobe.emulator.sanitizer.state import (
+    NEVER_SET,
+    ORIGINS,
+    SECTOR_BYTES,
+    SHADOW,
+    Layout,
+    Record,
+    Sector,
+    Watch,
+    lanes_at,
+)
 from sassprobe.emulator.state import ALL_LANES, LANES, ROW_BYTES, SHARED_MEMORY, Warp
+from sassprobe.sass.operands import FIRST_PREDICATE
 
 _MATRIX_LINES, _LINE_BYTES = 8, 16
 
@@ -94,6 +106,14 @@ def start_following(warp: Warp) -> None:
         warp.follows_unwritten = ALL_LANES
 
 
+def forget_registers(warp: Warp) -> None:
+    """A variable that is used before it is set shows as a register that nothing has written."""
+    start_following(warp)
+    for register in range(FIRST_PREDICATE):
+        store_lanes(shadow_of(warp.rows + LANES * register), ALL_LANES, ALL_LANES)
+        store_lanes(origins_of(warp.rows + LANES * register), NEVER_SET, ALL_LANES)
+
+
 def _rows_and_lanes(watch: Watch, lanes: int) -> int:
     """The number of an access's rows, times 2^32, plus the lanes that have words in them."""
     if watch.layout == Layout.WORDS:
@@ -107,14 +127,24 @@ def clear_result(watch: Watch, lanes: int) -> None:
         store_lanes(shadow_of(watch.result) + LANES * row, 0, extent)
 
 
+def origin_in(watch: Watch, sector: Sector) -> int:
+    """The pc that first read the unwritten value which the warp reads there."""
+    return sector.origin if sector.origin else watch.pc
+
+
+def _unwritten_bits(watch: Watch, sector: Sector) -> Pointer[u8]:
+    return Pointer[u8](follow(watch.sanitizer, sector.unwritten_bits))
+
+
 @outlined
-def mark_result(watch: Watch, new: Record, unwritten: int) -> None:
+def mark_result(watch: Watch, sector: Sector, new: Record, unwritten: int) -> None:
     start_following(watch.warp)
     for byte in lanes_of(unwritten):
+        bits = _unwritten_bits(watch, sector)[byte] if sector.origin else 0xFF
         for lane in lanes_of(lanes_at(new, byte)):
             place = _in_rows(watch, lane, byte % watch.size)
-            Pointer[u8](shadow_of(watch.result).address)[place] = 0xFF
-            origins_of(watch.result)[place // 4] = watch.pc
+            Pointer[u8](shadow_of(watch.result).address)[place] = bits
+            origins_of(watch.result)[place // 4] = origin_in(watch, sector)
 
 
 def stores_unwritten(watch: Watch, lanes: int) -> bool:
@@ -137,3 +167,17 @@ def unwritten_bytes(watch: Watch, new: Record) -> int:
             unwritten |= 1 << byte
             watch.origin = origins_of(watch.data)[place // 4]
     return unwritten
+
+
+@outlined
+def keep_unwritten(watch: Watch, sector: Sector, new: Record, unwritten: int) -> None:
+    """After `unwritten_bytes`, for a store to shared or local memory."""
+    if not sector.unwritten_bits:
+        sector.unwritten_bits = link_to(watch.sanitizer, allocate(watch.sanitizer, SECTOR_BYTES))
+    bits = _unwritten_bits(watch, sector)
+    if not sector.origin:
+        fill_bytes(bits.address, 0xFF, SECTOR_BYTES)
+    for byte in lanes_of(unwritten):
+        place = _in_rows(watch, first_lane(lanes_at(new, byte)), byte % watch.size)
+        bits[byte] = Pointer[u8](shadow_of(watch.data).address)[place]
+    sector.written, sector.origin = sector.written & ~unwritten, watch.origin

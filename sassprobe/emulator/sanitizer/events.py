@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from sassprobe.emulator.native.language import fill_bytes, outlined, size_of, store_lanes
-from sassprobe.emulator.sanitizer import accesses, clocks, lifetimes, ordering, variables
+from sassprobe.emulator.sanitizer import accesses, clocks, data, lifetimes, ordering, variables
 from sassprobe.emulator.sanitizer.arena import allocate, has_room
 from sassprobe.emulator.sanitizer.sectors import SECTOR_SIZE
 from sassprobe.emulator.sanitizer.state import (
@@ -20,6 +20,8 @@ from sassprobe.emulator.sanitizer.state import (
 from sassprobe.emulator.state import ALL_LANES, BARRIERS, LANES, Cluster, Event, Warp
 
 _CLUSTER_BYTES, _WATCH_BYTES = size_of(ClusterWatch), size_of(Watch)
+# To follow every register from the start is slow. The first clusters to run are the grid's corners.
+_THOROUGH_CLUSTERS = 10
 
 
 def observe(warp: Warp, event: int, number: int) -> int:
@@ -89,8 +91,12 @@ def _start(cluster: Cluster) -> None:
     for slot in range(cluster.size * 2 * BARRIERS):
         if watches.barriers[slot]:
             clocks.clear(Clock(watches.barriers[slot]))
+    is_thorough = cluster.ticket < _THOROUGH_CLUSTERS or cluster.ticket == cluster.launch.count - 1
     for number in range(cluster.warp_count):
-        _start_warp(Watch(Warp(cluster.warps[number]).watch))
+        warp = Warp(cluster.warps[number])
+        _start_warp(Watch(warp.watch))
+        if is_thorough:
+            data.forget_registers(warp)
 
 
 def _start_warp(watch: Watch) -> None:

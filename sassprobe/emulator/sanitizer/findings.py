@@ -12,6 +12,7 @@ from sassprobe.emulator.native.language import I64, view
 from sassprobe.emulator.runtime import addressing
 from sassprobe.emulator.sanitizer import state
 from sassprobe.emulator.sanitizer.arena import party_of
+from sassprobe.emulator.sanitizer.arrays import Arrays
 from sassprobe.emulator.sanitizer.sites import Sites
 from sassprobe.emulator.sanitizer.state import Agent, Kind, Party
 from sassprobe.sass.classify import kind_of
@@ -35,6 +36,7 @@ _CURES = {
 }
 _ABSENT_LANE_CURE = "Keep every lane running up to the shuffle, or discard what the others give."
 _UNWRITTEN_CURE = "Write that memory first, with zeros where a tile has no data, or discard it."
+_NEVER_SET_CURE = "Give the variable a value on every path, also in the threads of a tail."
 _THEN_BARRIER = "in the thread that copies, and then a barrier if another thread uses the bytes"
 _FLAG = "a flag, with __threadfence() before it is set and after it is seen; or make both atomic"
 _WAITS = {
@@ -44,6 +46,7 @@ _WAITS = {
     Agent.MBARRIER: "a wait for the phase of the mbarrier that counts the copy's bytes",
 }
 _ABSENCES = {Kind.BLOCK_NOT_STARTED: "may not have started", Kind.BLOCK_EXITED: "may have exited"}
+_RANKS: dict[int, int] = {Kind.OUTSIDE_ARRAY: -2, Kind.RACE_OF_CLUSTERS: -1, Kind.RACE_IN_WARP: 1}
 _SINKS = {
     Kind.UNWRITTEN_STORED: "is stored to global memory",
     Kind.UNWRITTEN_ADDRESS: "decides an address",
@@ -88,10 +91,16 @@ def distinct(findings: Sequence[Finding]) -> list[Finding]:
 
 class Reader:
     def __init__(
-        self, launch: Launch, sanitizer: state.Sanitizer, sites: Sites, chosen: Sequence[int]
+        self,
+        launch: Launch,
+        sanitizer: state.Sanitizer,
+        sites: Sites,
+        arrays: Arrays,
+        chosen: Sequence[int],
     ) -> None:
         """`chosen` has the number of each ticket's cluster."""
         self._launch, self._sanitizer, self._sites, self._chosen = launch, sanitizer, sites, chosen
+        self._arrays = arrays
 
     def findings(self) -> Iterator[Finding]:
         table = view(
@@ -113,6 +122,12 @@ class Reader:
             summary = f"it {_verb(later)} {self._place(entry.memory, entry.offset)}"
             act = self._act(_verb(later), later)
             return Finding("out-of-bounds", summary, (act,), _FAULT_CURES["out-of-bounds"])
+        if kind is Kind.OUTSIDE_ARRAY:
+            return self._overrun(entry.offset, later)
+        if kind is Kind.DIVIDED_WARP:
+            acts = self._act("waits", earlier), self._act("waits", later)
+            summary = "the lanes of one warp wait at different barriers"
+            return Finding("bad-sync", summary, acts, _CURES[Kind.SKIPPED_BARRIER])
         if kind is Kind.EXIT_IN_FLIGHT:
             summary = "the block may exit while a bulk copy still reads its shared memory"
             return Finding("race", summary, (self._act("starts it", later),), _CURES[kind])
@@ -133,6 +148,14 @@ class Reader:
             acts = self._act("goes on without it", earlier), self._act("waits", later)
             return Finding("bad-sync", "part of the block skips a barrier", acts, _CURES[kind])
         return None if self._is_excused(earlier, later) else self._race(entry, earlier, later)
+
+    def _overrun(self, offset: int, party: Party) -> Finding | None:
+        meant = self._arrays.meant_by[party.pc]
+        nearest = min(meant, key=lambda array: abs(offset - array.start))
+        if not self._arrays.are_confirmed(self._sanitizer, nearest.memory):
+            return None
+        summary, act = f"it {_verb(party)} {nearest.place(offset)}", self._act(_verb(party), party)
+        return Finding("out-of-bounds", summary, (act,), _FAULT_CURES["out-of-bounds"])
 
     def _is_excused(self, *parties: Party) -> bool:
         seeds = view(self._sanitizer.seeds_swap.address, self._launch.module.code_size)
@@ -171,6 +194,9 @@ class Reader:
     def _unwritten(self, kind: Kind, origin: int, sink: Party) -> Finding:
         instruction = self._launch.module.locate(origin).instruction
         use = self._act("uses it", sink)
+        if origin == state.NEVER_SET:
+            summary = f"a variable that was never set {_SINKS[kind]}"
+            return Finding("uninitialised", summary, (use,), _NEVER_SET_CURE)
         if instruction and isinstance(kind_of(instruction.mnemonic), Collective):
             summary = (
                 f"a shuffle reads a lane that takes no part in it, and the result {_SINKS[kind]}"
@@ -196,6 +222,9 @@ class Reader:
             return describe_place(
                 self._launch, offset % self._launch.native.local_bytes, addressing.IN_LOCAL
             )
+        array = self._arrays.at(machine.SHARED_MEMORY, offset)
+        if array and self._arrays.are_confirmed(self._sanitizer, machine.SHARED_MEMORY):
+            return array.place(offset)
         return describe_place(self._launch, offset, addressing.IN_SHARED)
 
     def _act(self, verb: str, party: Party) -> Act:
@@ -211,10 +240,11 @@ class Reader:
         return Act(verb, thread, self._launch.module.locate(party.pc).instruction)
 
 
-def _precedence(entry: state.Finding) -> tuple[bool, int, int, int]:
-    """Of two races between the same lines, the one that lacks a wait has the better cure."""
+def _precedence(entry: state.Finding) -> tuple[int, ...]:
+    """Of races between the same lines, one that lacks a wait has the best cure, then the widest."""
     earlier, later = party_of(entry, False), party_of(entry, True)
-    return not earlier.flags >> state.AGENT_SHIFT, later.pc, earlier.pc, entry.kind
+    is_synchronous = not earlier.flags >> state.AGENT_SHIFT
+    return is_synchronous, _RANKS.get(entry.kind, 0), later.pc, earlier.pc, entry.kind
 
 
 def _verb(party: Party) -> str:

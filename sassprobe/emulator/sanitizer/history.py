@@ -120,6 +120,10 @@ def report_race(
             earlier &= ~(later & -later)
         elif later & ~earlier:
             later &= ~earlier
+    if kind == Kind.RACE and old.ticket != new.ticket:
+        kind = Kind.RACE_OF_CLUSTERS
+    elif kind == Kind.RACE and old.warp == new.warp:
+        kind = Kind.RACE_IN_WARP
     finding = report(watch, kind, old.pc, first_lane(later))
     if finding:
         finding.memory, finding.offset = watch.warp.memory, start + byte

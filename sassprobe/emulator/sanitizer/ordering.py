@@ -143,6 +143,7 @@ def _barrier_clock(watch: Watch, name: int, is_of_fences: bool = False) -> Clock
 def arrive(watch: Watch) -> None:
     warp, cluster = watch.warp, watch.cluster
     if warp.barrier < NAMED_BARRIERS:
+        _require_one_barrier(watch)
         release(watch, ALL_LANES, _barrier_clock(watch, warp.barrier))
         if watch.fenced_in_gpu:
             join(watch.sanitizer, _barrier_clock(watch, warp.barrier, True), watch.in_gpu)
@@ -150,6 +151,19 @@ def arrive(watch: Watch) -> None:
         release(watch, ALL_LANES, cluster.arriving)
     elif warp.barrier == CLUSTER_BARRIER and warp.cluster_phase != warp.block.cluster.phase:
         join(watch.sanitizer, watch.clock, cluster.arrived)
+
+
+def _require_one_barrier(watch: Watch) -> None:
+    """ptxas gathers the lanes at one instruction where PTX lets them come by different ones."""
+    lane = first_lane(watch.warp.live)
+    others = watch.warp.live & (vector(watch.last_acts) != watch.last_acts[lane])
+    if others:
+        watch.pc = watch.last_acts[lane]
+        finding = report(watch, Kind.DIVIDED_WARP, watch.last_acts[first_lane(others)], lane)
+        if finding:
+            other = party_of(finding, False)
+            other.ticket, other.warp = watch.cluster.ticket, watch.number
+            other.lane = first_lane(others)
 
 
 def complete(watch: Watch, name: int) -> None:

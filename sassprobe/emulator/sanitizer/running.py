@@ -18,9 +18,11 @@ from sassprobe.emulator.launch import Launch
 from sassprobe.emulator.module import Module
 from sassprobe.emulator.native.compiler import Instance
 from sassprobe.emulator.native.jit import jit
+from sassprobe.emulator.native.language import size_of
 from sassprobe.emulator.program import Program
 from sassprobe.emulator.sanitizer import events, state
 from sassprobe.emulator.sanitizer.arena import HEADROOM
+from sassprobe.emulator.sanitizer.arrays import Arrays
 from sassprobe.emulator.sanitizer.findings import Finding, Reader, distinct
 from sassprobe.emulator.sanitizer.sites import Sites
 from sassprobe.emulator.sanitizer.translation import Sanitizing
@@ -52,8 +54,11 @@ class SanitizedProgram(Program):
         super().__init__(module, partial(Sanitizing, self.sites))
 
 
-def sanitize(launch: Launch, may_sample: bool = True) -> Outcome:
-    """Its program must be a SanitizedProgram. Raises Unfinished if it stops with nothing found."""
+def sanitize(launch: Launch, may_sample: bool = True, share: float = 1) -> Outcome:
+    """Its program must be a SanitizedProgram. Raises Unfinished if it stops with nothing found.
+
+    A sample has this share of the usual size.
+    """
     assert isinstance(launch.program, SanitizedProgram)
     sites, geometry, native = launch.program.sites, launch.geometry, launch.native
     chosen: Sequence[int] = range(native.count)
@@ -64,15 +69,16 @@ def sanitize(launch: Launch, may_sample: bool = True) -> Outcome:
     capacity = min(EMULATED_BYTES.value + HEADROOM, _MOST_BYTES)
     memory = np.frombuffer(mmap.mmap(-1, capacity, mmap.MAP_PRIVATE | _NO_RESERVE), np.uint8)
     sanitizer = _attach(launch, sites, memory.ctypes.data, capacity)
+    arrays = Arrays(launch, sites.ptx)
+    arrays.watch(sanitizer)
     stop: KernelFault | Unfinished | None = None
     instructions = 0
     try:
-        instructions = running.run(
-            launch, 1, SANITIZED_INSTRUCTIONS.value if may_sample else math.inf
-        )
+        enough = share * SANITIZED_INSTRUCTIONS.value if may_sample else math.inf
+        instructions = running.run(launch, 1, enough)
     except (KernelFault, Unfinished) as error:
         stop = error
-    findings = distinct(list(Reader(launch, sanitizer, sites, chosen).findings()))
+    findings = distinct(list(Reader(launch, sanitizer, sites, arrays, chosen).findings()))
     if isinstance(stop, KernelFault):
         findings.append(Finding.of_fault(stop))
     elif stop and not findings:
@@ -90,6 +96,7 @@ def _attach(launch: Launch, sites: Sites, arena: int, capacity: int) -> state.Sa
     sanitizer.used = state.LINK_BYTES  # no link is 0
     sanitizer.regions = launch.arena.pointer(8 * module.memory.regions)
     sanitizer.findings = launch.arena.pointer(2 * state.MOST_FINDINGS * state.FINDING_BYTES).address
+    sanitizer.bounds = launch.arena.pointer(size_of(state.Bounds) * module.code_size)
     sanitizer.seeds_swap = launch.arena.pointer(module.code_size)
     sanitizer.first_unwritten = launch.arena.pointer(16 * module.code_size)
     survey = module.survey(launch.kernel)

@@ -43,6 +43,7 @@ def fresh(watch: Watch, sector: Sector) -> Sector:
         if sector.writes | sector.strong_writes | sector.reads:
             history.forget(watch.sanitizer, sector)
         link, sector.stamp, sector.written = sector.variables, watch.cluster.ticket + 1, 0
+        sector.origin = 0
         while link:
             variable = Variable(follow(watch.sanitizer, link))
             clocks.clear(variable.released)

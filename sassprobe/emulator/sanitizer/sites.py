@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Set
-from functools import cache
+from functools import cache, cached_property
 
 from sassprobe.analysis.body import Body
 from sassprobe.analysis.cfg import beyond
 from sassprobe.analysis.roles import Role
+from sassprobe.binary.provenance import provenance_of
 from sassprobe.emulator.module import Module
+from sassprobe.emulator.sanitizer.ptx import Ptx
 from sassprobe.errors import InputError
 from sassprobe.ir.expr import Expr, const
 from sassprobe.sass import kinds
@@ -30,6 +32,10 @@ class Sites:
         self._accumulators = cache(self._written_by_wgmma)
         self.polls = cache(self._polls)
 
+    @cached_property
+    def ptx(self) -> Ptx:
+        return Ptx(provenance_of(self._module.cubin.data).ptx)
+
     def member_mask(self, pc: int, operation: Operation) -> Expr | None:
         """Of an instruction at which lanes meet: a shuffle, a vote or a `__syncwarp`.
 
@@ -47,14 +53,22 @@ class Sites:
             *masks, _ = operation.sources
             return lifting.signed_value(masks[0]) if masks and not operation.guard else const(-1)
         symbol, _, instruction = self._module.locate(pc)
-        listed = (
-            self._attributes(symbol).warp_wide.get(instruction.address) if instruction else None
-        )
-        if listed is None:
+        if instruction is None:
             return None
+        if (listed := self._attributes(symbol).warp_wide.get(instruction.address)) is None:
+            return None
+        if not listed.is_known and isinstance(kind, kinds.Collective):
+            return const(self._mask_in_ptx(symbol, instruction.address))
         if listed.register is None or not listed.is_known:
             return const(-1)
         return register(listed.register + FIRST_UNIFORM * listed.is_uniform)
+
+    def _mask_in_ptx(self, symbol: str, address: int) -> int:
+        """Before sm_90, the SASS of a converged warp has no trace of it."""
+        function = self.ptx.functions.get(symbol)
+        if not function or not function.partial_masks:
+            return -1
+        return function.partial_masks.get(self._module.ptx_lines(symbol).get(address, 0), -1)
 
     def accumulators(self, pc: int) -> Set[int]:
         """The registers that a wgmma of the same function writes."""

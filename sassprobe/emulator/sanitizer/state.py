@@ -19,6 +19,7 @@ GROUPS_KEPT = 64  # a wait leaves at most 63 pending
 MBARRIER_ROWS = 32
 REGISTERS = 256
 MOST_FINDINGS = 1 << 12
+NEVER_SET = 1  # the origin of a register's first contents; no code has that pc
 
 
 class Agent(IntEnum):
@@ -69,6 +70,11 @@ class Kind(IntEnum):
     BLOCK_EXITED = 10
     EXIT_IN_FLIGHT = 11
     EARLY_SUM = 12
+    OUTSIDE_ARRAY = 13
+    DIVIDED_WARP = 14  # its lanes wait at different barriers
+    # A pair of instructions may race at several distances, and the widest decides the cure.
+    RACE_IN_WARP = 15
+    RACE_OF_CLUSTERS = 16
 
 
 class Clock(Struct):
@@ -125,6 +131,10 @@ class Sector(Struct):
     reads: u32
     variables: u32
     written: u32  # a bit for each byte that has a value
+    # Once an unwritten value has been stored here, the pc that read it, and the link to a byte for
+    # each byte, with its unwritten bits. A bit field may have a value though its neighbours do not.
+    origin: u32
+    unwritten_bits: u32
     stamp: u32  # one more than the ticket of the cluster whose shared or local memory this is
 
 
@@ -139,6 +149,16 @@ class Variable(Struct):
     completed: Clock  # an mbarrier's, up to its last whole phase
     phase: int
     place: int  # its entry in the clocks, once a bulk copy has named it
+
+
+class Bounds(Struct):
+    """Of the arrays that an instruction is meant for. All is zero if they are not known."""
+
+    memory: int
+    start: int
+    end: int
+    has_run: int
+    was_inside: int
 
 
 class Party(Struct):
@@ -173,6 +193,7 @@ class Sanitizer(Struct):
     shared_floor: int  # the kernel has no business below this address
     findings: int
     finding_count: int
+    bounds: Pointer[Bounds]  # by pc
     seeds_swap: Pointer[u8]  # by pc: a compare-and-swap checks what this load read
     first_unwritten: Pointer[int]  # by pc: the memory and offset at which it first read no value
 

@@ -180,6 +180,40 @@ TWINS(unwritten_branch) {
   if (s == 1) y[I] = x[I];
 }
 
+TWINS(bit_fields) {
+  __shared__ struct { unsigned low : 3, high : 3; } s[128];
+  s[T].low = x[I];
+  __syncthreads();
+  y[I] = OK ? s[127 - T].low : s[127 - T].high;
+}
+
+TWINS(unwritten_register) {
+  int loaded;
+  asm("{.reg .pred p; setp.lt.u32 p, %1, 100; @p ld.global.b32 %0, [%2];}" : "=r"(loaded) : "r"(T), "l"(x + I));
+  y[I] = OK && T >= 100 ? 0 : loaded;
+}
+
+TWINS(next_array) {
+  __shared__ int first[128], second[128];
+  first[T] = second[T] = x[I];
+  __syncthreads();
+  y[I] = first[OK ? T ^ 1 : T + 1] + second[T ^ 2];
+}
+
+TWINS(next_local_array) {
+  int first[40], second[40];
+  for (int i = 0; i < x[OK ? 40 : 41]; i++) first[i] = x[i], second[i % 40] = x[I + i];
+  y[I] = first[T % 40] + second[T / 4];
+}
+
+TWINS(either_array) {
+  __shared__ int first[128], second[128], third[128];
+  first[T] = second[T] = third[T] = x[I];
+  __syncthreads();
+  int* chosen = x[I] % 2 ? second : first;
+  y[I] = chosen[OK ? T ^ 1 : T + 1] + third[T ^ 2];
+}
+
 TWINS(below_shared) {
   ZEROED(s, 128);
   y[I] = OK && T == 0 ? 0 : s[(int)T - 1];

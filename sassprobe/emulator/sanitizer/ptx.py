@@ -1,0 +1,188 @@
+"""What the PTX that -lineinfo embeds in a cubin says, and its SASS no longer does.
+
+That is which arrays a function declares, which of them each access is meant for, and some masks.
+"""
+
+from __future__ import annotations
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Sequence, Set
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import NamedTuple
+
+from sassprobe.emulator.state import ALL_LANES
+
+_HEADER = re.compile(r"\.(?:entry|func)\s+(?:\([^)]*\)\s*)?([\w$]+)")
+_DECLARATION = re.compile(
+    r"(\.extern\s+)?(?:\.\w+\s+)?\.(shared|local)\s+(?:\.align\s+(\d+)\s+)?(?:\.v(\d)\s+)?"
+    r"\.[a-z]+(\d+)\s+([\w$]+)((?:\[\d*\])*)\s*;"
+)
+_STATEMENT = re.compile(r"[\s{}]*(?:@\S+\s+)?([a-z][\w.:]*)\s+(.*)")
+_NAME = re.compile(r"[%\w$]+")
+_ADDRESS = re.compile(r"\[\s*([%\w$]+)")
+_ACCESSES = ("ld.", "st.", "atom.", "red.", "ldmatrix.", "stmatrix.", "wmma.", "cp.async.c")
+_COLLECTIVES = ("shfl.sync", "vote.sync", "match.", "redux.sync")
+_NUMBER = re.compile(r"-?(?:0x[0-9a-fA-F]+|[1-9]\d*|0)")
+_FRAME_POINTERS = ("%SP", "%SPL")
+ELSEWHERE = ""  # in an array's place: a number, or a pointer that was loaded or passed in
+
+
+class Declaration(NamedTuple):
+    name: str
+    space: str
+    alignment: int
+    size: int | None  # None for dynamic shared memory
+
+
+class PtxAccess(NamedTuple):
+    opcode: str
+    base: str  # the register or the name to which its offset is added
+    arrays: frozenset[str]  # into which its address may point
+
+
+class _Statement(NamedTuple):
+    line: int
+    opcode: str
+    operands: str
+
+
+def local_name(offset: int) -> str:
+    return f"local+{offset}"
+
+
+@dataclass
+class PtxFunction:
+    declarations: list[Declaration] = field(default_factory=list)
+    lines: list[tuple[int, str]] = field(default_factory=list)
+
+    @cached_property
+    def names(self) -> set[str]:
+        """All that it mentions."""
+        return {name for _, text in self.lines for name in _NAME.findall(text)}
+
+    @property
+    def depot(self) -> Declaration | None:
+        """The front end puts all of a function's local arrays into one, and drops their names."""
+        found = [declaration for declaration in self.declarations if declaration.space == "local"]
+        return found[0] if len(found) == 1 else None
+
+    @cached_property
+    def _statements(self) -> list[_Statement]:
+        parts = ((line, part) for line, text in self.lines for part in text.split(";"))
+        matches = ((line, _STATEMENT.match(part)) for line, part in parts)
+        return [_Statement(line, match[1], match[2]) for line, match in matches if match]
+
+    @cached_property
+    def local_starts(self) -> list[int]:
+        starts = map(_local_start, self._statements)
+        return sorted({start for start in starts if start is not None})
+
+    @cached_property
+    def partial_masks(self) -> dict[int, int]:
+        """By line, the constant member masks of shuffles and votes that leave out some lane."""
+        definitions: dict[str, list[str]] = defaultdict(list)
+        for _, opcode, operands in self._statements:
+            result, _, source = operands.partition(",")
+            definitions[result.strip()].append(source.strip() if opcode.startswith("mov.") else "")
+        masks = {}
+        for line, opcode, operands in self._statements:
+            if opcode.startswith(_COLLECTIVES):
+                mask = operands.rpartition(",")[2].strip()
+                text, *others = definitions.get(mask, [mask])
+                if not others and _NUMBER.fullmatch(text):
+                    masks[line] = int(text, 0) & ALL_LANES
+        return {line: mask for line, mask in masks.items() if mask != ALL_LANES}
+
+    def accesses(self, arrays: Set[str]) -> Iterator[tuple[int, PtxAccess]]:
+        """With the number of each one's line."""
+        targets = _targets(self._statements, arrays)
+        for line, opcode, operands in self._statements:
+            is_access = opcode.startswith(_ACCESSES) and not opcode.startswith("param", 3)
+            if is_access and (base := _ADDRESS.search(operands)):
+                found = frozenset(targets.get(base[1]) or [ELSEWHERE])
+                yield line, PtxAccess(opcode, base[1], found)
+
+
+class Ptx:
+    def __init__(self, text: str) -> None:
+        self.declarations: list[Declaration] = []  # those outside functions
+        self.functions: dict[str, PtxFunction] = {}
+        name, function, depth = "", PtxFunction(), 0
+        for number, line in enumerate(text.split("\n"), 1):
+            if declared := _DECLARATION.match(line.lstrip()):
+                (function if depth else self).declarations.append(_declaration(declared))
+            elif depth:
+                function.lines.append((number, line))
+            elif header := _HEADER.search(line):
+                name = header[1]
+            if not depth and line.strip() == "{":
+                function = self.functions[name] = PtxFunction()
+                name = ""  # the next braces may be a section's
+            depth += line.count("{") - line.count("}")
+
+    def callees_of(self, kernel: str) -> list[PtxFunction]:
+        """All that it can reach, in the order of the text."""
+        reached = [kernel]
+        for name in reached:
+            reached += self.functions[name].names.intersection(self.functions) - set(reached)
+        return [function for name, function in self.functions.items() if name in reached[1:]]
+
+
+def _declaration(match: re.Match[str]) -> Declaration:
+    is_dynamic, space, alignment, elements, bits, name, sides = match.groups()
+    element = size = int(bits) // 8 * int(elements or 1)
+    for side in re.findall(r"\d+", sides):
+        size *= int(side)
+    return Declaration(name, space, int(alignment or element) or 1, None if is_dynamic else size)
+
+
+def _local_start(statement: _Statement) -> int | None:
+    if statement.opcode.startswith("add.") and "%SP" in statement.operands:
+        *_, base, offset = map(str.strip, statement.operands.split(","))
+        if base in _FRAME_POINTERS and offset.isdigit():
+            return int(offset)
+    return None
+
+
+def _targets(statements: Sequence[_Statement], arrays: Set[str]) -> dict[str, set[str]]:
+    """What each register may point into, anywhere in the function."""
+    targets: dict[str, set[str]] = defaultdict(set, {name: {name} for name in arrays})
+    computations = []
+    for statement in statements:
+        result, _, sources = statement.operands.partition(",")
+        if (start := _local_start(statement)) is not None:
+            targets[result.strip()].add(local_name(start))
+        elif _NAME.fullmatch(result.strip()):
+            operator = statement.opcode.partition(".")[0]
+            computations.append((result.strip(), operator, [s.strip() for s in sources.split(",")]))
+        elif result.lstrip().startswith("{"):
+            for register in _NAME.findall(statement.operands.partition("}")[0]):
+                targets[register].add(ELSEWHERE)
+    followed = {result for result, _, _ in computations}.union(targets)
+
+    is_changing = True
+    while is_changing:
+        is_changing = False
+        for result, operator, names in computations:
+            inputs = [targets[name] if name in followed else {ELSEWHERE} for name in names]
+            found = _result(operator, inputs, names[-1])
+            is_changing |= not found <= targets[result]
+            targets[result] |= found
+    return targets
+
+
+def _result(operator: str, inputs: Sequence[set[str]], last: str) -> set[str]:
+    if operator in ("mov", "cvt", "cvta", "mapa") or (operator == "and" and last.startswith("-")):
+        return inputs[0]
+    if operator == "mad":
+        return inputs[-1]
+    if operator == "selp":
+        return set().union(*inputs[:2])
+    if operator in ("add", "or", "xor"):  # an array and any number give that array
+        arrays = set().union(*inputs) - {ELSEWHERE}
+        return arrays | {ELSEWHERE} if all(ELSEWHERE in found for found in inputs) else arrays
+    if operator == "sub":  # the distance between two pointers is only a number
+        return inputs[0] | {ELSEWHERE} if inputs[-1] - {ELSEWHERE} else inputs[0]
+    return {ELSEWHERE}
