@@ -11,16 +11,15 @@ from typing import NamedTuple
 
 from sassprobe.analysis.body import Body
 from sassprobe.analysis.loops import Loop
-from sassprobe.analysis.ssa import Definition, Phi, Site, Written
+from sassprobe.analysis.slices import Slices, launch_words
+from sassprobe.analysis.ssa import Phi, Site
 from sassprobe.errors import SassprobeError
 from sassprobe.ir.evaluate import signed
-from sassprobe.ir.expr import Expr, Op, const, inputs_of, select, substitute, variable, walk
+from sassprobe.ir.expr import Expr, Op, const, inputs_of, substitute, walk
 from sassprobe.isa.occupancy import WARP
-from sassprobe.sass.operands import is_predicate
 from sassprobe.semantics import lift
-from sassprobe.semantics.meaning import Exit, Jump, Register, Result, Special
+from sassprobe.semantics.meaning import Exit, Jump, Special
 
-_DEEPEST = 16  # instructions behind a test; anything further back is unknown
 _MOST_CARRIED, _MOST_STEPPED = 4, 40  # registers; trips that are tried one by one
 _REMAINDER_MASKS = (1, 3, 7, 15, 31)
 
@@ -37,9 +36,9 @@ class _Counter(NamedTuple):
 
 
 def trips_of(body: Body, loop: Loop) -> Trips | None:
-    """For a block's first warp. None if it depends on the arguments, the data or the lane."""
+    """For a block's first warp. None if it depends on the data, the lane or unknown arguments."""
     try:
-        counter = _Slice(body, loop).counter()
+        counter = _counter(body, loop)
     except SassprobeError:
         return None
     if counter is None:
@@ -104,82 +103,40 @@ def _trips_by_addition(counter: _Counter) -> int | None:
     return next((earlier + 1 for earlier in ends), None)
 
 
-class _Slice:
-    """Values as expressions. What a phi or a load gives is a variable."""
-
-    def __init__(self, body: Body, loop: Loop) -> None:
-        self._body, self._loop = body, loop
-        self._known: dict[Definition, Expr] = {}
-
-    def counter(self) -> _Counter | None:
-        loop, (header, *other_headers) = self._loop, self._loop.headers
-        tests = list(self._tests())
-        if other_headers or len(tests) != 1:
+def _counter(body: Body, loop: Loop) -> _Counter | None:
+    slices, (header, *other_headers) = Slices(body), loop.headers
+    tests = list(_tests(body, loop, slices))
+    if other_headers or len(tests) != 1:
+        return None
+    ((node, leaves),) = tests
+    if not all(body.dominators.dominates(node, latch) for latch in loop.latches):
+        return None
+    entering = [p for p in body.graph.predecessors[header] if p not in loop.nodes]
+    counter, pending = _Counter(leaves, {}, {}), inputs_of([leaves])
+    while pending:
+        carried = pending.pop()
+        phi = carried.detail
+        if not isinstance(phi, Phi) or phi.node != header or carried in counter.first:
+            continue
+        first, following = (slices.leaving(at, phi.register) for at in (entering, loop.latches))
+        if first is None or following is None or len(counter.first) == _MOST_CARRIED:
             return None
-        ((node, leaves),) = tests
-        if not all(self._body.dominators.dominates(node, latch) for latch in loop.latches):
-            return None
-        entering = [p for p in self._body.graph.predecessors[header] if p not in loop.nodes]
-        counter, pending = _Counter(leaves, {}, {}), inputs_of([leaves])
-        while pending:
-            carried = pending.pop()
-            phi = carried.detail
-            if not isinstance(phi, Phi) or phi.node != header or carried in counter.first:
-                continue
-            first, following = (self._leaving(at, phi.register) for at in (entering, loop.latches))
-            if first is None or following is None or len(counter.first) == _MOST_CARRIED:
-                return None
-            counter.first[carried], counter.following[carried] = first, following
-            pending += inputs_of([following])
-        return counter
+        counter.first[carried], counter.following[carried] = first, following
+        pending += inputs_of([following])
+    return _given(counter, launch_words(body))
 
-    def _tests(self) -> Iterator[tuple[int, Expr]]:
-        """Each node at which a thread may leave the loop, and when it does."""
-        body, graph = self._body, self._body.graph
-        exits = dict(self._loop.exits)
-        for node in self._loop.nodes:
-            jump = graph.jump(node)
-            if jump is None or (node not in exits and jump.targets):
-                continue
-            site = Site(node, graph.spans[node][-1])
-            meaning = lift(body.operations[site.number], body.function.arch)
-            for effect in meaning.effects:
-                if isinstance(effect, Exit) or (isinstance(effect, Jump) and node in exits):
-                    jumps = self._at(site, meaning.guard & effect.when, 0)
-                    is_by_jump = isinstance(effect, Exit) or graph.is_jump(node, exits[node])
-                    yield node, jumps if is_by_jump else ~jumps
 
-    def _leaving(self, nodes: list[int], register: int) -> Expr | None:
-        """None unless all those nodes agree."""
-        values = {self._value(self._body.ssa.leaving(node, register), 0) for node in nodes}
-        return values.pop() if len(values) == 1 else None
-
-    def _at(self, site: Site, expr: Expr, depth: int) -> Expr:
-        inputs = {}
-        for unknown in inputs_of([expr]):
-            if isinstance(unknown.detail, Register):
-                definition = self._body.ssa.before(site, unknown.detail.number)
-                inputs[unknown] = self._value(definition, depth + 1)
-            elif isinstance(unknown.detail, Result):
-                inputs[unknown] = variable((site, unknown.detail), unknown.width)
-        return substitute([expr], inputs)[0]
-
-    def _value(self, definition: Definition, depth: int) -> Expr:
-        if definition not in self._known:
-            value = variable(definition, 1 if is_predicate(definition.register) else 32)
-            if isinstance(definition, Written) and depth < _DEEPEST:
-                value = self._written(definition, value, depth)
-            self._known[definition] = value
-        return self._known[definition]
-
-    def _written(self, definition: Written, unknown: Expr, depth: int) -> Expr:
-        site, body = definition.site, self._body
-        try:
-            meaning = lift(body.ssa.operation(site.number), body.function.arch)
-        except SassprobeError:
-            return unknown
-        written = meaning.writes.get(definition.register)
-        if written is None:
-            return unknown
-        kept = variable(Register(definition.register), unknown.width)
-        return self._at(site, select(meaning.guard, written, kept), depth)
+def _tests(body: Body, loop: Loop, slices: Slices) -> Iterator[tuple[int, Expr]]:
+    """Each node at which a thread may leave the loop, and when it does."""
+    graph, exits = body.graph, dict(loop.exits)
+    for node in loop.nodes:
+        jump = graph.jump(node)
+        if jump is None or (node not in exits and jump.targets):
+            continue
+        site = Site(node, graph.spans[node][-1])
+        meaning = lift(body.operations[site.number], body.function.arch)
+        for effect in meaning.effects:
+            if isinstance(effect, Exit) or (isinstance(effect, Jump) and node in exits):
+                jumps = slices.at(site, meaning.guard & effect.when)
+                is_by_jump = isinstance(effect, Exit) or graph.is_jump(node, exits[node])
+                yield node, jumps if is_by_jump else ~jumps

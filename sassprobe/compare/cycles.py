@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from sassprobe.compare import main_loop
-from sassprobe.compare.costs import Judged, compare_costs
+from sassprobe.compare.costs import WHOLE, Judged, compare_costs
 from sassprobe.compare.kinds import Tolerance
 from sassprobe.compare.profile import Profile
 
@@ -37,7 +37,7 @@ class Cycles(NamedTuple):
         changed = [part for part in self.judged if abs(part.ratio - 1) >= _WORTH_TELLING]
         told = worse or changed or self.judged[:1]
         if told[1:]:  # a loop's change shows in the whole function too
-            told = [part for part in told if part.name != "whole function"]
+            told = [part for part in told if part.name != WHOLE]
         text = "; ".join(map(str, told[:_MOST_TOLD]))
         return f"{text} (uncalibrated)" if text and not self.is_calibrated else text
 

@@ -36,7 +36,7 @@ def is_calibrated(profile: Profile) -> bool:
 
 def figures_of(body: Body, loop: Loop) -> dict[str, float]:
     model = LoopModel(body, loop)
-    work = work_in(model.body, model.trace.sites)
+    work = work_in(model.body, model.trace.sites).total
     work["step"] = counter_step(body, loop)
     work["depth"], work["loops"] = len(list(loop.outwards())), len(body.loops.innermost)
     kept = {measure: work[measure] for measure in _KEPT if work[measure]}

@@ -2,22 +2,32 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from sassprobe.analysis.accesses import Access
 from sassprobe.analysis.body import Body
 from sassprobe.analysis.cycles.path import whole_function
 from sassprobe.analysis.cycles.prediction import LoopModel
 from sassprobe.analysis.loops import Loop
 from sassprobe.analysis.roles import Role
+from sassprobe.analysis.strides import Strides
 from sassprobe.analysis.trip_counts import trips_of
-from sassprobe.compare.work import MEASURES, counter_step, without_lookups, work_in
+from sassprobe.compare.work import AMOUNTS, Buffer, Work, counter_step, work_in
 from sassprobe.errors import InputError
 
-# As a baseline stores it: "depth" among loops, "trips" if they are known, "cycles" for the resident
-# "warps" if those can be predicted, and its work. What is zero is left out.
+# As a baseline stores it. What is zero or not known is left out.
+#   depth            how many loops are around its code
+#   trips            of its loop
+#   cycles, warps    for one pass of that many resident warps
+#   step, advance    how far a pass moves its counter, and its loads for each thread of the block
+#   buffers          how many it reads, plus how many it writes
+#   outputs          those in which each lane has a result of its own
+#   dram             a thread's bytes that no cache can have
+# The other keys are `work.AMOUNTS`.
 Part = dict[str, float]
-_KEPT = (*MEASURES, "loaded")
+_DIGITS = 3
 
 
 class Parts(NamedTuple):
@@ -25,57 +35,112 @@ class Parts(NamedTuple):
     why_unpredicted: str
 
 
+class _Measured(NamedTuple):
+    part: Part
+    streams: dict[Buffer, float]  # a thread's bytes
+
+
 def parts_of(body: Body) -> Parts:
-    causes: list[str] = []
     try:
-        body = body.with_callees
-        return Parts(_within(body, whole_function(body), 0, causes), next(iter(causes), ""))
+        meter = _Meter(body.with_callees)
+        measured = meter.within(whole_function(body.with_callees), [])
     except InputError as error:
         return Parts([{}], str(error))
+    return Parts(_with_dram(measured), next(iter(meter.causes), ""))
 
 
-def _working(body: Body, loops: Sequence[Loop]) -> Iterator[Loop]:
-    """The outermost that do work. Waits and slow paths belong to the code around them."""
-    for loop in sorted(loops, key=lambda loop: body.forest.position[loop.headers[0]]):
-        if body.loops.of(loop) is Role.WORK:
-            yield loop
-        elif body.loops.of(loop) is Role.WAIT:
-            yield from _working(body, loop.children)
-
-
-def _within(body: Body, loop: Loop, depth: int, causes: list[str]) -> list[Part]:
-    inner = list(_working(body, loop.children))
-    part: Part = {"depth": depth, "step": counter_step(body, loop) if depth else 0}
-    try:
-        model = LoopModel(body, loop, without=inner)
-        warps = model.residents.warps
-        work = without_lookups(work_in(body, model.trace.sites))
-        part |= {"cycles": max(1, round(model.cycles())), "warps": warps}
-        part |= {m: round(work[m] * model.warps / warps, 2) for m in _KEPT if m in work}
-    except InputError as error:
-        causes.append(str(error))
-
-    parts = [{name: figure for name, figure in part.items() if figure}]
-    counts = [trips_of(body, child) for child in inner]
-    last_open: Part = {}
-    for child, trips in zip(inner, counts, strict=True):
-        # What an unrolled loop leaves over is the same work, and too little of it to matter.
-        if trips and trips.is_remainder and None in counts:
-            continue
-        first, *rest = _within(body, child, depth + 1, causes)
-        if trips and not trips.is_remainder:
-            first["trips"] = trips.times
-        elif not rest and _is_less_unrolled(first, last_open):
-            continue
-        else:
-            last_open = first
-        parts += [first, *rest]
+def _with_dram(measured: Sequence[_Measured]) -> list[Part]:
+    """Loops that pass over one buffer share its cost, since the later ones find it in a cache."""
+    passes = Counter(buffer for loop in measured[1:] for buffer in loop.streams)
+    parts = []
+    for part, streams in measured:
+        own = {b: 1 / max(1, passes[b]) for b in streams if part["depth"] or not passes[b]}
+        dram = sum(share * streams[buffer] for buffer, share in own.items())
+        rounded = {name: round(figure, _DIGITS) for name, figure in (part | {"dram": dram}).items()}
+        parts.append({name: figure for name, figure in rounded.items() if figure})
     return parts
+
+
+class _Meter:
+    def __init__(self, body: Body) -> None:
+        self._body, self._strides = body, Strides(body)
+        self.causes: list[str] = []  # why some cycles cannot be predicted
+
+    def _working(self, loops: Sequence[Loop]) -> Iterator[Loop]:
+        """The outermost that do work. Waits and slow paths belong to the code around them."""
+        body = self._body
+        for loop in sorted(loops, key=lambda loop: body.forest.position[loop.headers[0]]):
+            if body.loops.of(loop) is Role.WORK:
+                yield loop
+            elif body.loops.of(loop) is Role.WAIT:
+                yield from self._working(loop.children)
+
+    def within(self, loop: Loop, nest: list[Loop]) -> list[_Measured]:
+        """`nest` has the loops around its code, the innermost last."""
+        inner = list(self._working(loop.children))
+        measured = [self._own(loop, nest, inner)]
+        counts = [trips_of(self._body, child) for child in inner]
+        last_open: Part = {}
+        for child, trips in zip(inner, counts, strict=True):
+            # What an unrolled loop leaves over is the same work, and too little of it to matter.
+            if trips and trips.is_remainder and None in counts:
+                continue
+            first, *rest = self.within(child, [*nest, child])
+            if trips and not trips.is_remainder:
+                first.part["trips"] = trips.times
+            elif not rest and _is_less_unrolled(first.part, last_open):
+                continue
+            else:
+                last_open = first.part
+            measured += [first, *rest]
+        return measured
+
+    def _own(self, loop: Loop, nest: list[Loop], inner: Sequence[Loop]) -> _Measured:
+        body = self._body
+        part: Part = {"depth": len(nest), "step": counter_step(body, loop) if nest else 0}
+        try:
+            model = LoopModel(body, loop, without=inner)
+            work = work_in(body, model.trace.sites)
+            advance, streams = self._advance(work, nest), self._streams(work, nest)
+            stores = (same[0] for buffer, same in work.accesses.items() if not buffer.is_read)
+            outputs = sum(map(self._strides.differs_by_lane, stores))
+        except InputError as error:
+            self.causes.append(str(error))
+            return _Measured(part, {})
+        warps = model.residents.warps
+        running = model.warps / warps
+        part |= {"cycles": max(1, round(model.cycles())), "warps": warps, "advance": advance}
+        part |= {"buffers": len(work.accesses), "outputs": outputs}
+        part |= {name: work.direct[name] * running for name in AMOUNTS}
+        return _Measured(part, {buffer: size * running for buffer, size in streams.items()})
+
+    def _advance(self, work: Work, nest: list[Loop]) -> float:
+        """From trip to trip, or outside loops from block to block."""
+        loads = (accesses[0] for buffer, accesses in work.accesses.items() if buffer.is_read)
+        strides = self._strides
+        steps = (strides.by_trip(a, nest[-1]) if nest else strides.by_block(a) for a in loads)
+        return min(filter(None, steps), default=0) / self._body.block.threads
+
+    def _streams(self, work: Work, nest: list[Loop]) -> dict[Buffer, float]:
+        return {
+            buffer: self._new_bytes(accesses, work, nest)
+            for buffer, accesses in work.accesses.items()
+            if self._strides.is_streamed(accesses[0], nest)
+        }
+
+    def _new_bytes(self, accesses: Sequence[Access], work: Work, nest: list[Loop]) -> float:
+        """The loads for one result may overlap its neighbours', as a stencil's do."""
+        sizes, stores = [access.size for access in accesses], work.direct["stores"]
+        if accesses[0].writes or not stores:
+            return sum(sizes)
+        by_block = 0 if nest else self._strides.by_block(accesses[0]) / self._body.block.threads
+        return min(sum(sizes), max(max(sizes) * stores, by_block))
 
 
 def _is_less_unrolled(loop: Part, other: Part) -> bool:
     """ptxas follows a loop that it unrolls further with the loop as it was, for the rest."""
-    if "step" not in loop or any((m in loop) != (m in other) for m in MEASURES):
+    measures = "step", *AMOUNTS
+    if not loop["step"] or any(bool(loop.get(m)) != bool(other.get(m)) for m in measures):
         return False
-    copies = {other[measure] / loop[measure] for measure in MEASURES if measure in loop}
+    copies = {other[measure] / loop[measure] for measure in measures if loop.get(measure)}
     return len(copies) == 1 and copies.pop() >= 2

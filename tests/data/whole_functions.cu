@@ -132,6 +132,45 @@ KERNEL(worse_more_loads_for_a_result) {
 
 KERNEL(worse_more_buffers_for_a_sum) {
   float a = 0;
-  UNROLL(1) for (int i = T; i < n; i += 256) a += V(x[i], x[i] * w[i] * y[i + n]);
+  UNROLL(1) STRIDED a += V(x[i], x[i] * w[i] * w[i + n]);
+  y[I] = a;
+}
+
+KERNEL(worse_another_stream) { y[I] = x[I] + V(0, w[I]); }
+KERNEL(fine_a_table_that_blocks_share) { y[I] = x[I] + V(0, w[T]); }
+
+// More results, or more input reduced by a block, are more work.
+KERNEL(fine_block_reduces_more) {
+  float a = 0;
+  UNROLL(4) for (int j = 0; j < more; j++) a += sines<16>(x[(blockIdx.x * more + j) * 256 + T]);
+  if (__any_sync(~0u, a > 1) && T == 0) y[blockIdx.x] = a;
+}
+
+KERNEL(fine_larger_register_tile) {
+  constexpr int side = V(2, 4);
+  float sums[side][side] = {};
+  UNROLL(1) for (int k = 0; k < n; k++)
+    UNROLL(4) for (int p = 0; p < side; p++) UNROLL(4) for (int q = 0; q < side; q++)
+      sums[p][q] += sines<1>(x[k * 1024 + p * 256 + T] * w[k * 4 + q]);
+  UNROLL(16) for (int j = 0; j < side * side; j++) y[j * n + I] = sums[j / side][j % side];
+}
+
+// What only a launch can tell.
+KERNEL(skip_epilogue_after_long_trips) {
+  float a = x[I];
+  UNROLL(1) for (int i = 0; i < n; i++) a = sines<16>(a);
+  y[I] = sines<V(1, 32)>(a);
+}
+
+KERNEL(skip_hidden_by_dram) {
+  UNROLL(1) STRIDED {
+    float4 v = ((const float4*)x)[i];
+    ((float4*)y)[i] = {sines<V(5, 10)>(v.x), v.y, v.z, v.w};
+  }
+}
+
+KERNEL(worse_gains_a_loop) {
+  float a = x[I];
+  V(, UNROLL(1) for (int i = 0; i < n; i++) a = sines<16>(a));
   y[I] = a;
 }
