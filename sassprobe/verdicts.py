@@ -36,6 +36,7 @@ class Outcome(NamedTuple):
 
 _NOTHING_FOUND = Outcome(PASS, 0)
 _NOT_COMPILED = Outcome(SKIPPED, message="applies only to sources", applies=False)
+_NOT_A_BINARY = Outcome(SKIPPED, message="does not apply to listings", applies=False)
 
 
 def judge(rules: Sequence[Rule], function: Function) -> list[Outcome]:
@@ -58,6 +59,12 @@ def _linted(rule: Rule, code: Inspection) -> Outcome:
             return Outcome(SKIPPED, message=unmet, applies=False)
         if rule.check == "compiler-remark" and function.notes is None:
             return _NOT_COMPILED
+        if (
+            rule.check == "cannot-launch"
+            and function.resources.registers is None
+            and not rule.is_named
+        ):
+            return _NOT_A_BINARY
         seen = review(check, code)
     except SassprobeError as error:
         return Outcome(ERROR, message=str(error))

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+from sassprobe.analysis.body import Body
 from sassprobe.errors import InputError
 from sassprobe.isa.occupancy import most_block_shared, most_registers, resident_warps
 from sassprobe.sass.classify import kind_of, opcodes_of
 from sassprobe.sass.function import Function
 from sassprobe.sass.kinds import Access, Copy, InstructionKind, Mma, Space
-from sassprobe.sass.launch import Gpu
+from sassprobe.sass.launch import MOST_THREADS, Gpu
 
 
 def host_of(function: Function) -> Gpu:
@@ -51,29 +52,26 @@ def excess_shared(function: Function, gpu: Gpu) -> str:
     return f"a block needs {asked:,} bytes of shared memory, and {gpu.name} allows {most:,}"
 
 
-def excess_registers(function: Function) -> str:
+def excess_registers(body: Body) -> str:
     """Why its registers do not fit, or an empty text. All archs have as many."""
-    resources = function.resources
-    block = function.launched_block or resources.required_block
-    if not block or function.block_conflict:
+    registers = body.function.resources.registers or 0
+    if registers <= most_registers(MOST_THREADS) or body.function.block_conflict:
         return ""
-    if (resources.registers or 0) <= most_registers(block.threads):
+    block = body.exact_block
+    if block is None or registers <= most_registers(block.threads):
         return ""
     return (
-        f"a thread needs {resources.registers} registers, and in a block of {block.threads} "
-        f"threads it can have {most_registers(block.threads)}"
+        f"a thread needs {registers} registers, and in a block of {block.threads} threads it can "
+        f"have {most_registers(block.threads)}"
     )
 
 
-def why_it_cannot_start(function: Function) -> str:
-    """An empty text if it can, as far as its block and its shared memory are known."""
+def require_launchable(body: Body) -> None:
+    """As far as its block and its shared memory are known."""
+    function = body.function
     if not function.is_kernel:
-        return ""
-    return excess_shared(function, host_of(function)) or excess_registers(function)
-
-
-def require_launchable(function: Function) -> None:
-    if reason := why_it_cannot_start(function):
+        return
+    if reason := excess_shared(function, host_of(function)) or excess_registers(body):
         raise InputError(f"it cannot start: {reason}")
 
 

@@ -157,7 +157,7 @@ def _predict(
         loaded.request.label, loaded.function, body.block, not body.given_block, []
     )
     try:
-        require_launchable(function)
+        require_launchable(body)
         working = [(n, loop) for n, loop in named_loops(body) if body.loops.of(loop) is Role.WORK]
         main = body.loops.main
     except InputError as error:

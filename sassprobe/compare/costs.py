@@ -25,6 +25,7 @@ _NEGLIGIBLE = 0.03  # a share of cycles
 # A loss in the SM that other costs would hide is a doubt from the first ratio, and worse from the
 # second, since the data may be in a cache.
 _WORTH_A_DOUBT, _MUCH_SLOWER = 1.5, 2.5
+_OTHER_ATOMICS = 3  # times as many, or as few
 _DRAM_BYTES = 16  # for one SM in one cycle
 _KNEE = 3  # how sharply the time turns from the SM's to DRAM's
 _LEAST_ADDED = 4  # cycles for each warp; starting the warp takes about as long
@@ -146,10 +147,22 @@ class _Comparison:
             gained = [loop for loop in new.inner if all(loop is not pair[1] for pair in pairs)]
             judged += self._with_other_loops(old, new, gained, total, work, notes)
             return _Weighed(_Cost(math.nan, math.nan), work, judged)
-        if not math.isnan(total.before + total.after):
-            judged.append(self._judged(old, new, total, work, notes))
-            if not any(verdict.is_worse for verdict in judged):
-                self._note_what_is_hidden(new, own, inner)
+        if math.isnan(total.before + total.after):
+            return _Weighed(total, work, judged)
+        judged.append(self._judged(old, new, total, work, notes))
+        if not any(verdict.is_worse for verdict in judged):
+            self._note_what_is_hidden(new, own, inner)
+        # The cycles do not price atomics that take turns, and those can outweigh all the rest.
+        atomics, new_atomics = old.work["contended"], new.work["contended"] / work.ratio
+        if new_atomics > _OTHER_ATOMICS * atomics and not judged[-1].is_worse:
+            self.doubts.append(
+                f"{self._name(new)} has more atomics, which may contend; {_A_LAUNCH}"
+            )
+        elif atomics > _OTHER_ATOMICS * new_atomics:
+            if judged[-1].is_worse:
+                self._doubt(self._name(new), total.ratio, "whether its old atomics contended")
+                judged[-1] = judged[-1]._replace(is_worse=False)
+            total = total.unchanged
         return _Weighed(total, work, judged)
 
     def _with_other_loops(

@@ -12,10 +12,13 @@ from sassprobe.analysis.cycles.path import whole_function
 from sassprobe.analysis.cycles.prediction import LoopModel
 from sassprobe.analysis.loops import Loop
 from sassprobe.analysis.roles import Role
+from sassprobe.analysis.ssa import Site
 from sassprobe.analysis.strides import Strides
 from sassprobe.analysis.trip_counts import trips_of
 from sassprobe.compare.work import AMOUNTS, Buffer, Work, counter_step, work_in
 from sassprobe.errors import InputError
+from sassprobe.sass import kinds
+from sassprobe.sass.kinds import Space
 
 # As a baseline stores it. What is zero or not known is left out.
 #   depth            how many loops are around its code
@@ -24,6 +27,7 @@ from sassprobe.errors import InputError
 #   step, advance    how far a pass moves its counter, and its loads for each thread of the block
 #   buffers          how many it reads, plus how many it writes
 #   outputs          those in which each lane has a result of its own
+#   contended        its atomics on global memory, for the mean thread
 #   dram             a thread's bytes that no cache can have
 # The other keys are `work.AMOUNTS`.
 Part = dict[str, float]
@@ -104,15 +108,24 @@ class _Meter:
             advance, streams = self._advance(work, nest), self._streams(work, nest)
             stores = (same[0] for buffer, same in work.accesses.items() if not buffer.is_read)
             outputs = sum(map(self._strides.differs_by_lane, stores))
+            contended = sum(map(self._contended, model.trace.sites))
         except InputError as error:
             self.causes.append(str(error))
             return _Measured(part, {})
         warps = model.residents.warps
         running = model.warps / warps
         part |= {"cycles": max(1, round(model.cycles())), "warps": warps, "advance": advance}
-        part |= {"buffers": len(work.accesses), "outputs": outputs}
+        part |= {"buffers": len(work.accesses), "outputs": outputs, "contended": contended}
         part |= {name: work.direct[name] * running for name in AMOUNTS}
         return _Measured(part, {buffer: size * running for buffer, size in streams.items()})
+
+    def _contended(self, site: Site) -> float:
+        """The share of the block's threads that may run it, if it is an atomic on global memory."""
+        body = self._body
+        kind = body.operations[site.number].kind
+        if not (isinstance(kind, kinds.Access) and kind.atomic and kind.space is Space.GLOBAL):
+            return 0
+        return body.lanes.activity.at(site, body.lanes).may.bit_count() / body.block.threads
 
     def _advance(self, work: Work, nest: list[Loop]) -> float:
         """From trip to trip, or outside loops from block to block."""

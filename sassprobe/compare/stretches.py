@@ -58,7 +58,7 @@ def _folded(parts: Sequence[Part], uses_trips: bool) -> Stretch:
         stretch.cycles += times * part.get("cycles", math.nan) / warps
         for name in ("buffers", "outputs"):
             stretch.work[name] = max(stretch.work[name], part.get(name, 0))
-        for name in (*AMOUNTS, "dram"):
+        for name in (*AMOUNTS, "dram", "contended"):
             stretch.work[name] += times * part.get(name, 0)
         stack.append((stretch, times))
     return stack[0][0]

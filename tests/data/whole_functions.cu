@@ -159,7 +159,7 @@ KERNEL(fine_larger_register_tile) {
 KERNEL(skip_epilogue_after_long_trips) {
   float a = x[I];
   UNROLL(1) for (int i = 0; i < n; i++) a = sines<16>(a);
-  y[I] = sines<V(1, 32)>(a);
+  y[I] = sines<V(1, 32)>(a + 1);
 }
 
 KERNEL(skip_hidden_by_dram) {
@@ -174,3 +174,10 @@ KERNEL(worse_gains_a_loop) {
   V(, UNROLL(1) for (int i = 0; i < n; i++) a = sines<16>(a));
   y[I] = a;
 }
+
+KERNEL(skip_fewer_atomics) {
+  float v = sines<V(1, 20)>(x[I]);
+  if (V(T % 32, T) == 0) atomicAdd(y, v);
+}
+
+KERNEL(skip_more_atomics) { if (V(T, T % 32) == 0) atomicAdd(y, x[I]); }

@@ -104,7 +104,7 @@ class LoopModel:
     ) -> None:
         """Inner loops are taken once, apart from those that it is `without`."""
         left_out = {node for inner in without for node in inner.nodes}
-        require_launchable(body.function)
+        require_launchable(body)
         unseen = body.unseen_callees if body.function.calls_pointers else []
         body, loop = _with_callees(body, loop)
         tracer = Tracer(body, loop.headers[0], left_out)

@@ -22,7 +22,7 @@ def find(code: Inspection) -> Iterator[Finding | Skip]:
         if reason := limits.excess_shared(function, gpu):
             yield code.finding([], f"It cannot start: {reason}.", "fewer_stages")
             break
-    if reason := limits.excess_registers(function):
+    if reason := limits.excess_registers(code.body):
         yield code.finding([], f"It cannot start: {reason}.", "bound_the_block")
     if function.block_conflict:
         yield Skip(function.block_conflict)
