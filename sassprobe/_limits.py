@@ -43,6 +43,7 @@ VERIFY_WORK = Limit("SASSPROBE_MAX_VERIFY_WORK", "20K", "units of work")
 EMULATED_BYTES = Limit("SASSPROBE_MAX_MEMORY", "8G", "bytes of buffers on the CPU")
 BLOCK_INSTRUCTIONS = Limit("SASSPROBE_MAX_BLOCK_STEPS", "1G", "warp instructions for one block")
 PROOF_WORK = Limit("SASSPROBE_MAX_PROOF_WORK", "100K", "units of work for one proof")
+SHORT_PROOF_WORK = Limit("SASSPROBE_SHORT_PROOF_WORK", "1500", "units of work before `equals` runs")
 LAUNCH_INSTRUCTIONS = Limit("SASSPROBE_MAX_STEPS", "32G", "warp instructions for one launch")
 STEP_INSTRUCTIONS = Limit(
     "SASSPROBE_MAX_RUN_STEPS", "32G", "warp instructions for one `run` function"

@@ -8,6 +8,7 @@ from functools import cache, partial
 from itertools import islice
 from typing import NamedTuple
 
+from sassprobe._limits import SHORT_PROOF_WORK
 from sassprobe.backends.device import Processor
 from sassprobe.backends.jobs import Answer, Job
 from sassprobe.binary.cubin import Cubin
@@ -18,7 +19,7 @@ from sassprobe.measure.equivalence import SUPPORT_SOURCE, Equals
 from sassprobe.measure.generation import Generated, Loops, describe_extras, generate
 from sassprobe.measure.inspection import constants_in, depends_on_other_lanes
 from sassprobe.measure.kernel_comparison import KernelComparison
-from sassprobe.measure.proofs import SHORT_PROOF, FunctionProof, KernelProof
+from sassprobe.measure.proofs import AnyLaunchProof, FunctionProof, KernelProof
 from sassprobe.measure.run_function import Run
 from sassprobe.measure.step import Step
 from sassprobe.measure.timing import Time
@@ -84,7 +85,7 @@ def prepare_steps(
 def _prepare_launches(step: Step) -> Prepared:
     """For a kernel, which runs from the very cubin that was checked."""
     assertion, symbol, cubin = step.assertion, step.function.symbol, step.cubin
-    if assertion.problem is None:
+    if assertion.verb == "run":
         assert assertion.python
         return Prepared(Run(cubin, symbol, assertion.python))
     named = step.build.source.resolve(assertion.name, step.probe)
@@ -96,14 +97,12 @@ def _prepare_launches(step: Step) -> Prepared:
         kernels = [other for other in kernels if other in named_symbols]
     rival = _counterpart(step, kernels, "kernel")
     names = tuple(step.probe.declaration.parameter_names)
+    pair, problem, bounds = (symbol, rival), assertion.problem, assertion.bounds
+    if problem is None:
+        return Prepared(AnyLaunchProof(cubin, pair, assertion.trips))
     if assertion.verb == "proves":
-        proof = KernelProof(cubin, (symbol, rival), names, assertion.problem, assertion.bounds)
-        return Prepared(proof)
-    return Prepared(
-        KernelComparison(
-            cubin, (symbol, rival), names, assertion.problem, assertion.bounds, assertion.ratio
-        )
-    )
+        return Prepared(KernelProof(cubin, pair, names, problem, bounds, assertion.trips))
+    return Prepared(KernelComparison(cubin, pair, names, problem, bounds, assertion.ratio))
 
 
 def _qualified(name: str, named: Sequence[Probe]) -> str:
@@ -175,10 +174,11 @@ def _order_equals(step: Step, support: bytes, harness: Harness) -> Callable[[Gen
         if not isinstance(reference, str):
             return prepared
         pair, bounds = (apply, reference), assertion.bounds
-        proof = FunctionProof(job.cubin, job.describe, pair, names, bounds, ranges, SHORT_PROOF)
+        proof = FunctionProof(job.cubin, job.describe, pair, names, bounds, ranges, assertion.trips)
         if assertion.verb == "proves":
-            return prepared._replace(job=proof._replace(work=None))
-        return prepared._replace(proof=proof)
+            return prepared._replace(job=proof)
+        work = SHORT_PROOF_WORK.value
+        return prepared._replace(proof=proof._replace(work=work) if work else None)
 
     return prepare
 

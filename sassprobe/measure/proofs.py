@@ -17,9 +17,11 @@ from sassprobe.backends.kernels import Kernel, LoadedCubin
 from sassprobe.measure.inputs import count_text, domains_of
 from sassprobe.measure.problems import Setting, problems_of
 from sassprobe.measure.trials import describe
-from sassprobe.prover.comparison import Options
+from sassprobe.prover.any_launch import TRIPS, compare_kernels
+from sassprobe.prover.comparison import Options, for_trips
 from sassprobe.prover.functions import Signature, compare_functions
 from sassprobe.prover.launches import Call, compare_launches
+from sassprobe.prover.memory import IF_COPIES_ARE_AWAITED
 from sassprobe.prover.verdicts import Differs, Proved, Side, Unknown
 from sassprobe.results import ERROR, FAIL, PASS, SKIPPED
 from sassprobe.rules.launches import PythonFunction
@@ -27,7 +29,6 @@ from sassprobe.rules.steps import Bounds, Range
 from sassprobe.sass.names import qualified_name
 from sassprobe.toolkit.discover import Toolkit
 
-SHORT_PROOF = 1500  # units of work
 _BEAT_SECONDS = 0.25
 
 
@@ -38,21 +39,23 @@ class FunctionProof(NamedTuple):
     names: tuple[str, str]
     bounds: Bounds
     ranges: dict[int, Range]  # by the argument's position
-    work: int | None
+    trips: int | None
+    work: int | None = None  # by default, PROOF_WORK
 
     def perform(self, module: LoadedCubin, heartbeat: Heartbeat) -> Answer:
         arguments, result = describe(module, self.describe)
         domains = domains_of(arguments, self.ranges)
         inputs = math.prod(domain.size for argument in domains for domain in argument)
         a, b = (Side(self.cubin, *side) for side in zip(self.kernels, self.names, strict=True))
-        signature, options = (
-            Signature(arguments, result, self.ranges),
-            _options(self.bounds, self.work),
-        )
+        signature = Signature(arguments, result, self.ranges)
+        options = _options(self.bounds, self.trips)._replace(work=self.work)
         with beating(heartbeat):
             verdict = compare_functions((a, b), signature, options, toolkit_of(module))
         if not isinstance(verdict, Proved):
             return unproved(verdict, self.names)
+        if self.trips and for_trips(self.trips) in verdict.limits:
+            data = {"exhaustive": False, "method": "proof"}
+            return Answer(PASS, f"proved {', '.join(verdict.limits)}", data)
         said = " ".join([f"proved for all {count_text(inputs)} inputs", *verdict.limits])
         return Answer(PASS, said, {"inputs": inputs, "exhaustive": True, "method": verdict.method})
 
@@ -63,10 +66,11 @@ class KernelProof(NamedTuple):
     arguments: tuple[str, ...]  # their names, as far as the source shows
     problem: PythonFunction
     bounds: Bounds
+    trips: int | None
 
     def perform(self, module: LoadedCubin, heartbeat: Heartbeat) -> Answer:
-        a, b = (Side(self.cubin, symbol, qualified_name(symbol)) for symbol in self.kernels)
-        options, toolkit = _options(self.bounds, None), toolkit_of(module)
+        a, b = _kernel_sides(self.cubin, self.kernels)
+        options, toolkit = _options(self.bounds, self.trips), toolkit_of(module)
         count, limits = 0, dict[str, None]()
         for problem in problems_of(self.problem, Kernel(module, a.symbol)):
             calls = call_of(problem.ours), call_of(problem.rivals)
@@ -79,8 +83,32 @@ class KernelProof(NamedTuple):
         return Answer(PASS, said, {"problems": count, "method": "proof"})
 
 
-def _options(bounds: Bounds, work: int | None) -> Options:
-    return Options(bounds, may_trap=False, work=work, needs_output=True)
+class AnyLaunchProof(NamedTuple):
+    cubin: bytes
+    kernels: tuple[str, str]
+    trips: int | None
+
+    def perform(self, module: LoadedCubin, heartbeat: Heartbeat) -> Answer:
+        a, b = _kernel_sides(self.cubin, self.kernels)
+        with beating(heartbeat):
+            verdict = compare_kernels((a, b), Options(trips=self.trips), toolkit_of(module))
+        if not isinstance(verdict, Proved):
+            return unproved(verdict, (a.name, b.name))
+        if IF_COPIES_ARE_AWAITED in verdict.limits:
+            return Answer(SKIPPED, "its waits for cp.async need a launch; add `with FILE.py:FUNC`")
+        if not self.trips and for_trips(TRIPS) in verdict.limits:
+            cure = f"add `up to {TRIPS} trips`, for which it holds, or `with FILE.py:FUNC`"
+            return Answer(SKIPPED, f"the launch decides how often a loop runs; {cure}")
+        said = ", ".join(["proved for any launch", *verdict.limits])
+        return Answer(PASS, said, {"method": "proof"})
+
+
+def _kernel_sides(cubin: bytes, symbols: tuple[str, str]) -> list[Side]:
+    return [Side(cubin, symbol, qualified_name(symbol)) for symbol in symbols]
+
+
+def _options(bounds: Bounds, trips: int | None) -> Options:
+    return Options(bounds, may_trap=False, trips=trips, needs_output=True)
 
 
 def toolkit_of(module: LoadedCubin) -> Toolkit:

@@ -236,7 +236,7 @@ def _apply(
         )
     if isinstance(assertion, GpuStep):
         assertion.require_fitting_kind(declaration.kind)
-        if source.is_ptx and assertion.verb != "run" and not assertion.problem:
+        if source.is_ptx and declaration.kind != "kernel" and assertion.verb != "run":
             raise InputError(f"`{keyword}` needs CUDA source; wrap the PTX in asm(), or use `run`")
     if keyword == "sanitize" and declaration.kind == "device":
         raise InputError("`sanitize` launches a kernel; put it above one that calls this function")

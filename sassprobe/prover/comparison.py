@@ -69,6 +69,11 @@ class Mismatch(NamedTuple):
     error: str
 
 
+def for_trips(trips: int) -> str:
+    """The limit of a proof that stopped following a loop."""
+    return f"for up to {trips} {'trip' if trips == 1 else 'trips'} of each loop"
+
+
 class Comparison:
     def __init__(self, sides: tuple[Side, Side], options: Options, toolkit: Toolkit) -> None:
         self.sides, self.options, self.cpu = sides, options, Cpu(toolkit)
@@ -120,11 +125,12 @@ class Comparison:
         if self.decider.may_hold(assuming & cut):
             if self.options.trips is None:
                 raise Unfinished(
-                    f"a loop may run more than {trips} times; narrow the input's range"
+                    f"a loop may run more than {trips} times; narrow the input's range, "
+                    "or add `up to N trips`"
                 )
             if self.decider.example(assuming & ~cut) is None:
                 raise Unfinished(f"a loop always runs more than {trips} times")
-            limits.append(f"for up to {trips} trips of each loop")
+            limits.append(for_trips(trips))
         return Proved("proof", tuple(limits))
 
     def emulate(
@@ -167,7 +173,9 @@ class Comparison:
         if not worst.fails or any(ending.fault for ending in endings):
             return None
         a, b = (lane.show(side[worst.position :][:1]) for side in (ours, theirs))
-        return Mismatch(allocation, worst.position * stride + lane.offset, lane, (a, b), str(worst))
+        # An integer that must be exact may be a code or a mask, whose distance means nothing.
+        error = str(worst) if lane.mantissa or self.options.bounds else ""
+        return Mismatch(allocation, worst.position * stride + lane.offset, lane, (a, b), error)
 
     def with_parting(
         self, differs: Differs, runs: tuple[Run, Run], claims: Sequence[Claim], model: Model

@@ -13,7 +13,7 @@ from sassprobe.prover.executor import Lanes, Performer, Turn
 from sassprobe.prover.memory import Request
 from sassprobe.prover.smt import chosen
 from sassprobe.prover.work import TERM
-from sassprobe.sass.kinds import Access, Reduction, Space
+from sassprobe.sass.kinds import GROUP_SCOREBOARD, Access, Commit, Completion, Reduction, Space, Wait
 from sassprobe.semantics.copies import ThreadCopy
 from sassprobe.semantics.meaning import (
     Atomic,
@@ -57,7 +57,7 @@ def _requests(
     access = kind if isinstance(kind, Access) else None
     for lane, (condition, place) in enumerate(zip(lanes, addresses, strict=True)):
         if condition != NEVER:
-            yield Request(space, place, size, lane, condition, access, bank)
+            yield Request(space, place, size, lane, condition, access, bank, turn.apart(lane))
 
 
 def _load(turn: Turn, effect: Load) -> list[Row]:
@@ -89,19 +89,33 @@ def _atomic(turn: Turn, effect: Atomic) -> list[Row]:
 
 def _thread_copy(turn: Turn, effect: ThreadCopy) -> list[Row]:
     run, memory = turn.run, turn.warp.memory
-    run.limits["if each asynchronous copy is awaited"] = None
     sources, sizes = turn.rows(effect.source, effect.source_bytes)
     for request in _requests(turn, turn.lanes, Space.SHARED, effect.destination, effect.bytes):
-        source, size = sources[request.lane], sizes[request.lane]
+        address, size = sources[request.lane], sizes[request.lane]
         is_whole = run.conditions.of(size.eq(effect.bytes))
         if run.is_possible(request.condition, size.ne(0) & size.ne(effect.bytes)):
             raise Unfinished(f"the prover cannot follow a partial `{turn.step.operation}`")
         words: Row = [_ZERO] * (effect.bytes // 4)
+        source = None
         if reads := run.conditions.both(request.condition, is_whole):
-            words = memory.load(
-                request._replace(space=Space.GLOBAL, address=source, condition=reads)
-            )
+            source = request._replace(space=Space.GLOBAL, address=address, condition=reads)
+            words = memory.load(source)
         memory.store(request, [select(run.conditions.truth(is_whole), word, 0) for word in words])
+        memory.note_copy(request, source)
+    return []
+
+
+def _order(turn: Turn, _effect: Order) -> list[Row]:
+    """Fences change nothing where nothing races. Groups of cp.async are counted."""
+    operation, memory = turn.step.operation, turn.warp.memory
+    is_commit = operation.kind == Commit(Completion.COPY_GROUP)
+    is_wait = isinstance(operation.kind, Wait) and operation.scoreboard == GROUP_SCOREBOARD
+    for lane, condition in enumerate(turn.lanes):
+        if is_commit:
+            memory.commit_copies(lane, condition)
+        elif is_wait:
+            wait = Request(Space.SHARED, _ZERO, 0, lane, condition, apart=turn.apart(lane))
+            memory.await_copies(wait, operation.groups_left)
     return []
 
 
@@ -251,7 +265,7 @@ PERFORMERS: dict[type[Effect], Performer] = {
     Store: _store,
     Atomic: _atomic,
     ThreadCopy: _thread_copy,
-    Order: lambda _turn, _effect: [],
+    Order: _order,
     Ballot: _ballot,
     Shuffle: _shuffle,
     Match: _match,

@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import reduce
+from itertools import count
 from typing import Any, Protocol
 
 from sassprobe.emulator.module import SYSTEM_PCS
@@ -17,7 +18,7 @@ from sassprobe.errors import Unfinished
 from sassprobe.ir.expr import TRUE, Expr, Op, joined, select
 from sassprobe.prover.code import Row, Step
 from sassprobe.prover.conditions import ALWAYS, NEVER, Condition, negated
-from sassprobe.prover.memory import Memory
+from sassprobe.prover.memory import Apart, Memory
 from sassprobe.prover.run import NeedsWarp, Run
 from sassprobe.prover.solver import SolverFailed
 from sassprobe.prover.work import EXECUTED, TERM, OutOfWork
@@ -106,12 +107,20 @@ class Turn:
     def truths(self, lanes: Lanes) -> Row:
         return list(map(self.run.conditions.truth, lanes))
 
+    def apart(self, lane: int) -> Apart | None:
+        """None while the warp runs as one."""
+        if not self.warp.divergence:
+            return None
+        lanes = self.path.lanes
+        company = (other for other, there in enumerate(lanes) if there in (lanes[lane], ALWAYS))
+        return Apart(self.warp.divergence, lane, frozenset(company))
+
     def require_warp(self) -> None:
         if len(self.lanes) == 1:
             raise NeedsWarp
 
     def _read(self, leaf: Expr) -> Row:
-        what, count = leaf.detail, len(self.lanes)
+        what, lanes = leaf.detail, len(self.lanes)
         if isinstance(what, Register):
             row = self.warp.register(self.path, what.number, leaf.width)
             return (
@@ -120,10 +129,10 @@ class Turn:
         if isinstance(what, Result):
             return self.results[what]
         if isinstance(what, Constant):
-            return [self.warp.memory.constant(what.bank, what.offset)] * count
+            return [self.warp.memory.constant(what.bank, what.offset)] * lanes
         if what not in (Special.ACTIVE_LANES, Special.LIVE_LANES):
             return self.warp.threads.special(what)
-        return [self.warp.lanes_present(self, what)] * count
+        return [self.warp.lanes_present(self, what)] * lanes
 
     def write(self) -> None:
         step, path, conditions = self.step, self.path, self.run.conditions
@@ -162,6 +171,8 @@ class Warp:
         first = Path(self._start, threads.present)
         self.paths = {first.place: first}  # but for the one that is running
         self._warp_wide = module.cubin.attributes(run.kernel).warp_wide
+        self.divergence = 0  # its number, or 0 while all the lanes are on one path
+        self._divergences, self._lanes_when_whole = count(1), threads.present
 
     def register(self, path: Path, number: int, width: int) -> Row:
         if number not in path.registers:
@@ -193,6 +204,7 @@ class Warp:
             path = min(self.paths.values(), key=self._rank)
             del self.paths[path.place]
             self.run.work.spend(EXECUTED)
+            self._note_divergence(path)
             if path.pc == SYSTEM_PCS["__assertfail"]:
                 self._trap(path.lanes)
                 continue
@@ -202,6 +214,13 @@ class Warp:
                 raise
             except Unfinished as error:
                 self.run.refuse(self._anyone(path.lanes), str(error))
+
+    def _note_divergence(self, running: Path) -> None:
+        """Lanes that exit on a path of their own have not met the others again."""
+        if self.paths:
+            self.divergence = self.divergence or next(self._divergences)
+        elif not self.divergence or running.lanes == self._lanes_when_whole:
+            self.divergence, self._lanes_when_whole = 0, running.lanes
 
     def _rank(self, path: Path) -> tuple[bool, tuple[int, ...]]:
         """A path waits where the hardware would, since others may come from later code."""

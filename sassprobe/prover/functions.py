@@ -22,13 +22,13 @@ from sassprobe.errors import InputError, Unfinished
 from sassprobe.ir.expr import TRUE, Expr, const, inputs_of, joined, substitute, variable
 from sassprobe.prover import threads
 from sassprobe.prover.bounds import exceeding, rank, unrank
-from sassprobe.prover.buffers import Buffers
 from sassprobe.prover.claims import Claim
 from sassprobe.prover.comparison import NOT_REPLAYED, Comparison, Options
 from sassprobe.prover.effects import PERFORMERS
 from sassprobe.prover.executor import Warp
 from sassprobe.prover.memory import Region, Request
 from sassprobe.prover.native import Row
+from sassprobe.prover.races import WatchedBuffers
 from sassprobe.prover.run import NeedsWarp, Run
 from sassprobe.prover.terms import Model
 from sassprobe.prover.threads import AnyThread, any_window
@@ -146,6 +146,7 @@ class _Functions:
             for _ in Warp(run, thread, memory, PERFORMERS).barriers():
                 raise Unfinished("a barrier needs the whole block; compare kernels instead")
             memory.require_no_overlap()
+            memory.end_block()
         words = range(-(-self._signature.result.size // 4))
         return run, [joined(list(map(of_lane[-1].word, words))) for of_lane in memory.elements]
 
@@ -202,7 +203,7 @@ class _Functions:
         raise Unfinished(NOT_REPLAYED)
 
 
-class _Elements(Buffers):
+class _Elements(WatchedBuffers):
     """Each lane sees its element of each array, and can read the module's variables."""
 
     def __init__(self, run: Run, launch: Launch, thread: AnyThread, functions: _Functions) -> None:

@@ -25,6 +25,7 @@ from sassprobe.prover.executor import Turn, Warp
 from sassprobe.prover.memory import Region
 from sassprobe.prover.races import Accessor, WatchedBuffers
 from sassprobe.prover.run import Run
+from sassprobe.prover.solver import SolverFailed
 from sassprobe.prover.terms import Model, any_of
 from sassprobe.prover.threads import KnownWarp, known_window
 from sassprobe.prover.verdicts import Differs, Side, Verdict, cached
@@ -34,6 +35,7 @@ from sassprobe.semantics.meaning import BlockSync, Special
 from sassprobe.toolkit.discover import Toolkit
 
 _MOST_TRIPS = 130
+_ONLY_INTEGERS = "it reads only integer buffers, and for other contents of those,"
 
 
 class Call(NamedTuple):
@@ -56,7 +58,10 @@ def compare_launches(
     names: Sequence[str] = (),
     varies_integers: bool = False,
 ) -> Verdict:
-    """Both calls must have the same arrays. `names` are those of the first kernel's parameters."""
+    """Both calls must have the same arrays. `names` are those of the first kernel's parameters.
+
+    Integers are often indices, so they keep their values, unless nothing else could vary.
+    """
     launches = _Launches(Comparison(sides, options, toolkit), calls, names, varies_integers)
     contents = (
         part for array in launches.arrays for part in (array.dtype, array.shape, array.tobytes())
@@ -101,8 +106,7 @@ class _Launches:
                 self._buffers[id(array)].allocation.name(name or f"argument {position + 1}")
         self._lanes = dict(zip(self._allocations, map(_lane_of, self.arrays), strict=True))
         self._varying = [a for a, lane in self._lanes.items() if lane.mantissa or varies_integers]
-        buffers = "buffers" if varies_integers else "floating-point buffers"
-        self._limit = f"for this launch, whatever its {buffers} hold"
+        self._read: set[Allocation] = set()  # the arrays that either kernel reads
         self.parameters = [self._packed(side) for side in range(2)]
 
     def _packed(self, side: int) -> bytes:
@@ -141,6 +145,8 @@ class _Launches:
                 raise Unfinished("the prover cannot follow clusters")
             for block in range(math.prod(launch.geometry.grid)):
                 _follow_block(run, memory, block)
+            read = (buffer for buffer, region in memory.regions.items() if memory.has_read(region))
+            self._read.update(buffer for buffer in read if buffer in self._lanes)
             memory.require_no_race(list(memory.regions.values()))
         return run, memory
 
@@ -164,6 +170,35 @@ class _Launches:
         return claims
 
     def decide(self) -> Verdict:
+        verdict = self._decide()
+        reads_only_fixed = self._read and self._read.isdisjoint(self._varying)
+        if isinstance(verdict, Proved) and reads_only_fixed and self._comparison.options.needs_output:
+            return self._for_any_integers()
+        return verdict
+
+    def _for_any_integers(self) -> Verdict:
+        """With their values fixed, it was one run and no proof."""
+        self._varying = self._allocations
+        try:
+            verdict = self._decide()
+        except SolverFailed:
+            raise
+        except Unfinished as error:
+            raise Unfinished(f"{_ONLY_INTEGERS} {error}") from None
+        if isinstance(verdict, Differs) and not verdict.output:
+            raise Unfinished(f"{_ONLY_INTEGERS} a kernel may fault; if they are indices, use `equals`")
+        return verdict
+
+    def _extent(self) -> str:
+        fixed = [a.name for a in self._allocations if a in self._read and a not in self._varying]
+        if fixed:
+            return (
+                "for this launch, whatever its floating-point buffers hold, "
+                f"with the given contents of {', '.join(fixed)}"
+            )
+        return "for this launch, whatever its buffers hold"
+
+    def _decide(self) -> Verdict:
         comparison, decider = self._comparison, self._comparison.decider
         given = self._replay(["the launch's own data"])
         try:
@@ -177,14 +212,16 @@ class _Launches:
         if given:
             differs, place = given
             suspects = [claims[place]] if place in claims else []
-            return comparison.with_parting(differs, runs, suspects, self._given_model(suspects))
+            own = self._given_model(suspects)
+            differs = differs._replace(inputs=[*differs.inputs, *self._enter(own)])
+            return comparison.with_parting(differs, runs, suspects, own)
         model = decider.counterexample(traps, followed)
         model = model or decider.counterexample(list(claims.values()), followed & ~ours.traps)
         if model is None:
             regions = (*our_memory.regions.values(), *their_memory.regions.values())
             if comparison.options.needs_output and not any(region.written for region in regions):
                 raise Unfinished("neither kernel writes anything, so nothing was checked")
-            return comparison.proved(runs, TRUE, [self._limit])
+            return comparison.proved(runs, TRUE, [self._extent()])
         if not (found := self._replay(self._enter(model))):
             raise Unfinished(NOT_REPLAYED)
         suspects = [claims[found[1]]] if found[1] in claims else []
@@ -256,7 +293,7 @@ def _follow_block(run: Run, memory: WatchedBuffers, number: int) -> None:
         for lanes in threads:
             lanes.specials |= {special: [value] * LANES for special, value in vote.items()}
         barriers += 1
-    memory.require_no_race([memory.shared])
+    memory.end_block()
 
 
 def _meet(arrivals: Sequence[tuple[Turn, BlockSync]], warps: int) -> dict[Special, Expr]:

@@ -24,7 +24,20 @@ from sassprobe.sass.kinds import Access, Space
 from sassprobe.semantics.meaning import Special
 
 _MOST_CHOICES = 4096  # words, among which the input may choose
+IF_COPIES_ARE_AWAITED = "if each asynchronous copy is awaited"
 _WINDOWS = {Special.SHARED_WINDOW: Space.SHARED, Special.LOCAL_WINDOW: Space.LOCAL}
+
+
+class Apart(NamedTuple):
+    """Where a lane stands while its warp has diverged."""
+
+    divergence: int  # a number that changes once the warp has been whole again
+    lane: int
+    company: frozenset[int]  # the lanes that are surely on its path
+
+    def is_unordered_with(self, other: Apart) -> bool:
+        have_met = self.lane in other.company or other.lane in self.company
+        return self.divergence == other.divergence and not have_met
 
 
 class Request(NamedTuple):
@@ -37,6 +50,7 @@ class Request(NamedTuple):
     condition: Condition
     kind: Access | None = None
     bank: int = 0
+    apart: Apart | None = None
 
     @property
     def is_atomic(self) -> bool:
@@ -190,6 +204,16 @@ class Memory(ABC):
         """Those of one instruction."""
         for request, words in stores:
             self.store(request, words)
+
+    def note_copy(self, destination: Request, source: Request | None) -> None:
+        """Of a cp.async whose load and store were just made, though they may happen later."""
+        self.run.limits[IF_COPIES_ARE_AWAITED] = None
+
+    def commit_copies(self, lane: int, condition: Condition) -> None:  # noqa: B027
+        """The lane closes a group of cp.async."""
+
+    def await_copies(self, wait: Request, groups_left: int) -> None:  # noqa: B027
+        """The lane waits for all but its newest groups."""
 
     def is_visible(self, request: Request) -> bool:
         return self._resolved(request).space is not Space.LOCAL

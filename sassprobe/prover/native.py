@@ -55,7 +55,8 @@ class _Loop:
                 made[term] = self._generator.generate(term, [made[a] for a in term.args], table)
         return self._generator.spread(made[term], root.width)
 
-    def finish(self, store: Cache) -> Callable[..., int]:
+    def finish(self) -> str:
+        """Returns its symbol, which is a digest of its code."""
         code = self.code
         code.start("step")
         code.do(f"%following = add i64 %i, {VECTOR}")
@@ -64,7 +65,9 @@ class _Loop:
         code.end("ret i64 -1")
         pointers = "".join(f", ptr %p{number}" for number in range(self._pointers))
         code.define("@prove", f"i64 @SYMBOL(i64 %first, i64 %last{pointers}) #0")
-        symbol = f"prove_{digest(str(self._module))[:32]}"
+        return f"prove_{digest(str(self._module))[:32]}"
+
+    def compiled(self, symbol: str, store: Cache) -> Callable[..., int]:
         named = Module()
         named.declarations["all"] = str(self._module).replace("@SYMBOL", f"@{symbol}")
         address = jit().address(symbol, lambda: named, store, optimise=False)
@@ -94,7 +97,7 @@ def _operator(term: Expr, store: Cache) -> Callable[..., int]:
     result = loop.compute(root.zext(max(root.width, 32)), values, tables)
     stored, address = place(0, term.width)
     code.do(f"store {stored} {result}, ptr {address}, align 4")
-    return loop.finish(store)
+    return loop.compiled(loop.finish(), store)
 
 
 def on_rows(term: Expr, arguments: Sequence[Row], store: Cache) -> Row:
@@ -122,16 +125,28 @@ def sweep(goal: Expr, masks: Mapping[Expr, int], store: Cache) -> Model | None:
         spread[leaf] = joined(pieces)
     (counted,) = substitute([goal], spread)
     tables = list(dict.fromkeys(term.detail for term in walk([counted]) if term.op is Op.LOOKUP))
-    search, entries = _search(counted, tables, store), list(map(_entries, tables))
-    step = 1 << min(used, _CHUNK_BITS)
-    for first in range(0, 1 << used, step):
-        if (found := search(first, first + step, *[row.ctypes.data for row in entries])) >= 0:
-            place = Model({_LOW: found % (1 << 32), _HIGH: found >> 32})
-            return Model({leaf: place[value] for leaf, value in spread.items()})
-    return None
+    found = _first_found(_search(counted, tables), list(map(_entries, tables)), used, store)
+    if found < 0:
+        return None
+    place = Model({_LOW: found % (1 << 32), _HIGH: found >> 32})
+    return Model({leaf: place[value] for leaf, value in spread.items()})
 
 
-def _search(goal: Expr, tables: Sequence[Table], store: Cache) -> Callable[..., int]:
+def _first_found(loop: _Loop, tables: Sequence[Row], bits: int, store: Cache) -> int:
+    """It is cached by the loop's code, and so archs that have the same terms share it."""
+    symbol = loop.finish()
+    key = digest("sweep", symbol, bits, *(table.tobytes() for table in tables))
+    if cached := store.get(key):
+        return int(cached[0])
+    search, pointers = loop.compiled(symbol, store), [table.ctypes.data for table in tables]
+    step = 1 << min(bits, _CHUNK_BITS)
+    finds = (search(first, first + step, *pointers) for first in range(0, 1 << bits, step))
+    found = next((count for count in finds if count >= 0), -1)
+    store.put(key, found)
+    return found
+
+
+def _search(goal: Expr, tables: Sequence[Table]) -> _Loop:
     """It returns the first count for which the goal holds, or -1."""
     loop = _Loop(len(tables))
     code = loop.code
@@ -147,4 +162,4 @@ def _search(goal: Expr, tables: Sequence[Table], store: Cache) -> Callable[..., 
     code.start("found")
     lane = code.intrinsic("cttz", "i64", code.emit(f"zext i{VECTOR} {mask} to i64"), flag=True)
     code.end(f"ret i64 {code.emit(f'add i64 %i, {lane}')}")
-    return loop.finish(store)
+    return loop

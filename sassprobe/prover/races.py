@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from sassprobe.errors import Unfinished
 from sassprobe.ir.expr import Expr, Op
 from sassprobe.prover.buffers import Buffers
 from sassprobe.prover.code import Row
-from sassprobe.prover.memory import Region, Request
+from sassprobe.prover.conditions import Condition
+from sassprobe.prover.memory import Apart, Region, Request
 from sassprobe.prover.work import TERM
 from sassprobe.sass.kinds import Reduction
 
@@ -27,16 +29,23 @@ _RACE = (
     "its results may depend on the order of its threads, through a race or an atomic; "
     "`sassprobe sanitize` finds races"
 )
+_EARLY = "it may use an asynchronous copy's memory before awaiting it; `sassprobe sanitize` finds that"
 
 
 class Accessor(NamedTuple):
     block: int
     barriers: int  # that the block has passed
     warp: int
+    apart: Apart | None = None
 
     def is_unordered_with(self, other: Accessor) -> bool:
-        is_same_stretch = self.barriers == other.barriers
-        return self.block != other.block or (is_same_stretch and self.warp != other.warp)
+        if self.block != other.block:
+            return True
+        if self.barriers != other.barriers:
+            return False
+        if self.warp != other.warp:
+            return True
+        return bool(self.apart and other.apart and self.apart.is_unordered_with(other.apart))
 
 
 class Touch(NamedTuple):
@@ -44,30 +53,97 @@ class Touch(NamedTuple):
     bytes: int
     effect: Hashable  # two with the same effect and place may come in either order
 
+    @property
+    def writes(self) -> bool:
+        return self.effect is not _READ
+
+
+@dataclass
+class _Copy:
+    """A cp.async that may not have happened yet."""
+
+    condition: Condition
+    touches: list[tuple[Region, Touch]]
+    commits: int = 0  # that its lane has surely made since
+
 
 class WatchedBuffers(Buffers):
-    """It notes who touches what. A warp's lanes are taken to run in step."""
+    """It notes who touches what. The lanes that are on one path run in step."""
 
     accessor = Accessor(0, 0, 0)
 
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)
         self._touches: dict[Region, dict[Accessor, set[Touch]]] = {}
+        self._latest: dict[bool, tuple[Region, Touch]] = {}  # the last read, and the last write
+        self._copies: dict[tuple[int, int], list[_Copy]] = defaultdict(list)  # by warp and lane
+        # How many of those copies touch a region's word, and whether they write it.
+        self._in_flight: Counter[tuple[Region, int, bool]] = Counter()
 
     def _note(self, region: Region, offset: Expr, request: Request, effect: Hashable) -> None:
-        accessor, kind = self.accessor, request.kind
+        accessor, kind = self._accessor_of(request), request.kind
         if kind and kind.atomic:
             is_integer = kind.type is None or kind.type.is_integer
             if is_integer and kind.atomic in (*_COMMUTING, Reduction.COUNT) and not kind.returns:
                 effect = kind.atomic, kind.type
             else:  # even the lanes of one warp take turns in no known order
                 accessor = accessor._replace(warp=~(32 * accessor.warp + request.lane))
-        touches = self._touches.setdefault(region, defaultdict(set))[accessor]
         if offset.op is Op.CONST:
-            touches.add(Touch(offset.detail, request.bytes, effect))
+            touch = Touch(offset.detail, request.bytes, effect)
         else:
             is_alike_anywhere = effect is _READ or request.is_atomic
-            touches.add(Touch(0, region.size, effect if is_alike_anywhere else object()))
+            touch = Touch(0, region.size, effect if is_alike_anywhere else object())
+        self._record(region, accessor, touch)
+        self._latest[touch.writes] = region, touch
+        if self._in_flight:
+            self._require_no_copy(region, touch)
+
+    def _accessor_of(self, request: Request) -> Accessor:
+        return self.accessor._replace(apart=request.apart) if request.apart else self.accessor
+
+    def _record(self, region: Region, accessor: Accessor, touch: Touch) -> None:
+        self._touches.setdefault(region, defaultdict(set))[accessor].add(touch)
+
+    def _require_no_copy(self, region: Region, touch: Touch) -> None:
+        for word in _words(touch):
+            is_read = self._in_flight[region, word, False]
+            if self._in_flight[region, word, True] or (is_read and touch.writes):
+                raise Unfinished(_EARLY)
+
+    def note_copy(self, destination: Request, source: Request | None) -> None:
+        touches = [self._latest[True], *([self._latest[False]] if source else [])]
+        copy = _Copy(destination.condition, touches)
+        self._copies[self.accessor.warp, destination.lane].append(copy)
+        self._in_flight.update(_places(copy))
+
+    def commit_copies(self, lane: int, condition: Condition) -> None:
+        for copy in self._copies.get((self.accessor.warp, lane), ()):
+            copy.commits += self._is_covered(copy, condition)
+
+    def await_copies(self, wait: Request, groups_left: int) -> None:
+        """A copy also counts as made here, so that other warps need a barrier after the wait."""
+        key, pending = (self.accessor.warp, wait.lane), []
+        for copy in self._copies.pop(key, ()):
+            if copy.commits <= groups_left or not self._is_covered(copy, wait.condition):
+                pending.append(copy)
+                continue
+            self._in_flight.subtract(_places(copy))
+            for region, touch in copy.touches:
+                self._record(region, self._accessor_of(wait), touch)
+        self._copies[key] = pending
+
+    def _is_covered(self, copy: _Copy, condition: Condition) -> bool:
+        """Whether the condition holds whenever the copy was started."""
+        return self.run.conditions.both(copy.condition, condition) == copy.condition
+
+    def has_read(self, region: Region) -> bool:
+        touches = _each(self._touches.get(region, {}))
+        return any(not touch.writes for _, touch in touches)
+
+    def end_block(self) -> None:
+        self.require_no_race([self.shared])
+        self._copies.clear()
+        self._in_flight.clear()
 
     def load_visible(self, request: Request) -> Row:
         region, offset = self.locate(request, writes=False)
@@ -81,11 +157,13 @@ class WatchedBuffers(Buffers):
         region.store(offset, request, words)
 
     def store_together(self, stores: Sequence[tuple[Request, Row]]) -> None:
+        """If lanes write one place, any of them may win."""
         visible = [(request, words) for request, words in stores if self.is_visible(request)]
-        first: dict[Expr, Row] = {}
-        for request, words in visible:
-            is_known = request.address.op is Op.CONST or len(visible) == 1
-            if not is_known or tuple(first.setdefault(request.address, words)) != tuple(words):
+        first: dict[tuple[Region, Expr], Row] = {}
+        for request, words in visible if len(visible) > 1 else ():
+            region, offset = self.locate(self._resolved(request), writes=True)
+            others = first.setdefault((region, offset), words)
+            if offset.op is not Op.CONST or tuple(others) != tuple(words):
                 self.run.refuse(request.condition, _RACE)
         super().store_together(stores)
 
@@ -95,7 +173,7 @@ class WatchedBuffers(Buffers):
             touches = self._touches.pop(region, {})
             writers: dict[int, list[tuple[Accessor, Touch]]] = defaultdict(list)  # by word
             for accessor, touch in _each(touches):
-                if touch.effect is not _READ:
+                if touch.writes:
                     self.run.work.spend(TERM * len(_words(touch)))
                     for word in _words(touch):
                         writers[word].append((accessor, touch))
@@ -112,6 +190,10 @@ def _each(touches: dict[Accessor, set[Touch]]) -> Iterator[tuple[Accessor, Touch
 
 def _words(touch: Touch) -> range:
     return range(touch.offset // 4, -(-(touch.offset + touch.bytes) // 4))
+
+
+def _places(copy: _Copy) -> Iterator[tuple[Region, int, bool]]:
+    return ((region, w, touch.writes) for region, touch in copy.touches for w in _words(touch))
 
 
 def _conflict(a: Touch, b: Touch) -> bool:

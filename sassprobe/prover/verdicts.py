@@ -42,7 +42,7 @@ class Differs(NamedTuple):
     inputs: list[str]  # as in "argument 1: 2.5 (0x40200000)"
     output: str  # which one differs, as in "argument 1[5]"; "" for a function's result
     results: tuple[str, str]  # each a value, or a fault
-    error: str  # as in "3 ulp"; "" for a fault
+    error: str  # as in "3 ulp"; "" for a fault, or for integers that must be exact
     # The first instruction at which they part, on each side that has one.
     parting: tuple[Computed | None, Computed | None] = (None, None)
     launch: dict[str, Any] | None = None  # see replays.py

@@ -28,11 +28,11 @@ _USAGE = {
     "[within N ulp|abs|rel] [with FILE.py:FUNC]",
     "faster": "faster NAME >= RATIO [with FILE.py:FUNC]",
     "proves": "proves NAME [for ARGUMENT in [LOW, HIGH], ...] [within N ulp|abs|rel] "
-    "[with FILE.py:FUNC]",
+    "[up to N trips] [with FILE.py:FUNC]",
     "run": "run FILE.py:FUNC",
 }
 _COMPARING = ("for", "within", "with")
-_CLAUSES = {"equals": _COMPARING, "faster": ("with",), "proves": _COMPARING, "run": ()}
+_CLAUSES = {"equals": _COMPARING, "faster": ("with",), "proves": (*_COMPARING, "up to"), "run": ()}
 _RANGE = re.compile(r"(\w+) in ?\[([^][,]+),([^][,]+)\]", re.I)
 _BOUND = re.compile(r"(\S+?) ?(ulp|abs|rel)s?", re.I)
 
@@ -61,17 +61,24 @@ class GpuStep:
     ranges: dict[str, Range]  # by argument
     problem: PythonFunction | None
     conditions: Conditions
+    trips: int | None = None  # of each loop, after which a proof may stop
 
     def require_fitting_kind(self, kind: str) -> None:
         if kind == "device" and self.verb == "run":
             raise InputError("`run` launches a kernel; for a __device__ function use `equals`")
         if kind == "device" and self.problem:
             raise InputError("`with` is for a kernel; a __device__ function's inputs are generated")
-        if kind == "kernel" and self.verb != "run" and not self.problem:
+        if kind != "kernel" or self.verb == "run" or self.problem:
+            return
+        if self.verb != "proves":
             raise InputError(
                 f"on a kernel, `{self.verb}` needs its arguments: add `with FILE.py:FUNC`, "
                 "or use `run`"
             )
+        if self.ranges:
+            raise InputError("a kernel takes no range; give its arguments with `with FILE.py:FUNC`")
+        if self.bounds:
+            raise InputError("on a kernel, `within` needs a launch: add `with FILE.py:FUNC`")
 
 
 def parse_step(verb: str, body: str, folder: Path) -> GpuStep:
@@ -94,10 +101,12 @@ def parse_step(verb: str, body: str, folder: Path) -> GpuStep:
     try:
         bounds = _bounds(clauses["within"]) if "within" in clauses else {}
         ranges = _ranges(clauses["for"]) if "for" in clauses else {}
+        trips = _trips(clauses["up to"]) if "up to" in clauses else None
     except ValueError:
         raise unreadable from None
     given = problem and _python(problem, folder)
-    return GpuStep(text, verb, match["name"], python, ratio, bounds, ranges, given, conditions)
+    name = match["name"]
+    return GpuStep(text, verb, name, python, ratio, bounds, ranges, given, conditions, trips)
 
 
 def _python(match: re.Match[str], folder: Path) -> PythonFunction:
@@ -138,6 +147,14 @@ def _bounds(text: str) -> Bounds:
             raise InputError(f"{part!r} is no bound: it must be 0 or more, and whole for ulps")
         bounds[kind] = size
     return bounds
+
+
+def _trips(text: str) -> int:
+    if not (match := re.fullmatch(r"([0-9]{1,9}) trips?", text, re.I)):
+        raise ValueError(text)
+    if not int(match[1]):
+        raise InputError("`up to 0 trips` checks no loop; follow at least 1")
+    return int(match[1])
 
 
 def _ranges(text: str) -> dict[str, Range]:

@@ -155,6 +155,9 @@ class Commit:
     group: Completion
 
 
+GROUP_SCOREBOARD = 0  # the one that ptxas keeps for cp.async groups and bulk groups
+
+
 @dataclass(frozen=True, slots=True)
 class Wait:
     """The thread waits until at most `Operation.groups_left` of its own groups are pending.

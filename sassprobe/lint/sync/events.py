@@ -16,6 +16,7 @@ from sassprobe.isa.opcodes import SYSTEM_CALLS
 from sassprobe.lint.inspection import Inspection
 from sassprobe.sass.instruction import INSTRUCTION_BYTES
 from sassprobe.sass.kinds import (
+    GROUP_SCOREBOARD,
     Access,
     Barrier,
     Branch,
@@ -45,7 +46,6 @@ from sassprobe.semantics.meaning import Special
 WINDOW_CONSTANT = 0x18  # before sm_90, bank 0 has the generic pointer to shared memory here
 FIRST_WITH_WINDOW_REGISTER = 90
 _ROWS_IN_MATRIX = 8
-_GROUP_SCOREBOARD = 0  # the one that ptxas keeps for cp.async groups and bulk groups
 
 
 class Effect(NamedTuple):
@@ -225,7 +225,7 @@ def _event_of(operation: Operation, has_generic_pointers: bool) -> Event | None:
             )
         case Barrier(scope=Scope.WARP):
             return WarpSync(next(iter(operation.sources), None))
-        case Wait() if operation.scoreboard in (None, _GROUP_SCOREBOARD):
+        case Wait() if operation.scoreboard in (None, GROUP_SCOREBOARD):
             return kind
         case Fence(proxy=Proxy.ASYNC, space=Space.SHARED | None) | Barrier() | Commit():
             return kind
