@@ -49,8 +49,10 @@ def _beyond(error: Expr, reference: Expr, bounds: Bounds) -> Expr:
 
 def _floats_exceed(of: Format, bounds: Bounds, a: Expr, b: Expr) -> Expr:
     x, y = of.absolute(a), of.absolute(b)
+    is_same = a.eq(b) | (x | y).eq(0) | (of.is_nan(a) & of.is_nan(b))
+    if bounds == {"ulp": 0}:
+        return ~is_same
     steps = select(a.sign ^ b.sign, x + y, _distance(x, y))
-    is_same = steps.eq(0) | (of.is_nan(a) & of.is_nan(b))
     ours, theirs = (side if of == DOUBLE else of.convert(side, DOUBLE) for side in (a, b))
     is_far = _beyond(DOUBLE.absolute(DOUBLE.add(ours, DOUBLE.negated(theirs))), theirs, bounds)
     if "ulp" in bounds:

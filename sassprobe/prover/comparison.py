@@ -77,7 +77,7 @@ def for_trips(trips: int) -> str:
 class Comparison:
     def __init__(self, sides: tuple[Side, Side], options: Options, toolkit: Toolkit) -> None:
         self.sides, self.options, self.cpu = sides, options, Cpu(toolkit)
-        self.decider = Decider(Work(options.work), toolkit.cache, options.any_nan)
+        self.decider = Decider(Work(options.work), toolkit.cache, options.any_nan, toolkit.jobs)
         self.variables: Variables = {}
         self._last_launch: tuple[bytes, Geometry] | None = None
         programs = {

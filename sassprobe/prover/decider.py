@@ -27,6 +27,7 @@ from sassprobe.prover.native import sweep
 from sassprobe.prover.normaliser import Normaliser
 from sassprobe.prover.samples import Samples
 from sassprobe.prover.solver import BITWUZLA, CVC5, Outcome, solve
+from sassprobe.prover.splitting import anonymous, by_small_input, input_bits
 from sassprobe.prover.terms import (
     Model,
     all_of,
@@ -44,9 +45,9 @@ _SLOW_OPERATOR = 30  # the cost in a sweep of a look-up or a directed rounding, 
 
 
 class Decider:
-    def __init__(self, work: Work, store: Cache, any_nan: bool = False) -> None:
+    def __init__(self, work: Work, store: Cache, any_nan: bool = False, cores: int = 1) -> None:
         """With `any_nan`, a claim holds if arithmetic gave its second side a NaN, and both are."""
-        self.work, self._store = work, store
+        self.work, self._store, self._cores = work, store, cores
         self._nan_steps, self._any_nan = NanSteps(any_nan), any_nan
         self.samples, self._normalised = Samples(work, store), Normaliser(work)
         self._impossible: set[Expr] = set()
@@ -96,11 +97,16 @@ class Decider:
         while True:
             claim = merger.merged(claim, max(_GLANCE, units / 8), is_thorough)
             found = self.attempt(claim, facts, units)
+            units, is_thorough = units * _GROWTH, True
+            if found is Outcome.UNDECIDED:
+                # The next round asks several questions, and may be in vain. A sweep is sure to end.
+                goal = self.normalised(all_of([*facts, claim.fails]))
+                if _sweep_cost(goal) <= min(_GROWTH * units, self.work.left):
+                    found = self._sweep(goal)
             if found is not Outcome.UNDECIDED:
                 return found if isinstance(found, Model) else None
-            if units >= self.work.limit:
+            if units >= _GROWTH * self.work.limit:
                 raise self.work.exhausted()
-            units, is_thorough = units * _GROWTH, True
 
     def plain(self, term: Expr) -> Expr:
         """As a claim about it would be posed."""
@@ -129,7 +135,8 @@ class Decider:
                 if claim.a.width > width and claim.a.width % width == 0:
                     pieces = map(Expr.ne, claim.a.split(width), claim.b.split(width))
                     goals = [self.normalised(all_of([*facts, piece])) for piece in pieces]
-                    if sum(map(_sweep_cost, goals)) < min(units, _sweep_cost(goal)):
+                    are_separate = 2 * max(map(input_bits, goals)) <= input_bits(goal)
+                    if are_separate or sum(map(_sweep_cost, goals)) < min(units, _sweep_cost(goal)):
                         found = (self._search(piece, units) for piece in goals)
                         failing = (f for f in found if f is not Outcome.IMPOSSIBLE)
                         return next(failing, Outcome.IMPOSSIBLE)
@@ -140,18 +147,29 @@ class Decider:
             return Outcome.IMPOSSIBLE
         if (sample := self.samples.witness(goal)) is not None:
             return self.samples.model(sample, [goal])
-        if self._tried.get(goal, 0) >= units:
+        pruned, masks = needed_bits(goal)
+        form = anonymous(pruned)
+        if form in self._impossible:
+            return Outcome.IMPOSSIBLE
+        if self._tried.get(form, 0) >= units:
             return Outcome.UNDECIDED
-        found = self._prove(goal, units)
+        found = self._prove_each(by_small_input(pruned, masks), units) or self._prove(pruned, units)
         if found is Outcome.IMPOSSIBLE:
-            self._impossible.add(goal)
+            self._impossible |= {goal, form}
         elif found is Outcome.UNDECIDED:
-            self._tried[goal] = units
+            self._tried[form] = units
         return found
 
+    def _prove_each(self, cases: list[Expr], units: float) -> Outcome | None:
+        """None unless there are cases, and none of them can hold."""
+        outcomes = (self._search(self.normalised(case), units / len(cases)) for case in cases)
+        is_proved = cases and all(outcome is Outcome.IMPOSSIBLE for outcome in outcomes)
+        return Outcome.IMPOSSIBLE if is_proved else None
+
     def _prove(self, goal: Expr, units: float) -> Model | Outcome:
-        work, (goal, masks) = self.work, needed_bits(goal)
-        cost = _sweep_cost(goal)
+        if goal.op is Op.CONST:
+            return Model() if goal is TRUE else Outcome.IMPOSSIBLE
+        work, cost = self.work, _sweep_cost(goal)
         # A sweep is sure to end, so it may cost more than a solver is allowed.
         can_sweep = cost <= min(_GROWTH * units, work.left)
         found: Model | Outcome = Outcome.UNDECIDED
@@ -164,12 +182,13 @@ class Decider:
                 if found is Outcome.UNDECIDED:
                     found = solve(goal, solver, min(share, work.left / 2), work, self._store)
         if found is Outcome.UNDECIDED and can_sweep and cost <= work.left:
-            work.spend(cost)
-            self.most_swept_bits = max(
-                self.most_swept_bits, sum(map(int.bit_count, masks.values()))
-            )
-            found = sweep(goal, masks, self._store) or Outcome.IMPOSSIBLE
+            return self._sweep(goal)
         return found
+
+    def _sweep(self, goal: Expr) -> Model | Outcome:
+        self.work.spend(_sweep_cost(goal))
+        self.most_swept_bits = max(self.most_swept_bits, input_bits(goal))
+        return sweep(*needed_bits(goal), self._store, self._cores) or Outcome.IMPOSSIBLE
 
 
 def _sweep_cost(goal: Expr) -> float:

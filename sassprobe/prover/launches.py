@@ -190,13 +190,10 @@ class _Launches:
         return verdict
 
     def _extent(self) -> str:
-        fixed = [a.name for a in self._allocations if a in self._read and a not in self._varying]
-        if fixed:
-            return (
-                "for this launch, whatever its floating-point buffers hold, "
-                f"with the given contents of {', '.join(fixed)}"
-            )
-        return "for this launch, whatever its buffers hold"
+        fixed = [buffer for buffer in self._allocations if buffer not in self._varying]
+        extent = f"for this launch, whatever its {'floating-point ' if fixed else ''}buffers hold"
+        names = ", ".join(buffer.name for buffer in fixed if buffer in self._read)
+        return f"{extent}, with the given contents of {names}" if names else extent
 
     def _decide(self) -> Verdict:
         comparison, decider = self._comparison, self._comparison.decider

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ctypes
 from collections.abc import Callable, Hashable, Mapping, Sequence
+from contextlib import closing
 from typing import Any
 
 import numpy as np
@@ -17,10 +18,11 @@ from sassprobe.ir.expr import Expr, Op, Table, const, joined, make, substitute, 
 from sassprobe.ir.softfloat import without_narrow_floats
 from sassprobe.prover.terms import Model
 from sassprobe.toolkit.cache import Cache, digest
+from sassprobe.toolkit.process import in_parallel
 
 Row = NDArray[Any]  # a value for each sample. A wide one has several columns of 64 bits.
 VECTOR = 16  # the values that the code works on at once
-_CHUNK_BITS = 22  # of the inputs between two looks for Ctrl-C
+_CHUNK_BITS = 24  # of the inputs that a core takes at once, between two looks for Ctrl-C
 _LOW, _HIGH = variable("the low word of a sweep's count"), variable("its high word")
 _OPERATORS: dict[Hashable, Callable[..., int]] = {}
 
@@ -67,10 +69,10 @@ class _Loop:
         code.define("@prove", f"i64 @SYMBOL(i64 %first, i64 %last{pointers}) #0")
         return f"prove_{digest(str(self._module))[:32]}"
 
-    def compiled(self, symbol: str, store: Cache) -> Callable[..., int]:
+    def compiled(self, symbol: str, store: Cache, optimise: bool = False) -> Callable[..., int]:
         named = Module()
         named.declarations["all"] = str(self._module).replace("@SYMBOL", f"@{symbol}")
-        address = jit().address(symbol, lambda: named, store, optimise=False)
+        address = jit().address(symbol, lambda: named, store, optimise)
         return ctypes.CFUNCTYPE(*[ctypes.c_int64] * (3 + self._pointers))(address)
 
 
@@ -111,7 +113,7 @@ def on_rows(term: Expr, arguments: Sequence[Row], store: Cache) -> Row:
     return result
 
 
-def sweep(goal: Expr, masks: Mapping[Expr, int], store: Cache) -> Model | None:
+def sweep(goal: Expr, masks: Mapping[Expr, int], store: Cache, cores: int = 1) -> Model | None:
     """Try every value of these bits of the inputs, for one on which the goal holds."""
     count, used, spread = joined([_LOW, _HIGH]), 0, {}
     for leaf, mask in masks.items():
@@ -125,23 +127,28 @@ def sweep(goal: Expr, masks: Mapping[Expr, int], store: Cache) -> Model | None:
         spread[leaf] = joined(pieces)
     (counted,) = substitute([goal], spread)
     tables = list(dict.fromkeys(term.detail for term in walk([counted]) if term.op is Op.LOOKUP))
-    found = _first_found(_search(counted, tables), list(map(_entries, tables)), used, store)
+    entries = list(map(_entries, tables))
+    found = _first_found(_search(counted, tables), entries, used, store, cores)
     if found < 0:
         return None
     place = Model({_LOW: found % (1 << 32), _HIGH: found >> 32})
     return Model({leaf: place[value] for leaf, value in spread.items()})
 
 
-def _first_found(loop: _Loop, tables: Sequence[Row], bits: int, store: Cache) -> int:
+def _first_found(loop: _Loop, tables: Sequence[Row], bits: int, store: Cache, cores: int) -> int:
     """It is cached by the loop's code, and so archs that have the same terms share it."""
     symbol = loop.finish()
     key = digest("sweep", symbol, bits, *(table.tobytes() for table in tables))
     if cached := store.get(key):
         return int(cached[0])
-    search, pointers = loop.compiled(symbol, store), [table.ctypes.data for table in tables]
-    step = 1 << min(bits, _CHUNK_BITS)
-    finds = (search(first, first + step, *pointers) for first in range(0, 1 << bits, step))
-    found = next((count for count in finds if count >= 0), -1)
+    search = loop.compiled(symbol, store, optimise=bits > _CHUNK_BITS)
+    pointers, step = [table.ctypes.data for table in tables], 1 << min(bits, _CHUNK_BITS)
+
+    def search_chunk(first: int) -> int:
+        return search(first, first + step, *pointers)
+
+    with closing(in_parallel(search_chunk, range(0, 1 << bits, step), cores)) as finds:
+        found = next((count for count in finds if count >= 0), -1)
     store.put(key, found)
     return found
 

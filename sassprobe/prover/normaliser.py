@@ -6,19 +6,20 @@ Terms are found equal by their operands in any order, by the origin of each bit,
 from __future__ import annotations
 
 from collections.abc import Hashable, Sequence
-from itertools import count
+from itertools import count, takewhile
 
-from sassprobe.ir.expr import FALSE, TRUE, Expr, Op, const
-from sassprobe.ir.floats import FORMATS, Format, Mode
-from sassprobe.prover.polynomials import Polynomials, key_of
+from sassprobe.ir.expr import Expr, Op, const, make
+from sassprobe.ir.floats import NEAREST, Format, Mode
+from sassprobe.prover.claims import ROUNDS_TWICE_ALIKE
+from sassprobe.prover.polynomials import Polynomials, Sum, key_of
 from sassprobe.prover.smt import result_format
 from sassprobe.prover.terms import unseen, with_arguments
 from sassprobe.prover.work import TERM, Work
 from sassprobe.sass.datatypes import Rounding
-from sassprobe.semantics.reals import extreme
 
 Bits = tuple[int, ...]  # lowest first. 0 and 1 are themselves, and `bit ^ 1` is a bit's inverse.
 
+_WORD = 32
 _COMMUTATIVE = (Op.ADD, Op.MUL, Op.AND, Op.OR, Op.XOR, Op.EQ, Op.FEQ)
 
 
@@ -28,6 +29,7 @@ class Normaliser:
         self._normal: dict[Expr, Expr] = {}
         self._first: dict[Hashable, Expr] = {}  # by any of its keys
         self._bits: dict[Expr, Bits] = {}
+        self._origins: dict[int, tuple[Expr, int]] = {}  # the first term to have a bit, and where
         self._gates: dict[tuple[int, ...], int] = {}
         self._new_bits = count(2, 2)
         self._polynomials = Polynomials(work, lambda term: self([term])[0], self._first)
@@ -47,8 +49,12 @@ class Normaliser:
         if isinstance(term.detail, Mode) and (plainer := _without_idle_step(term)) is not None:
             return self([plainer])[0]
         bits = self._bits_from(term)
+        if bits and term.op is Op.EXTRACT and (nearer := self._from_origin(term, bits)) is not None:
+            return self([nearer])[0]
         is_sum = term.op in (Op.OR, Op.XOR) and self._are_apart(term)
         polynomial = self._polynomials.from_arguments(term, is_sum)
+        if polynomial is None and (spelt := self._in_arithmetic(term, bits)) is not None:
+            polynomial = self._polynomials.of_sum(spelt, term.width)
         keys = [self._operand_key(term)] if term.args else []
         if bits is not None:
             keys.append(bits)
@@ -64,7 +70,7 @@ class Normaliser:
             self._first.setdefault(key, first)
         if first is term:
             if bits is not None:
-                self._bits[term] = bits
+                self._set_bits(term, bits)
             if polynomial is not None:
                 self._polynomials.known[term] = polynomial
         return first
@@ -74,8 +80,6 @@ class Normaliser:
     def _operand_key(self, term: Expr) -> Hashable:
         if term.op in (Op.FADD, Op.FMUL, Op.FMA):
             return term.detail, self._as_fused(term)
-        if term.op is Op.SELECT and (key := _as_extreme(term)):
-            return key
         args = frozenset(term.args) if term.op in _COMMUTATIVE else term.args
         return term.op, term.width, term.detail, args
 
@@ -95,9 +99,44 @@ class Normaliser:
 
     def _bits_of(self, term: Expr) -> Bits:
         if term not in self._bits:
-            self._bits[term] = tuple([next(self._new_bits) for _ in range(term.width)])
+            self._set_bits(term, tuple([next(self._new_bits) for _ in range(term.width)]))
             self._first[self._bits[term]] = term
         return self._bits[term]
+
+    def _set_bits(self, term: Expr, bits: Bits) -> None:
+        self._bits[term] = bits
+        for at, bit in enumerate(bits):
+            if bit not in self._origins:
+                self._origins[bit] = term, at
+
+    def _from_origin(self, part: Expr, bits: Bits) -> Expr | None:
+        """A field of a packed word is taken from what was packed, and not from the other fields."""
+        origin, at = self._origins[bits[0]]
+        if origin is part.args[0] or self._bits[origin][at : at + len(bits)] != bits:
+            return None
+        return origin.bits(at, len(bits))
+
+    def _in_arithmetic(self, term: Expr, bits: Bits | None) -> Sum | None:
+        """Long multiplication cuts words into digits, and widens the digits' products."""
+        if term.op is Op.ZEXT and (narrow := term.args[0]).op is Op.MUL:
+            lengths = (_significant(self._bits_of(factor)) for factor in narrow.args)
+            if sum(lengths) <= narrow.width:
+                return [(narrow.args[0].zext(term.width) * narrow.args[1].zext(term.width), 1)]
+        return self._as_digit(bits) if bits and term.width >= _WORD and max(bits) > 1 else None
+
+    def _as_digit(self, bits: Bits) -> Sum | None:
+        """A run of one word's bits is the difference of two of that word's right shifts."""
+        place = next(at for at, bit in enumerate(bits) if bit)
+        word, low = self._origins.get(bits[place], (None, 0))
+        if word is None or word.width != _WORD:
+            return None
+        pairs = zip(bits[place:], self._bits[word][low:], strict=False)
+        length = len(list(takewhile(lambda pair: pair[0] == pair[1], pairs)))
+        is_shift = place == 0 and low + length == _WORD
+        if is_shift or any(bits[place + length :]):
+            return None
+        upper, rest = ((word >> amount).zext(len(bits)) for amount in (low, low + length))
+        return [(upper, 1 << place), (rest, -1 << place + length)]
 
     def _bits_from(self, term: Expr) -> Bits | None:
         op, width = term.op, term.width
@@ -165,6 +204,11 @@ class Normaliser:
         return self._and(self._and(choice, a) ^ 1, self._and(choice ^ 1, b) ^ 1) ^ 1
 
 
+def _significant(bits: Bits) -> int:
+    """How many there are below the leading zeros."""
+    return max((at + 1 for at, bit in enumerate(bits) if bit), default=0)
+
+
 def _without_idle_step(term: Expr) -> Expr | None:
     """Halves are widened by adding -0, and often in two steps."""
     of, rounding, target = term.detail
@@ -177,21 +221,19 @@ def _without_idle_step(term: Expr) -> Expr | None:
         is_exact = all(map(int.__le__, source, of)) and inner.detail.target == of
         if is_exact and source != target:
             return Format.convert(source, inner.args[0], target, rounding)
+    if term.op is Op.FCONVERT and rounding is NEAREST:
+        return _rounded_once(term.args[0], of, target)
     return None
 
 
-def _as_extreme(term: Expr) -> Hashable | None:
-    """A minimum or a maximum, of integers or of floats, has its operands in any order."""
-    condition, first, second = term.args
-    if condition.op in (Op.ULT, Op.SLT) and {first, second} == set(condition.args):
-        return condition.op, first is condition.args[0], frozenset(condition.args)
-    if first.op is not Op.SELECT or second.op is not Op.SELECT:
+def _rounded_once(wide: Expr, of: Format, target: Format) -> Expr | None:
+    """The narrow operation that is the same as this wide one and a conversion."""
+    if wide.op not in ROUNDS_TWICE_ALIKE.get((target, of), ()) or wide.detail != Mode(of, NEAREST):
         return None
-    a, b = first.args[2], second.args[1]
-    for of in FORMATS.values():
-        for is_minimum in (TRUE, FALSE) if first.args[1] is const(of.nan, of.width) else ():
-            if term is extreme(of, a, b, is_minimum):
-                return of, is_minimum, frozenset((a, b))
+    narrow = tuple(x.args[0] if x.op is Op.FCONVERT else of.convert(x, target) for x in wide.args)
+    pairs = zip(narrow, wide.args, strict=True)
+    if all(x.width == target.width and target.convert(x, of) is widened for x, widened in pairs):
+        return make(wide.op, target.width, narrow, Mode(target, NEAREST))
     return None
 
 

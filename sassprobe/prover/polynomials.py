@@ -15,6 +15,7 @@ from sassprobe.prover.work import TERM, Work
 
 Factors = tuple[int, ...]  # the numbers of terms, in order
 Polynomial = dict[Factors, int]  # a coefficient for each product
+Sum = list[tuple[Expr, int]]  # terms, each with its coefficient
 _MOST_PRODUCTS, _HIGHEST_DEGREE = 256, 8
 _WORD, _PAIR = 32, 64
 
@@ -79,6 +80,13 @@ class Polynomials:
         self._work.spend(len(found or ()) * TERM / 8)
         return found
 
+    def of_sum(self, parts: Sum, width: int) -> Polynomial | None:
+        try:
+            scaled = (part for term, factor in parts for part in _scaled(self._of_any(term), factor))
+            return _collected(scaled, width)
+        except _TooLarge:
+            return None
+
     def _computed(self, term: Expr, is_sum: bool) -> Polynomial | None:
         op, width, first, last = term.op, term.width, term.args[0], term.args[-1]
         if is_sum or op in (Op.ADD, Op.SUB):
@@ -91,6 +99,8 @@ class Polynomials:
         if op is Op.NOT or (op is Op.ZEXT and first.op is Op.NOT):
             inverted = self._of(first) if op is Op.NOT else self._of_any((~first).zext(width))
             return _collected([((), (1 << first.width) - 1), *_scaled(inverted, -1)], width)
+        if op is Op.POPCOUNT:
+            return self.of_sum([(bit.zext(width), 1) for bit in first.split(1)], width)
         if op is Op.CONCAT and first.width == last.width == _WORD:
             raised = self._raised(self._of(first))
             return _collected([*raised.items(), *self._of_any(last.zext(_PAIR)).items()], width)

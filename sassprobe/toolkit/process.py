@@ -9,7 +9,7 @@ import subprocess
 import tempfile
 import threading
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
@@ -118,7 +118,7 @@ def default_jobs() -> int:
 
 def in_parallel(
     work: Callable[[_Item], _Answer], items: Iterable[_Item], jobs: int
-) -> Iterator[_Answer]:
+) -> Generator[_Answer]:
     """`map`, in order, on threads. An interrupt stops the tools that they are waiting for."""
     items = list(items)
     if jobs <= 1 or len(items) <= 1:
