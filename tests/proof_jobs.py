@@ -8,7 +8,7 @@ from sassprobe.gate.plan import plan_check
 from sassprobe.loading.requests import no_progress
 from sassprobe.measure.mode import ANYWHERE
 from sassprobe.measure.preparation import Prepared, prepare_steps
-from sassprobe.measure.proofs import FunctionProof
+from sassprobe.measure.proofs import ProofOrSweep
 from sassprobe.results import Report
 from sassprobe.targets.selection import Selection
 
@@ -20,8 +20,10 @@ def function_proofs(files, archs, toolkit):
     def collect(steps, compiled, *_):
         places = {step: None for step in steps if step.assertion.verb in ("equals", "proves")}
         for step, prepared in prepare_steps(places, compiled, toolkit, no_progress).items():
-            job = isinstance(prepared, Prepared) and (prepared.proof or prepared.job)
-            if isinstance(job, FunctionProof):
+            if not isinstance(prepared, Prepared):
+                continue
+            job = prepared.job.proof if isinstance(prepared.job, ProofOrSweep) else prepared.proof
+            if job:
                 claim = f"{step.function.name} {step.assertion.text}"
                 found.append((str(step.function.arch), claim, job))
         return Report()

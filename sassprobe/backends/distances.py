@@ -25,14 +25,16 @@ class Worst(NamedTuple):
         return self.fails, self.score
 
     def __str__(self) -> str:
-        return ", ".join(
-            f"{error:,.0f} ulp" if kind == "ulp" else f"{error:.3g} {kind}"
-            for kind, error in self.errors.items()
-        )
+        return ", ".join(f"{_shown(error, kind)} {kind}" for kind, error in self.errors.items())
 
     def figures(self) -> dict[str, float | None]:
         """For JSON, which has no infinity."""
         return {kind: e if np.isfinite(e) else None for kind, e in self.errors.items()}
+
+
+def _shown(error: float, kind: str) -> str:
+    is_count = kind == "ulp" or (kind == "abs" and error <= 2**32 and float(error).is_integer())
+    return f"{error:,.0f}" if is_count else f"{error:.3g}"
 
 
 def _steps(lane: Lane, ours: NDArray[Any], theirs: NDArray[Any]) -> NDArray[np.float64]:

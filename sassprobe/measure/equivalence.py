@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 from sassprobe.backends.jobs import Answer, Heartbeat
 from sassprobe.backends.kernels import LoadedCubin
+from sassprobe.isa.arch import Arch
 from sassprobe.measure.inputs import ON_GPU, Phase, effort_on_cpu, phases
 from sassprobe.measure.trials import INDEX_BITS, Example, Faulted, Trials
 from sassprobe.results import FAIL, PASS
@@ -19,6 +20,7 @@ from sassprobe.rules.launches import PythonFunction
 from sassprobe.rules.steps import Bounds, Range
 
 SUPPORT_SOURCE = Path(__file__).with_name("support.cu")
+SUPPORT_ON_CPU = Arch(90)  # one for all archs, and the one that hardware has confirmed
 _SEARCH_STEP = 1 << INDEX_BITS // 2  # so two more runs narrow a trap down to one input
 
 

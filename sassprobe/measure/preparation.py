@@ -15,11 +15,11 @@ from sassprobe.binary.cubin import Cubin
 from sassprobe.errors import InputError, SassprobeError, did_you_mean
 from sassprobe.isa.arch import Arch
 from sassprobe.loading.requests import Loaded, Progress
-from sassprobe.measure.equivalence import SUPPORT_SOURCE, Equals
+from sassprobe.measure.equivalence import SUPPORT_ON_CPU, SUPPORT_SOURCE, Equals
 from sassprobe.measure.generation import Generated, Loops, describe_extras, generate
 from sassprobe.measure.inspection import constants_in, depends_on_other_lanes
 from sassprobe.measure.kernel_comparison import KernelComparison
-from sassprobe.measure.proofs import AnyLaunchProof, FunctionProof, KernelProof
+from sassprobe.measure.proofs import AnyLaunchProof, FunctionProof, KernelProof, ProofOrSweep
 from sassprobe.measure.run_function import Run
 from sassprobe.measure.step import Step
 from sassprobe.measure.timing import Time
@@ -38,7 +38,6 @@ from sassprobe.sass.names import KernelFilter, parameter_list, template_argument
 from sassprobe.toolkit.compile import compile_source
 from sassprobe.toolkit.discover import Toolkit
 
-_SUPPORT_ON_CPU = Arch(90)  # one for all archs, and the one that hardware has confirmed
 _INTEGER = re.compile(r"(?:(?:unsigned|signed|char|short|int|long|bool) ?)+")
 
 
@@ -71,7 +70,7 @@ def prepare_steps(
             elif step.assertion.verb == "proves":
                 orders[step] = partial(_order_equals, step, b"")
             elif step.assertion.verb == "equals":
-                arch = step.function.arch if place == "gpu" else _SUPPORT_ON_CPU
+                arch = step.function.arch if place == "gpu" else SUPPORT_ON_CPU
                 orders[step] = partial(_order_equals, step, support(arch) if place else b"")
             else:
                 rival = _rival_of(step, compiled[step.build])
@@ -176,7 +175,7 @@ def _order_equals(step: Step, support: bytes, harness: Harness) -> Callable[[Gen
         pair, bounds = (apply, reference), assertion.bounds
         proof = FunctionProof(job.cubin, job.describe, pair, names, bounds, ranges, assertion.trips)
         if assertion.verb == "proves":
-            return prepared._replace(job=proof)
+            return prepared._replace(job=ProofOrSweep(job.cubin, proof, job))
         work = SHORT_PROOF_WORK.value
         return prepared._replace(proof=proof._replace(work=work) if work else None)
 

@@ -4,16 +4,19 @@ from __future__ import annotations
 
 import math
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any, NamedTuple
 
+from sassprobe._limits import PROOF_WORK, SHORT_PROOF_WORK
 from sassprobe.backends.arguments import geometry_of
 from sassprobe.backends.cpu import Cpu
 from sassprobe.backends.device import Processor
 from sassprobe.backends.jobs import Answer, Heartbeat
 from sassprobe.backends.kernels import Kernel, LoadedCubin
+from sassprobe.backends.layouts import Layout
+from sassprobe.measure.equivalence import SUPPORT_ON_CPU, SUPPORT_SOURCE, Equals
 from sassprobe.measure.inputs import count_text, domains_of
 from sassprobe.measure.problems import Setting, problems_of
 from sassprobe.measure.trials import describe
@@ -27,8 +30,10 @@ from sassprobe.results import ERROR, FAIL, PASS, SKIPPED
 from sassprobe.rules.launches import PythonFunction
 from sassprobe.rules.steps import Bounds, Range
 from sassprobe.sass.names import qualified_name
+from sassprobe.toolkit.compile import compile_source
 from sassprobe.toolkit.discover import Toolkit
 
+_FEW_INPUTS = 1 << 24
 _BEAT_SECONDS = 0.25
 
 
@@ -44,8 +49,7 @@ class FunctionProof(NamedTuple):
 
     def perform(self, module: LoadedCubin, heartbeat: Heartbeat) -> Answer:
         arguments, result = describe(module, self.describe)
-        domains = domains_of(arguments, self.ranges)
-        inputs = math.prod(domain.size for argument in domains for domain in argument)
+        inputs = _count(arguments, self.ranges)
         a, b = (Side(self.cubin, *side) for side in zip(self.kernels, self.names, strict=True))
         signature = Signature(arguments, result, self.ranges)
         options = _options(self.bounds, self.trips)._replace(work=self.work)
@@ -58,6 +62,37 @@ class FunctionProof(NamedTuple):
             return Answer(PASS, f"proved {', '.join(verdict.limits)}", data)
         said = " ".join([f"proved for all {count_text(inputs)} inputs", *verdict.limits])
         return Answer(PASS, said, {"inputs": inputs, "exhaustive": True, "method": verdict.method})
+
+
+class ProofOrSweep(NamedTuple):
+    """`proves` on functions. If they have few inputs and no short proof, each input is run."""
+
+    cubin: bytes
+    proof: FunctionProof
+    run: Equals  # without its `support`, which is rarely needed
+
+    def perform(self, module: LoadedCubin, heartbeat: Heartbeat) -> Answer:
+        arguments, _ = describe(module, self.proof.describe)
+        if self.run.exchanges or _count(arguments, self.proof.ranges) > _FEW_INPUTS:
+            return self.proof.perform(module, heartbeat)
+        work = min(SHORT_PROOF_WORK.value, PROOF_WORK.value)
+        answer = self.proof._replace(work=work).perform(module, heartbeat)
+        if answer.status is not SKIPPED:
+            return answer
+        return self._swept(module, heartbeat) or self.proof.perform(module, heartbeat)
+
+    def _swept(self, module: LoadedCubin, heartbeat: Heartbeat) -> Answer | None:
+        with beating(heartbeat):
+            support = compile_source(toolkit_of(module), SUPPORT_SOURCE, SUPPORT_ON_CPU).cubin
+        answer = self.run._replace(support=support).perform(module, heartbeat)
+        if answer.status is PASS and answer.data["exhaustive"]:
+            said = f"proved for all {count_text(answer.data['inputs'])} inputs, by running each"
+            return replace(answer, message=said)
+        if answer.status is not FAIL or "results" not in answer.data:
+            return None
+        inputs = [f"argument {n}: {shown}" for n, shown in enumerate(answer.data["arguments"], 1)]
+        ours, theirs = answer.data["results"]
+        return unproved(Differs(inputs, "", (ours, theirs), ""), self.proof.names)
 
 
 class KernelProof(NamedTuple):
@@ -101,6 +136,10 @@ class AnyLaunchProof(NamedTuple):
             return Answer(SKIPPED, f"the launch decides how often a loop runs; {cure}")
         said = ", ".join(["proved for any launch", *verdict.limits])
         return Answer(PASS, said, {"method": "proof"})
+
+
+def _count(arguments: Sequence[Layout], ranges: dict[int, Range]) -> int:
+    return math.prod(lane.size for lanes in domains_of(arguments, ranges) for lane in lanes)
 
 
 def _kernel_sides(cubin: bytes, symbols: tuple[str, str]) -> list[Side]:

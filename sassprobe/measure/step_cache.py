@@ -35,7 +35,7 @@ _OUR_PARTS = (
 _OUR_LIMITS = (
     *(_limits.EMULATED_BYTES, _limits.BLOCK_INSTRUCTIONS, _limits.LAUNCH_INSTRUCTIONS),
     *(_limits.STEP_INSTRUCTIONS, _limits.SWEEP_INSTRUCTIONS, _limits.SANITIZED_INSTRUCTIONS),
-    _limits.PROOF_WORK,
+    *(_limits.PROOF_WORK, _limits.SHORT_PROOF_WORK),
 )
 _PURE_MODULES = {
     *("__future__", "cmath", "collections", "dataclasses", "decimal", "enum", "fractions"),

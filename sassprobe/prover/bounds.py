@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import struct
-from collections.abc import Callable
-from functools import partial
+from dataclasses import dataclass
 
 from sassprobe.backends.layouts import Lane
 from sassprobe.ir.expr import FALSE, Expr, const, select
@@ -65,10 +64,23 @@ def _integers_exceed(lane: Lane, bounds: Bounds, a: Expr, b: Expr) -> Expr:
     return a.ne(b) & _beyond(steps, DOUBLE.from_integer(b, lane.kind == "i"), bounds)
 
 
-def exceeding(lane: Lane, bounds: Bounds) -> Callable[[Expr, Expr], Expr] | None:
-    """For a `Claim`, whose second value is the reference's."""
-    if not bounds:
-        return None
-    if lane.mantissa:
-        return partial(_floats_exceed, _FORMATS[lane.kind, lane.size], bounds)
-    return partial(_integers_exceed, lane, bounds)
+@dataclass(frozen=True, eq=False)
+class Exceeding:
+    """Calling it says whether a value is too far from the reference's. No two NaNs are."""
+
+    lane: Lane
+    bounds: Bounds
+
+    @property
+    def format(self) -> Format | None:
+        return _FORMATS.get((self.lane.kind, self.lane.size))
+
+    def __call__(self, value: Expr, reference: Expr) -> Expr:
+        if self.format:
+            return _floats_exceed(self.format, self.bounds, value, reference)
+        return _integers_exceed(self.lane, self.bounds, value, reference)
+
+
+def exceeding(lane: Lane, bounds: Bounds) -> Exceeding | None:
+    """For a `Claim`."""
+    return Exceeding(lane, bounds) if bounds else None

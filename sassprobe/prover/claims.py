@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from sassprobe.ir.expr import Expr, Op, applied, inputs_of, make, select, substitute, variable, walk
 from sassprobe.ir.floats import BFLOAT, DOUBLE, HALF, NEAREST, SINGLE, Format, Mode
+from sassprobe.prover.bounds import Exceeding
 from sassprobe.prover.smt import result_format
 from sassprobe.prover.terms import is_hard, with_arguments
 
@@ -28,7 +29,7 @@ class Claim(NamedTuple):
     a: Expr
     b: Expr
     # Whether two values are too far apart, if they need not be equal. Equal ones never are.
-    exceeds: Callable[[Expr, Expr], Expr] | None = None
+    exceeds: Exceeding | None = None
 
     @property
     def fails(self) -> Expr:

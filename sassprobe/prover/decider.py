@@ -72,7 +72,10 @@ class Decider:
         settled = {~fact: FALSE for fact in facts} | dict.fromkeys(facts, TRUE)
         open_claims = []
         for claim in claims:
-            sides = self._normalised(self._nan_steps(claim[:2]))
+            sides = self._nan_steps(claim[:2])
+            if claim.exceeds and (of := claim.exceeds.format):
+                sides = [self._nan_steps.bare(side, of) for side in sides]
+            sides = self._normalised(sides)
             if self._any_nan and sides[0] is not sides[1]:
                 loose = self._nan_steps.loosened(Claim(*self._nan_steps(claim[:2])))
                 sides = self._normalised(loose[:2])

@@ -13,7 +13,15 @@ from sassprobe.prover.executor import Lanes, Performer, Turn
 from sassprobe.prover.memory import Request
 from sassprobe.prover.smt import chosen
 from sassprobe.prover.work import TERM
-from sassprobe.sass.kinds import GROUP_SCOREBOARD, Access, Commit, Completion, Reduction, Space, Wait
+from sassprobe.sass.kinds import (
+    GROUP_SCOREBOARD,
+    Access,
+    Commit,
+    Completion,
+    Reduction,
+    Space,
+    Wait,
+)
 from sassprobe.semantics.copies import ThreadCopy
 from sassprobe.semantics.meaning import (
     Atomic,

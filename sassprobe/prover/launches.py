@@ -28,7 +28,7 @@ from sassprobe.prover.run import Run
 from sassprobe.prover.solver import SolverFailed
 from sassprobe.prover.terms import Model, any_of
 from sassprobe.prover.threads import KnownWarp, known_window
-from sassprobe.prover.verdicts import Differs, Side, Verdict, cached
+from sassprobe.prover.verdicts import Differs, Proved, Side, Verdict, cached
 from sassprobe.sass.geometry import Geometry
 from sassprobe.sass.kinds import Reduction
 from sassprobe.semantics.meaning import BlockSync, Special
@@ -172,7 +172,11 @@ class _Launches:
     def decide(self) -> Verdict:
         verdict = self._decide()
         reads_only_fixed = self._read and self._read.isdisjoint(self._varying)
-        if isinstance(verdict, Proved) and reads_only_fixed and self._comparison.options.needs_output:
+        if (
+            isinstance(verdict, Proved)
+            and reads_only_fixed
+            and self._comparison.options.needs_output
+        ):
             return self._for_any_integers()
         return verdict
 
@@ -186,7 +190,9 @@ class _Launches:
         except Unfinished as error:
             raise Unfinished(f"{_ONLY_INTEGERS} {error}") from None
         if isinstance(verdict, Differs) and not verdict.output:
-            raise Unfinished(f"{_ONLY_INTEGERS} a kernel may fault; if they are indices, use `equals`")
+            raise Unfinished(
+                f"{_ONLY_INTEGERS} a kernel may fault; if they are indices, use `equals`"
+            )
         return verdict
 
     def _extent(self) -> str:

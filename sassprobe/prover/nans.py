@@ -63,16 +63,21 @@ def _before_passing_nans(term: Expr) -> Expr | None:
     return None
 
 
-def _before_carrying_nans(term: Expr) -> Expr | None:
-    """The same for a conversion to or from FP64."""
+def _before_choosing_nans(term: Expr) -> tuple[Expr | None, Format]:
+    """The same, or for a conversion to or from FP64. It comes with the result's format."""
+    if (result := _before_passing_nans(term)) is not None:
+        return result, DOUBLE
     if term.op is not Op.SELECT or term.args[1].op is not Op.OR:
-        return None
-    result = converted = term.args[2]
-    if any(is_flush(result, of) for of in _formats(result.width)):
-        converted = result.args[2]
+        return None, DOUBLE
+    condition, carried, result = term.args
+    converted = result.args[2] if any(is_flush(result, f) for f in _formats(term.width)) else result
     if converted.op is not Op.FCONVERT or DOUBLE not in converted.detail:
-        return None
-    return result if term.args[0] is converted.detail.format.is_nan(converted.args[0]) else None
+        return None, DOUBLE
+    source, _, target = converted.detail
+    is_choice = condition is source.is_nan(converted.args[0])
+    is_nan = target.is_nan(carried.args[1]) is TRUE
+    keeps_nans = result is converted or is_flush(result, target)
+    return result if is_choice and is_nan and keeps_nans else None, target
 
 
 def _as_one_choice(term: Expr) -> Expr:
@@ -103,14 +108,14 @@ class NanSteps:
     def __call__(self, roots: Sequence[Expr]) -> list[Expr]:
         plain = self._plain
         for term in unseen(roots, plain):
-            result = _before_passing_nans(term) if self._has_one_nan else None
-            if result is None and self._has_one_nan:
-                result = _before_carrying_nans(term)
-            if result is None:
-                args = tuple(map(plain.__getitem__, term.args))
-                plain[term] = self._without_steps(with_arguments(term, args))
-            else:
+            result, of = _before_choosing_nans(term)
+            if result is not None and self._has_one_nan:
                 plain[term] = plain[result]
+                continue
+            args = tuple(map(plain.__getitem__, term.args))
+            plain[term] = self._without_steps(with_arguments(term, args))
+            if result is not None:  # its form may no longer show that
+                self._bare[plain[term], of] = self.bare(plain[result], of)
         return [plain[root] for root in roots]
 
     def bare(self, x: Expr, of: Format, depth: int = _DEEPEST) -> Expr:

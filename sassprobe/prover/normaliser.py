@@ -1,6 +1,7 @@
 """Giving equal terms one name. A term is not rewritten: it is replaced by an earlier, equal one.
 
-Terms are found equal by their operands in any order, by the origin of each bit, or as polynomials.
+Terms are found equal by their operands in any order, by the origin of each bit, as polynomials, or
+as the least or greatest of the same values.
 """
 
 from __future__ import annotations
@@ -11,6 +12,7 @@ from itertools import count, takewhile
 from sassprobe.ir.expr import Expr, Op, const, make
 from sassprobe.ir.floats import NEAREST, Format, Mode
 from sassprobe.prover.claims import ROUNDS_TWICE_ALIKE
+from sassprobe.prover.extremes import Extremes
 from sassprobe.prover.polynomials import Polynomials, Sum, key_of
 from sassprobe.prover.smt import result_format
 from sassprobe.prover.terms import unseen, with_arguments
@@ -33,6 +35,7 @@ class Normaliser:
         self._gates: dict[tuple[int, ...], int] = {}
         self._new_bits = count(2, 2)
         self._polynomials = Polynomials(work, lambda term: self([term])[0], self._first)
+        self._extremes = Extremes(work, lambda term: self([term])[0])
 
     def __call__(self, roots: Sequence[Expr]) -> list[Expr]:
         normal = self._normal
@@ -64,7 +67,8 @@ class Normaliser:
             keys.append(key_of(polynomial, term.width))
             if term.op is not Op.CONST and set(polynomial) <= {()}:
                 return self([const(polynomial.get((), 0), term.width)])[0]
-        keys += filter(None, [self._polynomials.key_as_high_word(term, polynomial)])
+        extreme = self._extremes.from_arguments(term)
+        keys += filter(None, [self._polynomials.key_as_high_word(term, polynomial), extreme])
         first = next((self._first[key] for key in keys if key in self._first), term)
         for key in keys:
             self._first.setdefault(key, first)
@@ -73,6 +77,8 @@ class Normaliser:
                 self._set_bits(term, bits)
             if polynomial is not None:
                 self._polynomials.known[term] = polynomial
+            if extreme is not None:
+                self._extremes.known[term] = extreme
         return first
 
     # Operands

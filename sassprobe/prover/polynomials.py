@@ -82,7 +82,9 @@ class Polynomials:
 
     def of_sum(self, parts: Sum, width: int) -> Polynomial | None:
         try:
-            scaled = (part for term, factor in parts for part in _scaled(self._of_any(term), factor))
+            scaled = (
+                part for term, factor in parts for part in _scaled(self._of_any(term), factor)
+            )
             return _collected(scaled, width)
         except _TooLarge:
             return None

@@ -29,7 +29,9 @@ _RACE = (
     "its results may depend on the order of its threads, through a race or an atomic; "
     "`sassprobe sanitize` finds races"
 )
-_EARLY = "it may use an asynchronous copy's memory before awaiting it; `sassprobe sanitize` finds that"
+_EARLY = (
+    "it may use an asynchronous copy's memory before awaiting it; `sassprobe sanitize` finds that"
+)
 
 
 class Accessor(NamedTuple):

@@ -3,9 +3,13 @@ import pytest
 STATUSES = {"true": "pass", "false": "fail", "undecided": "error"}
 
 
+def form_of(rule):
+    return "with" if " with " in rule else rule.split()[0]
+
+
 def results_of(done):
     """Each claim's name says how it must end."""
-    results = {(r["kernel"], r["rule"].split()[0]): r for r in done.results()}
+    results = {(r["kernel"], form_of(r["rule"])): r for r in done.results()}
     for (name, _), result in results.items():
         assert result["status"] == STATUSES[name.split("_")[0]], (name, result["message"])
         assert ("counterexample" in result["data"]) == (result["status"] == "fail")
@@ -30,15 +34,31 @@ def test_functions(arch, check, data):
     assert zero["parting"][0]["instruction"].startswith("FFMA")
     rare = results["false_once", "equals"]["data"]["counterexample"]
     assert rare["inputs"][0] == "argument 1: 303068821 (0x12107695)"
+    lines = results["false_once", "proves"]["message"].splitlines()
+    assert lines[:2] == ["differs", f"  {rare['inputs'][0]}"]
+    assert [line.split()[1] for line in lines[3:6]] == ["gives", "gives", "first"]
+    bounded = results["true_for_three_trips", "proves"]
+    assert bounded["message"] == "proved for up to 3 trips of each loop"
+    assert not bounded["data"]["exhaustive"]
+    assert results["true_by_running", "proves"]["data"]["method"] == "exhaustive"
+    run = results["false_by_running", "proves"]["data"]["counterexample"]
+    assert run["inputs"] == ["argument 1: 250 (0xfa)"]
 
 
 @pytest.mark.slow
 def test_kernels(check, data):
     results = results_of(check(data / "prover/kernels.cu", options="--arch sm_90"))
     assert len(results) == (data / "prover/kernels.cu").read_text().count("// sass:")
-    assert "for this launch" in results["true_tiles", "proves"]["message"]
-    assert "race" in results["undecided_race", "proves"]["message"]
-    found = results["false_for_one_value", "proves"]["data"]["counterexample"]
+    messages = {key: result["message"] for key, result in results.items()}
+    assert messages["true_tiles", "with"] == "proved for this launch, whatever its buffers hold"
+    assert messages["true_shift", "with"] == messages["true_tiles", "with"]
+    assert "race" in messages["undecided_race", "with"]
+    assert "race" in messages["undecided_divergent_stores", "with"]
+    assert "before awaiting it" in messages["undecided_short_wait", "with"]
+    assert messages["true_shift", "proves"] == "proved for any launch"
+    assert "add `up to 4 trips`" in messages["undecided_trips", "proves"]
+    assert messages["true_for_three_trips", "proves"].endswith("for up to 3 trips of each loop")
+    found = results["false_for_one_value", "with"]["data"]["counterexample"]
     assert (found["inputs"], found["output"]) == (["x[26]: 1233.5 (0x449a3000)"], "y[37]")
 
 
@@ -49,10 +69,23 @@ def test_out_of_work_is_an_error(check, data, monkeypatch):
     assert "set SASSPROBE_MAX_PROOF_WORK" in done.results(status="error")[0]["message"]
 
 
-def test_a_numpy_reference_cannot_be_proved(check, write):
+FUNCTION, KERNEL = "__device__ int f(int x) { return x; }", "__global__ void k(int* y, int n) {}"
+
+
+@pytest.mark.parametrize(
+    ("directive", "code", "complaint"),
+    [
+        ("proves plain.py:same", FUNCTION, "for a NumPy function use `equals`"),
+        ("proves", FUNCTION, "the form is `proves NAME"),
+        ("proves g up to many trips", FUNCTION, "[up to N trips]"),
+        ("proves g up to 0 trips", FUNCTION, "checks no loop"),
+        ("proves g with plain.py:same", FUNCTION, "`with` is for a kernel"),
+        ("proves g within 1 ulp", KERNEL, "`within` needs a launch"),
+        ("proves g for n in [0, 9]", KERNEL, "a kernel takes no range"),
+    ],
+)
+def test_bad_directives(directive, code, complaint, check, write):
     write("plain.py", "def same(x): return x")
-    done = check(
-        write("f.cu", "// sass: proves plain.py:same\n__device__ int f(int x) { return x; }")
-    )
+    done = check(write("f.cu", f"// sass: {directive}\n{code}"))
     assert done.code == 2
-    assert "for a NumPy function use `equals`" in done.text
+    assert complaint in done.text

@@ -2,6 +2,7 @@
 
 import itertools
 import random
+from functools import partial
 
 import numpy as np
 import pytest
@@ -9,7 +10,19 @@ import random_expressions as expressions
 
 from sassprobe.backends.distances import worst_of
 from sassprobe.backends.layouts import Lane, edge_values
-from sassprobe.ir.expr import FALSE, Op, Table, applied, concat, const, make, substitute, variable
+from sassprobe.ir.expr import (
+    FALSE,
+    TRUE,
+    Expr,
+    Op,
+    Table,
+    applied,
+    concat,
+    const,
+    make,
+    substitute,
+    variable,
+)
 from sassprobe.ir.floats import BFLOAT, DOUBLE, HALF, SINGLE, Mode
 from sassprobe.prover.bounds import exceeding
 from sassprobe.prover.claims import ROUNDS_TWICE_ALIKE, Claim
@@ -22,6 +35,7 @@ from sassprobe.prover.solver import BITWUZLA, CVC5, Outcome, solve
 from sassprobe.prover.terms import Model, all_of, any_of, needed_bits
 from sassprobe.prover.work import OutOfWork, Work
 from sassprobe.sass.datatypes import Rounding
+from sassprobe.semantics.reals import extreme
 
 INPUTS = [variable(name, width) for name, width in (("a", 32), ("b", 32), ("c", 64), ("d", 8))]
 FORMATS = HALF, BFLOAT, SINGLE, DOUBLE
@@ -141,11 +155,58 @@ def test_normalising_keeps_zeros_and_nans():
             assert normal is term or all(model[normal] == model[term] for model in cases), term
 
 
+def test_normalising_keeps_every_digit():
+    normalised, rng, cases = Normaliser(Work(PLENTY)), random.Random(0), models(2, INPUTS, 12)
+    for _ in range(40):
+        words = list(INPUTS[:2])
+        for _ in range(6):
+            (x, y), cut = rng.choices(words, k=2), rng.choice([8, 15, 16, 17])
+            low, high = x & (1 << cut) - 1, y >> cut
+            words += rng.sample([low, high, low * high, x << cut, low + (y << cut), x + y], 3)
+        for x, y in itertools.pairwise(words):
+            wide = x.zext(64) * y.zext(64), (x * y).zext(64), x.zext(64) + (y.zext(64) << 16)
+            for term in (x, *wide, x.bits(8, 8), x.bits(3, 8), x.popcount()):
+                (normal,) = normalised([term])
+                assert all(model[normal] == model[term] for model in cases), term
+
+
+def test_normalising_keeps_every_minimum_and_maximum():
+    normalised, rng = Normaliser(Work(PLENTY)), random.Random(0)
+    inputs, sign = [variable(name) for name in "abc"], 1 << 31
+    edges = 0, sign, 1, sign + 1, 0x7FC00001, 0xFFC00002, 0x7F800000
+    rows = rng.sample(list(itertools.product(edges, repeat=3)), 60)
+    cases = [Model(dict(zip(inputs, row, strict=True))) for row in rows]
+    pickers = [
+        *(partial(pick, signed=s) for pick in (Expr.min, Expr.max) for s in (False, True)),
+        *(partial(extreme, SINGLE, is_minimum=truth) for truth in (TRUE, FALSE)),
+        lambda x, y: (x ^ sign).max(y ^ sign) ^ sign,
+        lambda x, y: extreme(SINGLE, x, y, FALSE, passes_nan=True),
+    ]
+    for _ in range(400):
+        first, second = (
+            rng.choices(pickers, k=2) if rng.random() < 0.4 else [rng.choice(pickers)] * 2
+        )
+        x, y, z = rng.choices([*inputs, const(0)], k=3)
+        for term in (first(x, y), second(first(x, y), z), second(z, first(x, y))):
+            (normal,) = normalised([term])
+            assert normal is term or all(model[normal] == model[term] for model in cases), term
+
+
 def test_normalising_finds_equal_terms():
     a, b, c, _ = INPUTS
     low, high = c.split(32)
     total = low + a * 4
+    digits = itertools.product(((a & 0xFFFF, 0), (a >> 16, 16)), ((b & 0xFFFF, 0), (b >> 16, 16)))
+    long_product = sum((((x * y).zext(64) << i + j) for (x, i), (y, j) in digits), const(0, 64))
+    larger = partial(extreme, SINGLE, is_minimum=FALSE)
     pairs = [
+        (long_product, a.zext(64) * b.zext(64)),
+        (a.max(b).max(low), low.max(a).max(b.max(a))),
+        (larger(larger(const(0), a), b), larger(larger(b, a), const(0))),
+        (
+            DOUBLE.convert(DOUBLE.add(*(SINGLE.convert(x, DOUBLE) for x in (a, b))), SINGLE),
+            SINGLE.add(a, b),
+        ),
         (concat(high + a.ashr(30) + total.lt(low).zext(32), total), c + a.sext(64) * 4),
         ((a + b) * (a - b), a * a - b * b),
         ((a >> 8 & 0xFF) * 256, a & 0xFF00),
@@ -171,6 +232,8 @@ def test_a_sweep_tries_every_value_of_its_bits(toolkit):
     for x, y in ((0, 0), (0x50000081, 0x00012300), (0xF00000FF, 0x000FFF00)):
         assert sweep(a.eq(x) & b.eq(y), masks, toolkit.cache).inputs == {a: x, b: y}
     assert sweep(a.eq(0x100), masks, toolkit.cache) is None
+    last_of_many = sweep((a & 0x3FFFFFF).ge(0x2FFFFFE), {a: 0x3FFFFFF}, toolkit.cache, cores=2)
+    assert last_of_many.inputs == {a: 0x2FFFFFE}
 
 
 def test_samples_agree_with_the_evaluator(toolkit):

@@ -1,4 +1,5 @@
 // Each claim's name says how it must end: true_, false_ or undecided_.
+#include <cuda_pipeline_primitives.h>
 #include <mma.h>
 
 extern "C" __global__ void gemm(float* c, const float* a, const float* b, int n) {
@@ -98,3 +99,77 @@ extern "C" __global__ void true_transposed_twice(float* c, const half* a, const 
 extern "C" __global__ void false_transposed(float* c, const half* a, const half* b) {
   product<nvcuda::wmma::col_major>(c, a, b);
 }
+
+// Two stages of cp.async. The first is read once all but PENDING groups have arrived.
+template <int PENDING, bool MEETS> __device__ void staged(float* y, const float* x) {
+  __shared__ float held[64];
+  int t = threadIdx.x;
+  if (t < 32) __pipeline_memcpy_async(&held[t], &x[t], 4);
+  __pipeline_commit();
+  if (t >= 32) __pipeline_memcpy_async(&held[t], &x[t], 4);
+  __pipeline_commit();
+  if (!MEETS) __syncthreads();
+  __pipeline_wait_prior(PENDING);
+  if (MEETS) __syncthreads();
+  y[t] = held[63 - t];
+}
+
+// sass: proves reverse with problems.py:vector
+extern "C" __global__ void true_copies(float* y, const float* x) { staged<0, true>(y, x); }
+
+// sass: proves reverse with problems.py:vector
+extern "C" __global__ void undecided_short_wait(float* y, const float* x) { staged<1, true>(y, x); }
+
+// Each warp awaits its own copies, but not those of the other.
+// sass: proves reverse with problems.py:vector
+extern "C" __global__ void undecided_late_wait(float* y, const float* x) { staged<0, false>(y, x); }
+
+// The GPU may run either side of the branch last.
+__device__ __noinline__ void put(volatile float* place, float value) { *place = value; }
+extern "C" __global__ void first_value(float* y, const float* x) { y[0] = x[0]; }
+
+// sass: proves first_value with problems.py:vector
+extern "C" __global__ void undecided_divergent_stores(volatile float* y, const float* x) {
+  if (threadIdx.x == 1) {
+    put(y, x[0]);
+  } else if (threadIdx.x == 0) {
+    put(y, x[0]);
+    put(y, 1);
+    put(y, x[0]);
+  }
+}
+
+// With no floating-point input, the integers vary.
+extern "C" __global__ void halve(int* y, const int* x) { y[threadIdx.x] = x[threadIdx.x] / 2; }
+
+// sass: proves halve with problems.py:integers
+// sass: proves halve
+extern "C" __global__ void false_shift(int* y, const int* x) { y[threadIdx.x] = x[threadIdx.x] >> 1; }
+
+// sass: proves halve with problems.py:integers
+// sass: proves halve
+extern "C" __global__ void true_shift(int* y, const int* x) {
+  int v = x[threadIdx.x];
+  y[threadIdx.x] = (v < 0 ? v + 1 : v) >> 1;
+}
+
+extern "C" __global__ void scale(float* y, const float* x, int n) {
+#pragma unroll 1
+  for (int i = threadIdx.x; i < n; i += blockDim.x) y[i] = 2 * x[i];
+}
+
+template <int LAST> __device__ void add_to_itself(float* y, const float* x, int n) {
+#pragma unroll 1
+  for (int i = threadIdx.x, trip = 0; i < n && trip != LAST; i += blockDim.x, ++trip)
+    y[i] = x[i] + x[i];
+}
+
+// It stops after 6 trips, which is past those that are followed unless the directive says so.
+// sass: proves scale
+extern "C" __global__ void undecided_trips(float* y, const float* x, int n) { add_to_itself<6>(y, x, n); }
+
+// sass: proves scale up to 3 trips
+extern "C" __global__ void true_for_three_trips(float* y, const float* x, int n) { add_to_itself<6>(y, x, n); }
+
+// sass: proves scale up to 3 trips
+extern "C" __global__ void false_in_a_third_trip(float* y, const float* x, int n) { add_to_itself<2>(y, x, n); }

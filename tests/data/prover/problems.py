@@ -14,3 +14,7 @@ def vector():
 def halves():
     arguments = np.zeros(256, "f4"), np.ones(256, "f2"), np.ones(256, "f2")
     return {"arguments": arguments, "grid": 1, "block": 32}
+
+
+def integers():
+    return {"arguments": (np.zeros(32, "i4"), np.arange(32, dtype="i4")), "grid": 1, "block": 32}
