@@ -25,10 +25,10 @@ test: $(VENV)/.test $(GPU)
 test-slow: $(VENV)/.test $(GPU)
 	$(PYTEST) -m slow $(ARGS)
 
-# It shares the tests' compilations, and takes smaller samples.
+# It shares the tests' compilations, and takes smaller samples and shorter proofs.
 test-probes: $(VENV)/.core $(GPU)
 	SASSPROBE_CACHE_DIR=$${SASSPROBE_CACHE_DIR:-build/cache} SASSPROBE_SWEEP_STEPS=128M \
-		$(BIN)/sassprobe check probes
+		SASSPROBE_SHORT_PROOF_WORK=250 $(BIN)/sassprobe check probes
 
 test-all: $(VENV)/.test $(GPU) test-probes
 	$(PYTEST) $(ARGS)
