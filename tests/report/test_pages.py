@@ -12,10 +12,13 @@ from sassprobe.binary.scan import Demand
 from sassprobe.isa.opcodes import EVERYTHING
 from sassprobe.loading.survey import as_it_is, survey
 from sassprobe.measure.bench import Bench, Figure, Measurement
+from sassprobe.measure.peak import Measured, Peaks, Row
+from sassprobe.measure.theory import Peak, model_of
 from sassprobe.measure.timing import Timing
 from sassprobe.probe.harness import Subject
 from sassprobe.report.pages import bench as bench_page
 from sassprobe.report.pages import listings
+from sassprobe.report.pages import peak as peak_page
 from sassprobe.report.views import bench as bench_view
 from sassprobe.results import Report
 from sassprobe.targets.selection import Selection
@@ -314,6 +317,23 @@ def test_the_peaks_in_theory(visit):
     assert "989.4" in page.inner_text("#charts")
     fp16, fp8 = (page.locator(f"tr:has-text('{unit} tensor')").first for unit in ("BF16", "FP8"))
     assert bar_shares(fp16) + bar_shares(fp8) == pytest.approx([0.5, 1], abs=0.01)
+
+
+def test_recorded_peaks(show, data):
+    recorded = json.loads((data / "h100-peak.json").read_text())
+    rows = [
+        Row(Peak(entry["unit"], **entry["theory"]), Measured(**entry["measured"]))
+        for entry in recorded["peaks"]
+    ]
+    device = Device(**recorded["device"])
+    page = show("".join(peak_page.render(Peaks(model_of(device), device, rows))))
+    shares = [min(1, entry["share"]) for entry in recorded["peaks"]]
+    assert bar_shares(page.locator("tbody")) == pytest.approx(shares, abs=0.01)
+    slower = page.locator("tr:has-text('FP16 tensor'):has-text('mma.sync')")
+    assert "rate 66.7%" in slower.inner_text()
+    assert "only wgmma" in page.inner_text("#charts")
+    page.set_viewport_size(NARROW)
+    assert fits_its_window(page)
 
 
 def test_a_recorded_bench(show, root, toolkit):
