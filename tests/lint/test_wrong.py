@@ -68,3 +68,9 @@ def test_the_edge_of_what_is_decided(statuses):
     verdicts = {kernel: found[kernel][own_check(kernel)][:4] for kernel in kernels}
     assert len(kernels) > 30
     assert {k: verdicts[k] for k in kernels if not k.endswith(verdicts[k])} == {}
+
+
+def test_a_wgmma_that_only_commits_its_group_reads_nothing(check, write, listing):
+    body = "HGMMA.64x8x16.F16 RZ, gdesc[URZ], RZ, !UPT, gsb0; WARPGROUP.DEPBAR.LE gsb0, 0x0; EXIT"
+    done = check(write("k.sass", listing({"k": body}, "sm_90a")), "lint wrong")
+    assert done.code == 0

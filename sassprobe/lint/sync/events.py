@@ -251,9 +251,10 @@ def _bulk_copy(operation: Operation, copy: Copy) -> BulkAccess:
 
 
 def _described(operation: Operation, completion: Completion) -> BulkAccess:
-    descriptors = [o for o in operation.operands if o.kind is Kind.DESCRIPTOR]
+    # A wgmma that only commits its group has gdesc[URZ], and reads nothing.
+    descriptors = [o for o in operation.operands if o.kind is Kind.DESCRIPTOR and o.terms]
     registers = [o.terms[0].register or 0 for o in descriptors if o.text.startswith("gdesc")]
-    if completion is Completion.WGMMA_GROUP:  # one operand has A's descriptor and then B's
+    if registers and completion is Completion.WGMMA_GROUP:  # A's descriptor, and then B's
         is_a_in_shared = operation.operands[1].kind is Kind.DESCRIPTOR
         registers = [registers[0], registers[0] + 2] if is_a_in_shared else [registers[0] + 2]
     effect = Effect(False, False, Proxy.ASYNC, completion)
