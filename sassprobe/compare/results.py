@@ -157,6 +157,7 @@ def _explanation(old: Function, new: Function, counterexample: dict[str, Any]) -
     sources = (place["source"].rpartition(":") for place in counterexample["parting"] if place)
     parting = [SourceLine(file, int(line)) for file, _, line in sources if line]
     try:
-        return float_changes(old.code.listing(), new.code.listing(), parting)
+        is_float = counterexample["error"].endswith("ulp")
+        return float_changes(old.code.listing(), new.code.listing(), parting, is_float)
     except SassprobeError:
         return []  # the difference stands without them

@@ -5,7 +5,7 @@ So kernels that share out their work in different ways need a launch.
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 
 from sassprobe.backends.layouts import Lane
@@ -22,7 +22,7 @@ from sassprobe.prover.executor import Warp
 from sassprobe.prover.number_types import NumberTypes
 from sassprobe.prover.run import NeedsWarp
 from sassprobe.prover.shuffles import LoneThread, Offer, matched
-from sassprobe.prover.terms import Substitution, all_of, any_of
+from sassprobe.prover.terms import all_of, any_of
 from sassprobe.prover.threads import AnyThread, Given
 from sassprobe.prover.trips import Case, trip_cases
 from sassprobe.prover.verdicts import Differs, Side, Verdict, cached
@@ -134,14 +134,21 @@ class _Kernels:
         return Replayer(self._comparison, self._memories, shape, least_threads, self._types)
 
     def _always_hold(self, claims: list[Claim]) -> bool:
-        posed = (_posed(claims, self._followed, case, Substitution()) for case in self._cases)
-        return not any(self._decider.counterexample(*obligation) for obligation in posed)
+        return not any(
+            self._decider.counterexample(
+                _posed(claims, case.simplified), self._followed & case.holds
+            )
+            for case in self._cases
+        )
 
     def _first_failing(self, obligations: Sequence[Obligation], case: Case) -> Suspect | None:
+        def pose(term: Expr) -> Expr:
+            return self._renamed(case.simplified(term))
+
         for claims, assuming in obligations:
-            posed = _posed(claims, assuming, case, self._renamed)
+            posed = Obligation(_posed(claims, pose), self._renamed(assuming & case.holds))
             if self._decider.counterexample(*posed):
-                return Suspect(posed, claims)
+                return Suspect(posed, pose)
         return None
 
     def _require_some_store(self) -> None:
@@ -200,12 +207,8 @@ class _Kernels:
         return self._types.lane_of(word) == Lane("f", 8)
 
 
-def _posed(claims: list[Claim], assuming: Expr, case: Case, renamed: Substitution) -> Obligation:
-    def posed(term: Expr) -> Expr:
-        return renamed(case.simplified(term))
-
-    sides = [Claim(posed(claim.a), posed(claim.b)) for claim in claims]
-    return Obligation(sides, renamed(assuming & case.holds))
+def _posed(claims: list[Claim], pose: Callable[[Expr], Expr]) -> list[Claim]:
+    return [Claim(pose(claim.a), pose(claim.b)) for claim in claims]
 
 
 def _is_plain_store(event: Event) -> bool:

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from copy import copy
 from functools import cached_property, partial
 from typing import NamedTuple
 
@@ -11,7 +12,7 @@ import numpy as np
 from sassprobe.backends.layouts import Lane
 from sassprobe.emulator.memory import Allocation
 from sassprobe.emulator.state import LANES
-from sassprobe.ir.expr import Expr, const, inputs_of, substitute, walk
+from sassprobe.ir.expr import Expr, Op, const, inputs_of, substitute, walk
 from sassprobe.prover import threads
 from sassprobe.prover.any_memory import AnyMemory, Contents, Reach, parameter
 from sassprobe.prover.claims import Claim
@@ -28,6 +29,7 @@ from sassprobe.sass.launch import Block
 _BUFFER_BYTES, _USED_BYTES = 4 << 20, 1 << 18  # the rest is for the other threads
 _FILLED_BYTES = 8 << 10
 _DYNAMIC_SHARED = 16 << 10
+_FACTOR = 1.5
 _SMALL = 0xFF  # a mask for integer arguments, which are mostly sizes
 
 _Buffers = dict[int, Allocation]  # by the offset of the parameter that points at each
@@ -42,7 +44,7 @@ class Suspect(NamedTuple):
     """An obligation that failed."""
 
     posed: Obligation
-    computed: list[Claim]  # its claims, in the terms that the instructions gave
+    pose: Callable[[Expr], Expr]  # from a term that an instruction gave, to that in the claims
 
 
 class KernelShape(NamedTuple):
@@ -72,8 +74,8 @@ class Replayer:
             for geometry in self._launches()[: None if is_thorough else 1]:
                 if not (model := self._narrowed(suspect.posed, geometry, buffers)):
                     continue
-                for fills in (False, True):
-                    if differs := self._replayed(suspect, geometry, buffers, model, fills):
+                for inputs, fills in ((model, False), (self._with_factors(model), True)):
+                    if differs := self._replayed(suspect, geometry, buffers, inputs, fills):
                         return differs
             return None
         finally:
@@ -161,6 +163,17 @@ class Replayer:
                 return Model(inputs, found.applications)
         return None
 
+    def _with_factors(self, model: Model) -> Model:
+        """A float that the counterexample leaves open must not be 0, which could hide a store."""
+        factors = {}
+        for offset, size in self._shape.parameters:
+            if (lane := self._types.lane_of(parameter(offset))).mantissa:
+                value = lane.to_bits(np.full(-(-size // lane.size), _FACTOR)).tobytes()
+                for at in range(0, size, 4):
+                    word = int.from_bytes(value[at : at + 4], "little")
+                    factors[parameter(offset + at)] = word
+        return Model(factors | model.inputs, model.applications)
+
     # Running it
 
     def _replayed(
@@ -192,8 +205,22 @@ class Replayer:
                 output = f"{allocation.name}[{found.offset // lane.size}]"
                 differs = Differs(shown, output, found.results, found.error)
                 break
-        runs = self._memories[0].run, self._memories[1].run
-        return differs and comparison.with_parting(differs, runs, suspect.computed[::-1], model)
+        return differs and self._with_parting(differs, suspect, model)
+
+    def _with_parting(self, differs: Differs, suspect: Suspect, model: Model) -> Differs:
+        runs = copy(self._memories[0].run), copy(self._memories[1].run)
+        for run in runs:
+            origins, run.origins = run.origins, {}
+            for term, pc in origins.items():
+                run.origins.setdefault(suspect.pose(term), pc)
+        claims = suspect.posed.claims[::-1]
+        differs = self._comparison.with_parting(differs, runs, claims, model)
+        terms = walk(side for claim in claims for side in claim[:2])
+        if all(term.op is not Op.APPLY or _is_global_load(term) for term in terms):
+            return differs
+        # The prover chose what other threads hand to this one, so its values are not the launch's.
+        a, b = (place and place._replace(value="") for place in differs.parting)
+        return differs._replace(parting=(a, b))
 
     def _scalars(self, parameters: bytes, buffers: _Buffers) -> Iterator[str]:
         for number, (offset, size) in enumerate(self._shape.parameters, 1):
@@ -265,4 +292,7 @@ def _shown(value: bytes, lane: Lane) -> str:
     if len(value) not in (1, 2, 4, 8):
         return value.hex(" ", -4)
     fitting = lane if lane.size == len(value) else Lane("i", len(value))
-    return fitting.show(np.frombuffer(value, f"<u{len(value)}"))
+    shown = fitting.show(np.frombuffer(value, f"<u{len(value)}"))
+    if fitting.kind == "i" and len(value) < 4 and value[-1] >> 7:
+        return f"{shown}, or {int.from_bytes(value, 'little')} if unsigned"
+    return shown

@@ -220,6 +220,9 @@ class Invocation:
         said = said.replace(f"{self._folder}/source/in.ptx", self._path.name)
         said = said.replace(f"{self._folder}/", "")
         lines = [line for line in said.splitlines() if line.strip() and "ptxas info" not in line]
+        errors = (n for n, line in enumerate(lines) if re.search(r"\b(error|fatal)\b.*:", line))
+        if len(lines) > 20 and (first := next(errors, 0)) > 10:  # warnings must not hide it
+            lines[:first] = [f"... {first} lines before the first error"]
         if re.search(r"(gcc|g\+\+|cc1plus)\W.*(No such file|not found)", said):
             lines.append("nvcc needs a host compiler: install g++, or name one with -ccbin")
         shown = lines if len(lines) <= 20 else [*lines[:19], f"... {len(lines) - 19} more lines"]

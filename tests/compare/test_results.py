@@ -12,6 +12,7 @@ CASES = {
     "fp4-fallback-ties": "5 (0x",  # each tie ends so
     "scale-byte-ends": "0 (0x00)",
 }
+REORDERED = "the arithmetic has the same steps, in another order or on other values"
 OLD = """\
     extern "C" __global__ void quotient(float* y, const float* x) {
       y[threadIdx.x] = x[threadIdx.x] / x[threadIdx.x + 32];
@@ -116,7 +117,10 @@ def test_another_arch_needs_results(cli):
         ("unfused", "fused", ["the multiply and add at line 7 are now fused, and round once"]),
         ("fused", "in_double", ["the arithmetic at line 9 now uses FP64"]),
         ("fused", "rounded_down", ["the rounding at line 10 changed its direction"]),
-        ("fused", "swapped", []),
+        ("fused", "swapped", [REORDERED]),
+        ("fused", "offset", ["the constant at line 14 was 1, and is now 0.25"]),
+        ("normalised", "fast_normalised", ["the square root at line 16 became approximate"]),
+        ("fused", "indexed", [REORDERED]),
     ],
 )
 def test_changes_are_named(listings, old, new, said):

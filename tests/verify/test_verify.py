@@ -105,7 +105,10 @@ def test_known_miscompiles_are_found_and_reproduced(cli, data, toolkit, faulty_p
     assert done.code == 1
     assert statuses(done) == dict.fromkeys(MISCOMPILED, "fail") | {"healthy": "pass"}
     found = by_kernel(done)["widened_negation"]["data"]
-    assert found["counterexample"]["inputs"][-1] == "argument 2[0]: -32768 (0x8000)"
+    assert (
+        found["counterexample"]["inputs"][-1]
+        == "argument 2[0]: -32768 (0x8000), or 32768 if unsigned"
+    )
     folder = Path(found["reproducer"])
     assert (folder / "kernel.ptx").read_text().count(".entry") == 1
     assert "{1, 0, {0x00, 0x80, 0x00," in (folder / "run.cpp").read_text()
