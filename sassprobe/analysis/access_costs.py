@@ -142,6 +142,7 @@ def _who_runs(lanes: Lanes, site: Site, threads: int | None) -> Running:
     return running
 
 
+@lru_cache(maxsize=1 << 10)  # most addresses recur, as the same object
 def wavefronts_of(
     access: SharedAccess, address: Value, running: int, count: int, source: Value | None = None
 ) -> list[list[Wavefronts]]:
@@ -189,13 +190,19 @@ def sectors_by_warp(
     address = _known_address(global_address(lanes, site), running, lanes)
     if isinstance(address, Unknown):
         return address
+    size, count = sides_of(operation.kind)[-1].size, lanes.threads.count
     try:
-        address = _listed(address, sides_of(operation.kind)[-1].size, _SECTOR)
+        cases = _sectors_of(address, size, running.may, running.quota.most, count)
     except Untraceable as error:
         return Unknown(Cause(site.number, error.reason))
-    warps = _warps(address.cases, running.may, lanes.threads.count)
-    cases = [[min(_sectors(*warp), running.quota.most) for warp in case] for case in warps]
-    return _with_lone_lanes(_with_best_case(cases, address), running, 1)
+    return _with_lone_lanes(cases, running, 1)
+
+
+@lru_cache(maxsize=1 << 10)
+def _sectors_of(address: Value, size: int, running: int, most: int, count: int) -> list[list[int]]:
+    listed = _listed(address, size, _SECTOR)
+    warps = _warps(listed.cases, running, count)
+    return _with_best_case([[min(_sectors(*w), most) for w in case] for case in warps], listed)
 
 
 def figure(cases: list[list[_Cost]], measure: Callable[[_Cost], float]) -> Figure | None:

@@ -32,7 +32,7 @@ if TYPE_CHECKING:
     from sassprobe.analysis.divergence import Divergence
     from sassprobe.analysis.lanes.in_step import InStep
     from sassprobe.analysis.lanes.solver import Lanes
-    from sassprobe.analysis.lanes.trips import FirstTrip
+    from sassprobe.analysis.lanes.trips import FirstTrip, OneBlock
 
 _FAILING = OpcodeSet(("BPT", "CALL"))  # a trap, or the call that a failed assertion makes
 
@@ -221,6 +221,17 @@ class Body:
         return InStep(
             self.ssa, self.dominators, self.forest, self.block, self.function, self._assumptions
         )
+
+    @cached_property
+    def sampled_blocks(self) -> list[OneBlock]:
+        """The first and the middle block of the user's launch, if there is one."""
+        from sassprobe.analysis.lanes.trips import OneBlock
+
+        if (arguments := self.function.launch.arguments) is None:
+            return []
+        indices = dict.fromkeys([(0, 0, 0), tuple((side - 1) // 2 for side in arguments.grid)])
+        parts = self.ssa, self.dominators, self.forest, self.block, self.function
+        return [OneBlock(*parts, self._assumptions).at_index(index) for index in indices]
 
     def lanes_of(self, block: Block, assumptions: Assumption = Assumption.NONE) -> Lanes:
         from sassprobe.analysis.lanes.solver import Lanes  # NumPy is slow to import

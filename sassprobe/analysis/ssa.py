@@ -10,7 +10,6 @@ import heapq
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from typing import NamedTuple
 
 from sassprobe.analysis.cfg import ENTRY, Graph
@@ -44,12 +43,12 @@ class Written(NamedTuple):
         return self.site.node
 
 
-@dataclass(frozen=True, slots=True)  # as a tuple, it could equal a site
-class Phi:
+class Phi(NamedTuple):
     """What a register holds where paths with different definitions of it meet."""
 
     node: int
     register: int
+    tag: str = "phi"  # without it, a phi could equal a site
 
 
 class Entry(NamedTuple):

@@ -45,3 +45,38 @@ KERNEL block_stride_over_records__fail(float* out, const float* x, int n) {
   for (int i = threadIdx.x; i < n; i += 256) sum += x[32 * i];
   out[threadIdx.x] = sum;
 }
+
+KERNEL guarded_steps__pass(float* y, const float* x, int n) {
+  int i = threadIdx.x;
+  float sum = 0;
+  for (int step = 0; step < 4; ++step) {
+    if (i < n) sum += x[i], i += 256;
+  }
+  y[threadIdx.x] = sum;
+}
+
+KERNEL wide_counter__pass(float* y, const float* x, long n) {
+  for (long i = threadIdx.x; i < n; i += 256) y[i] = 2 * x[i];
+}
+
+KERNEL one_lane_with_a_stride__pass(float* y, int pitch) {
+  if (threadIdx.x % 32 == 0) y[(threadIdx.x + blockIdx.x) * pitch] = 0;
+}
+
+KERNEL lanes_choose_by_their_bits__skipped(float* y, int a, int b, int c, int d, int e) {
+  int i = threadIdx.x, lane = threadIdx.x;
+  if ((lane & 1) < a) i += 1024;
+  if ((lane & 2) < b) i += 2048;
+  if ((lane & 4) < c) i += 4096;
+  if ((lane & 8) < d) i += 8192;
+  y[i] = e;
+}
+
+KERNEL lanes_choose_by_data__skipped(float* y, const float* x, int n) {
+  int i = threadIdx.x;
+#pragma unroll 1
+  for (int step = 0; step < n; ++step) {
+    if (x[step * 256 + threadIdx.x] > 0) i += 256;
+  }
+  y[i] = 0;
+}

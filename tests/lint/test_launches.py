@@ -38,6 +38,8 @@ def spelled(numbers):
         ("column", spelled("1"), "pass"),
         ("column", spelled("4096"), "fail"),
         ("flattened", ("--block", "128"), "skipped"),
+        ("flattened", spelled("1000, 1024, 1"), "pass"),
+        ("flattened", spelled("1000, 1, 1024"), "fail"),
     ],
 )
 def test_a_launch_gives_strides_their_values(cli, kernels, kernel, launch, status):

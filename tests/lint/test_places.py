@@ -34,8 +34,9 @@ def test_json_has_the_callers(cli, twice):
     assert callers == {"twice": [9, 8], "scattered": []}
 
 
-def test_bounds_and_strides(check, cubin):
-    results = check(cubin("lint_strides.cu", "sm_90"), "lint uncoalesced").results()
+@pytest.mark.parametrize("arch", ["sm_90", pytest.param("sm_120", marks=pytest.mark.slow)])
+def test_bounds_and_strides(check, cubin, arch):
+    results = check(cubin("lint_strides.cu", arch), "lint uncoalesced").results()
     found = {result["kernel"]: result["status"] for result in results}
-    assert len(found) == 8
+    assert len(found) == 13
     assert found == {name: name.partition("__")[2] for name in found}

@@ -14,6 +14,11 @@ from sassprobe.sass.instruction import INSTRUCTION_BYTES
 
 _Held = TypeVar("_Held", bound="AbstractValue")
 
+# The reasons of values that would be known if a warp's lanes had kept together.
+STEPPED_APART = "lanes may have stepped apart in, by a branch or a loop, before its use"
+CHOSEN_BY_LANE = "is chosen by a condition that differs between lanes"
+STEPS_BY_LANE = "steps differently in each lane, in the loop"
+
 
 class Cause(NamedTuple):
     """Where the trail of a value ends, and why, for a message."""

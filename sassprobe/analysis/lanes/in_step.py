@@ -1,23 +1,23 @@
 """Lanes as they are away from the edge of the data, with run-time strides kept apart.
 
 A test such as `i < n` parts the lanes of one warp, where the data ends. In every other warp they
-stay in step. Here all warps do, and `parts_only_at_edges` says whether the branches bear that out.
+stay in step, and here all warps do. A test that can part a warp in many places is left as it is.
 These values can show that an access is cheap. They are no ground for a figure or a finding.
 """
 
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
-from functools import cached_property
+from functools import cached_property, lru_cache
+from typing import NamedTuple
 
 import numpy as np
 
 from sassprobe.analysis.lanes import values
+from sassprobe.analysis.lanes.bits import may_be_an_index
 from sassprobe.analysis.lanes.domain import AbstractValue, Strided
-from sassprobe.analysis.lanes.queries import Taken
 from sassprobe.analysis.lanes.solver import Lanes, SiteReader
-from sassprobe.analysis.lanes.threads import Uniformity
+from sassprobe.analysis.lanes.threads import PredicateMask, Uniformity
 from sassprobe.analysis.lanes.values import Untraceable, Value
 from sassprobe.analysis.loops import Loop
 from sassprobe.analysis.ssa import Guard, Site
@@ -29,87 +29,125 @@ _MOST_EDGES = 2  # in one warp, for one test
 _SCATTERING = 0x9E3779B1  # its odd multiples stand for strides that have nothing in common
 
 
+class _Slope(NamedTuple):
+    """How a value changes from lane to lane, in its worst warp."""
+
+    edges: int  # how many lanes differ from the one before
+    is_monotonic: bool  # but for one step back
+    span: int
+
+
+@lru_cache(maxsize=1024)
+def _slope_of(value: Value) -> _Slope:
+    rises = np.diff(value.cases.reshape(-1, WARP), axis=1).view(np.int32)
+    ups, downs = (rises > 0).sum(axis=1), (rises < 0).sum(axis=1)
+    span = np.abs(rises.astype(np.int64)).sum(axis=1).max()
+    turns = np.minimum(ups, downs).max()
+    return _Slope(int((ups + downs).max()), bool(turns < _MOST_EDGES), int(span))
+
+
+def _is_index(value: Value) -> bool:
+    """Whether it is the same in a warp's lanes, or rises or falls along them."""
+    is_by_lane = value.variation is Uniformity.LANE
+    return value.uniformity is not Uniformity.LANE and (
+        not is_by_lane or _slope_of(value).is_monotonic
+    )
+
+
 class InStep(Lanes):
-    @cached_property
-    def _edge_tests(self) -> dict[int, bool | None]:
-        """The branches that were taken to go alike in a warp; None until that is checked."""
-        return {}
-
-    def parts_only_at_edges(self) -> bool:
-        """Whether the answers so far hold, but for a few runs of neighbouring lanes."""
-        tests = self._edge_tests
-        while unchecked := [branch for branch, holds in tests.items() if holds is None]:
-            for branch in unchecked:
-                tests[branch] = self._is_edge_test(branch)
-        return all(tests.values())
-
-    def _widest(self, branches: list[int], register: int) -> Uniformity:
-        widest = super()._widest(branches, register)
-        if widest is not Uniformity.LANE:
-            return widest
-        masks = {branch: self._mask(Taken(branch)) for branch in branches}
-        parting = [b for b in branches if self.threads.uniformity_of(masks[b]) is Uniformity.LANE]
-        if any(masks[b].is_data for b in parting) or not any(masks[b].open for b in parting):
-            return widest
-        for branch in parting:
-            self._edge_tests.setdefault(branch, None)
-        return Uniformity.WARP
-
     def _result(self, site: Site, register: int, guard: Guard | None) -> AbstractValue:
+        held = super()._result(site, register, guard)
+        if isinstance(held, PredicateMask):
+            is_by_lane = held.open and held.uniformity is Uniformity.LANE and not held.is_data
+            if is_by_lane and self._is_edge_test(site, SiteReader(self, site, guard)):
+                return PredicateMask(held.may, held.must, Uniformity.WARP, is_guess=True)
+        elif isinstance(held, Value):
+            if len(held.cases) > 1 and held.variation is Uniformity.LANE:
+                return _without_edges(held)
+        elif held.cause.number == site.number and not held.is_data:
+            reader = SiteReader(self, site, guard)
+            if isinstance(held, Strided):
+                return self._scattered(held, site, reader)
+            return self._clamped(site, reader) or self._high_word(site, register, guard) or held
+        return held
+
+    def _clamped(self, site: Site, reader: SiteReader) -> Value | None:
+        """The minimum or maximum of an index and a bound is one of them in a whole warp."""
+        operation = self.ssa.operations[site.number]
+        kind = operation.kind
+        if not isinstance(kind, Arithmetic) or kind.operator is not Operator.EXTREME:
+            return None
+        sides = [reader.value(source, site.number) for source in operation.sources]
+        known = [side for side in sides if isinstance(side, Value) and _is_index(side)]
+        if len(known) != 2 or len(sides) != 2 or not kind.type.is_integer or kind.type.bits != 32:
+            return None
+        return values.one_of(known[0], known[1], Uniformity.WARP)
+
+    def _high_word(self, site: Site, register: int, guard: Guard | None) -> Value | None:
+        """That of a 64-bit index changes only where its low word wraps around."""
+        operation = self.ssa.operations[site.number]
+        is_wide = not {"WIDE", "64"}.isdisjoint(operation.modifiers)
+        if not is_wide or (operation.writes or ())[1:2] != (register,):
+            return None
+        low = self._result(site, register - 1, guard)
+        is_index = isinstance(low, Value) and _is_index(low) and may_be_an_index(low)
+        return values.unknown(Uniformity.WARP) if is_index else None
+
+    def _scattered(self, product: Strided, site: Site, reader: SiteReader) -> AbstractValue:
         """A run-time stride gets its worst value, at which no two rows share a sector."""
-        held, operation = super()._result(site, register, guard), self.ssa.operations[site.number]
-        if not isinstance(held, Strided) or held.cause.number != site.number:
-            return held
+        operation = self.ssa.operations[site.number]
         kind = operation.kind
         is_product = isinstance(kind, Arithmetic) and kind.operator is Operator.MULTIPLY_ADD
         if not is_product or not set(operation.modifiers) <= {"WIDE", "U32"}:
-            return held
-        addend = SiteReader(self, site, guard).value(operation.sources[2], site.number)
+            return product
+        addend = reader.value(operation.sources[2], site.number)
         if not isinstance(addend, Value):
-            return held
+            return product
         stride = np.uint32(_SCATTERING * (2 * site.number + 1) & values.ONES)
         try:
-            return values.add(values.of(held.multiples * stride, 0, Uniformity.WARP), addend)
+            return values.add(values.of(product.multiples * stride, 0, Uniformity.WARP), addend)
         except Untraceable:
-            return held
+            return product
 
-    def _is_edge_test(self, branch: int) -> bool:
-        jump = Site(branch, self.ssa.graph.spans[branch][-1])
-        loop = self.forest.innermost.get(branch)
-        is_exit = loop and not all(n in loop.nodes for n in self.ssa.graph.successors[branch])
-        return all(
-            self._has_few_edges(test, register, loop if is_exit else None)
-            for test, register in self._tested(jump)
-        )
-
-    def _tested(self, jump: Site) -> Iterator[tuple[Site, int]]:
-        """The registers from which a jump's predicates are made, but for high words."""
-        seen, pending = {jump}, [jump]
-        while pending:
-            site = pending.pop()
-            operation = self.ssa.operation(site.number)
-            reads = operation.reads or ()
-            if not (isinstance(operation.kind, Comparison) and operation.kind.is_extended):
-                yield from ((site, register) for register in reads if not is_predicate(register))
-            earlier = set(self.ssa.producers(site, list(filter(is_predicate, reads)))) - seen
-            seen |= earlier
-            pending += earlier
-
-    def _has_few_edges(self, test: Site, register: int, left: Loop | None) -> bool:
-        """`left` is the loop that the test may end, so that it parts lanes anew on each trip."""
-        held = self.value(test, register)
-        if not isinstance(held, Value):
+    def _is_edge_test(self, site: Site, reader: SiteReader) -> bool:
+        """High words are passed over, since their low words have been tested."""
+        operation = self.ssa.operations[site.number]
+        kind = operation.kind
+        if not isinstance(kind, Comparison | Arithmetic) or not kind.type.is_integer:
             return False
-        if held.variation is not Uniformity.LANE:
-            return True
-        rises = np.diff(held.cases.reshape(-1, WARP), axis=1).view(np.int32)
-        if np.count_nonzero(rises, axis=1).max() <= _MOST_EDGES:
-            return True
-        turns = np.minimum((rises > 0).sum(axis=1), (rises < 0).sum(axis=1)).max()
-        if turns >= _MOST_EDGES or not isinstance(self.ssa.operation(test.number).kind, Comparison):
+        if isinstance(kind, Arithmetic) and kind.operator is not Operator.ADD:  # which has a carry
             return False
-        span = int(np.abs(rises.astype(np.int64)).sum(axis=1).max())
-        return left is None or span <= self._least_step(test, register, left)
+        masks = map(reader.predicate, operation.predicates)
+        if any(mask.open and mask.uniformity is Uniformity.LANE for mask in masks):
+            return False
+        if isinstance(kind, Comparison) and kind.is_extended:
+            return True
+        compared = (source.register for source in operation.sources)
+        return all(self._has_few_edges(site, r, reader) for r in compared if r is not None)
+
+    def _has_few_edges(self, test: Site, register: int, reader: SiteReader) -> bool:
+        held = reader.register(register)
+        if not isinstance(held, Value) or held.uniformity is Uniformity.LANE:
+            return False
+        if held.variation is not Uniformity.LANE or _slope_of(held).edges <= _MOST_EDGES:
+            return True
+        # A test that ends a loop parts the lanes anew on each trip, unless a trip outruns them all.
+        slope, loop = _slope_of(held), self._ended_loops.get(test)
+        is_outrun = loop is None or slope.span <= self._least_step(test, register, loop)
+        return slope.is_monotonic and is_outrun
+
+    @cached_property
+    def _ended_loops(self) -> dict[Site, Loop]:
+        """For each instruction that a loop's exit is decided by, the innermost such loop."""
+        ended: dict[Site, Loop] = {}
+        for loop in self.forest.loops:
+            tests = [Site(node, self.ssa.graph.spans[node][-1]) for node, _ in loop.exits]
+            while tests:
+                if ended.get(test := tests.pop()) is not loop:
+                    ended[test] = loop
+                    reads = self.ssa.operation(test.number).reads or ()
+                    tests += self.ssa.producers(test, list(filter(is_predicate, reads)))
+        return ended
 
     def _least_step(self, test: Site, register: int, loop: Loop) -> int:
         """What each trip adds to a counter, or 0 if the register is no plain counter."""
@@ -130,9 +168,20 @@ class InStep(Lanes):
         return math.prod(self._least_size(update, operand) for operand in others)
 
     def _least_size(self, site: Site, operand: Operand) -> int:
-        held = self._solve(lambda: SiteReader(self, site, None).value(operand, site.number))
+        held = SiteReader(self, site, None).value(operand, site.number)
         if not isinstance(held, Value):
             return 0
         if held.constant is not None:
             return min(held.constant, (1 << values.BITS) - held.constant)
         return 1 << min(held.alignment, values.trailing_zeros(held.cases))
+
+
+def _without_edges(value: Value) -> Value:
+    """A count of trips, such as `(n - i) / 256`, differs within a warp only where the data ends."""
+    if value.uniformity is Uniformity.LANE or _slope_of(value).edges > 1:
+        return value
+    warps = value.cases.reshape(len(value.cases), -1, WARP)
+    is_level = (warps == warps[:, :, :1]).all(axis=2)
+    if not is_level.any(axis=0).all():  # some warp always has that edge
+        return value
+    return values.unknown(Uniformity.WARP, min(value.alignment, values.trailing_zeros(value.cases)))

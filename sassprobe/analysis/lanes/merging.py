@@ -11,6 +11,8 @@ import numpy as np
 from sassprobe.analysis.assumptions import Assumption
 from sassprobe.analysis.lanes import packing, values
 from sassprobe.analysis.lanes.domain import (
+    CHOSEN_BY_LANE,
+    STEPS_BY_LANE,
     AbstractValue,
     Cause,
     Packed,
@@ -24,7 +26,6 @@ from sassprobe.analysis.lanes.domain import (
 from sassprobe.analysis.lanes.threads import NO_LIMIT, PredicateMask, Threads, Uniformity
 from sassprobe.analysis.lanes.values import Untraceable, Value
 
-_BY_LANE = "is chosen by a condition that differs between lanes"
 _USEFUL_BITS = 5  # with fewer known low bits, lanes that are apart tell nothing about banks
 
 
@@ -66,7 +67,7 @@ def given_up(held: AbstractValue, number: int, threads: Threads) -> AbstractValu
         return threads.unknown(Uniformity.LANE, held.is_data, is_guess=True)
     uniformity = uniformity_of(held, threads)
     if uniformity is Uniformity.LANE:
-        return Unknown(Cause(number, "steps differently in each lane, in the loop"))
+        return Unknown(Cause(number, STEPS_BY_LANE))
     return values.unknown(uniformity)
 
 
@@ -118,7 +119,7 @@ def _if_useful(value: Value, number: int, is_data: bool) -> Word:
         return value
     known_bits = max(value.alignment, value.beside_parameter or 0)
     if is_data or len(value.cases) > 1 or known_bits < _USEFUL_BITS:
-        return Unknown(Cause(number, _BY_LANE), is_data)
+        return Unknown(Cause(number, CHOSEN_BY_LANE), is_data)
     return value
 
 
@@ -149,7 +150,7 @@ def select(
     assert not isinstance(b, PredicateMask)
     is_by_lane = bool(condition.open) and condition.uniformity is Uniformity.LANE
     if packing.is_packed((a, b)) or (is_by_lane and packing.sets_a_flag(a, b)):
-        cause = Cause(number, _BY_LANE)
+        cause = Cause(number, CHOSEN_BY_LANE)
         return packing.bit_by_bit(
             lambda x, y: threads.choose(condition, x, y),
             (a, b),

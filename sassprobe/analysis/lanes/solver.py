@@ -14,6 +14,7 @@ from sassprobe.analysis.dominators import Dominators
 from sassprobe.analysis.lanes import merging
 from sassprobe.analysis.lanes.activity import Activity
 from sassprobe.analysis.lanes.domain import (
+    STEPPED_APART,
     AbstractValue,
     Apart,
     Cause,
@@ -41,8 +42,6 @@ from sassprobe.sass.operands import STACK_POINTER, Kind, Operand, is_predicate, 
 if TYPE_CHECKING:
     from sassprobe.analysis.access_costs import Figure
 
-_APART = "lanes may have stepped apart in, by a branch or a loop, before its use"
-
 
 class Lanes(FixedPoint):
     """A `Value` that it hands out has an unknown part and a case that each warp agrees on."""
@@ -61,6 +60,7 @@ class Lanes(FixedPoint):
         self.threads, self.function, self.assumptions = Threads.of(block), function, assumptions
         self.ssa, self.dominators, self.forest = ssa, dominators, forest
         self.constants = function.given_constants()
+        self.specials: dict[str, int] = {}  # the special registers whose values are given
         self.paths = Paths(ssa.graph, dominators, forest)
         self.figures: dict[object, Figure | Unknown | None] = {}  # of accesses, once worked out
         self.activity = Activity(ssa, dominators, forest, self.paths, self.threads)
@@ -80,7 +80,7 @@ class Lanes(FixedPoint):
     def _handed_out(self, held: AbstractValue, site: Site) -> AbstractValue:
         held = resting_on(held, self.assumptions)
         if isinstance(held, Value) and held.uniformity is Uniformity.LANE:
-            return Apart(Cause(site.number, _APART), value=held)
+            return Apart(Cause(site.number, STEPPED_APART), value=held)
         return held
 
     def is_same_in_warp(self, access: Site) -> bool:
@@ -110,6 +110,22 @@ class Lanes(FixedPoint):
         """The threads that may run an instruction."""
         guard = self.ssa.operations[site.number].guard
         return self.entering(site.node) & self.predicate(site, guard).may
+
+    def most_lanes(self, site: Site) -> int:
+        """The most of a warp that can run it together, by the tests that lie on all its paths."""
+        mask, node = self.predicate(site, self.ssa.operations[site.number].guard), site.node
+        may, most = mask.may & self.threads.running, mask.if_true.most
+        while node != ENTRY:
+            above = self.dominators.parent[node]
+            is_edge = self.paths.arriving(node) == [above]
+            if is_edge and (is_taken := self.paths.is_taken(above, node)) is not None:
+                mask = self.taken(above) if is_taken else self.threads.negated(self.taken(above))
+                loop = self.forest.innermost.get(above)
+                may &= mask.may
+                # Lanes that leave a loop one by one may go on together.
+                most = min(most, mask.if_true.most) if not loop or site.node in loop.nodes else most
+            node = above
+        return min(most, self.threads.most_in_a_warp(may))
 
     def surely_running(self, site: Site) -> int:
         """The threads that run it at least once, if the whole block's choices lead there."""
@@ -279,6 +295,10 @@ class SiteReader(Reader):
     def constant(self, bank: int, offset: int) -> Value:
         given = None if bank else self._lanes.constants.get(offset)
         return super().constant(bank, offset) if given is None else constant(given)
+
+    def special(self, name: str) -> Word:
+        given = self._lanes.specials.get(name)
+        return super().special(name) if given is None else constant(given)
 
     def register(self, register: int) -> AbstractValue:
         ssa, guard = self._lanes.ssa, self._guard

@@ -27,6 +27,7 @@ _Function = TypeVar("_Function", bound=Callable[..., Any])
 BITS = 32
 ONES = (1 << BITS) - 1
 MOST_NEW_BITS = 10  # of an unknown part, that one step may turn into cases
+STRIDED = "multiplies a lane's number by a run-time value"  # a reason for being untraceable
 _MOST_NUMBERS = 1 << 20  # in all the cases of one value
 _FEW_CASES = 8
 _REMEMBERED = 4096
@@ -220,7 +221,7 @@ def multiply(a: Value, b: Value) -> Value:
     for open_one, factor in ((a, b), (b, a)):
         if not open_one.is_exact:
             if factor.variation is Uniformity.LANE:
-                raise Untraceable("multiplies a lane's number by a run-time value", factor.cases)
+                raise Untraceable(STRIDED, factor.cases)
             alignment = min(alignment, open_one.alignment + trailing_zeros(factor.cases))
             uniformity = max(uniformity, factor.variation)
     return of(x * y, min(alignment, BITS), uniformity, family)

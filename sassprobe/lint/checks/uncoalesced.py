@@ -8,16 +8,23 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterator
+from functools import lru_cache
 
 import numpy as np
 
 from sassprobe.analysis import access_costs
 from sassprobe.analysis.accesses import Access
 from sassprobe.analysis.lanes import values
-from sassprobe.analysis.lanes.domain import Strided, Unknown
+from sassprobe.analysis.lanes.domain import (
+    CHOSEN_BY_LANE,
+    STEPPED_APART,
+    STEPS_BY_LANE,
+    Strided,
+    Unknown,
+)
 from sassprobe.analysis.lanes.solver import Lanes
 from sassprobe.analysis.lanes.threads import Uniformity
-from sassprobe.analysis.lanes.values import Value, variation
+from sassprobe.analysis.lanes.values import STRIDED, Value, variation
 from sassprobe.analysis.ssa import Site
 from sassprobe.isa.banks import SECTOR_BYTES
 from sassprobe.isa.occupancy import WARP
@@ -35,6 +42,7 @@ from sassprobe.sass.kinds import (
 from sassprobe.sass.operands import Kind
 from sassprobe.sass.operation import Operation
 
+_KNOWN_IN_STEP = STEPPED_APART, CHOSEN_BY_LANE, STEPS_BY_LANE, STRIDED
 _MANY_SECTORS = 16
 _SHORT_STEP = 64  # elements or bytes
 _SHORTEST_ROW = 16  # bytes
@@ -50,38 +58,70 @@ def find(code: Inspection) -> Iterator[Remark]:
         if access.size * _WASTE <= SECTOR_BYTES:
             alike[code[access.site].mnemonic, access.base].append(access)
     unknown: dict[object, Unknown] = {}  # by base
+    has_edges = False  # then the next access is likely to be cheap in step too
     for same in alike.values():
         first = same[0]
+        if has_edges and _is_cheap_in_step(code, first):
+            continue
         address = unknown.get(first.base) or access_costs.global_address(
             code.body.lanes, first.site
         )
-        if isinstance(address, Unknown):
-            unknown[first.base] = address
-            remark = _by_rows(code, same, address)
-            if address.is_data or not (isinstance(remark, Skip) and _is_cheap_in_step(code, first)):
-                yield remark
+        if not isinstance(address, Unknown):
+            yield from _by_sectors(code, same, code.body.lanes, address)
+            continue
+        unknown[first.base] = address
+        if not has_edges and _may_be_known_in_step(address) and _is_cheap_in_step(code, first):
+            has_edges = True
         else:
-            yield from _by_sectors(code, same, address)
+            yield from _of_unknown(code, same, address)
+
+
+def _of_unknown(code: Inspection, same: list[Access], address: Unknown) -> Iterator[Remark]:
+    site = same[0].site
+    blocks = [] if address.is_data else code.body.sampled_blocks
+    sampled = [(lanes, access_costs.global_address(lanes, site)) for lanes in blocks]
+    known = [(lanes, value) for lanes, value in sampled if isinstance(value, Value)]
+    remarks = [remark for sample in known for remark in _by_sectors(code, same, *sample)]
+    if remarks or (known and len(known) == len(sampled)):
+        yield from sorted(remarks, key=lambda remark: isinstance(remark, Skip))[:1]
+    elif _has_a_row_for_each_lane(code, same, address):
+        name, sites = code[site].mnemonic, [access.site for access in same]
+        summary = f"Each lane of {name} is in a row of its own, and so in a sector of its own."
+        yield code.finding(sites, summary, "lanes_along_rows", WARP * len(sites))
+    elif code.body.lanes.most_lanes(site) >= _MANY_SECTORS:
+        may_be_settled = not (address.is_data or sampled) and code.function.is_kernel
+        cure = "; a LAUNCH may settle it" if may_be_settled else ""
+        yield Skip(f"the address of {at(site)} {address}{cure}")
+
+
+def _may_be_known_in_step(address: Unknown) -> bool:
+    if isinstance(address, Strided):
+        return _rows_of(address) < _MANY_SECTORS
+    return not address.is_data and address.cause.reason in _KNOWN_IN_STEP
 
 
 def _is_cheap_in_step(code: Inspection, access: Access) -> bool:
     """Whatever the strides, in each warp but those in which the data ends."""
     lanes = code.body.in_step
-    figure = access_costs.measured(access_costs.sectors, lanes, access.site)
-    is_cheap = isinstance(figure, access_costs.Figure) and figure.high < _too_many(access)
-    return is_cheap and lanes.parts_only_at_edges()
+    cases = access_costs.sectors_by_warp(lanes, access.site, lanes.threads.running)
+    return not isinstance(cases, Unknown) and max(map(max, cases)) < _too_many(access)
+
+
+def _rows_of(address: Strided) -> int:
+    return len(set(address.multiples[0, :WARP].tolist()))
 
 
 def _too_many(access: Access) -> int:
     return max(_MANY_SECTORS, _WASTE * access.size * WARP // SECTOR_BYTES)
 
 
-def _by_sectors(code: Inspection, same: list[Access], address: Value) -> Iterator[Remark]:
+def _by_sectors(
+    code: Inspection, same: list[Access], lanes: Lanes, address: Value
+) -> Iterator[Remark]:
     site, size = same[0].site, same[0].size
-    span = np.ptp(address.cases[:, :WARP].view(np.int32), axis=1).min()
-    if span < _WASTE * size * (WARP - 1):
+    if _least_span(address) < _WASTE * size * (WARP - 1):
         return
-    figure, needed = access_costs.sectors(code.body.lanes, site), size * WARP // SECTOR_BYTES
+    figure, needed = access_costs.sectors(lanes, site), size * WARP // SECTOR_BYTES
     if isinstance(figure, Unknown):
         yield Skip(f"the address of {at(site)} {figure}")
         return
@@ -107,21 +147,17 @@ def _fewest_sectors(lanes: Lanes, site: Site) -> int:
     return int(figure.low) if isinstance(figure, access_costs.Figure) else 0
 
 
-def _by_rows(code: Inspection, same: list[Access], address: Unknown) -> Remark:
-    first, offsets = same[0], {access.offset for access in same}
-    is_run = any(offsets.issuperset(range(o, o + _SHORTEST_ROW, first.size)) for o in offsets)
-    if not _has_a_row_for_each_lane(code, first, address, is_run):
-        return Skip(f"the address of {at(first.site)} {address}")
-    name, sites = code[first.site].mnemonic, [access.site for access in same]
-    summary = f"Each lane of {name} is in a row of its own, and so in a sector of its own."
-    return code.finding(sites, summary, "lanes_along_rows", WARP * len(sites))
+@lru_cache(maxsize=1024)
+def _least_span(address: Value) -> int:
+    """In bytes, of the first warp."""
+    return int(np.ptp(address.cases[:, :WARP].view(np.int32), axis=1).min())
 
 
-def _has_a_row_for_each_lane(
-    code: Inspection, access: Access, address: Unknown, is_run: bool
-) -> bool:
-    if not isinstance(address, Strided) or len(np.unique(address.multiples[0, :WARP])) < WARP:
+def _has_a_row_for_each_lane(code: Inspection, same: list[Access], address: Unknown) -> bool:
+    if not isinstance(address, Strided) or _rows_of(address) < WARP:
         return False
+    access, offsets = same[0], {access.offset for access in same}
+    is_run = any(offsets.issuperset(range(o, o + _SHORTEST_ROW, access.size)) for o in offsets)
     number = address.cause.number
     is_row = (
         is_run
