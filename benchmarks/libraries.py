@@ -2,14 +2,17 @@
 
     python benchmarks/libraries.py --curand libcurand.so.10 --torch libtorch_cuda.so
 
-cuobjdump needs a quarter of an hour for PyTorch; `--no-peer` leaves it out, for profiling. Each
+cuobjdump needs a quarter of an hour for PyTorch; `--no-peer` leaves it out, for profiling.
+`--sample 2` times only the analyses, on a seeded 2% of PyTorch's sm_90 cubins. Each
 count that both tools give is compared, since a quick wrong answer is worth nothing.
 """
 
 import argparse
 import json
 import os
+import random
 import re
+import resource
 import shutil
 import statistics
 import subprocess
@@ -45,6 +48,7 @@ F2I = re.compile(rb"\sF2I[. ]")
 class Run(NamedTuple):
     seconds: float
     megabytes: float
+    cpu_seconds: float
 
 
 def resident_megabytes(pid):
@@ -58,6 +62,11 @@ def resident_megabytes(pid):
     return (int(share[1]) * 1024 / 1e6 if share else 0) + sum(map(resident_megabytes, children))
 
 
+def cpu_seconds_of_children():
+    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return usage.ru_utime + usage.ru_stime
+
+
 def measure(command, read=lambda stream: stream.read(), **options):
     peak, done = 0, threading.Event()
 
@@ -66,7 +75,7 @@ def measure(command, read=lambda stream: stream.read(), **options):
         while not done.wait(0.5):
             peak = max(peak, resident_megabytes(process.pid))
 
-    start = time.perf_counter()
+    start, cpu_start = time.perf_counter(), cpu_seconds_of_children()
     with subprocess.Popen(command, stdout=subprocess.PIPE, **options) as process:
         threading.Thread(target=watch).start()
         output = read(process.stdout)
@@ -74,7 +83,7 @@ def measure(command, read=lambda stream: stream.read(), **options):
     done.set()
     if process.returncode not in (0, 1) and b'"results"' not in output:  # a rule may be an error
         raise SystemExit(f"{command} exited with {process.returncode}")
-    return Run(seconds, peak), output
+    return Run(seconds, peak, cpu_seconds_of_children() - cpu_start), output
 
 
 def cuobjdump(*arguments):
@@ -103,8 +112,21 @@ def sassprobe(*arguments, warm=False):
             runs.append(run)
             if run.seconds > ENOUGH_SECONDS and not warm:
                 break
-    seconds, megabytes = zip(*runs[warm:], strict=True)
-    return Run(statistics.median(seconds), max(megabytes)), output
+    seconds, megabytes, cpu_seconds = zip(*runs[warm:], strict=True)
+    return Run(statistics.median(seconds), max(megabytes), statistics.median(cpu_seconds)), output
+
+
+def lint_rows(targets, peer, target):
+    """With an empty cache, and again."""
+    command = [sys.executable, "-m", "sassprobe", "lint", *targets, "--arch=sm_90", "--format=json"]
+    with tempfile.TemporaryDirectory() as folder:
+        options = {"env": os.environ | {"SASSPROBE_CACHE_DIR": folder}, "cwd": folder}
+        cold, first = measure(command, stderr=subprocess.DEVNULL, **options)
+        row("  lint", cold, peer, target)
+        warm, second = measure(command, stderr=subprocess.DEVNULL, **options)
+        row("  lint, repeated", warm, peer, 30)
+    if json.loads(first)["results"] != json.loads(second)["results"]:
+        raise SystemExit("lint's stored results differ from its first")
 
 
 def check(library, rules, *options, expected_f2i=None, warm=False):
@@ -119,7 +141,9 @@ def check(library, rules, *options, expected_f2i=None, warm=False):
 def row(work, run, peer=None, target=None):
     ratio = f"{peer.seconds / run.seconds:6.1f}x" if peer else ""
     aim = f"  (target {target}x)" if peer and target else ""
-    print(f"{work:44} {run.seconds:8.2f} s {run.megabytes:6.0f} MB  {ratio}{aim}", flush=True)
+    cpu_ratio = f"{peer.cpu_seconds / run.cpu_seconds:6.1f}x" if peer else " " * 7
+    costs = f"{run.cpu_seconds:8.2f} CPU-s {cpu_ratio} {run.megabytes:6.0f} MB {run.seconds:8.2f} s"
+    print(f"{work:44} {costs} {ratio}{aim}", flush=True)
 
 
 def on_curand(library, with_peer):
@@ -133,7 +157,7 @@ def on_curand(library, with_peer):
     peer = cuobjdump("-arch", "sm_90", library)[0] if with_peer else None
     if peer:
         row("cuRAND sm_90: cuobjdump -sass", peer)
-    row("  lint", sassprobe("lint", library, "--arch", "sm_90", "--format", "json")[0], peer, 2)
+    lint_rows([library], peer, 3)
 
 
 def on_torch(library, with_peer):
@@ -146,7 +170,7 @@ def on_torch(library, with_peer):
     row("  ten rules", check(library, TEN_RULES, *arch, expected_f2i=f2i), peer, 20)
     for rule, target in (("expect HGMMA in main loop", 100), ("forbid LDS*[conflicts > 1]", 10)):
         row(f"  {rule}", check(library, [rule], *arch), peer, target)
-    row("  lint", sassprobe("lint", library, *arch, "--format", "json")[0], peer, 5)
+    lint_rows([library], peer, 4)
     row("  baseline", sassprobe("baseline", library, *arch, "-o", "baseline.json")[0], peer, 30)
     shown, output = sassprobe("show", library, *arch, "--kernel", KERNEL, "--format", "json")
     row("  show, one kernel", shown, peer, 100)
@@ -162,10 +186,31 @@ def on_torch(library, with_peer):
     print(f"  all archs: {code:.1f}x the code in {slower:.1f}x the time")
 
 
+def on_sample(library, percent, with_peer):
+    images = images_in(Region.of_file(library), Toolkit())
+    cubins = [image for image in images if image.kind == "cubin" and image.arch.number == 90]
+    chosen = random.Random(0).sample(cubins, max(1, round(len(cubins) * percent / 100)))
+    share = sum(image.size for image in chosen) / sum(image.size for image in cubins)
+    print(f"PyTorch sm_90: {len(chosen)} of {len(cubins)} cubins, with {share:.1%} of the bytes")
+    with tempfile.TemporaryDirectory() as folder:
+        files = [Path(folder, f"{number}.cubin") for number in range(len(chosen))]
+        for file, image in zip(files, chosen, strict=True):
+            file.write_bytes(image.read())
+        peer = None
+        if with_peer:
+            seconds, megabytes, cpu = zip(*(cuobjdump(file)[0] for file in files), strict=True)
+            peer = Run(sum(seconds), max(megabytes), sum(cpu))
+            row("  cuobjdump -sass", peer)
+        rule = "forbid LDS*[conflicts > 1]"
+        row(f"  {rule}", check(folder, [rule]), peer, 10)
+        lint_rows([folder], peer, 4)
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--curand", type=Path)
     parser.add_argument("--torch", type=Path)
+    parser.add_argument("--sample", type=float, metavar="PERCENT")
     parser.add_argument("--no-peer", action="store_true")
     parser.add_argument("--repeats", type=int, default=3)
     given = parser.parse_args()
@@ -176,7 +221,9 @@ def main():
     print(f"{len(os.sched_getaffinity(0))} cores, cuobjdump {Toolkit().cuobjdump}")
     if given.curand:
         on_curand(given.curand.absolute(), not given.no_peer)
-    if given.torch:
+    if given.torch and given.sample:
+        on_sample(given.torch.absolute(), given.sample, not given.no_peer)
+    elif given.torch:
         on_torch(given.torch.absolute(), not given.no_peer)
 
 

@@ -21,3 +21,11 @@ __global__ void tile(T* x) {
 }
 template __global__ void tile<float, 32, 256>(float*);
 template __global__ void tile<float, 1, 64>(float*);
+
+// With a step of 0, all threads store to one word.
+extern "C" __global__ void staged(float* y, const float* x, int step) {
+  __shared__ float slots[4096];
+  slots[threadIdx.x * step] = x[threadIdx.x];
+  __syncthreads();
+  y[threadIdx.x] = slots[threadIdx.x];
+}

@@ -55,6 +55,22 @@ def test_the_worst_launch_of_a_problem_function_stands(cli, kernels, tmp_path, n
     )
 
 
+@pytest.mark.parametrize(
+    ("launch", "statuses"),
+    [
+        (("--block", "128"), ["skipped", "skipped", "skipped"]),
+        (spelled("1"), ["pass", "pass", "pass"]),
+        (spelled("0"), ["fail", "pass", "pass"]),
+        (spelled("32"), ["pass", "pass", "fail"]),
+        (spelled("33"), ["pass", "fail", "pass"]),
+    ],
+)
+def test_a_launch_settles_shared_strides(cli, kernels, launch, statuses):
+    run = cli("lint", kernels, "--kernel", "staged", *launch, "--format", "json")
+    checks = "shared-race", "shared-bounds", "bank-conflict"
+    assert [run.results(rule=f"lint {check}")[0]["status"] for check in checks] == statuses
+
+
 def test_show_has_the_launch_s_figures(cli, kernels):
     assert (
         "sectors 8" in cli("show", kernels, "--kernel", "column", "--annotate", *spelled("2")).out

@@ -39,6 +39,7 @@ class Shape(NamedTuple):
     is_exact: bool = True  # otherwise it stands for every smaller block too
     has_known_threads: bool = True  # otherwise a thread's index may be anything
     trial: Trial | None = None  # without one, it is for every launch
+    has_arguments: bool = False  # those of the user's launch
 
 
 class Inputs(Reader):
@@ -48,6 +49,7 @@ class Inputs(Reader):
         self.origins = 0  # of all that the instruction has read
         self.reads_block_shape = False  # whether any instruction has
         self._shape = shape
+        self._given = function.given_constants() if shape.has_arguments else {}
         self._origin_bits: dict[Hashable, int] = {}
         self._unset = [
             Symbol(anything(register, Uniformity.LANE, self.threads), OPAQUE)
@@ -82,6 +84,8 @@ class Inputs(Reader):
                 return self._window()
         if bank == 0 and offset == arch.cluster_flag_offset:
             return values.constant(1)  # without a cluster, its barrier becomes the block's
+        if bank == 0 and offset in self._given:
+            return values.constant(self._given[offset])
         if bank == 0 and (number := self._in_trial(offset)) is not None:
             return values.constant(number)
         value = super().constant(bank, offset)

@@ -90,6 +90,12 @@ class Survey:
         if self._given:
             outcome = simulate(program, shape)
             shown = outcome.sure + shown_by_trials(program, self._given, outcome)
+            is_open = outcome.unfinished or len(outcome.sure) < len(outcome.hazards)
+            if is_open and self._body.function.launch.arguments:
+                # A launch only settles what is open, so a small one hides no fault of the others.
+                outcome = simulate(program, shape._replace(has_arguments=True))
+                sites = {hazard.site for hazard in shown}
+                shown += (hazard for hazard in outcome.sure if hazard.site not in sites)
             return Verdict(outcome, True, shown)
         patience = _PATIENCE if program.size <= _SMALL else 0
         if not shape.has_known_threads:
