@@ -80,3 +80,8 @@ KERNEL lanes_choose_by_data__skipped(float* y, const float* x, int n) {
   }
   y[i] = 0;
 }
+
+KERNEL whole_records__fail(float* y, const float* x) {
+  x += 7 * threadIdx.x;
+  y[threadIdx.x] = x[0] * x[1] + x[2] * x[3] + x[4] * x[5] + x[6];
+}

@@ -60,15 +60,16 @@ def test_the_worst_launch_of_a_problem_function_stands(cli, kernels, tmp_path, n
     [
         (("--block", "128"), ["skipped", "skipped", "skipped"]),
         (spelled("1"), ["pass", "pass", "pass"]),
-        (spelled("0"), ["fail", "pass", "pass"]),
-        (spelled("32"), ["pass", "pass", "fail"]),
-        (spelled("33"), ["pass", "fail", "pass"]),
+        (spelled("0"), ["found", "pass", "pass"]),
+        (spelled("32"), ["pass", "pass", "found"]),
+        (spelled("33"), ["pass", "found", "pass"]),
     ],
 )
 def test_a_launch_settles_shared_strides(cli, kernels, launch, statuses):
     run = cli("lint", kernels, "--kernel", "staged", *launch, "--format", "json")
     checks = "shared-race", "shared-bounds", "bank-conflict"
-    assert [run.results(rule=f"lint {check}")[0]["status"] for check in checks] == statuses
+    results = [run.results(rule=f"lint {check}")[0] for check in checks]
+    assert ["found" if result["found"] else result["status"] for result in results] == statuses
 
 
 def test_show_has_the_launch_s_figures(cli, kernels):

@@ -38,5 +38,12 @@ def test_json_has_the_callers(cli, twice):
 def test_bounds_and_strides(check, cubin, arch):
     results = check(cubin("lint_strides.cu", arch), "lint uncoalesced").results()
     found = {result["kernel"]: result["status"] for result in results}
-    assert len(found) == 13
+    assert len(found) == 14
     assert found == {name: name.partition("__")[2] for name in found}
+
+
+def test_a_record_that_is_read_whole_is_a_hint(cli, cubin):
+    kernels = "--kernel", "whole_records*", "--kernel", "*over_records*"
+    run = cli("lint", cubin("lint_strides.cu"), *kernels, "--format", "json")
+    found = {r["kernel"]: r["findings"][0]["group"] for r in run.results(rule="lint uncoalesced")}
+    assert found == {"whole_records__fail": "hint", "block_stride_over_records__fail": "slow"}

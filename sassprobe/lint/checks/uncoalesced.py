@@ -1,7 +1,8 @@
 """Lanes of a warp that scatter over many 32-byte sectors of global memory.
 
 Memory moves whole sectors, so most of what is fetched is wasted. A stride that only the run knows
-is a finding only where it is plainly a row's length: something else steps along that row.
+is a finding only where it is plainly a row's length: something else steps along that row. A record
+that each thread reads whole, outside any loop, is only a hint.
 """
 
 from __future__ import annotations
@@ -28,7 +29,7 @@ from sassprobe.analysis.lanes.values import STRIDED, Value, variation
 from sassprobe.analysis.ssa import Site
 from sassprobe.isa.banks import SECTOR_BYTES
 from sassprobe.isa.occupancy import WARP
-from sassprobe.lint.findings import AssumedBlock, Remark, Skip
+from sassprobe.lint.findings import AssumedBlock, Finding, Heat, Remark, Skip
 from sassprobe.lint.inspection import Inspection, at
 from sassprobe.lint.kind_tests import (
     computes_integer,
@@ -44,6 +45,7 @@ from sassprobe.sass.operation import Operation
 
 _KNOWN_IN_STEP = STEPPED_APART, CHOSEN_BY_LANE, STEPS_BY_LANE, STRIDED
 _MANY_SECTORS = 16
+_READ_WHOLE = "Each thread uses most of what it fetches, so this costs requests and not bandwidth."
 _SHORT_STEP = 64  # elements or bytes
 _SHORTEST_ROW = 16  # bytes
 _WASTE = 4  # times the sectors that would do
@@ -70,7 +72,11 @@ def find(code: Inspection) -> Iterator[Remark]:
             yield from _by_sectors(code, same, code.body.lanes, address)
             continue
         unknown[first.base] = address
-        if not has_edges and _may_be_known_in_step(address) and _is_cheap_in_step(code, first):
+        if (
+            not has_edges
+            and _may_be_known_in_step(code, address)
+            and _is_cheap_in_step(code, first)
+        ):
             has_edges = True
         else:
             yield from _of_unknown(code, same, address)
@@ -85,19 +91,21 @@ def _of_unknown(code: Inspection, same: list[Access], address: Unknown) -> Itera
     if remarks or (known and len(known) == len(sampled)):
         yield from sorted(remarks, key=lambda remark: isinstance(remark, Skip))[:1]
     elif _has_a_row_for_each_lane(code, same, address):
-        name, sites = code[site].mnemonic, [access.site for access in same]
+        name = code[site].mnemonic
         summary = f"Each lane of {name} is in a row of its own, and so in a sector of its own."
-        yield code.finding(sites, summary, "lanes_along_rows", WARP * len(sites))
+        yield _finding(code, same, summary, WARP)
     elif code.body.lanes.most_lanes(site) >= _MANY_SECTORS:
         may_be_settled = not (address.is_data or sampled) and code.function.is_kernel
         cure = "; a LAUNCH may settle it" if may_be_settled else ""
         yield Skip(f"the address of {at(site)} {address}{cure}")
 
 
-def _may_be_known_in_step(address: Unknown) -> bool:
+def _may_be_known_in_step(code: Inspection, address: Unknown) -> bool:
     if isinstance(address, Strided):
         return _rows_of(address) < _MANY_SECTORS
-    return not address.is_data and address.cause.reason in _KNOWN_IN_STEP
+    number, reason = address.cause
+    is_high_word = not {"WIDE", "64", "X"}.isdisjoint(code.body.operations[number].modifiers)
+    return not address.is_data and (reason in _KNOWN_IN_STEP or is_high_word)
 
 
 def _is_cheap_in_step(code: Inspection, access: Access) -> bool:
@@ -137,9 +145,19 @@ def _by_sectors(
     if any(_fewest_sectors(other, site) < _MANY_SECTORS for other in code.body.other_lanes):
         yield Skip(f"the sectors of {at(site)} depend on the block's shape")
     else:
-        name, sites = code[site].mnemonic, [access.site for access in same]
+        name = code[site].mnemonic
         summary = f"A warp's {name} touches {sectors} sectors, where {needed} would do."
-        yield code.finding(sites, summary, "lanes_along_rows", sectors * len(sites))
+        yield _finding(code, same, summary, sectors)
+
+
+def _finding(code: Inspection, same: list[Access], summary: str, sectors: int) -> Finding:
+    sites, offsets = [access.site for access in same], {access.offset for access in same}
+    finding = code.finding(sites, summary, "lanes_along_rows", sectors * len(sites))
+    fetched = SECTOR_BYTES * len({(offset - min(offsets)) // SECTOR_BYTES for offset in offsets})
+    is_used = same[0].reads and 2 * same[0].size * len(offsets) >= fetched
+    if is_used and finding.heat is Heat.STRAIGHT:
+        return finding._replace(advice=_READ_WHOLE, is_hint=True)
+    return finding
 
 
 def _fewest_sectors(lanes: Lanes, site: Site) -> int:
