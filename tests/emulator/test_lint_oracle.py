@@ -126,6 +126,7 @@ def test_the_sanitizers_faults_are_not_passed(sanitized, cubin, linted):
             failed += [kernel] * (not faults and "fail" in statuses.values())
     # That twin is healthy only for its own input.
     assert (passed, set(failed)) == ([], {"skipped_barrier_good"})
+    assert given["divided_warp_bad"]["divergent-barrier"] == "fail"
 
 
 @pytest.mark.slow

@@ -43,6 +43,8 @@ HAZARDS = {
     "member_mask": (75, "lane 16 is not in its own member mask, 0xffff"),
     "shuffle_from_exited": (75, "a shuffle reads a lane that takes no part"),
     "skipped_barrier": (75, "part of the block skips a barrier"),
+    "one_barrier_behind": (75, "part of the block skips a barrier"),
+    "divided_warp": (75, "the lanes of one warp wait at different barriers"),
     "uneven_trips": (75, "part of the block skips a barrier"),
     "copy_wait_too_lax": (80, LATE),
     "copy_of_another_thread": (80, LATE),
@@ -65,7 +67,6 @@ EVERYDAY = {
     "constant_table": "it reads byte 16 of taps in constant memory, which has 16",
     "tail_of_a_tile": "it came from byte 928 of tile",
     "broadcast_in_a_loop": WARPS,  # though two lanes race first
-    "barriers_on_both_sides": "the lanes of one warp wait at different barriers",
 }
 OTHER_ARCHS = [pytest.param(arch, marks=pytest.mark.slow) for arch in ("sm_75", "sm_80", "sm_120")]
 

@@ -115,6 +115,8 @@ class Sites:
         (symbol, start, _), home = self._module.locate(pc), self._module.locate(barrier).symbol
         if symbol != home:
             return False
+        if pc == barrier:  # it passed there while the others were at an earlier barrier
+            return True
         body = self._body(symbol)
         marks = [body.code.listing()[number - start] for number in (barrier, pc)]
         try:

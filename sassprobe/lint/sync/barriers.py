@@ -11,6 +11,7 @@ from sassprobe.lint.sync.hazards import Fault, Hazards
 from sassprobe.lint.sync.program import Act, Program
 from sassprobe.lint.sync.state import BarrierWait, Group, Leaver, State, Unfinished
 from sassprobe.lint.sync.symbols import OPAQUE, ROUNDED
+from sassprobe.sass.instruction import INSTRUCTION_BYTES
 from sassprobe.sass.kinds import Barrier, Scope
 from sassprobe.sass.operands import Operand
 
@@ -116,6 +117,8 @@ class NamedBarriers:
         assert first.waiting
         doubt = "threads of one block wait at different barrier instructions"
         is_known = all(state.needs_of(group) is None for group in state.groups)
+        if is_known and name != CLUSTER and self._divides_a_warp(state):
+            doubt = ""
         if name != CLUSTER or not is_known:  # CUDA allows that only for the cluster's
             self._hazards.add(Fault.SKIPPED_BARRIER, first.waiting.site, doubt=doubt)
         if not is_known:
@@ -123,6 +126,19 @@ class NamedBarriers:
             if self._comes_after(last.node, first) and not first.frames:
                 self._report_leaver(state, first, Leaver(last.node, parts_surely(last)))
             raise Unfinished(_DISAGREES)
+
+    def _divides_a_warp(self, state: State) -> bool:
+        """That hangs, unless the barrier is of the kind that gathers its lanes first."""
+        first, *others = state.groups
+        attributes = self._program.body.function.attributes
+        if attributes is None or state.doubts or not all(map(parts_surely, state.groups)):
+            return False
+        assert first.waiting
+        number = first.waiting.site.number
+        if number * INSTRUCTION_BYTES in attributes.warp_wide:
+            return False
+        elsewhere = (g.threads for g in others if g.waiting and g.waiting.site.number != number)
+        return bool(masks.whole_warps(first.threads) & masks.union(elsewhere))
 
     def _report_leaver(self, state: State, group: Group, leaver: Leaver) -> None:
         assert group.waiting

@@ -233,6 +233,26 @@ TWINS(skipped_barrier) {
   y[I] = 1;
 }
 
+TWINS(one_barrier_behind) {
+  if (OK || T < x[64]) __syncthreads();
+  if (T == 0) y[I] = 1;
+  __syncthreads();
+  if (T == 0) y[I + 1] = 2;
+}
+
+TWINS(divided_warp) {
+  if (T % 2) {
+    y[I] = 1;
+    if (OK) PTX("barrier.sync 0;" ::);
+    else __syncthreads();
+    y[256 + I] = x[I];
+  } else {
+    if (OK) PTX("barrier.sync 0;" ::);
+    else __syncthreads();
+    atomicAdd(y + 1000, x[I]);
+  }
+}
+
 TWINS(uneven_trips) {
   for (int i = T; i < (OK ? 256 : 200); i += x[128]) {
     y[blockIdx.x * 256 + i] = i;
