@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import sys
 import threading
 import time
@@ -74,6 +75,7 @@ def main() -> None:
     else:
         from sassprobe.backends.cpu import Cpu
 
+        gc.set_threshold(200_000, 50)  # a proof makes millions of terms, and few cycles
         backend = Cpu(toolkit, meter.metered)
         send(True)
     while True:

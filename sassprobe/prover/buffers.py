@@ -30,6 +30,7 @@ class Buffers(Memory):
         super().__init__(run, launch, window)
         self._contents = contents
         self.regions: dict[Allocation, Region] = {}
+        self._places: dict[tuple[Space, Expr, bool], tuple[Region, Expr]] = {}  # known addresses
         self._read_only = launch.temporaries[0], launch.module.user_bank
         self._nowhere = self.shared = Region(run, 0, const)
 
@@ -41,6 +42,15 @@ class Buffers(Memory):
 
     def locate(self, request: Request, writes: bool) -> tuple[Region, Expr]:
         """Its region, and its offset there."""
+        key = request.space, request.address, writes
+        if request.address.op is not Op.CONST:
+            return self._located(request, writes)
+        if key not in self._places:
+            self._places[key] = self._located(request, writes)
+        region, offset = self._places[key]
+        return self.shared if request.space is Space.SHARED else region, offset
+
+    def _located(self, request: Request, writes: bool) -> tuple[Region, Expr]:
         address = request.address
         if request.space is Space.SHARED:
             return self.shared, address & IN_WINDOW

@@ -124,7 +124,7 @@ class Decider:
         # A model of something more general may be no counterexample, so only a proof counts.
         exact = self.normalised(all_of([*facts, claim.fails]))
         for general, relevant in generalisations(claim, facts):
-            self.work.spend(TERM * sum(1 for _ in walk(general[:2])))
+            self.work.spend(3 * TERM * sum(1 for _ in walk(general[:2])))
             is_same = self.normalised(all_of([*relevant, general.fails])) is exact
             if not is_same and self._settle(general, relevant, units) is Outcome.IMPOSSIBLE:
                 return Outcome.IMPOSSIBLE

@@ -63,6 +63,7 @@ def _requests(
 ) -> Iterator[Request]:
     kind, (addresses,) = turn.step.operation.kind, turn.rows(address)
     access = kind if isinstance(kind, Access) else None
+    turn.run.work.spend(2 * TERM * len(lanes))
     for lane, (condition, place) in enumerate(zip(lanes, addresses, strict=True)):
         if condition != NEVER:
             yield Request(space, place, size, lane, condition, access, bank, turn.apart(lane))

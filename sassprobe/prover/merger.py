@@ -29,20 +29,21 @@ class Merger:
         self._refutations: list[Model] = []
 
     def merged(self, claim: Claim, units: float, is_thorough: bool) -> Claim:
-        """Unless it is thorough, it only merges what hard operators take and give."""
-        decider, terms = self._decider, list(walk(claim[:2]))
-        hard = list(filter(is_hard, terms))
-        wanted = set(terms) if is_thorough else {t for h in hard for t in (h, *h.args)}
-        wanted -= {claim.a, claim.b}
+        """Unless it is thorough, it only merges what one side's hard operators take and give."""
+        decider, left, right = self._decider, set(walk([claim.a])), set(walk([claim.b]))
+        examined = left | right if is_thorough else left ^ right
+        hard = filter(is_hard, examined)
+        wanted = examined if is_thorough else {t for h in hard for t in (h, *h.args)}
         valid = np.flatnonzero(decider.samples[all_of(self._facts)])
         chosen = valid if len(valid) >= _ENOUGH_SAMPLES else slice(None)
         earlier: dict[tuple[int, bytes], dict[Expr, None]] = {}
         new: dict[Expr, Expr] = {}
-        wasted, left, right = 0.0, set(walk([claim.a])), set(walk([claim.b]))
+        wasted, wanted = 0.0, wanted - {claim.a, claim.b}
         shared: set[Expr] = set()  # what the terms of both sides have become
         for term in unseen(claim[:2], new):
             args = tuple([new[argument] for argument in term.args])
-            if isinstance(term.detail, Mode) and term.op not in _FROM_INTEGERS:
+            takes_floats = isinstance(term.detail, Mode) and term.op not in _FROM_INTEGERS
+            if takes_floats and term in examined:
                 args = tuple(self._without_payload(x, term.detail.format, units) for x in args)
             rebuilt = decider.normalised(with_arguments(term, args))
             rebuilt = self._equal.get(rebuilt, rebuilt)

@@ -7,6 +7,7 @@ as the least or greatest of the same values.
 from __future__ import annotations
 
 from collections.abc import Hashable, Sequence
+from functools import cache
 from itertools import count, takewhile
 
 from sassprobe.ir.expr import Expr, Op, const, make
@@ -92,9 +93,7 @@ class Normaliser:
     def _as_fused(self, term: Expr) -> Hashable:
         """A sum is a product by one plus a term, and a product has a zero added to it."""
         of, (a, b, *_) = term.detail.format, term.args
-        one = of.power_of_two(0)
-        # Adding this zero keeps the sign of a product that is zero.
-        zero = const(0 if term.detail.rounding is Rounding.DOWN else of.sign_bit, of.width)
+        one, zero = _identities(term.detail)
         addend = zero if term.op is Op.FMUL else term.args[-1]
         (x, x_sign), (y, y_sign) = _split(a, of), _split(one if term.op is Op.FADD else b, of)
         if one in (x, y):
@@ -208,6 +207,13 @@ class Normaliser:
 
     def _choose(self, choice: int, a: int, b: int) -> int:
         return self._and(self._and(choice, a) ^ 1, self._and(choice ^ 1, b) ^ 1) ^ 1
+
+
+@cache
+def _identities(mode: Mode) -> tuple[Expr, Expr]:
+    """One, and the zero that keeps the sign of another zero when it is added."""
+    of = mode.format
+    return of.power_of_two(0), const(0 if mode.rounding is Rounding.DOWN else of.sign_bit, of.width)
 
 
 def _significant(bits: Bits) -> int:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from sassprobe.ir.expr import Expr, Op, inputs_of, substitute, variable, walk
@@ -25,7 +26,7 @@ def input_bits(goal: Expr) -> int:
     return sum(mask.bit_count() for mask in needed_bits(goal)[1].values())
 
 
-def by_small_input(goal: Expr, masks: dict[Expr, int]) -> list[Expr]:
+def by_small_input(goal: Expr, masks: Mapping[Expr, int]) -> list[Expr]:
     """The goal for each value of an input that has few needed bits, if a product reads that.
 
     A product by a constant is far easier, and a power of two is only a shift.

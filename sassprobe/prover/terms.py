@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Container, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Container, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import reduce
+from functools import lru_cache, reduce
 
 from sassprobe.ir.evaluate import evaluate
 from sassprobe.ir.expr import FALSE, TRUE, Expr, Op, const, make, walk
@@ -105,7 +105,8 @@ def _needs_of_arguments(term: Expr, needed: int) -> Sequence[int]:
     return (-1, needed, needed) if op is Op.SELECT else [-1] * len(term.args)
 
 
-def needed_bits(goal: Expr) -> tuple[Expr, dict[Expr, int]]:
+@lru_cache(maxsize=32)
+def needed_bits(goal: Expr) -> tuple[Expr, Mapping[Expr, int]]:
     """The goal without the parts that cannot affect it, and each input's bits that can."""
     terms, needs = list(walk([goal])), {goal: (1 << goal.width) - 1}
     for term in reversed(terms):
