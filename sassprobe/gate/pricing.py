@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -12,6 +12,7 @@ from sassprobe.analysis.body import Body
 from sassprobe.analysis.cycles.edits import Edits
 from sassprobe.binary.rescan import decoded_whole
 from sassprobe.errors import InputError
+from sassprobe.gate.function_store import FunctionStore
 from sassprobe.gate.launches import Asked
 from sassprobe.gate.plan import Plan
 from sassprobe.lint.edits import edits_for
@@ -90,13 +91,29 @@ class Pricer:
 
     def _in_cycles(self, results: Sequence[Result]) -> dict[Result, Result]:
         chosen = self._chosen(results)
+        places = {function: _places(of_function) for function, of_function in chosen.items()}
         priced: dict[Result, Result] = {}
-        for wave in decoded_whole(chosen, self._toolkit):
-            asked = [(whole, _places(chosen[function])) for function, whole in wave.items()]
-            for function, cycles in zip(wave, self._cycles_saved(asked), strict=True):
-                revisions = {found: found._replace(cycles=cycles[found]) for found in cycles}
-                priced.update((result, _revised(result, revisions)) for result in chosen[function])
+        for function, cycles in self._prices(places):
+            revisions = {finding: finding._replace(cycles=cycles[finding]) for finding in cycles}
+            priced.update((result, _revised(result, revisions)) for result in chosen[function])
         return priced
+
+    def _prices(
+        self, places: Mapping[Function, list[Place]]
+    ) -> Iterator[tuple[Function, dict[Finding, int]]]:
+        """Those of a large input are stored, as its findings are."""
+        store, missing = FunctionStore(self._toolkit, "prices"), []
+        for function in places:
+            if (stored := store.get(function, places[function])) is None:
+                missing.append(function)
+            else:
+                yield function, stored
+        for wave in decoded_whole(missing, self._toolkit):
+            asked = [(whole, places[function]) for function, whole in wave.items()]
+            for function, cycles in zip(wave, self._cycles_saved(asked), strict=True):
+                store.put(function, places[function], cycles)
+                yield function, cycles
+        store.flush()
 
     def _cycles_saved(
         self, asked: Sequence[tuple[Function, list[Place]]]

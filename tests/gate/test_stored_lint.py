@@ -7,7 +7,7 @@ from uuid import uuid4
 import pytest
 
 from sassprobe.binary import scan
-from sassprobe.gate import judging, stored_lint
+from sassprobe.gate import function_store, judging, pricing
 
 FIRST = {"BOUND": "128", "SHARED": "128", "STEP": "1"}
 
@@ -36,14 +36,16 @@ def linted(cli, monkeypatch):
         return cli(command, target, *options, "--format", "json").results(), set(analysed)
 
     monkeypatch.setattr(judging, "judge", watched)
-    monkeypatch.setattr(stored_lint, "own_sources", lambda parts: version)  # a fresh store
+    monkeypatch.setattr(function_store, "own_sources", lambda parts: version)  # a fresh store
     return run
 
 
-def test_a_repeat_analyses_nothing(linted, built):
+def test_a_repeat_analyses_nothing(linted, built, monkeypatch):
     plain, _ = linted(built(), stores=False)
     assert any(result["status"] == "fail" for result in plain)
     assert linted(built()) == (plain, {"changed", "same"})
+    assert any(finding["cycles"] for result in plain for finding in result.get("findings", ()))
+    monkeypatch.setattr(pricing, "cycles_saved", None)
     assert linted(built()) == (plain, set())
 
 
@@ -77,10 +79,10 @@ def test_another_launch_is_analysed_again(linted, built, options):
 
 def test_another_version_of_sassprobe_is_analysed_again(linted, built, monkeypatch):
     linted(built())
-    monkeypatch.setattr(stored_lint, "own_sources", lambda parts: str(uuid4()))
+    monkeypatch.setattr(function_store, "own_sources", lambda parts: str(uuid4()))
     assert linted(built())[1] == {"changed", "same"}
 
 
 def test_an_entry_can_name_only_records():
-    assert stored_lint._loads(pickle.dumps(os.getpid)) is None
-    assert stored_lint._loads(pickle.dumps(judging.judge_all)) is None
+    assert function_store._loads(pickle.dumps(os.getpid)) is None
+    assert function_store._loads(pickle.dumps(judging.judge_all)) is None
