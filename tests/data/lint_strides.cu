@@ -1,4 +1,5 @@
 // Accesses whose lanes a bound or a run-time stride parts. Each name ends in uncoalesced's verdict.
+#include <cuda_fp16.h>
 #define KERNEL extern "C" __global__ void __launch_bounds__(256)
 
 KERNEL block_stride__pass(float* out, const float* x, int n, long pitch) {
@@ -84,4 +85,14 @@ KERNEL lanes_choose_by_data__skipped(float* y, const float* x, int n) {
 KERNEL whole_records__fail(float* y, const float* x) {
   x += 7 * threadIdx.x;
   y[threadIdx.x] = x[0] * x[1] + x[2] * x[3] + x[4] * x[5] + x[6];
+}
+
+// Its atomic's arm for shared memory would have a conflict of two ways, but never runs.
+KERNEL generic_atomic__pass(__half2* y, __half2 v) { atomicAdd(y + 2 * threadIdx.x, v); }
+
+KERNEL two_ways__pass(float* y) {
+  __shared__ float slots[512];
+  slots[2 * threadIdx.x] = y[threadIdx.x];
+  __syncthreads();
+  y[threadIdx.x] = slots[threadIdx.x];
 }

@@ -56,6 +56,7 @@ def test_other_rules_keep_their_places(linted, built):
 
 
 @pytest.mark.parametrize("change", [{"STEP": "32"}, {"SHARED": "64"}, {"BOUND": "256"}])
+@pytest.mark.slow
 def test_a_rebuild_analyses_only_what_changed(linted, built, change):
     linted(built(), "--block", "128")
     results, analysed = linted(built(**change), "--block", "128")
@@ -68,8 +69,8 @@ def test_a_rebuild_analyses_only_what_changed(linted, built, change):
     [
         ("--block", "64"),
         ("--device", "A100"),
-        ("--grid", "1", "--args", "f32[65536], 64"),
-        ("--exact",),
+        pytest.param(("--grid", "1", "--args", "f32[65536], 64"), marks=pytest.mark.slow),
+        pytest.param(("--exact",), marks=pytest.mark.slow),
     ],
 )
 def test_another_launch_is_analysed_again(linted, built, options):

@@ -38,14 +38,15 @@ def spelled(numbers):
         ("column", spelled("1"), "pass"),
         ("column", spelled("4096"), "fail"),
         ("flattened", ("--block", "128"), "skipped"),
-        ("flattened", spelled("1000, 1024, 1"), "pass"),
-        ("flattened", spelled("1000, 1, 1024"), "fail"),
+        pytest.param("flattened", spelled("1000, 1024, 1"), "pass", marks=pytest.mark.slow),
+        pytest.param("flattened", spelled("1000, 1, 1024"), "fail", marks=pytest.mark.slow),
     ],
 )
 def test_a_launch_gives_strides_their_values(cli, kernels, kernel, launch, status):
     assert verdict(cli("lint", kernels, "--kernel", kernel, *launch, "--format", "json")) == status
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("name", "status"), [("dense", "pass"), ("both", "fail")])
 def test_the_worst_launch_of_a_problem_function_stands(cli, kernels, tmp_path, name, status):
     (tmp_path / "p.py").write_text(PROBLEMS)
@@ -65,6 +66,7 @@ def test_the_worst_launch_of_a_problem_function_stands(cli, kernels, tmp_path, n
         (spelled("33"), ["pass", "found", "pass"]),
     ],
 )
+@pytest.mark.slow
 def test_a_launch_settles_shared_strides(cli, kernels, launch, statuses):
     run = cli("lint", kernels, "--kernel", "staged", *launch, "--format", "json")
     checks = "shared-race", "shared-bounds", "bank-conflict"

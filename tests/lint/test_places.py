@@ -38,7 +38,7 @@ def test_json_has_the_callers(cli, twice):
 def test_bounds_and_strides(check, cubin, arch):
     results = check(cubin("lint_strides.cu", arch), "lint uncoalesced").results()
     found = {result["kernel"]: result["status"] for result in results}
-    assert len(found) == 14
+    assert len(found) == 16
     assert found == {name: name.partition("__")[2] for name in found}
 
 
@@ -47,3 +47,11 @@ def test_a_record_that_is_read_whole_is_a_hint(cli, cubin):
     run = cli("lint", cubin("lint_strides.cu"), *kernels, "--format", "json")
     found = {r["kernel"]: r["findings"][0]["group"] for r in run.results(rule="lint uncoalesced")}
     assert found == {"whole_records__fail": "hint", "block_stride_over_records__fail": "slow"}
+
+
+def test_conflicts_that_cost_little_or_never_happen(cli, cubin):
+    kernels = "--kernel", "generic_atomic*", "--kernel", "two_ways*"
+    run = cli("lint", cubin("lint_strides.cu"), *kernels, "--format", "json")
+    results = run.results(rule="lint bank-conflict")
+    found = {r["kernel"]: [f["group"] for f in r.get("findings", ())] for r in results}
+    assert found == {"generic_atomic__pass": [], "two_ways__pass": ["hint"]}

@@ -1,7 +1,8 @@
 """Lanes of a warp that want different words of one bank of shared memory.
 
 They take turns, so the access is that many times slower. The layout that is named has been tried
-on every access of that array whose addresses are known.
+on every access of that array whose addresses are known. Outside the main loop, two ways are only a
+hint.
 """
 
 from __future__ import annotations
@@ -16,15 +17,17 @@ from sassprobe.analysis.lanes.solver import Lanes
 from sassprobe.analysis.lanes.values import Value
 from sassprobe.analysis.ssa import Site
 from sassprobe.isa.banks import BANK_BYTES
-from sassprobe.lint.findings import AssumedBlock, Finding, Remark, Skip
+from sassprobe.lint.findings import AssumedBlock, Finding, Heat, Remark, Skip
 from sassprobe.lint.inspection import Inspection, at
 from sassprobe.lint.kind_tests import (
     reads_shared_by_descriptor,
 )
 from sassprobe.lint.layouts import Pattern, conflict_free
 from sassprobe.lint.registry import Check, Severity
+from sassprobe.lint.sync.events import makes_generic_pointers
 from sassprobe.sass.kinds import (
     Space,
+    SpaceTest,
 )
 
 _WAYS_BY_MISALIGNMENT = 2
@@ -52,8 +55,23 @@ def _ways_of(lanes: Lanes, site: Site, running: int | None) -> int | Unknown:
     return int(figure.low) if figure else 1
 
 
+def _without_dead_arms(code: Inspection, accesses: list[Access]) -> list[Access]:
+    """A generic atomic has an arm for shared memory, which runs only if a pointer leads there."""
+    if not code.of_kind(SpaceTest) or makes_generic_pointers(code):
+        return accesses
+    graph, dominates = code.body.graph, code.body.dominators.dominates
+    arms = [
+        side
+        for test in code.sites_of_kind(SpaceTest)
+        for user in code.users(test)
+        for side in graph.successors[user.node]
+        if graph.predecessors[side] == [user.node]
+    ]
+    return [a for a in accesses if not any(dominates(arm, a.site.node) for arm in arms)]
+
+
 def find(code: Inspection) -> Iterator[Remark]:
-    accesses = code.accesses(Space.SHARED)
+    accesses = _without_dead_arms(code, code.accesses(Space.SHARED))
     if accesses and code.body.assumed_block:
         yield AssumedBlock(code.body.assumed_block)
     # Accesses that differ only by whole words of offset have the same conflicts.
@@ -79,7 +97,9 @@ def find(code: Inspection) -> Iterator[Remark]:
             key = code[site].mnemonic, ways
             if key not in layouts or code.function.unit.has_lines:
                 layouts[key] = _layout(code, same[0], [group[0] for group in alike.values()])
-            yield _finding(code, same, ways, "", layouts[key])
+            finding = _finding(code, same, ways, "", layouts[key])
+            is_mild = ways == 2 and finding.heat is not Heat.MAIN_LOOP
+            yield finding._replace(is_hint=is_mild)
 
 
 def _finding(code: Inspection, same: list[Access], ways: int, when: str, layout: str) -> Finding:

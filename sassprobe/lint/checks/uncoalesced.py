@@ -2,7 +2,7 @@
 
 Memory moves whole sectors, so most of what is fetched is wasted. A stride that only the run knows
 is a finding only where it is plainly a row's length: something else steps along that row. A record
-that each thread reads whole, outside any loop, is only a hint.
+that each thread reads or writes whole, outside any loop, is only a hint.
 """
 
 from __future__ import annotations
@@ -45,7 +45,7 @@ from sassprobe.sass.operation import Operation
 
 _KNOWN_IN_STEP = STEPPED_APART, CHOSEN_BY_LANE, STEPS_BY_LANE, STRIDED
 _MANY_SECTORS = 16
-_READ_WHOLE = "Each thread uses most of what it fetches, so this costs requests and not bandwidth."
+_USED_WHOLE = "Each thread uses most of its sectors, so this costs requests and not bandwidth."
 _SHORT_STEP = 64  # elements or bytes
 _SHORTEST_ROW = 16  # bytes
 _WASTE = 4  # times the sectors that would do
@@ -154,9 +154,9 @@ def _finding(code: Inspection, same: list[Access], summary: str, sectors: int) -
     sites, offsets = [access.site for access in same], {access.offset for access in same}
     finding = code.finding(sites, summary, "lanes_along_rows", sectors * len(sites))
     fetched = SECTOR_BYTES * len({(offset - min(offsets)) // SECTOR_BYTES for offset in offsets})
-    is_used = same[0].reads and 2 * same[0].size * len(offsets) >= fetched
+    is_used = 2 * same[0].size * len(offsets) >= fetched
     if is_used and finding.heat is Heat.STRAIGHT:
-        return finding._replace(advice=_READ_WHOLE, is_hint=True)
+        return finding._replace(advice=_USED_WHOLE, is_hint=True)
     return finding
 
 
