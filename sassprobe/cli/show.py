@@ -26,14 +26,22 @@ _MOST_LISTINGS = 16
 @click.option(
     "--annotate", is_flag=True, help="Add the control bits, and each access's conflicts or sectors."
 )
+@click.option(
+    "--registers", is_flag=True, help="Add the live registers, and the lines whose values spill."
+)
 @options.output("text", "json")
 @replaces_old_output
 def show(targets: tuple[str, ...], form: str, output: Path | None, **given: Any) -> int:
     """List kernels with their resources; with --kernel, the listing beside its source."""
     selection = arguments.project_selection(targets, given)
-    wants_listings = bool(selection.kernels or given["annotate"])
+    wants_listings = bool(selection.kernels or given["annotate"] or given["registers"])
     found, report = overviews(
-        selection, _MOST_LISTINGS, given["annotate"], arguments.toolkit(given), progress
+        selection,
+        _MOST_LISTINGS,
+        given["annotate"],
+        arguments.toolkit(given),
+        progress,
+        given["registers"],
     )
 
     def lines() -> Iterator[str]:

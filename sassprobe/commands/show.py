@@ -11,6 +11,7 @@ from sassprobe.analysis.body import Body
 from sassprobe.analysis.summaries import Annotations, LoopSummary, annotations_of, summarise_loops
 from sassprobe.binary.code import prefetch
 from sassprobe.binary.scan import Demand
+from sassprobe.commands.registers import RegisterUse, register_use
 from sassprobe.errors import InputError, SassprobeError
 from sassprobe.gate.launches import as_launched
 from sassprobe.isa.opcodes import EVERYTHING
@@ -31,10 +32,14 @@ class Listing(NamedTuple):
     loops: Sequence[LoopSummary] | None  # None where the control flow is not known
     hits: dict[Result, list[int]]  # the addresses that each result counted
     annotations: Annotations | None = None
+    registers: RegisterUse | None = None
 
 
 def listing_of(
-    function: Function, results: Iterable[Result] = (), annotate: bool = False
+    function: Function,
+    results: Iterable[Result] = (),
+    annotate: bool = False,
+    registers: bool = False,
 ) -> Listing:
     body = Body(function)
     try:
@@ -51,7 +56,8 @@ def listing_of(
         elif result.rule and result.found is not None and (result.rule.pattern or result.is_bad):
             hits[result] = [hit.address for hit in counted(result.rule, body)]
     annotations = annotations_of(body) if annotate else None
-    return Listing(quoted(function.code.listing()), loops, hits, annotations)
+    use = register_use(body) if registers else None
+    return Listing(quoted(function.code.listing()), loops, hits, annotations, use)
 
 
 def listings_of(functions: dict[Function, list[Result]]) -> dict[Function, Listing]:
@@ -82,6 +88,7 @@ def overviews(
     annotate: bool,
     toolkit: Toolkit,
     progress: Progress = no_progress,
+    registers: bool = False,
 ) -> tuple[list[Overview], Report]:
     """They have their listings if there are no more than `most_listings`."""
 
@@ -101,6 +108,7 @@ def overviews(
     if len(found) <= most_listings:
         prefetch(shown.function.code for shown in found)
         found = [
-            replace(shown, listing=listing_of(shown.function, (), annotate)) for shown in found
+            replace(shown, listing=listing_of(shown.function, (), annotate, registers))
+            for shown in found
         ]
     return found, report

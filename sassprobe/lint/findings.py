@@ -20,6 +20,21 @@ class Heat(IntEnum):
         return ("", "in a loop", "in the main loop")[self]
 
 
+class Mention(NamedTuple):
+    """Other instructions whose source lines a finding names, where there are lines."""
+
+    lead: str  # the start of a sentence that the lines end
+    addresses: tuple[int, ...]
+    lines: tuple[SourceLine, ...] = ()  # looked up afterwards, the most frequent first
+
+
+class Padding(NamedTuple):
+    """The bytes of a shared array's row, and how many more would end its bank conflicts."""
+
+    pitch: int
+    extra: int
+
+
 class Finding(NamedTuple):
     summary: str
     cure: str  # the name of a pair in probes/cures
@@ -34,6 +49,8 @@ class Finding(NamedTuple):
     calls: tuple[tuple[SourceLine, ...], ...] = ()  # each chain of lines that inlined its code
     is_hint: bool = False  # though its check's other findings fail
     fitting: tuple[tuple[str, str], ...] = ()  # words of the cure's code, and what stands for each
+    mentions: tuple[Mention, ...] = ()
+    padding: Padding | None = None
 
     def with_calls_of(self, other: Finding) -> Finding:
         return self._replace(calls=tuple(dict.fromkeys((*self.calls, *other.calls))))

@@ -60,12 +60,15 @@ def _listed(places: Iterable[str]) -> str:
 
 
 def other_lines(finding: Finding, root: Path | None = None) -> str:
-    """Where its code was inlined. Of a long chain it gives the two ends."""
+    """Where its code was inlined, and the lines that it mentions. A long chain has its two ends."""
 
     def call(chain: tuple[SourceLine, ...]) -> str:
         return " from ".join(line_text(line, root) for line in dict.fromkeys((chain[0], chain[-1])))
 
-    return f"Inlined at {_listed(map(call, finding.calls))}." if finding.calls else ""
+    said = [f"Inlined at {_listed(map(call, finding.calls))}."] if finding.calls else []
+    for lead, _, lines in finding.mentions:
+        said += [f"{lead} {_listed(line_text(line, root) for line in lines)}."] if lines else []
+    return " ".join(said)
 
 
 def cure_for(finding: Finding) -> Example:

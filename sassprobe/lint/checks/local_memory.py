@@ -9,10 +9,11 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 
 from sassprobe.analysis.accesses import Access
+from sassprobe.analysis.spills import spills_of
 from sassprobe.analysis.ssa import Site
 from sassprobe.isa.occupancy import WARP
 from sassprobe.isa.opcodes import LOCAL
-from sassprobe.lint.findings import Finding, Skip
+from sassprobe.lint.findings import Finding, Mention, Skip
 from sassprobe.lint.inspection import Inspection
 from sassprobe.lint.kind_tests import (
     loads,
@@ -64,7 +65,11 @@ def _spilled(code: Inspection, spills: Sequence[Access]) -> Finding:
         f"store {stored} bytes and reload them, {in_loops} of those in loops."
     )
     advice = _for_triton(code.body.block.threads // WARP) if code.is_triton else ""
-    return code.finding(sites, summary, "fewer_live_values", len(sites) + 10 * in_loops, advice)
+    finding = code.finding(sites, summary, "fewer_live_values", len(sites) + 10 * in_loops, advice)
+    if not code.function.unit.has_lines:
+        return finding
+    made = tuple(spill.definition for spill in spills_of(code.body))
+    return finding._replace(mentions=(Mention("The spilled values are made at", made),))
 
 
 def _for_triton(warps: int) -> str:

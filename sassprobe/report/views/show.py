@@ -10,6 +10,7 @@ from typing import Any
 from sassprobe.analysis.summaries import Annotations, LoopSummary
 from sassprobe.commands.show import Listing, Overview
 from sassprobe.report.common import identity_of, plural, printable, table
+from sassprobe.report.views import registers
 from sassprobe.rules.metrics import RESOURCES
 from sassprobe.rules.pattern import Pattern
 from sassprobe.sass.instruction import Mnemonic
@@ -136,6 +137,8 @@ def render_listing(overview: Overview) -> Iterator[str]:
     if notes := listing.annotations:
         how = ", assumed; give the real one with --block" if notes.is_assumed else ""
         yield f"  conflicts and sectors are for a block of {notes.block} threads{how}"
+    if listing.registers:
+        yield from map(printable, registers.summary_lines(listing))
     yield from map(printable, instruction_lines(listing))
     yield ""
 
@@ -149,7 +152,11 @@ def instruction_lines(listing: Listing) -> Iterator[str]:
     loops = innermost_loops(listing)
     deepest = max((loop.depth for loop in loops.values()), default=1)
     width = min(max((len(str(i)) for i in instructions), default=0), _WIDEST_INSTRUCTION)
-    notes = [_annotation(listing.annotations, i.address) for i in instructions]
+    live = registers.notes(listing)
+    parts = (
+        (live.get(i.address), _annotation(listing.annotations, i.address)) for i in instructions
+    )
+    notes = [" ".join(filter(None, of_one)) for of_one in parts]
     notes_width = min(max(map(len, notes), default=0), _WIDEST_INSTRUCTION)
 
     for instruction, note, source in zip(instructions, notes, beside(listing), strict=True):
@@ -194,6 +201,8 @@ def _line_objects(listing: Listing) -> Iterator[dict[str, Any]]:
             "source": str(source) if source else None,
             "loop": loops[address].name if address in loops else None,
         }
+        if listing.registers:
+            entry["live"] = listing.registers.live.get(address)
         if notes and address in notes.controls:
             entry["control"] = notes.controls[address]._asdict()
         for cost in notes.costs.get(address, ()) if notes else ():
@@ -220,6 +229,8 @@ def function_object(overview: Overview, with_listing: bool) -> dict[str, Any]:
         entry["loops"] = None if listing.loops is None else list(map(_loop_object, listing.loops))
     if listing and with_listing:
         entry["listing"] = list(_line_objects(listing))
+        if listing.registers:
+            entry["live_registers"] = registers.use_object(listing)
         if notes := listing.annotations:
             entry["block"] = {"shape": list(notes.block), "assumed": notes.is_assumed}
     return entry
