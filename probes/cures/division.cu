@@ -68,3 +68,30 @@ carry_the_remainder_after(unsigned* offset, unsigned n, unsigned width, unsigned
     if (column >= width) column -= width, ++row;
   }
 }
+
+// A trap: to unroll the inner loop, the compiler divides each row's length by the step.
+// sass: expect IMAD.HI.U32 in loop
+// sass: expect MUFU.RCP == 1
+__global__ void __launch_bounds__(128)
+keep_rolled_before(int* sums, const int* x, const int* lengths, int rows, int step) {
+  int sum = 0;
+#pragma unroll 1
+  for (int row = 0; row < rows; ++row)
+#pragma unroll 4
+    for (int i = threadIdx.x, n = lengths[row]; i < n; i += step) sum += x[i];
+  sums[threadIdx.x] = sum;
+}
+
+// Make the step a constant, such as a template's block size. Where it cannot be, keep a short loop
+// rolled with #pragma unroll 1, as here. The results are the same.
+// sass: forbid MUFU|IMAD.HI
+// sass: expect LDG == 2
+__global__ void __launch_bounds__(128)
+keep_rolled_after(int* sums, const int* x, const int* lengths, int rows, int step) {
+  int sum = 0;
+#pragma unroll 1
+  for (int row = 0; row < rows; ++row)
+#pragma unroll 1
+    for (int i = threadIdx.x, n = lengths[row]; i < n; i += step) sum += x[i];
+  sums[threadIdx.x] = sum;
+}

@@ -1,4 +1,4 @@
-// The cure for narrow-access: neighbouring accesses of a thread that one wide access would do.
+// Cures for narrow-access: neighbouring accesses of a thread that one wide access would do.
 // sass: arch sm_90
 
 // A trap: a float pointer promises only 4-byte alignment, so four neighbours take four loads.
@@ -9,11 +9,33 @@ __global__ void __launch_bounds__(128) wide_load_before(float* sums, const float
   sums[threadIdx.x] = v[0] + v[1] + v[2] + v[3];
 }
 
-// Load or store neighbours as one vector, such as a float4. The results are the same, but the
-// address must be a multiple of the vector's size, here 16 bytes, or the kernel faults.
+// Load the neighbours as one aligned struct or vector, with your own type of element. The results
+// are the same, but the address must be a multiple of the struct's size, or the kernel faults.
 // sass: expect LDG == 1
 // sass: every LDG is LDG.128
 __global__ void __launch_bounds__(128) wide_load_after(float* sums, const float* x) {
-  float4 v = reinterpret_cast<const float4*>(x)[threadIdx.x];
-  sums[threadIdx.x] = v.x + v.y + v.z + v.w;
+  struct alignas(16) Pack { float v[4]; };
+  Pack pack = reinterpret_cast<const Pack*>(x)[threadIdx.x];
+  float sum = pack.v[0];
+  for (int i = 1; i < 4; ++i) sum += pack.v[i];
+  sums[threadIdx.x] = sum;
+}
+
+// A trap: four neighbours take four stores, each of which touches all of the warp's sectors.
+// sass: expect STG == 4
+// sass: forbid STG.64|STG.128
+__global__ void __launch_bounds__(128) wide_store_before(float* y, const float* x) {
+  float first = x[threadIdx.x];
+  for (int i = 0; i < 4; ++i) y[4 * threadIdx.x + i] = first + i;
+}
+
+// Fill an aligned struct or vector, with your own type of element, and store it whole. The results
+// are the same, but the address must be a multiple of the struct's size, or the kernel faults.
+// sass: expect STG == 1
+// sass: every STG is STG.128
+__global__ void __launch_bounds__(128) wide_store_after(float* y, const float* x) {
+  struct alignas(16) Pack { float v[4]; } pack;
+  float first = x[threadIdx.x];
+  for (int i = 0; i < 4; ++i) pack.v[i] = first + i;
+  reinterpret_cast<Pack*>(y)[threadIdx.x] = pack;
 }

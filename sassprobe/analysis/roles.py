@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from enum import Enum
 from functools import cache, cached_property
+from typing import Any
 
 from sassprobe.analysis.loops import Forest, Loop
 from sassprobe.analysis.regions import Region
@@ -98,20 +99,20 @@ class LoopRoles:
         return Role.SLOW_PATH if not loop.children and self._is_library(body) else Role.WORK
 
     def _is_library(self, body: Sequence[Operation]) -> bool:
-        marks = read_table("opcodes")["slow_paths"]
         texts = {operand.text for operation in body for operand in operation.operands}
-        opcodes = {operation.opcode for operation in body}
-        if marks["remainder"] in texts:
+        known = read_table("library").values()
+        return any(texts >= set(marks["operands"]) and self._has(marks, body) for marks in known)
+
+    def _has(self, marks: Mapping[str, Any], body: Sequence[Operation]) -> bool:
+        """Whether a loop has the other marks of one of the maths library's slow paths."""
+        if not {str(operation.mnemonic) for operation in body} >= set(marks.get("mnemonics", ())):
+            return False
+        if "memory" not in marks:
             return not any(map(_moves_data, body))
-        is_long_product = any(str(step.mnemonic) == "IMAD.WIDE.U32" for step in body)
-        if (
-            "0x6" not in texts
-            or not is_long_product
-            or opcodes - group("bookkeeping") - {"LDG", "STL"}
-        ):
+        if {operation.opcode for operation in body} - group("bookkeeping") - set(marks["memory"]):
             return False
         tests = self._code.select(OpcodeSet(["FSETP", "UFSETP"]))
-        return any(marks["trigonometry"] in test.operands for test in tests)
+        return any(marks["threshold"] in test.operands for test in tests)
 
     def holding(self, addresses: Iterable[int]) -> list[Loop]:
         """Each loop that holds one of these and has no inner loop that does.

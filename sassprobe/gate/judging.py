@@ -10,15 +10,15 @@ from sassprobe.analysis.body import Body
 from sassprobe.binary.code import prefetch
 from sassprobe.binary.scan import Demand
 from sassprobe.errors import SassprobeError
+from sassprobe.gate.placing import placed
 from sassprobe.isa.opcodes import union
-from sassprobe.lint.findings import Finding
 from sassprobe.loading.parallel import shared_out
 from sassprobe.loading.requests import Progress, no_progress
 from sassprobe.results import FAIL, Origin, Result
 from sassprobe.rules.assertions import Rule
 from sassprobe.rules.evaluate import body_for, opcodes_read
 from sassprobe.sass.function import Function
-from sassprobe.sass.instruction import INSTRUCTION_BYTES, Instruction
+from sassprobe.sass.instruction import INSTRUCTION_BYTES
 from sassprobe.verdicts import Outcome, judge
 
 
@@ -85,17 +85,10 @@ def _with_lines(result: Result) -> Result:
     except SassprobeError:
         return result  # addresses still name the places
     if review := result.details.review:
-        findings = [_placed(finding, listing) for finding in review.findings]
+        findings = [placed(finding, listing) for finding in review.findings]
         return replace(
             result, details=result.details._replace(review=review._replace(findings=findings))
         )
     assert result.details.loop
     source = listing[result.details.loop.closing // INSTRUCTION_BYTES].source
     return replace(result, details=result.details._replace(loop_source=source))
-
-
-def _placed(finding: Finding, listing: Sequence[Instruction]) -> Finding:
-    instructions = [listing[address // INSTRUCTION_BYTES] for address in finding.addresses]
-    source = next((i.source for i in instructions if i.source), None)
-    calls = dict.fromkeys(i.callers for i in instructions if i.callers)
-    return finding._replace(source=source, calls=tuple(calls))

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 import struct
-from collections.abc import Sequence
 from typing import NamedTuple
 
 from sassprobe.analysis.ssa import Site
@@ -14,7 +13,7 @@ from sassprobe.lint.kind_tests import (
     computes_integer,
     stores,
 )
-from sassprobe.sass import kinds
+from sassprobe.lint.needed_bytes import needed_bytes
 from sassprobe.sass.datatypes import F32, Rounding
 from sassprobe.sass.kinds import (
     Arithmetic,
@@ -26,8 +25,6 @@ from sassprobe.sass.kinds import (
 from sassprobe.sass.operands import Kind, Operand
 
 RANGES = {"s8": (-128, 127), "u8": (0, 255)}
-# PRMT's selectors that take the low byte of a source, by their low byte or as a whole.
-_PAIRS_OF_BYTES, _MORE_BYTES = (0x40, 0x04), (0x7604, 0x7054, 0x654)
 
 
 class ToByte(NamedTuple):
@@ -153,13 +150,13 @@ def to_byte(code: Inspection, site: Site) -> ToByte | None:
     if name == "truncate" and any(_adds_signed_half(code, s) for s in code.producers(step)):
         name = "away"
 
-    users = _narrowing_users(code, site)
+    last, users = site, _narrowing_users(code, site)
     while len(users) == 1 and is_clamp(clamp := code[users[0]].kind):
         is_unsigned = isinstance(clamp, Arithmetic) and not clamp.type.is_signed
         if is_unsigned and conversion.result.is_signed and bounds.low < 0:
             return None  # a negative value counts as a huge one
         bounds.add(code, users[0])
-        users = _narrowing_users(code, users[0])
+        last, users = users[0], _narrowing_users(code, users[0])
     sinks = [code[user].kind for user in users if narrows_integer(code[user].kind)]
     results = [sink.result for sink in (conversion, *sinks) if isinstance(sink, Conversion)]
     saturated = next((result.name.lower() for result in results if result.bits == 8), "")
@@ -170,7 +167,9 @@ def to_byte(code: Inspection, site: Site) -> ToByte | None:
 
     byte = saturated or _byte_for(bounds)
     fills_a_byte = math.isfinite(bounds.low) and 127 <= bounds.high <= 255
-    if byte is None or not (saturated or fills_a_byte or _end_as_bytes(code, users)):
+    if byte is None or not (
+        saturated or fills_a_byte or (users and needed_bytes(code, last) == {0})
+    ):
         return None
     is_packed = any(isinstance(sink, Conversion) and sink.is_packed for sink in sinks)
     return ToByte(
@@ -197,16 +196,3 @@ def _byte_for(bounds: _Range) -> str | None:
     if bounds.low >= 0:
         return "u8"
     return fitting[0] if len(fitting) == 1 or math.isfinite(bounds.high) else ""
-
-
-def _end_as_bytes(code: Inspection, users: Sequence[Site]) -> bool:
-    def takes_one_byte(user: Site) -> bool:
-        operation, kind = code[user], code[user].kind
-        if isinstance(kind, kinds.Access):
-            return kind.bytes == 1
-        if not computes(kind, Operator.PERMUTE) or operation.sources[1].kind is not Kind.INTEGER:
-            return False
-        selector = int(operation.sources[1].value)
-        return selector & 0xFF in _PAIRS_OF_BYTES or selector in _MORE_BYTES
-
-    return bool(users) and all(map(takes_one_byte, users))

@@ -10,12 +10,18 @@ import numpy as np
 from sassprobe.analysis.access_costs import wavefronts_of
 from sassprobe.analysis.lanes.values import BITS, Cases, Value
 from sassprobe.isa.banks import BANK_BYTES, ROW_BYTES, SharedAccess
+from sassprobe.lint.findings import Padding
 
 
 class Pattern(NamedTuple):
     access: SharedAccess
     address: Value
     running: int
+
+
+class Layout(NamedTuple):
+    words: str
+    padding: Padding | None = None  # a swizzle has none
 
 
 def _pitches(pattern: Pattern) -> list[int]:
@@ -25,7 +31,9 @@ def _pitches(pattern: Pattern) -> list[int]:
     return list(dict.fromkeys([*sizes[np.argsort(-counts)][:2].tolist(), ROW_BYTES]))
 
 
-def _layouts(pitches: Sequence[int], unit: int) -> Iterator[tuple[str, Callable[[Cases], Cases]]]:
+def _layouts(
+    pitches: Sequence[int], unit: int
+) -> Iterator[tuple[Layout, Callable[[Cases], Cases]]]:
     def padded(pitch: int, pad: int) -> Callable[[Cases], Cases]:
         return lambda offset: offset + offset // np.uint32(pitch) * np.uint32(pad)
 
@@ -36,15 +44,16 @@ def _layouts(pitches: Sequence[int], unit: int) -> Iterator[tuple[str, Callable[
     units = [size for size in (unit, 2 * unit, 4 * unit, 8 * unit) if size < ROW_BYTES]
     for pitch in pitches:
         for pad in units if pitch % unit == 0 else ():
-            yield f"pad each row of {pitch} bytes to {pitch + pad}", padded(pitch, pad)
+            words = f"pad each row of {pitch} bytes to {pitch + pad}"
+            yield Layout(words, Padding(pitch, pad)), padded(pitch, pad)
     for pitch in pitches:
         for scale in units if pitch % ROW_BYTES == 0 else ():
             xor = f"offset / {pitch} % {ROW_BYTES // scale} * {scale}"
-            yield f"XOR each byte offset in the array with {xor}", swizzled(pitch, scale)
+            yield Layout(f"XOR each byte offset in the array with {xor}"), swizzled(pitch, scale)
 
 
-def conflict_free(worst: Pattern, others: Sequence[Pattern], threads: int) -> str:
-    """In words, or nothing if none was found. `others` touch the same array."""
+def conflict_free(worst: Pattern, others: Sequence[Pattern], threads: int) -> Layout | None:
+    """`others` touch the same array."""
     patterns = [worst, *others]
     start = np.uint32(min(int(pattern.address.cases.min()) for pattern in patterns))
     unit = max(BANK_BYTES, *(pattern.access.size for pattern in patterns))
@@ -55,7 +64,7 @@ def conflict_free(worst: Pattern, others: Sequence[Pattern], threads: int) -> st
         cases = wavefronts_of(pattern.access, moved, pattern.running, threads)
         return all(warp.ways <= 1 for case in cases for warp in case)
 
-    for words, layout in _layouts(_pitches(worst), unit):
-        if all(is_free(pattern, layout) for pattern in patterns):
-            return words
-    return ""
+    for layout, moved in _layouts(_pitches(worst), unit):
+        if all(is_free(pattern, moved) for pattern in patterns):
+            return layout
+    return None

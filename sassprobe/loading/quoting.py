@@ -32,12 +32,17 @@ def _lines_of(file: str, _changed_ns: int) -> list[str]:
         return []
 
 
+def lines_of(file: str) -> list[str]:
+    """There are none unless it is a source that can be read."""
+    if _SOURCE_FILE.search(file) and os.path.isfile(file):
+        return _lines_of(file, os.stat(file).st_mtime_ns)
+    return LINES.get(file, [])
+
+
 def source_text(source: SourceLine | None) -> str:
     if source is None:
         return ""
-    lines = LINES.get(source.file, [])
-    if _SOURCE_FILE.search(source.file) and os.path.isfile(source.file):
-        lines = _lines_of(source.file, os.stat(source.file).st_mtime_ns)
+    lines = lines_of(source.file)
     if not 0 < source.line <= len(lines):
         return ""
     # nvcc gives the last line of an asm statement, which holds only its operands.

@@ -12,6 +12,7 @@ from collections.abc import Iterator
 from sassprobe.analysis.loops import Loop
 from sassprobe.analysis.pointers import space_of
 from sassprobe.analysis.ssa import Site
+from sassprobe.lint.c_types import ATOMICS, atomic_type
 from sassprobe.lint.findings import Finding
 from sassprobe.lint.inspection import Inspection
 from sassprobe.lint.reductions import Update
@@ -30,14 +31,6 @@ from sassprobe.sass.kinds import (
 from sassprobe.sass.operands import is_predicate
 
 _FIRST_WITH_BF16_ADD = 90
-_NATIVE = {
-    Reduction.ADD: "atomicAdd",
-    Reduction.MIN: "atomicMin",
-    Reduction.MAX: "atomicMax",
-    Reduction.AND: "atomicAnd",
-    Reduction.OR: "atomicOr",
-    Reduction.XOR: "atomicXor",
-}
 
 
 def _is_swap(kind: InstructionKind) -> bool:
@@ -56,10 +49,11 @@ def find(code: Inspection) -> Iterator[Finding]:
         loop = code.body.forest.innermost.get(site.node)
         update = loop and update_of(code, site, loop)
         if loop and update and _is_native(code, site, update):
-            name = _NATIVE[update.reduction]
+            name = ATOMICS[update.reduction]
             summary = f"This compare-and-swap loop does what {name} does in one instruction."
             cure = "native_add" if update.reduction is Reduction.ADD else "native_max"
-            yield code.finding([site], summary, cure, advice=_advice(code, site, loop, update))
+            advice, fitting = _advice(code, site, loop, update), _fitting(code, site, update)
+            yield code.finding([site], summary, cure, advice=advice, fitting=fitting)
     yield from _fallbacks(code)
 
 
@@ -79,11 +73,24 @@ def _advice(code: Inspection, swap: Site, loop: Loop, update: Update) -> str:
     if update.reduction in (Reduction.MIN, Reduction.MAX) and not update.type.is_signed:
         advice.append("The comparison is unsigned, so keep the pointer's type unsigned.")
     if isinstance(kind, kinds.Access) and kind.scope is Scope.SYSTEM:
-        name = _NATIVE[update.reduction]
+        name = ATOMICS[update.reduction]
         advice.append(f"Call {name}_system: plain {name} would race with the host and other GPUs.")
     if any(site.node in loop.nodes for site in code.select(_orders_memory)):
         advice.append("The loop also orders memory. Keep that ordering, or other accesses race.")
     return " ".join(advice)
+
+
+def _fitting(code: Inspection, swap: Site, update: Update) -> dict[str, str]:
+    (access,) = code.body.accesses.at(swap)
+    halves = {F16: "__half2", BF16: "__nv_bfloat162"}.get(update.type.element)
+    name = halves or atomic_type(update, access.size) or "int"
+    kind, atomic = code[swap].kind, ATOMICS[update.reduction]
+    if isinstance(kind, kinds.Access) and kind.scope is Scope.SYSTEM and not halves:
+        atomic += "_system"
+    if update.reduction is Reduction.ADD:
+        return {"float": name, "atomicAdd": atomic}
+    triton = f"atomic_{update.reduction.value.lower()}"
+    return {"int": name, "atomicMax": atomic, "atomic_max": triton}
 
 
 def _orders_memory(kind: InstructionKind) -> bool:

@@ -22,7 +22,7 @@ from sassprobe.lint.inspection import Inspection, at
 from sassprobe.lint.kind_tests import (
     reads_shared_by_descriptor,
 )
-from sassprobe.lint.layouts import Pattern, conflict_free
+from sassprobe.lint.layouts import Layout, Pattern, conflict_free
 from sassprobe.lint.registry import Check, Severity
 from sassprobe.lint.sync.events import makes_generic_pointers
 from sassprobe.sass.kinds import (
@@ -79,7 +79,7 @@ def find(code: Inspection) -> Iterator[Remark]:
     for access in accesses:
         address = access.base, access.offset % BANK_BYTES
         alike[code[access.site].mnemonic, address, access.site.node, access.guard].append(access)
-    layouts: dict[object, str] = {}
+    layouts: dict[object, Layout | None] = {}
     for same in alike.values():
         site, lanes = same[0].site, code.body.lanes
         ways = _ways(lanes, site)
@@ -92,7 +92,7 @@ def find(code: Inspection) -> Iterator[Remark]:
         elif ways > 1 and any(_ways(other, site) == 1 for other in code.body.other_lanes):
             yield Skip(f"the conflicts of {at(site)} depend on the block's shape")
         elif ways > 1 and lanes is not code.body.lanes:
-            yield _finding(code, same, ways, " on its loop's first trip", "")
+            yield _finding(code, same, ways, " on its loop's first trip", None)
         elif ways > 1:
             key = code[site].mnemonic, ways
             if key not in layouts or code.function.unit.has_lines:
@@ -102,23 +102,26 @@ def find(code: Inspection) -> Iterator[Remark]:
             yield finding._replace(is_hint=is_mild)
 
 
-def _finding(code: Inspection, same: list[Access], ways: int, when: str, layout: str) -> Finding:
+def _finding(
+    code: Inspection, same: list[Access], ways: int, when: str, layout: Layout | None
+) -> Finding:
     sites = [access.site for access in same]
     summary = f"{code[sites[0]].mnemonic} has a bank conflict of {ways} ways{when}."
-    cure = "swizzle_columns" if layout.startswith("XOR") else "pad_rows"
-    advice = [f"There is no conflict if you {layout}."] if layout else []
+    cure = "swizzle_columns" if layout and not layout.padding else "pad_rows"
+    advice = [f"There is no conflict if you {layout.words}."] if layout else []
     if code.contains(reads_shared_by_descriptor):
         advice.append(_DESCRIPTORS)
     said = "" if code.is_triton else " ".join(advice)  # Triton chooses the layout itself
-    return code.finding(sites, summary, cure, ways * len(sites), said)
+    finding = code.finding(sites, summary, cure, ways * len(sites), said)
+    return finding._replace(padding=layout.padding) if layout else finding
 
 
-def _layout(code: Inspection, worst: Access, accesses: list[Access]) -> str:
+def _layout(code: Inspection, worst: Access, accesses: list[Access]) -> Layout | None:
     lanes = code.body.lanes
     addresses = ((access.site, access.address(lanes)) for access in accesses)
     known = {site: address for site, address in addresses if isinstance(address, Value)}
     if worst.site not in known:
-        return ""
+        return None
     low, high = known[worst.site].cases.min(), known[worst.site].cases.max()
     patterns = {
         site: Pattern(access_costs.shared_access(code[site]), address, lanes.running(site))

@@ -15,6 +15,7 @@ from sassprobe.analysis.lanes.threads import WHOLE_WARP, PredicateMask, Uniformi
 from sassprobe.analysis.lanes.values import uniformity_of
 from sassprobe.analysis.ssa import Site, Written
 from sassprobe.isa.occupancy import WARP
+from sassprobe.lint.c_types import ATOMICS, atomic_type
 from sassprobe.lint.findings import AssumedBlock, Finding, Remark, Skip
 from sassprobe.lint.inspection import Inspection, at
 from sassprobe.lint.reductions import Update, step_of
@@ -23,22 +24,14 @@ from sassprobe.sass import kinds
 from sassprobe.sass.datatypes import F32, U32
 from sassprobe.sass.kinds import InstructionKind, Reduction, SpecialRead
 
-_TYPES = {
-    "F32": "float",
-    "F64": "double",
-    "S32": "int",
-    "U32": "unsigned",
-    "S64": "long long",
-    "U64": "unsigned long long",
-}
-# How two lanes' values are joined, and the atomic that takes the result.
+# How two lanes' values are joined.
 _STEPS = {
-    Reduction.ADD: ("v + other", "atomicAdd"),
-    Reduction.MIN: ("min(v, other)", "atomicMin"),
-    Reduction.MAX: ("max(v, other)", "atomicMax"),
-    Reduction.AND: ("v & other", "atomicAnd"),
-    Reduction.OR: ("v | other", "atomicOr"),
-    Reduction.XOR: ("v ^ other", "atomicXor"),
+    Reduction.ADD: "v + other",
+    Reduction.MIN: "min(v, other)",
+    Reduction.MAX: "max(v, other)",
+    Reduction.AND: "v & other",
+    Reduction.OR: "v | other",
+    Reduction.XOR: "v ^ other",
 }
 _USES_OLD_VALUE = (
     "Each lane uses the old value. Send it from lane 0 with __shfl_sync, and join to it the values "
@@ -139,7 +132,7 @@ def _finding(code: Inspection, site: Site, may_be_partial: bool) -> Finding:
         update = (step and step_of(code[step], 0)) or update
     elif any(code.users(site)):
         advice.append(_USES_OLD_VALUE)
-    cure, fitting = _cure(update)
+    cure, fitting = _cure(update, kind.bytes)
     if not fitting:
         advice.append("Join two lanes' values as this atomic does, which differs from the example.")
     if may_be_partial:
@@ -150,19 +143,20 @@ def _finding(code: Inspection, site: Site, may_be_partial: bool) -> Finding:
     return code.finding([site], summary, cure, advice=said, fitting=fitting)
 
 
-def _cure(update: Update) -> tuple[str, dict[str, str]]:
+def _cure(update: Update, size: int) -> tuple[str, dict[str, str]]:
     """Its name, and the words that fit it to this update. There are none if it cannot be fitted."""
     reduction, of = update
     is_extreme = reduction in (Reduction.MIN, Reduction.MAX)
     if reduction not in _STEPS or (is_extreme and not of.is_integer):
         fits = is_extreme and of == F32
         return "swap_once", {"fmaxf": f"f{reduction.value.lower()}f"} if fits else {}
-    if str(of) not in _TYPES:
+    name = atomic_type(update, size)
+    if name is None:
         return "reduce_first", {}
-    # Only the minimum and the maximum take a signed 64-bit integer.
-    name = _TYPES["U64" if of.name == "S64" and not is_extreme else of.name]
-    step, atomic = _STEPS[reduction]
-    return "reduce_first", {"float": name, "v + other": step, "atomicAdd": atomic}
+    in_cuda = {"float": name, "v + other": _STEPS[reduction], "atomicAdd": ATOMICS[reduction]}
+    word = reduction.value.lower()
+    in_triton = {"atomic_add": f"atomic_{word}", "tl.sum": f"tl.{word}"} if is_extreme else {}
+    return "reduce_first", in_cuda | in_triton
 
 
 CHECK = Check("contended-atomic", Severity.SLOW, __doc__, find)

@@ -1,13 +1,15 @@
 """A 64-bit division subroutine, or an integer division by a run-time value in a loop.
 
 There is no integer divider. A 32-bit quotient takes about twenty instructions, half of which stay
-in a loop even if the divisor never changes, and a 64-bit one is a call of about eighty.
+in a loop even if the divisor never changes, and a 64-bit one is a call of about eighty. The
+compiler itself divides to unroll a loop whose step is a run-time value, and the finding says so.
 """
 
 from __future__ import annotations
 
 import re
 from collections.abc import Iterator
+from itertools import islice
 
 from sassprobe.analysis.loops import Loop
 from sassprobe.analysis.ssa import Site, is_copy
@@ -20,12 +22,17 @@ from sassprobe.lint.kind_tests import (
 from sassprobe.lint.registry import Check, Severity
 from sassprobe.sass.datatypes import Rounding
 from sassprobe.sass.kinds import (
+    Arithmetic,
+    Comparison,
     Conversion,
     InstructionKind,
     Operator,
 )
+from sassprobe.sass.operands import Kind
 
 _SUBROUTINE = re.compile(r"__cuda_sm\d+_(div|rem)_([su])(16|64)")
+_REMAINDER_MASKS = {3, 7, 15, 31}
+_LONGEST_COUNT = 24  # instructions from a quotient's estimate to its uses
 _SIGNED_CALL = "This one is signed: cast to int, not unsigned, if an operand can be negative."
 _SIGNED = "This division is signed, and the cure is wrong for a negative operand."
 _CHANGING = "Its reciprocal is worked out in the loop too. The cure needs a divisor that is fixed."
@@ -46,23 +53,82 @@ def find(code: Inspection) -> Iterator[Finding]:
         match = _SUBROUTINE.search(name)
         if match and (match[3] == "64" or code.loop_of(site)):
             with_calls.add(code.loop_of(site))
+            if any(_counts_trips(code, quotient) for quotient in _beside(code, site)):
+                yield _by_the_compiler(code, site)
+                continue
             what = "division" if match[1] == "div" else "remainder"
             summary = f"A {match[3]}-bit {what} calls a subroutine."
             advice = _SIGNED_CALL if match[2] == "s" and not code.is_triton else ""
-            yield code.finding([site], summary, "divide_32", 4, advice)
+            fitting = {"unsigned": "int", "size_t": "long long"} if match[2] == "s" else {}
+            fitting |= {"/": "%", "//": "%"} if match[1] == "rem" else {}
+            yield code.finding([site], summary, "divide_32", 4, advice, fitting)
 
     if not code.contains(_starts_reciprocal):
         return
-    high = (n for n in code.numbers_of(_multiplies) if "HI" in code.body.operations[n].modifiers)
-    for site in (site for number in high for site in code.body.ssa.sites(number)[:1]):
+    for site in (
+        site for number in _high_products(code) for site in code.body.ssa.sites(number)[:1]
+    ):
         # A 64-bit division has a 32-bit one beside its call, for small operands.
         loop = code.loop_of(site)
         if loop and loop not in with_calls and not code.is_library(site.node):
-            found = (_reciprocal_behind(code, factor) for factor in _factors(code, site))
-            if reciprocal := next(filter(None, found), None):
+            reciprocal = _reciprocal_of(code, site)
+            if reciprocal and _counts_trips(code, site):
+                yield _by_the_compiler(code, site)
+            elif reciprocal:
                 summary = "An integer is divided by a run-time value on every trip."
                 advice = _advice(code, reciprocal, loop)
                 yield code.finding([site], summary, "divide_by_multiplying", advice=advice)
+
+
+def _high_products(code: Inspection) -> list[int]:
+    return [n for n in code.numbers_of(_multiplies) if "HI" in code.body.operations[n].modifiers]
+
+
+def _reciprocal_of(code: Inspection, product: Site) -> Site | None:
+    """The float reciprocal behind it, if this high product is the estimate of a quotient."""
+    found = (_reciprocal_behind(code, factor) for factor in _factors(code, product))
+    return next(filter(None, found), None)
+
+
+def _beside(code: Inspection, call: Site) -> list[Site]:
+    """The quotient of the 32-bit division that small operands take, in a function with loops."""
+    graph = code.body.graph
+    sides = graph.successors[code.body.dominators.parent[call.node]]
+    for node in (side for side in sides if side != call.node and code.body.loops.innermost):
+        sites = (Site(node, number) for number in reversed(graph.spans[node]))
+        products = (s for s in sites if _multiplies(code[s].kind) and "HI" in code[s].modifiers)
+        return list(islice(products, 1))
+    return []
+
+
+def _counts_trips(code: Inspection, quotient: Site) -> bool:
+    """Whether it only tells how many trips are left over from unrolling, and if there are more."""
+    masks, bounds, seen, pending = set(), set(), {quotient}, [quotient]
+    while pending:
+        for user in code.body.ssa.users(pending.pop()):
+            operation, kind = code[user], code[user].kind
+            constants = {int(s.value) for s in operation.sources[:2] if s.kind is Kind.INTEGER}
+            if isinstance(kind, Comparison):
+                bounds |= constants
+            elif computes(kind, Operator.LOGIC) and constants & _REMAINDER_MASKS:
+                masks |= constants
+            elif len(seen) > _LONGEST_COUNT or not (
+                isinstance(kind, Arithmetic) or is_copy(operation)
+            ):
+                return False
+            elif user not in seen:
+                seen.add(user)
+                pending.append(user)
+    return any(mask in bounds or mask + 1 in bounds for mask in masks)
+
+
+def _by_the_compiler(code: Inspection, site: Site) -> Finding:
+    summary = (
+        "The compiler made this division, not the source: it counts a loop's trips, in order to "
+        "unroll it, and the loop's step is a run-time value."
+    )
+    finding = code.finding([site], summary, "keep_rolled")
+    return finding._replace(is_hint=code.loop_of(site) is None)  # once for a thread costs little
 
 
 def _advice(code: Inspection, reciprocal: Site, loop: Loop) -> str:

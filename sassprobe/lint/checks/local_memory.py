@@ -24,6 +24,7 @@ from sassprobe.sass.kinds import (
 )
 from sassprobe.sass.operands import STACK_POINTER, Kind, Operand
 
+_MOST_REGISTERS = 248  # any more is as good as the limit of a thread
 _SMALLEST_COPY = 16  # bytes
 _WARPS_THAT_FILL_AN_SM = 8  # with 256 registers for each thread
 
@@ -64,12 +65,22 @@ def _spilled(code: Inspection, spills: Sequence[Access]) -> Finding:
         f"With {code.function.resources.registers} registers it spills: {len(sites)} accesses "
         f"store {stored} bytes and reload them, {in_loops} of those in loops."
     )
-    advice = _for_triton(code.body.block.threads // WARP) if code.is_triton else ""
+    advice = _for_triton(code.body.block.threads // WARP) if code.is_triton else _for_cuda(code)
     finding = code.finding(sites, summary, "fewer_live_values", len(sites) + 10 * in_loops, advice)
     if not code.function.unit.has_lines:
         return finding
     made = tuple(spill.definition for spill in spills_of(code.body))
     return finding._replace(mentions=(Mention("The spilled values are made at", made),))
+
+
+def _for_cuda(code: Inspection) -> str:
+    resources = code.function.resources
+    if not resources.max_threads or (resources.registers or 0) >= _MOST_REGISTERS:
+        return ""
+    return (
+        f"Its launch bound of {resources.max_threads} threads, with any number of blocks that it "
+        "asks for, may be what caps the registers."
+    )
 
 
 def _for_triton(warps: int) -> str:

@@ -20,6 +20,7 @@ from sassprobe.analysis.lanes import values
 from sassprobe.analysis.lanes.threads import Uniformity
 from sassprobe.analysis.lanes.values import Value
 from sassprobe.isa.banks import BANK_BYTES
+from sassprobe.lint.c_types import BY_SIZE
 from sassprobe.lint.findings import Finding, Skip
 from sassprobe.lint.inspection import Inspection, at
 from sassprobe.lint.kind_tests import (
@@ -125,7 +126,10 @@ def _runs(code: Inspection, by_offset: dict[int, Access]) -> Iterator[Finding | 
             if len(run) == len(offsets) and _go_together(code, run):
                 name, sites = code[first.site].mnemonic, [access.site for access in run]
                 summary = f"{len(run)} {name} move {width} aligned bytes in a row."
-                yield code.finding(sites, summary, "wide_load", advice=_advice(code, run))
+                cure = "wide_store" if first.writes and not code.is_triton else "wide_load"
+                fitting = {"float": BY_SIZE[first.size], "16": str(width), "4": str(len(run))}
+                fitting = {} if code.is_triton else fitting
+                yield code.finding(sites, summary, cure, 0, _advice(code, run), fitting)
                 end = offset + width
                 break
             width //= 2

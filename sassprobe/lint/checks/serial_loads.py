@@ -24,10 +24,12 @@ from sassprobe.sass.classify import kind_of, opcodes_of
 from sassprobe.sass.kinds import (
     GridDependency,
     InstructionKind,
+    Space,
 )
 
 _FEWEST_WAITS = 2
 _ONE_POINTER = "The loads and stores go through one pointer, so __restrict__ cannot help."
+_WRITTEN = "The kernel also writes the buffer that it loads here, so __restrict__ cannot help."
 _DEPENDENT_LAUNCH = (
     "Do not use __restrict__ here. This kernel has a grid-dependency wait, and the compiler may "
     "move a read-only load above the wait, where it races with the kernel before."
@@ -64,6 +66,10 @@ def _cure(code: Inspection, pairs: Sequence[tuple[Access, Access]]) -> tuple[str
     )
     if any(isinstance(root, Parameter) for root in stored & loaded):
         return "load_first", _ONE_POINTER
+    stores = (access for access in code.accesses(Space.GLOBAL) if access.writes)
+    written = {root for store in stores for root in code.pointers.roots(store)}
+    if any(isinstance(root, Parameter) for root in written & loaded):
+        return "load_first", _WRITTEN
     # The compiler heeds __restrict__ on a parameter, and seldom on a pointer that was loaded.
     are_parameters = all(isinstance(root, Parameter) for root in stored | loaded)
     return "restrict_pointers" if are_parameters else "load_first", ""

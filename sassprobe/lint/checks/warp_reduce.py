@@ -158,6 +158,7 @@ def _finding(code: Inspection, tree: Sequence[_Level]) -> Finding:
     fitting = {
         "int": "unsigned" if is_unsigned else "int",
         "__reduce_max_sync": f"__reduce_{name}_sync",
+        "tl.max": {"add": "tl.sum", "min": "tl.min", "xor": "tl.xor_sum"}.get(name, "tl.max"),
     }
     return code.finding(shuffles, summary, "reduce_integers", fitting=fitting)
 

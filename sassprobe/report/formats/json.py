@@ -38,6 +38,7 @@ def _finding_object(result: Result, finding: Finding) -> dict[str, Any]:
         "addresses": finding.addresses,
         **_line_object(source),
         "callers": list(map(_line_object, callers)),
+        "related": [_line_object(line) for mention in finding.mentions for line in mention.lines],
         "cure": advice_for(finding),
         "code": cure_for(finding).code,
     }

@@ -1,0 +1,91 @@
+// Findings that their source adds to: a cure that is there already, or an array's declaration.
+#include <cuda_fp16.h>
+
+#define TILE 32
+#define BOUNDED(threads) __launch_bounds__(threads)
+struct Terms { float of[32]; };
+
+extern "C" __global__ void BOUNDED(1024) by_a_macro(float* x) {
+  __shared__ float other[64], tile[TILE][TILE];
+  unsigned row = threadIdx.x / 32, lane = threadIdx.x % 32;
+  tile[row][lane] = x[threadIdx.x];
+  __syncthreads();
+  x[threadIdx.x] = tile[lane][row];
+}
+extern "C" __global__ void BOUNDED(1024) of_halves(__half* x) {
+  __shared__ __half halves[32][64];
+  unsigned row = threadIdx.x / 32, lane = threadIdx.x % 32;
+  halves[row][lane] = x[threadIdx.x];
+  __syncthreads();
+  x[threadIdx.x] = halves[lane][row];
+}
+extern "C" __global__ void BOUNDED(1024) padded_too_much(float* x) {
+  __shared__ float wide[32][TILE + 4];
+  unsigned row = threadIdx.x / 32, lane = threadIdx.x % 32;
+  wide[row][lane] = x[threadIdx.x];
+  __syncthreads();
+  x[threadIdx.x] = wide[lane][row];
+}
+extern "C" __global__ void BOUNDED(1024) flat(float* x) {
+  __shared__ float words[1024];
+  words[threadIdx.x] = x[threadIdx.x];
+  __syncthreads();
+  x[threadIdx.x] = words[threadIdx.x % 32 * 32 + threadIdx.x / 32];
+}
+extern "C" __global__ void BOUNDED(128) made_a_vector(float4* y, const float* x) {
+  const float* p = x + 4 * threadIdx.x;
+  y[threadIdx.x] = make_float4(p[0], p[1], p[2], p[3]);
+}
+extern "C" __global__ void BOUNDED(128) two_shorts(int* y, const short* x) {
+  y[threadIdx.x] = x[2 * threadIdx.x] * x[2 * threadIdx.x + 1];
+}
+extern "C" __global__ void BOUNDED(128) eight_bytes(char* y, int first) {
+  for (int i = 0; i < 8; ++i) y[8 * threadIdx.x + i] = first + i;
+}
+extern "C" __global__ void BOUNDED(128) unrolled_in_vain(float* x, int n) {
+  float v[16];
+  for (int i = 0; i < 16; ++i) v[i] = x[128 * i + threadIdx.x];
+  float sum = 0;
+#pragma unroll
+  for (int i = 0; i < n; ++i) sum = sum * sum + v[i];
+  x[threadIdx.x] = sum;
+}
+extern "C" __global__ void BOUNDED(128) copied(float* x, const __grid_constant__ Terms given, int n) {
+  Terms terms = given;
+  terms.of[n] = x[0];
+  x[threadIdx.x] = terms.of[n / 2];
+}
+extern "C" __global__ void BOUNDED(128) by_a_constant(float* x) {
+  x[threadIdx.x] = x[threadIdx.x] * 2.f * M_PI;
+}
+extern "C" __global__ void BOUNDED(128) written_later(float* y, float* x) {
+  for (int i = 0; i < 4; ++i) y[i * 128 + threadIdx.x] = 2 * x[i * 128 + threadIdx.x];
+  __syncthreads();
+  x[threadIdx.x] = 0;
+}
+extern "C" __global__ void BOUNDED(128) past_the_cache(float* __restrict__ y, float* __restrict__ x) {
+  for (int i = 0; i < 4; ++i) y[i * 128 + threadIdx.x] = 2 * __ldlu(x + i * 128 + threadIdx.x);
+}
+extern "C" __global__ void BOUNDED(128) hoisted(float* y, const float* __restrict__ x) {
+  cudaGridDependencySynchronize();
+  y[threadIdx.x] = 2 * x[threadIdx.x];
+}
+extern "C" __global__ void BOUNDED(128) long_remainder(long long* x, long long d) { x[threadIdx.x] %= d; }
+extern "C" __global__ void BOUNDED(128) long_stride(float* y, const float* x, long n, long step) {
+  float sum = 0;
+#pragma unroll 4
+  for (long i = threadIdx.x; i < n; i += step) sum += x[i];
+  y[threadIdx.x] = sum;
+}
+extern "C" __global__ void BOUNDED(128) own_quarter(int* y, int n, int d) {
+#pragma unroll 1
+  for (int i = threadIdx.x; i < n; i += 128) y[i] = i / d & 3;
+}
+extern "C" __global__ void BOUNDED(1024) spilling(float* x, int steps) {
+  float v[72];
+  for (int j = 0; j < 72; ++j) v[j] = x[j * 1024 + threadIdx.x];
+#pragma unroll 1
+  for (int i = 0; i < steps; ++i)
+    for (float& each : v) each = each * each + 0.25f;
+  for (int j = 0; j < 72; ++j) x[j * 1024 + threadIdx.x] = v[j];
+}
