@@ -9,7 +9,7 @@ LIBCUDA ?= $(shell PATH="$$PATH:/sbin" ldconfig -p 2>/dev/null | awk '$$1 == "li
 # Where there is a driver, the probes run on its GPU.
 GPU := $(if $(LIBCUDA),$(VENV)/.pycuda)
 
-.PHONY: check test test-slow test-probes test-all lint pycuda index modifiers clean
+.PHONY: check test test-slow test-probes test-all lint pycuda index reference modifiers clean
 
 # Emulating every probe on every arch is left to test-all.
 EMULATED := sm_90 probes/convert/f2ip.cu probes/q8_0
@@ -42,6 +42,9 @@ pycuda: $(VENV)/.pycuda
 
 index: $(VENV)/.core
 	$(BIN)/python -m sassprobe.catalogue.indexing
+
+reference: $(VENV)/.core
+	$(BIN)/python -m sassprobe.catalogue.reference docs/checks.md
 
 modifiers: $(VENV)/.core
 	$(BIN)/python -m sassprobe.catalogue.modifiers $(ARGS)

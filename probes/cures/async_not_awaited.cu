@@ -1,6 +1,7 @@
 // The cure for async-not-awaited: shared memory that is read while its cp.async may be in flight.
 // sass: arch sm_90
 
+#if __CUDA_ARCH__ >= 800
 // A trap: wait_group 1 leaves the newest group in flight, and __syncthreads does not wait for it.
 // sass: every DEPBAR is DEPBAR.LE(SB0, 0x1)
 __global__ void __launch_bounds__(128) wait_for_copy_before(float4* y, const float4* x) {
@@ -24,3 +25,4 @@ __global__ void __launch_bounds__(128) wait_for_copy_after(float4* y, const floa
   __syncthreads();
   y[threadIdx.x] = tile[127 - threadIdx.x];
 }
+#endif

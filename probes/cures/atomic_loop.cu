@@ -19,6 +19,7 @@ __global__ void __launch_bounds__(128) native_add_before(float* sums, const floa
 // memory it flushes denormal floats to zero, which the loop did not.
 // sass: expect REDG.ADD.F32 == 1
 // sass: forbid ATOMG|BRA
+// sass: equals native_add_before with problems.py:two_buffers
 __global__ void __launch_bounds__(128) native_add_after(float* sums, const float* x) {
   atomicAdd(sums + threadIdx.x, x[threadIdx.x]);
 }
@@ -38,6 +39,7 @@ __global__ void __launch_bounds__(128) native_max_before(int* largest, const int
 // 32-bit and 64-bit integers in global memory. The results are the same.
 // sass: expect REDG.MAX.S32 == 1
 // sass: forbid ATOMG|BRA
+// sass: equals native_max_before with problems.py:two_of_integers
 __global__ void __launch_bounds__(128) native_max_after(int* largest, const int* x) {
   atomicMax(largest + threadIdx.x, x[threadIdx.x]);
 }
@@ -53,6 +55,7 @@ __global__ void __launch_bounds__(128) global_atomic_before(__half2* sums, const
 // The results are the same, but the address must never be in shared memory.
 // sass: expect REDG.ADD.F16x2 == 1
 // sass: forbid ATOM|ATOMS|QSPC
+// sass: equals global_atomic_before with problems.py:two_of_halves
 __global__ void __launch_bounds__(128) global_atomic_after(__half2* sums, const __half2* x) {
   __half2 pair = x[threadIdx.x];
   asm volatile("red.global.add.noftz.f16x2 [%0], %1;"

@@ -18,6 +18,7 @@ __global__ void __launch_bounds__(1024) pad_rows_before(float* x) {
 // the same if every access of the array uses the new pitch, for a little more shared memory.
 // sass: expect LDS == 1
 // sass: limit shared == 4224
+// sass: proves pad_rows_before with problems.py:square_tile
 __global__ void __launch_bounds__(1024) pad_rows_after(float* x) {
   __shared__ float tile[32][33];
   unsigned row = threadIdx.x / 32, lane = threadIdx.x % 32;
@@ -42,6 +43,7 @@ __global__ void __launch_bounds__(64) swizzle_columns_before(float4* x) {
 // sass: expect LDS.128 == 1
 // sass: expect LOP3.LUT(*, *, *, *, 0x78) == 1
 // sass: limit shared == 1024
+// sass: proves swizzle_columns_before with problems.py:vector_tile
 __global__ void __launch_bounds__(64) swizzle_columns_after(float4* x) {
   __shared__ float4 tile[8][8];
   unsigned row = threadIdx.x / 8, column = threadIdx.x % 8;

@@ -16,6 +16,7 @@ __global__ void bound_the_block_before(float* x, int n) {
 // The results are the same; check what spills.
 // sass: limit registers <= 64
 // sass: block 1024
+// sass: proves bound_the_block_before with problems.py:two_steps
 __global__ void __launch_bounds__(1024) bound_the_block_after(float* x, int n) {
   float v[72];
   for (int j = 0; j < 72; j++) v[j] = x[j * 1024 + threadIdx.x];

@@ -1,6 +1,7 @@
 // The cure for compiler-remark: ptxas drops or serialises something, and says so in an info line.
 // sass: arch sm_90a, sm_100a, sm_120a
 
+#if defined(__CUDA_ARCH_SPECIFIC__) || defined(__CUDA_ARCH_FAMILY_SPECIFIC__)
 // A trap: ptxas cannot tell how many registers this kernel starts with, so it drops setmaxnreg.
 // sass: forbid USETMAXREG
 __global__ void __launch_bounds__(384) honoured_setmaxnreg_before(float* x) {
@@ -22,3 +23,4 @@ __global__ void __launch_bounds__(384, 1) honoured_setmaxnreg_after(float* x) {
   else asm volatile("setmaxnreg.inc.sync.aligned.u32 232;");
   x[threadIdx.x] *= 2;
 }
+#endif

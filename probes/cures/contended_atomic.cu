@@ -12,6 +12,7 @@ __global__ void __launch_bounds__(128) reduce_first_before(float* total, const f
 // shuffles. The results are the same, except that a sum of floats rounds differently.
 // sass: expect SHFL.BFLY == 5 before REDG
 // sass: expect REDG.ADD.F32 == 1
+// sass: equals reduce_first_before with problems.py:two_buffers
 __global__ void __launch_bounds__(128) reduce_first_after(float* total, const float* x) {
   float v = x[threadIdx.x];
   for (int d = 16; d; d /= 2) {
@@ -37,6 +38,7 @@ __global__ void __launch_bounds__(128) swap_once_before(int* word, const float* 
 // shuffles. The results are the same for a maximum, and for any step whose order does not matter.
 // sass: expect SHFL.BFLY == 5 before ATOMG
 // sass: expect ATOMG.CAS == 1 in loop
+// sass: equals swap_once_before with problems.py:a_maximum
 __global__ void __launch_bounds__(128) swap_once_after(int* word, const float* x) {
   float v = x[threadIdx.x];
   for (int d = 16; d; d /= 2) v = fmaxf(v, __shfl_xor_sync(~0u, v, d));

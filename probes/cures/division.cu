@@ -36,6 +36,7 @@ divide_by_multiplying_before(unsigned* row, unsigned n, unsigned d) {
 // sass: forbid MUFU|I2F|F2I
 // sass: expect IMAD.HI.U32 == 1 in loop
 // sass: expect ISETP == 1 in loop
+// sass: equals divide_by_multiplying_before with problems.py:quotients
 __global__ void __launch_bounds__(128)
 divide_by_multiplying_after(unsigned* row, unsigned n, unsigned multiplier, unsigned shift) {
 #pragma unroll 1
@@ -57,6 +58,7 @@ carry_the_remainder_before(unsigned* offset, unsigned n, unsigned width, unsigne
 // sass: expect MUFU.RCP outside loop
 // sass: forbid MUFU|IMAD.HI in loop
 // sass: expect STG == 1 in loop
+// sass: equals carry_the_remainder_before with problems.py:offsets
 __global__ void __launch_bounds__(128)
 carry_the_remainder_after(unsigned* offset, unsigned n, unsigned width, unsigned pitch) {
   unsigned row = threadIdx.x / width, column = threadIdx.x % width;
@@ -86,6 +88,7 @@ keep_rolled_before(int* sums, const int* x, const int* lengths, int rows, int st
 // rolled with #pragma unroll 1, as here. The results are the same.
 // sass: forbid MUFU|IMAD.HI
 // sass: expect LDG == 2
+// sass: equals keep_rolled_before with problems.py:ragged_rows
 __global__ void __launch_bounds__(128)
 keep_rolled_after(int* sums, const int* x, const int* lengths, int rows, int step) {
   int sum = 0;

@@ -17,7 +17,7 @@ __global__ void __launch_bounds__(128) matching_guard_before(float* x) {
 // sass: expect STG == 1
 // sass: forbid BPT
 __global__ void __launch_bounds__(128) matching_guard_after(float* x) {
-#if __CUDA_ARCH__ >= 900
+#if __CUDA_ARCH__ >= 700
   x[threadIdx.x] *= 2;
 #else
   __trap();

@@ -19,6 +19,7 @@ __global__ void __launch_bounds__(32) prefetch_next_before(float* y, const float
 // results are the same if nothing writes it meanwhile. Guard the last load, as here.
 // sass: expect LDG == 1 in loop
 // sass: expect LDG == 1 outside loop
+// sass: proves prefetch_next_before with problems.py:a_recurrence
 __global__ void __launch_bounds__(32) prefetch_next_after(float* y, const float* x, int n) {
   float state = 1, next = n > 0 ? x[threadIdx.x] : 0;
 #pragma unroll 1

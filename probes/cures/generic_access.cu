@@ -15,6 +15,7 @@ __global__ void __launch_bounds__(256) keep_address_space_before(float* x) {
 // The results are the same.
 // sass: expect LDS == 1
 // sass: forbid @generic
+// sass: proves keep_address_space_before with problems.py:in_place
 __global__ void __launch_bounds__(256) keep_address_space_after(float* x) {
   __shared__ float tile[256];
   tile[threadIdx.x] = x[threadIdx.x];

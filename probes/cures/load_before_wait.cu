@@ -2,6 +2,7 @@
 // before it still runs, and may read that one's results only after the wait (ACQBULK).
 // sass: arch sm_90
 
+#if __CUDA_ARCH__ >= 900
 // A trap: x is read before the wait, when the previous kernel may not have written it yet.
 // sass: expect LDG == 1 before ACQBULK
 __global__ void __launch_bounds__(128) load_after_wait_before(float* y, const float* x) {
@@ -18,3 +19,4 @@ __global__ void __launch_bounds__(128) load_after_wait_after(float* y, const flo
   cudaGridDependencySynchronize();
   y[threadIdx.x] = 2 * x[threadIdx.x];
 }
+#endif

@@ -19,6 +19,7 @@ __global__ void __launch_bounds__(1024) fewer_live_values_before(float* x, int s
 // are the same.
 // sass: limit stack == 0
 // sass: forbid @local
+// sass: proves fewer_live_values_before with problems.py:two_steps
 __global__ void __launch_bounds__(1024) fewer_live_values_after(float* x, int steps) {
 #pragma unroll 1
   for (int pass = 0; pass < 6; ++pass, x += 12 * 1024) {
@@ -45,6 +46,7 @@ __global__ void __launch_bounds__(128) constant_index_before(int* counts, const 
 // large array in shared memory instead. The results are the same.
 // sass: limit stack == 0
 // sass: forbid @local
+// sass: equals constant_index_before with problems.py:two_of_integers
 __global__ void __launch_bounds__(128) constant_index_after(int* counts, const int* bins) {
   int count[8] = {};
   for (int i = 0; i < 4; ++i)
@@ -69,6 +71,7 @@ grid_constant_before(float* x, cuda::std::array<float, 32> terms, int n) {
 // results are the same, but the kernel may not write to it.
 // sass: limit stack == 0
 // sass: forbid @local|@generic
+// sass: proves grid_constant_before with problems.py:a_polynomial
 __global__ void __launch_bounds__(128)
 grid_constant_after(float* x, const __grid_constant__ cuda::std::array<float, 32> terms, int n) {
   float sum = 0, at = x[threadIdx.x];

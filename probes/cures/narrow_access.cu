@@ -13,6 +13,7 @@ __global__ void __launch_bounds__(128) wide_load_before(float* sums, const float
 // are the same, but the address must be a multiple of the struct's size, or the kernel faults.
 // sass: expect LDG == 1
 // sass: every LDG is LDG.128
+// sass: proves wide_load_before with problems.py:two_buffers
 __global__ void __launch_bounds__(128) wide_load_after(float* sums, const float* x) {
   struct alignas(16) Pack { float v[4]; };
   Pack pack = reinterpret_cast<const Pack*>(x)[threadIdx.x];
@@ -33,6 +34,7 @@ __global__ void __launch_bounds__(128) wide_store_before(float* y, const float* 
 // are the same, but the address must be a multiple of the struct's size, or the kernel faults.
 // sass: expect STG == 1
 // sass: every STG is STG.128
+// sass: proves wide_store_before with problems.py:two_buffers
 __global__ void __launch_bounds__(128) wide_store_after(float* y, const float* x) {
   struct alignas(16) Pack { float v[4]; } pack;
   float first = x[threadIdx.x];

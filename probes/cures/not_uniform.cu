@@ -1,6 +1,7 @@
 // Cures for not-uniform: code that ptxas adds where it cannot prove that a warp's lanes agree.
 // sass: arch sm_90
 
+#if __CUDA_ARCH__ >= 900
 // A trap: a bulk copy takes uniform registers, and a test of threadIdx.x does not show ptxas that
 // one lane is left, so it loops over the lanes.
 // sass: expect UBLKPF == 1 in loop
@@ -23,6 +24,7 @@ __global__ void __launch_bounds__(128) elect_one_after(const float* x) {
   if (elected)
     asm volatile("cp.async.bulk.prefetch.L2.global [%0], 4096;" ::"l"(x + threadIdx.x / 32 * 1024));
 }
+#endif
 
 // A trap: ptxas does not know that threadIdx.x / 32 is the same across a warp, so a shuffle that
 // depends on it gets a divergence test and a second, slow copy.
@@ -42,6 +44,7 @@ __global__ void __launch_bounds__(128) uniform_warp_index_before(float* x, int r
 // they do here where the block's width is a multiple of 32.
 // sass: forbid BRA.DIV|WARPSYNC
 // sass: expect SHFL.BFLY == 5 in loop
+// sass: proves uniform_warp_index_before with problems.py:rows
 __global__ void __launch_bounds__(128) uniform_warp_index_after(float* x, int rows) {
   float v = x[threadIdx.x];
   int warp = __shfl_sync(~0u, threadIdx.x / 32, 0);

@@ -16,6 +16,7 @@ bound_registers_before(float* __restrict__ y, const float* __restrict__ x) {
 // The results are the same; check that nothing spills, and time it.
 // sass: limit registers <= 32
 // sass: limit stack == 0
+// sass: proves bound_registers_before with problems.py:long_columns
 __global__ void __launch_bounds__(1024, 2)
 bound_registers_after(float* __restrict__ y, const float* __restrict__ x) {
   float sum = 0;

@@ -2,6 +2,7 @@
 // fills consecutive registers, so a change of order between them costs moves. n is at most 4.
 // sass: arch sm_90
 
+#if __CUDA_ARCH__ >= 800
 // A trap: ldmatrix fetches the quarters of A across and the mma takes them down, so every step
 // copies registers.
 // sass: expect HMMA == 1 in loop
@@ -32,6 +33,7 @@ fragment_order_before(float4* sums, const uint4* left, const uint2* right, int n
 // takes them: for A, down and then across. The results are the same.
 // sass: expect HMMA == 1 in loop
 // sass: forbid @move in loop
+// sass: equals fragment_order_before with problems.py:fragments
 __global__ void __launch_bounds__(32)
 fragment_order_after(float4* sums, const uint4* left, const uint2* right, int n) {
   __shared__ uint4 tile[16][9];  // 16 rows of 64 halves, padded
@@ -53,3 +55,4 @@ fragment_order_after(float4* sums, const uint4* left, const uint2* right, int n)
   }
   sums[lane] = c;
 }
+#endif

@@ -2,6 +2,7 @@
 // a barrier alone does not order with ordinary stores.
 // sass: arch sm_90
 
+#if __CUDA_ARCH__ >= 900
 // A trap: with only a barrier after the stores, the bulk copy may read what the tile held before.
 // sass: expect UBLKCP after STS
 // sass: forbid FENCE.VIEW.ASYNC
@@ -29,3 +30,4 @@ __global__ void __launch_bounds__(128) fence_before_copy_after(float* y) {
                  "cp.async.bulk.commit_group; cp.async.bulk.wait_group 0;"
                  ::"l"(y), "r"(unsigned(__cvta_generic_to_shared(tile))) : "memory");
 }
+#endif

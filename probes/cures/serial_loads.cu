@@ -12,6 +12,7 @@ __global__ void __launch_bounds__(128) restrict_pointers_before(float* y, const 
 // only if the buffers do not overlap.
 // sass: expect LDG == 4 before STG
 // sass: forbid LDG after STG
+// sass: proves restrict_pointers_before with problems.py:two_buffers
 __global__ void __launch_bounds__(128)
 restrict_pointers_after(float* __restrict__ y, const float* __restrict__ x) {
 #pragma unroll
@@ -29,6 +30,7 @@ __global__ void __launch_bounds__(128) load_first_before(float* __restrict__ x, 
 // results are the same only if no load needs what one of those stores writes.
 // sass: expect LDG == 4 before STG
 // sass: forbid LDG after STG
+// sass: proves load_first_before with problems.py:pitched
 __global__ void __launch_bounds__(128) load_first_after(float* x, int pitch) {
   float v[4];
 #pragma unroll

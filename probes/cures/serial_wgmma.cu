@@ -2,6 +2,7 @@
 // tiles that are already in shared memory.
 // sass: arch sm_90a
 
+#if defined(__CUDA_ARCH_FEAT_SM90_ALL)
 // A trap: an accumulator is scaled while its batch is in flight, so ptxas waits after every wgmma.
 // sass: expect HGMMA == 4
 // sass: expect WARPGROUP.DEPBAR >= 4
@@ -39,3 +40,4 @@ untouched_accumulators_after(float4* sums, size_t a, size_t b, float scale) {
                : "+f"(c.x), "+f"(c.y), "+f"(c.z), "+f"(c.w));
   sums[threadIdx.x] = c;
 }
+#endif

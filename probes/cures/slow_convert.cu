@@ -27,6 +27,7 @@ __device__ unsigned pack_s8_nearest_plain(float4 v) { return pack_s8_nearest_bef
 // sass: forbid F2I|FRND on sm_86+
 // sass: expect I2IP.S8 == 2 on sm_80
 // sass: equals pack_s8_nearest_plain
+// sass: proves pack_s8_nearest_plain
 // sass: faster pack_s8_nearest_before >= 3 on sm_90
 __device__ unsigned pack_s8_nearest_after(float4 v) {
   auto cvt = [](float f) { int i; asm("cvt.rni.s32.f32 %0, %1;" : "=r"(i) : "f"(f)); return i; };
@@ -53,6 +54,7 @@ __device__ unsigned pack_s8_truncate_plain(float4 v) { return pack_s8_truncate_b
 // sass: forbid F2I|FRND on sm_86+
 // sass: expect I2IP.S8 == 2 on sm_80
 // sass: equals pack_s8_truncate_plain
+// sass: proves pack_s8_truncate_plain
 // sass: faster pack_s8_truncate_before >= 3 on sm_90
 __device__ unsigned pack_s8_truncate_after(float4 v) {
   auto cvt = [](float f) { int i; asm("cvt.rzi.s32.f32 %0, %1;" : "=r"(i) : "f"(f)); return i; };
@@ -79,6 +81,7 @@ __device__ unsigned pack_s8_away_plain(float4 v) { return pack_s8_away_before(no
 // sass: forbid F2I|FRND on sm_86+
 // sass: expect I2IP.S8 == 2 on sm_80
 // sass: equals pack_s8_away_plain
+// sass: proves pack_s8_away_plain
 // sass: faster pack_s8_away_before >= 2 on sm_90
 __device__ unsigned pack_s8_away_after(float4 v) {
   auto cvt = [](float f) { int i; asm("cvt.rzi.s32.f32 %0, %1;" : "=r"(i) : "f"(f)); return i; };
@@ -104,6 +107,7 @@ __device__ unsigned pack_u8_nearest_before(float4 v) {
 // sass: forbid F2I|FRND on sm_86+
 // sass: expect I2IP.U8 == 2 on sm_80
 // sass: equals pack_u8_nearest_before
+// sass: proves pack_u8_nearest_before
 // sass: faster pack_u8_nearest_before >= 3 on sm_90
 __device__ unsigned pack_u8_nearest_after(float4 v) {
   auto cvt = [](float f) { int i; asm("cvt.rni.s32.f32 %0, %1;" : "=r"(i) : "f"(f)); return i; };
@@ -128,6 +132,7 @@ __device__ unsigned pack_u8_truncate_before(float4 v) {
 // sass: forbid F2I|FRND on sm_86+
 // sass: expect I2IP.U8 == 2 on sm_80
 // sass: equals pack_u8_truncate_before
+// sass: proves pack_u8_truncate_before
 // sass: faster pack_u8_truncate_before >= 3 on sm_90
 __device__ unsigned pack_u8_truncate_after(float4 v) {
   auto cvt = [](float f) { int i; asm("cvt.rzi.s32.f32 %0, %1;" : "=r"(i) : "f"(f)); return i; };
@@ -152,6 +157,7 @@ __device__ unsigned pack_u8_away_before(float4 v) {
 // sass: forbid F2I|FRND on sm_86+
 // sass: expect I2IP.U8 == 2 on sm_80
 // sass: equals pack_u8_away_before
+// sass: proves pack_u8_away_before
 __device__ unsigned pack_u8_away_after(float4 v) {
   auto cvt = [](float f) { int i; asm("cvt.rzi.s32.f32 %0, %1;" : "=r"(i) : "f"(f)); return i; };
   auto away = [=](float f) { return cvt(__fadd_rz(f, copysignf(0.5f, f))); };
@@ -176,6 +182,7 @@ __device__ unsigned pack_f16_before(float2 v) {
 // sass: expect F2FP.PACK_AB == 1
 // sass: forbid F2F|PRMT
 // sass: equals pack_f16_before
+// sass: proves pack_f16_before
 __device__ unsigned pack_f16_after(float2 v) {
   __half2 pair = __floats2half2_rn(v.x, v.y);
   return reinterpret_cast<unsigned&>(pair);
@@ -195,6 +202,7 @@ __device__ unsigned pack_bf16_before(float2 v) {
 // sass: expect F2FP.PACK_AB == 1
 // sass: forbid F2F|PRMT
 // sass: equals pack_bf16_before
+// sass: proves pack_bf16_before
 __device__ unsigned pack_bf16_after(float2 v) {
   __nv_bfloat162 pair = __floats2bfloat162_rn(v.x, v.y);
   return reinterpret_cast<unsigned&>(pair);
@@ -211,6 +219,7 @@ __device__ unsigned short pack_e4m3_before(float2 v) {
 // same.
 // sass: expect F2FP.E4M3 == 1 on sm_89+
 // sass: equals pack_e4m3_before
+// sass: proves pack_e4m3_before
 // sass: faster pack_e4m3_before >= 1.3 on sm_90
 __device__ unsigned short pack_e4m3_after(float2 v) {
   return __nv_cvt_float2_to_fp8x2(v, __NV_SATFINITE, __NV_E4M3);
@@ -227,6 +236,7 @@ __device__ unsigned short pack_e5m2_before(float2 v) {
 // same.
 // sass: expect F2FP.E5M2 == 1 on sm_89+
 // sass: equals pack_e5m2_before
+// sass: proves pack_e5m2_before
 __device__ unsigned short pack_e5m2_after(float2 v) {
   return __nv_cvt_float2_to_fp8x2(v, __NV_SATFINITE, __NV_E5M2);
 }

@@ -13,6 +13,7 @@ __global__ void __launch_bounds__(1024) lanes_along_rows_before(float (*x)[256])
 // Where one side must go down columns, transpose in shared memory. The results are the same, except
 // that a sum of floats rounds differently once several lanes share it.
 // sass: expect LOP3.LUT(*, *, 0x7c) == 1
+// sass: proves lanes_along_rows_before with problems.py:square_tile
 __global__ void __launch_bounds__(1024) lanes_along_rows_after(float (*x)[256]) {
   unsigned row = threadIdx.x / 32, column = threadIdx.x % 32;
   x[row][column] *= 2;

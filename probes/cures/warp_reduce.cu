@@ -15,6 +15,7 @@ __device__ int reduce_integers_before(int v) {
 // sass: expect REDUX.MAX|CREDUX.MAX
 // sass: forbid SHFL
 // sass: equals reduce_integers_before
+// sass: proves reduce_integers_before
 __device__ int reduce_integers_after(int v) { return __reduce_max_sync(~0u, v); }
 #endif
 
@@ -32,6 +33,7 @@ __device__ float reduce_floats_before(float v) {
 // sass: expect CREDUX.MAX.F32 on sm_100a
 // sass: forbid SHFL on sm_100a
 // sass: equals reduce_floats_before on sm_100a
+// sass: proves reduce_floats_before on sm_100a
 __device__ float reduce_floats_after(float v) {
   asm volatile("redux.sync.max.f32 %0, %0, 0xffffffff;" : "+f"(v));
   return v;

@@ -59,6 +59,8 @@ def init(targets: tuple[str, ...], output: Path, force: bool, **given: Any) -> i
                 f"wrote {output}, but no baseline; mend that, and run `sassprobe baseline`"
             )
         also = f" and a deep baseline, {baseline}"
-    gates = draft.count("[[gate]]")
+    gates = len(drafted.gates)
     emit([f"wrote {output} with {gates} gate(s){also}; read it, then run `sassprobe check`"])
+    if wrong := [w.assertion for w in drafted.waivers if w.assertion.startswith("lint ")]:
+        emit([f"warning: it waives code that is wrong today: {', '.join(wrong)}"])
     return 0

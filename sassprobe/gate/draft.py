@@ -33,8 +33,8 @@ _INTRODUCTION = [
 ]
 _MOST_LINTED = 50_000  # instructions; more would make the draft, and every check, slow
 _LINT_LATER = [
-    '# This is too much code to lint for a draft. To adopt lint, add "lint" to a gate\'s rules and',
-    "# record a baseline, which accepts today's findings.",
+    "# This is too much code to lint for a draft. To adopt lint, give a gate the rules",
+    '# "lint wrong" and "lint slow", and record a baseline, which accepts today\'s findings.',
 ]
 _DEEP_BASELINE = [
     "# Any kernel that gets worse than this record fails. `sassprobe baseline` writes it again."
@@ -81,7 +81,7 @@ def draft_config(
     paragraphs += _settings(selection, candidates, folder)
     tables = [*ban_gates(targets, kernels, candidates), *strength_gates(targets, candidates)]
     if is_small:
-        tables += lint_tables(targets, kernels, candidates)
+        tables += lint_tables(targets, kernels, candidates, has_baseline=bool(baseline))
     else:
         paragraphs.append(_LINT_LATER)
     if not tables:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from sassprobe.binary.code import prefetch
 from sassprobe.gate.toml_text import toml_table
@@ -48,6 +49,7 @@ _STRENGTHS = (
     ("keep their wide stores", ["every STG is STG.128", "expect STG.128"]),
 )
 _MOST_EXCEPTIONS = 12  # families of kernels; a ban with more would only be noise
+_SLOW_LATER = "Uncomment this too once there is a baseline, which accepts today's slow findings:"
 _MOST_GATES = 20
 _MOST_WAIVED = 40  # families; beyond that a check is waived for all, and a baseline suits better
 CANDIDATE_RULES = (*_BANS, *(rule for _, group in _STRENGTHS for rule in group))
@@ -82,12 +84,21 @@ def _is_variant(candidate: Candidate) -> bool:
 
 
 def lint_tables(
-    targets: Sequence[str], kernels: Sequence[str], candidates: Sequence[Candidate]
+    targets: Sequence[str],
+    kernels: Sequence[str],
+    candidates: Sequence[Candidate],
+    has_baseline: bool,
 ) -> Iterator[str]:
-    """A gate for lint, and a waiver for each check that fails today."""
-    why = "lint finds faults that no rule names"
-    yield toml_table("gate", "", targets=targets, kernels=kernels, rules=["lint"], why=why)
-    rules = parse_rules(["lint"])
+    """A gate for wrong code, with waivers for what fails today, and one for slow code."""
+    keys: dict[str, Any] = {"targets": targets, "kernels": kernels}
+    yield toml_table("gate", "", **keys, rules=["lint wrong"], why="wrong code must not ship")
+    slow = {**keys, "rules": ["lint slow"], "why": "no new slow code"}
+    if has_baseline:
+        yield toml_table("gate", "The baseline accepts today's findings; new ones fail.", **slow)
+    else:
+        lines = [_SLOW_LATER, *toml_table("gate", "", **slow).splitlines()]
+        yield "\n".join(f"# {line}" for line in lines)
+    rules = parse_rules(["lint wrong"])
     prefetch(candidate.function.code for candidate in candidates)
     failing: dict[str, list[Candidate]] = {rule.text: [] for rule in rules}
     for candidate in candidates:
@@ -98,7 +109,7 @@ def lint_tables(
         if globs := _globs_for(faulty):
             yield toml_table(
                 "waiver",
-                "`sassprobe lint` shows these, with their cures, once this waiver is gone.",
+                "This is wrong today. `sassprobe lint wrong` shows it once this waiver is gone.",
                 kernels=globs if len(globs) <= _MOST_WAIVED else (),
                 rule=text,
                 why="it was there before lint was",

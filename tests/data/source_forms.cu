@@ -3,7 +3,7 @@
 
 #define TILE 32
 #define BOUNDED(threads) __launch_bounds__(threads)
-struct Terms { float of[32]; };
+struct Terms { float of[256]; };
 
 extern "C" __global__ void BOUNDED(1024) by_a_macro(float* x) {
   __shared__ float other[64], tile[TILE][TILE];
@@ -43,12 +43,10 @@ extern "C" __global__ void BOUNDED(128) eight_bytes(char* y, int first) {
   for (int i = 0; i < 8; ++i) y[8 * threadIdx.x + i] = first + i;
 }
 extern "C" __global__ void BOUNDED(128) unrolled_in_vain(float* x, int n) {
-  float v[16];
-  for (int i = 0; i < 16; ++i) v[i] = x[128 * i + threadIdx.x];
-  float sum = 0;
+  float v[100] = {};
 #pragma unroll
-  for (int i = 0; i < n; ++i) sum = sum * sum + v[i];
-  x[threadIdx.x] = sum;
+  for (int i = 0; i < n; ++i) v[i] = x[128 * i + threadIdx.x];
+  x[threadIdx.x] = v[0] + v[99];
 }
 extern "C" __global__ void BOUNDED(128) copied(float* x, const __grid_constant__ Terms given, int n) {
   Terms terms = given;

@@ -1,7 +1,8 @@
 """A 64-bit division subroutine, or an integer division by a run-time value in a loop.
 
 There is no integer divider. A 32-bit quotient takes about twenty instructions, half of which stay
-in a loop even if the divisor never changes, and a 64-bit one is a call of about eighty. The
+in a loop even if the divisor never changes, and a 64-bit one is a call of about eighty. Small
+operands skip that call, so outside loops it is only a hint in a kernel with much other work. The
 compiler itself divides to unroll a loop whose step is a run-time value, and the finding says so.
 """
 
@@ -9,7 +10,6 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
-from itertools import islice
 
 from sassprobe.analysis.loops import Loop
 from sassprobe.analysis.ssa import Site, is_copy
@@ -31,11 +31,19 @@ from sassprobe.sass.kinds import (
 from sassprobe.sass.operands import Kind
 
 _SUBROUTINE = re.compile(r"__cuda_sm\d+_(div|rem)_([su])(16|64)")
+_SMALL_KERNEL = 400  # instructions
+_WIDE = "The cure is for operands that are not negative and fit in 32 bits. Check that on the host."
 _REMAINDER_MASKS = {3, 7, 15, 31}
 _LONGEST_COUNT = 24  # instructions from a quotient's estimate to its uses
 _SIGNED_CALL = "This one is signed: cast to int, not unsigned, if an operand can be negative."
-_SIGNED = "This division is signed, and the cure is wrong for a negative operand."
-_CHANGING = "Its reciprocal is worked out in the loop too. The cure needs a divisor that is fixed."
+_SIGNED = (
+    "This division is signed. Cast to unsigned if no operand can be negative, since the cure is "
+    "wrong for a negative operand."
+)
+_CHANGING = (
+    "Its reciprocal is worked out on every trip too. The cure removes that as well, unless the "
+    "divisor itself changes."
+)
 
 
 def _starts_reciprocal(kind: InstructionKind) -> bool:
@@ -53,15 +61,7 @@ def find(code: Inspection) -> Iterator[Finding]:
         match = _SUBROUTINE.search(name)
         if match and (match[3] == "64" or code.loop_of(site)):
             with_calls.add(code.loop_of(site))
-            if any(_counts_trips(code, quotient) for quotient in _beside(code, site)):
-                yield _by_the_compiler(code, site)
-                continue
-            what = "division" if match[1] == "div" else "remainder"
-            summary = f"A {match[3]}-bit {what} calls a subroutine."
-            advice = _SIGNED_CALL if match[2] == "s" and not code.is_triton else ""
-            fitting = {"unsigned": "int", "size_t": "long long"} if match[2] == "s" else {}
-            fitting |= {"/": "%", "//": "%"} if match[1] == "rem" else {}
-            yield code.finding([site], summary, "divide_32", 4, advice, fitting)
+            yield _of_call(code, site, *match.groups())
 
     if not code.contains(_starts_reciprocal):
         return
@@ -80,6 +80,24 @@ def find(code: Inspection) -> Iterator[Finding]:
                 yield code.finding([site], summary, "divide_by_multiplying", advice=advice)
 
 
+def _of_call(code: Inspection, call: Site, operation: str, sign: str, bits: str) -> Finding:
+    bypass = _beside(code, call)
+    if bypass and code.body.loops.innermost and _counts_trips(code, bypass):
+        return _by_the_compiler(code, call)
+    what = f"A {bits}-bit {'division' if operation == 'div' else 'remainder'}"
+    if bypass and code.loop_of(call):
+        summary = f"{what} runs on every trip, and calls a subroutine if an operand is large."
+        return code.finding([call], summary, "divide_by_multiplying", 4, _WIDE)
+    summary = f"{what} calls a subroutine{' if an operand is large' if bypass else ''}."
+    advice = _SIGNED_CALL if sign == "s" and not code.is_triton else ""
+    fitting = {"unsigned": "int", "size_t": "long long"} if sign == "s" else {}
+    fitting |= {"/": "%", "//": "%"} if operation == "rem" else {}
+    finding = code.finding([call], summary, "divide_32", 4, advice, fitting)
+    # Operands that the cure suits skip the call already. It then saves a few instructions once.
+    has_other_work = code.body.loops.main or len(code.body.operations) > _SMALL_KERNEL
+    return finding._replace(is_hint=bool(bypass and has_other_work))
+
+
 def _high_products(code: Inspection) -> list[int]:
     return [n for n in code.numbers_of(_multiplies) if "HI" in code.body.operations[n].modifiers]
 
@@ -90,15 +108,16 @@ def _reciprocal_of(code: Inspection, product: Site) -> Site | None:
     return next(filter(None, found), None)
 
 
-def _beside(code: Inspection, call: Site) -> list[Site]:
-    """The quotient of the 32-bit division that small operands take, in a function with loops."""
+def _beside(code: Inspection, call: Site) -> Site | None:
+    """The quotient of the 32-bit division that small operands take in place of a call."""
     graph = code.body.graph
     sides = graph.successors[code.body.dominators.parent[call.node]]
-    for node in (side for side in sides if side != call.node and code.body.loops.innermost):
-        sites = (Site(node, number) for number in reversed(graph.spans[node]))
-        products = (s for s in sites if _multiplies(code[s].kind) and "HI" in code[s].modifiers)
-        return list(islice(products, 1))
-    return []
+    for node in (side for side in sides if side != call.node):
+        sites = [Site(node, number) for number in reversed(graph.spans[node])]
+        if any(_starts_reciprocal(code[site].kind) for site in sites):
+            high = (s for s in sites if _multiplies(code[s].kind) and "HI" in code[s].modifiers)
+            return next(high, None)
+    return None
 
 
 def _counts_trips(code: Inspection, quotient: Site) -> bool:

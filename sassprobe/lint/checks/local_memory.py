@@ -1,7 +1,8 @@
 """Spills, an array with a run-time index, or a parameter that is copied to the stack.
 
 Local memory is global memory behind the L1 cache, and far slower than registers. The arguments of
-printf, and the stack that the maths library's slow paths use, are not findings.
+printf, and the stack that the maths library's slow paths use, are not findings. A spill of a few
+words outside the innermost loops is only a hint.
 """
 
 from __future__ import annotations
@@ -25,7 +26,7 @@ from sassprobe.sass.kinds import (
 from sassprobe.sass.operands import STACK_POINTER, Kind, Operand
 
 _MOST_REGISTERS = 248  # any more is as good as the limit of a thread
-_SMALLEST_COPY = 16  # bytes
+_SMALLEST_COPY, _SMALL_SPILL = 16, 32  # bytes
 _WARPS_THAT_FILL_AN_SM = 8  # with 256 registers for each thread
 
 
@@ -67,6 +68,8 @@ def _spilled(code: Inspection, spills: Sequence[Access]) -> Finding:
     )
     advice = _for_triton(code.body.block.threads // WARP) if code.is_triton else _for_cuda(code)
     finding = code.finding(sites, summary, "fewer_live_values", len(sites) + 10 * in_loops, advice)
+    is_hot = any(code.loop_of(site) in code.body.loops.innermost for site in sites)
+    finding = finding._replace(is_hint=stored < _SMALL_SPILL and not is_hot)
     if not code.function.unit.has_lines:
         return finding
     made = tuple(spill.definition for spill in spills_of(code.body))

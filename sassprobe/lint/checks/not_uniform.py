@@ -1,7 +1,7 @@
 """A loop over lanes or a divergence test, added because ptxas could not prove a value uniform.
 
-Bulk copies take uniform registers, and shuffles need a converged warp. A divergence test is a
-finding only where the warp is shown never to have diverged.
+Bulk copies take uniform registers, and shuffles need a converged warp. A divergence test costs
+little. It is a hint, and only where the warp is shown never to have diverged.
 """
 
 from __future__ import annotations
@@ -48,7 +48,7 @@ def find(code: Inspection) -> Iterator[Finding]:
             found = {lanes.threads.uniformity_of(lanes.taken(branch)) for branch in around}
             if Uniformity.LANE not in found and _follows_warps_branch(code, site.node):
                 summary = "ptxas tests for divergence here, though each warp's lanes all agree."
-                yield code.finding([site], summary, "uniform_warp_index")
+                yield code.finding([site], summary, "uniform_warp_index")._replace(is_hint=True)
 
 
 def _is_in_inner_loop(code: Inspection, site: Site) -> bool:
