@@ -4,7 +4,6 @@ import hashlib
 import json
 import random
 import re
-from pathlib import Path
 from typing import NamedTuple
 
 from sassprobe.binary.containers import images_in

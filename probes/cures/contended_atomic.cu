@@ -22,6 +22,24 @@ __global__ void __launch_bounds__(128) reduce_first_after(float* total, const fl
   if (threadIdx.x % 32 == 0) atomicAdd(total, v);
 }
 
+#if __CUDA_ARCH__ >= 800
+// A trap: ptxas cannot see that a warp's lanes share this address, so it does not combine them.
+// sass: expect REDG.MAX == 1
+// sass: forbid REDUX|CREDUX
+__global__ void __launch_bounds__(128) redux_first_before(int* top, const int* x) {
+  atomicMax(top + threadIdx.x / 32, x[threadIdx.x]);
+}
+
+// Reduce across the warp first, which is one instruction for 32-bit integers from sm_80, and let
+// one lane send the result. All 32 lanes must reach the reduction. The results are the same.
+// sass: expect REDUX.MAX|CREDUX.MAX == 1 before REDG
+// sass: equals redux_first_before with problems.py:two_of_integers
+__global__ void __launch_bounds__(128) redux_first_after(int* top, const int* x) {
+  int v = __reduce_max_sync(~0u, x[threadIdx.x]);
+  if (threadIdx.x % 32 == 0) atomicMax(top + threadIdx.x / 32, v);
+}
+#endif
+
 // A trap: in each round one lane's swap succeeds and the others try again, for up to 32 rounds.
 // sass: expect ATOMG.CAS == 1 in loop
 // sass: forbid SHFL

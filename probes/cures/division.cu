@@ -98,3 +98,19 @@ keep_rolled_after(int* sums, const int* x, const int* lengths, int rows, int ste
     for (int i = threadIdx.x, n = lengths[row]; i < n; i += step) sum += x[i];
   sums[threadIdx.x] = sum;
 }
+
+// A trap: warpSize is no constant until the last step of compiling, so this is a full division.
+// sass: expect MUFU.RCP == 1
+// sass: expect IMAD.HI.U32 in loop
+__global__ void __launch_bounds__(128) divide_by_literal_before(int* warp, int n) {
+#pragma unroll 1
+  for (int i = threadIdx.x; i < n; i += 128) warp[i] = i / warpSize;
+}
+
+// Write the divisor as a literal or a constexpr, such as 32 for warpSize. The results are the same.
+// sass: forbid MUFU|IMAD.HI
+// sass: equals divide_by_literal_before with problems.py:counted
+__global__ void __launch_bounds__(128) divide_by_literal_after(int* warp, int n) {
+#pragma unroll 1
+  for (int i = threadIdx.x; i < n; i += 128) warp[i] = i / 32;
+}

@@ -43,7 +43,7 @@ def two_of_halves():
 
 
 def two_of_integers():
-    return launch(128, integers(1024, 1000), integers(512, 8))
+    return launch(128, integers(1024, 4), integers(512, 8))
 
 
 def a_maximum():
@@ -101,3 +101,7 @@ def offsets():
 
 def ragged_rows():
     return launch(128, integers(128, 1), integers(1000, 100), integers(6, 1000), 6, 128)
+
+
+def counted():
+    return launch(128, integers(1000, 1), 1000)

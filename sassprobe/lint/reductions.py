@@ -11,6 +11,7 @@ from sassprobe.sass.kinds import Arithmetic, Operator, Reduction
 from sassprobe.sass.operands import Kind, Operand
 from sassprobe.sass.operation import Operation
 
+FIRST_WITH_REDUX = 80  # the arch
 BITWISE = (Reduction.AND, Reduction.OR, Reduction.XOR)
 # A logical table's results for an old bit of 0 and of 1, other than that bit itself.
 _EFFECTS = {(0, 0): Reduction.AND, (1, 1): Reduction.OR, (1, 0): Reduction.XOR}

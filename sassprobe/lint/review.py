@@ -71,7 +71,8 @@ def _only_computes(kind: InstructionKind) -> bool:
 def _joined(findings: Iterable[Finding]) -> list[Finding]:
     alike: dict[object, list[Finding]] = {}
     for finding in findings:
-        alike.setdefault(finding.cure if finding.addresses else finding.summary, []).append(finding)
+        kind = finding.cure, finding.fitting, finding.is_hint
+        alike.setdefault(kind if finding.addresses else finding.summary, []).append(finding)
     return [
         same[0]._replace(
             addresses=tuple(dict.fromkeys(a for f in same for a in f.addresses)),

@@ -64,10 +64,6 @@ extern "C" __global__ void BOUNDED(128) written_later(float* y, float* x) {
 extern "C" __global__ void BOUNDED(128) past_the_cache(float* __restrict__ y, float* __restrict__ x) {
   for (int i = 0; i < 4; ++i) y[i * 128 + threadIdx.x] = 2 * __ldlu(x + i * 128 + threadIdx.x);
 }
-extern "C" __global__ void BOUNDED(128) hoisted(float* y, const float* __restrict__ x) {
-  cudaGridDependencySynchronize();
-  y[threadIdx.x] = 2 * x[threadIdx.x];
-}
 extern "C" __global__ void BOUNDED(128) long_remainder(long long* x, long long d) { x[threadIdx.x] %= d; }
 extern "C" __global__ void BOUNDED(128) long_stride(float* y, const float* x, long n, long step) {
   float sum = 0;

@@ -1,6 +1,7 @@
 """A cure that would change the results, race or not help is withheld, or says so."""
 
 import pytest
+from cure_matrix import as_kernels
 
 from sassprobe.catalogue.cures import cures, remedy
 
@@ -30,6 +31,24 @@ SAID = {
     "signed_long_division": ("division", "cast to int"),
     "unsigned_nibbles": ("emulated", "write .u8"),
 }
+FROM_THE_SOURCE = {
+    "by_a_macro": "`__shared__ float tile[TILE][TILE + 1]`",
+    "of_halves": "`__shared__ __half halves[32][64 + 2]`",
+    "padded_too_much": "padded already, but",
+    "flat": "`i + i / 32`",
+    "made_a_vector": "A vector type is here already",
+    "two_shorts": "alignas(4) Pack { short v[2]; }",
+    "eight_bytes": "alignas(8) Pack { char v[8]; }",
+    "unrolled_in_vain": "#pragma unroll is here already",
+    "copied": "__grid_constant__ is here already",
+    "by_a_constant": "no double literal",
+    "written_later": "also writes the buffer",
+    "past_the_cache": "__restrict__ already",
+    "long_remainder": "int(index) % int(width)",
+    "long_stride": "The compiler made this division",
+    "own_quarter": "divided by a run-time value on every trip",
+    "spilling": "The spilled values are made at",
+}
 WITHHELD = {
     "slow-convert": "unsigned_minimum fp8_relu",
     "atomic-loop": """rounded_up saturated fused absolute reversed doubled two_maxima two_sums
@@ -57,13 +76,33 @@ def test_what_a_cure_changes_is_said_or_it_is_withheld(cli, cubin, arch):
     assert (unsaid, given) == ([], [])
 
 
-def test_the_packing_cures_fuse_under_fast_math(check, write):
-    packing = [cure.after.code for name, cure in cures().items() if name[5:7] in ("s8", "u8")]
-    source = "".join(f"// sass: expect F2IP == 2\n// sass: forbid F2I\n{c}\n" for c in packing)
-    done = check(
-        write("a.cu", f"// sass: flags -use_fast_math\n\n{source}"), options="--arch sm_90"
-    )
-    assert (len(packing), done.code) == (6, 0)
+@pytest.fixture(scope="module")
+def with_lines(nvcc, data):
+    return nvcc("source_forms.cubin", f"-cubin -lineinfo -arch=sm_90 {data}/source_forms.cu")
+
+
+def test_what_the_source_adds(cli, with_lines):
+    told = dict.fromkeys(FROM_THE_SOURCE, "")
+    for result in cli("lint", with_lines, "--format", "json").results():
+        for finding in result.get("findings", ()):
+            said = f"{finding['group']} {result['message']} {finding['cure']} {finding['code']}"
+            told[result["kernel"]] += said
+    assert [name for name, words in FROM_THE_SOURCE.items() if words not in told[name]] == []
+    assert "Mark the pointers" not in told["written_later"] + told["past_the_cache"]
+
+
+@pytest.mark.slow
+def test_fitted_cures_compile_and_have_no_finding(cli, cubin, with_lines, write):
+    forms = with_lines, cubin("warp_forms.cu"), cubin("cure_forms.cu")
+    fitted = {
+        finding["code"]
+        for result in cli("lint", "slow", *forms, "--format", "json").results(status="fail")
+        for finding in result["findings"]
+    } - {cure.after.code for cure in cures().values()}
+    named = (code.replace("_after(", f"_{n}_after(") for n, code in enumerate(sorted(fitted)))
+    source = write("a.cu", "#include <cuda_fp16.h>\n" + as_kernels("\n".join(named)))
+    done = cli("lint", "slow", source, "--arch", "sm_90", "--format", "json")
+    assert (len(fitted) > 15, done.results(status="fail"), done.code) == (True, [], 0)
 
 
 def test_python_never_gets_cuda():

@@ -6,7 +6,7 @@ CURE_MATRIX=all tries every arch with every flag, which takes a few minutes.
 import os
 
 import pytest
-from cure_matrix import as_kernels, joined
+from cure_matrix import FOLDER, as_kernels, joined
 
 from sassprobe.catalogue.cures import cures
 
@@ -28,13 +28,16 @@ HOMES = {
     "reduce_floats": "sm_100a",
     "matching_guard": "sm_90",
 }
+SAID_TO_BRING = {"bound_the_block": "local-memory"}
 SECOND_CURES = ("swizzle_columns", "carry_the_remainder")
-BY_LAUNCH = ("fewer_stages",)  # its fault is in the launch, and tests/lint has its own test of that
+ELSEWHERE = ("fewer_stages", "honoured_setmaxnreg")  # the fault of the first is in its launch
 
 
 @pytest.mark.parametrize(("arch", "flags"), CONFIGURATIONS)
 def test_a_cure_that_is_offered_works(cli, write, arch, flags):
-    source = write("cures.cu", as_kernels(joined(kept=["block"])))
+    # ptxas does not say which kernel lost its setmaxnreg, so that fault is kept to its own file.
+    text = as_kernels(joined(kept=["block"], left_out=["compiler_remark.cu"]))
+    source = write("cures.cu", text)
     done = cli("lint", source, "--arch", arch, "--format", "json", "--", "-w", *flags.split())
     results = {(r["kernel"], r["rule"].removeprefix("lint ")): r for r in done.results()}
     faults = []
@@ -42,18 +45,26 @@ def test_a_cure_that_is_offered_works(cli, write, arch, flags):
         findings = results.get((f"{name}_before", cure.check), {}).get("findings", ())
         is_offered = any(cure.after.about in finding["cure"] for finding in findings)
         is_offered |= bool(findings) and name in SECOND_CURES
-        is_home = (arch, flags) == (HOMES.get(name, "sm_90a"), "") and name not in BY_LAUNCH
+        is_home = (arch, flags) == (HOMES.get(name, "sm_90a"), "") and name not in ELSEWHERE
         after = results.get((f"{name}_after", cure.check), {"status": "absent"})
-        failed = [r["rule"] for r in results_of(results, f"{name}_after") if r["status"] == "fail"]
+        failed = {
+            check
+            for (kernel, check), result in results.items()
+            if kernel == f"{name}_after" and result["status"] == "fail"
+        } - {SAID_TO_BRING.get(name)}
         if is_home and not is_offered:
             faults.append(f"{name} is not offered")
         elif is_offered and (after["status"] != "pass" or after.get("findings") or failed):
             faults.append(f"{name} is {after['status']}, and fails {failed}")
-    assert faults == []
+    assert not faults, faults
 
 
-def results_of(results, kernel):
-    return [result for (name, _), result in results.items() if name == kernel]
+@pytest.mark.parametrize("flags", ["", " ".join(FLAGS)])
+def test_the_cure_for_a_lost_setmaxnreg(cli, write, flags):
+    text = as_kernels((FOLDER / "compiler_remark.cu").read_text().replace("// sass:", "//"))
+    for source, code in ((text, 1), (text.replace("(384)", "(384, 1)"), 0)):
+        arguments = write("a.cu", source), "--arch", "sm_90a", "--", *flags.split()
+        assert cli("lint", "compiler-remark", *arguments).code == code
 
 
 def test_what_a_cure_says_of_its_results_holds_under_fast_math(check, write):

@@ -1,4 +1,4 @@
-"""Each check fires on the first of a pair in probes/cures, and is silent on the second."""
+"""Every check has a cure and a page, and Triton's findings get Triton's cures."""
 
 import re
 import runpy
@@ -7,15 +7,10 @@ from pathlib import Path
 import pytest
 
 from sassprobe.catalogue.cures import cures
+from sassprobe.catalogue.reference import reference
 from sassprobe.lint.registry import all_checks
 
 ROOT = Path(__file__).parents[2]
-ARCHS = {
-    "pack_f16": "sm_120",
-    "pack_bf16": "sm_120",
-    "fp8_convert": "sm_80",
-    "reduce_floats": "sm_100a",
-}
 IN_TRITON = {
     "f2i": "slow-convert",
     "fp64": "stray-fp64",
@@ -42,20 +37,9 @@ def test_every_check_has_a_file_a_reason_and_a_cure():
     assert all(len(check.reason.split("\n\n")) == 2 for check in all_checks().values())
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("name", sorted(cures().keys() - {"fewer_stages"}))  # it needs a launch
-def test_a_cure_is_real(cli, name):
-    check = cures()[name].check
-    path = ROOT / "probes/cures" / f"{check.replace('-', '_')}.cu"
-    arch = ARCHS.get(name) or re.search(r"sass: arch .*?(sm_90a?)", path.read_text())[1]
-    done = cli("lint", path, "--arch", arch, "--format", "json")
-    (before,), (after,) = (
-        done.results(kernel=f"{name}_{side}", rule=f"lint {check}") for side in ("before", "after")
-    )
-    if name not in ("swizzle_columns", "carry_the_remainder"):  # each is a second cure
-        assert cures()[name].after.code in [finding["code"] for finding in before["findings"]]
-    assert before["found"] > 0
-    assert (after["status"], after["found"]) == ("pass", 0)
+def test_the_manuals_reference_is_current():
+    """Run `make reference` if this fails."""
+    assert (ROOT / "docs/checks.md").read_text() == reference()
 
 
 @pytest.fixture(scope="module")

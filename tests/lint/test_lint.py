@@ -99,16 +99,21 @@ def test_a_baseline_accepts_only_todays_findings(cli, write, project):
 
 
 def test_init_drafts_it(cli, write, project):
-    assert cli("init", project, "--arch", "sm_90").code == 0
+    printed = cli("init", project, "--arch", "sm_90", "-o", "-").out
+    assert '\nrules = ["lint wrong"]' in printed and '\n# rules = ["lint slow"]' in printed
+    assert "wrong today: lint empty-kernel" in cli("init", project, "--arch", "sm_90").out
     assert cli("check").code == 0
     write("q.cu", QUANTISE + "__global__ void second_stub(float* x) {}")
     assert "WRONG q.cu:9" in cli("check").out
+    write("q.cu", QUANTISE + "__global__ void new_and_slow(float* x) { x[threadIdx.x] *= 0.1; }")
+    failed = cli("check", "--format", "json").results(status="fail")
+    assert "lint stray-fp64" in [result["rule"] for result in failed]
 
 
 def test_init_leaves_it_for_later_in_a_large_input(cli, project, monkeypatch):
     monkeypatch.setattr("sassprobe.gate.draft._MOST_LINTED", 10)
     draft = cli("init", project, "--arch", "sm_90", "-o", "-").out
-    assert ("too much code to lint" in draft, 'rules = ["lint"]' in draft) == (True, False)
+    assert ("too much code to lint" in draft, 'rules = ["lint' in draft) == (True, False)
 
 
 def test_a_hint_fails_only_where_it_is_named(cli, check, root):

@@ -18,7 +18,7 @@ from sassprobe.isa.occupancy import WARP
 from sassprobe.lint.c_types import ATOMICS, atomic_type
 from sassprobe.lint.findings import AssumedBlock, Finding, Remark, Skip
 from sassprobe.lint.inspection import Inspection, at
-from sassprobe.lint.reductions import Update, step_of
+from sassprobe.lint.reductions import BITWISE, FIRST_WITH_REDUX, Update, step_of
 from sassprobe.lint.registry import Check, Severity
 from sassprobe.sass import kinds
 from sassprobe.sass.datatypes import F32, U32
@@ -132,7 +132,7 @@ def _finding(code: Inspection, site: Site, may_be_partial: bool) -> Finding:
         update = (step and step_of(code[step], 0)) or update
     elif any(code.users(site)):
         advice.append(_USES_OLD_VALUE)
-    cure, fitting = _cure(update, kind.bytes)
+    cure, fitting = _cure(code, update, kind.bytes)
     if not fitting:
         advice.append("Join two lanes' values as this atomic does, which differs from the example.")
     if may_be_partial:
@@ -143,7 +143,7 @@ def _finding(code: Inspection, site: Site, may_be_partial: bool) -> Finding:
     return code.finding([site], summary, cure, advice=said, fitting=fitting)
 
 
-def _cure(update: Update, size: int) -> tuple[str, dict[str, str]]:
+def _cure(code: Inspection, update: Update, size: int) -> tuple[str, dict[str, str]]:
     """Its name, and the words that fit it to this update. There are none if it cannot be fitted."""
     reduction, of = update
     is_extreme = reduction in (Reduction.MIN, Reduction.MAX)
@@ -155,6 +155,9 @@ def _cure(update: Update, size: int) -> tuple[str, dict[str, str]]:
         return "reduce_first", {}
     in_cuda = {"float": name, "v + other": _STEPS[reduction], "atomicAdd": ATOMICS[reduction]}
     word = reduction.value.lower()
+    if of.is_integer and size == 4 and code.sm >= FIRST_WITH_REDUX and not code.is_triton:
+        calls = {"__reduce_max_sync": f"__reduce_{word}_sync", "atomicMax": ATOMICS[reduction]}
+        return "redux_first", {"int": "unsigned" if reduction in BITWISE else name, **calls}
     in_triton = {"atomic_add": f"atomic_{word}", "tl.sum": f"tl.{word}"} if is_extreme else {}
     return "reduce_first", in_cuda | in_triton
 

@@ -2,8 +2,9 @@
 
 There is no integer divider. A 32-bit quotient takes about twenty instructions, half of which stay
 in a loop even if the divisor never changes, and a 64-bit one is a call of about eighty. Small
-operands skip that call, so outside loops it is only a hint in a kernel with much other work. The
-compiler itself divides to unroll a loop whose step is a run-time value, and the finding says so.
+operands skip that call, so outside loops it is only a hint in a kernel with much other work. So is
+a division in a loop that has inner loops. The compiler itself divides to unroll a loop whose step
+is a run-time value, and the finding says so.
 """
 
 from __future__ import annotations
@@ -74,10 +75,17 @@ def find(code: Inspection) -> Iterator[Finding]:
             reciprocal = _reciprocal_of(code, site)
             if reciprocal and _counts_trips(code, site):
                 yield _by_the_compiler(code, site)
+            elif reciprocal and (divisor := _constant_behind(code, reciprocal)):
+                summary = (
+                    f"An integer is divided by {divisor} the slow way on every trip, since the "
+                    "compiler learns that number too late, as it does with warpSize."
+                )
+                yield _weighed(code, site, code.finding([site], summary, "divide_by_literal"))
             elif reciprocal:
                 summary = "An integer is divided by a run-time value on every trip."
                 advice = _advice(code, reciprocal, loop)
-                yield code.finding([site], summary, "divide_by_multiplying", advice=advice)
+                finding = code.finding([site], summary, "divide_by_multiplying", advice=advice)
+                yield _weighed(code, site, finding)
 
 
 def _of_call(code: Inspection, call: Site, operation: str, sign: str, bits: str) -> Finding:
@@ -87,7 +95,8 @@ def _of_call(code: Inspection, call: Site, operation: str, sign: str, bits: str)
     what = f"A {bits}-bit {'division' if operation == 'div' else 'remainder'}"
     if bypass and code.loop_of(call):
         summary = f"{what} runs on every trip, and calls a subroutine if an operand is large."
-        return code.finding([call], summary, "divide_by_multiplying", 4, _WIDE)
+        finding = code.finding([call], summary, "divide_by_multiplying", 4, _WIDE)
+        return _weighed(code, call, finding)
     summary = f"{what} calls a subroutine{' if an operand is large' if bypass else ''}."
     advice = _SIGNED_CALL if sign == "s" and not code.is_triton else ""
     fitting = {"unsigned": "int", "size_t": "long long"} if sign == "s" else {}
@@ -96,6 +105,24 @@ def _of_call(code: Inspection, call: Site, operation: str, sign: str, bits: str)
     # Operands that the cure suits skip the call already. It then saves a few instructions once.
     has_other_work = code.body.loops.main or len(code.body.operations) > _SMALL_KERNEL
     return finding._replace(is_hint=bool(bypass and has_other_work))
+
+
+def _weighed(code: Inspection, site: Site, finding: Finding) -> Finding:
+    """It is a hint in an outer loop, such as a GEMM's over its tiles: inner ones do the work."""
+    return finding._replace(is_hint=code.loop_of(site) not in code.body.loops.innermost)
+
+
+def _constant_behind(code: Inspection, reciprocal: Site) -> int | None:
+    """The divisor, if it is an immediate that was only moved, made positive and converted."""
+    site = reciprocal
+    while len(producers := code.producers(site)) == 1 and not code[producers[0]].guard:
+        site, kind = producers[0], code[producers[0]].kind
+        if not (
+            _starts_reciprocal(kind) or computes(kind, Operator.ABSOLUTE) or is_copy(code[site])
+        ):
+            return None
+    source = code[site].sources[-1]
+    return abs(int(source.value)) if source.kind is Kind.INTEGER else None
 
 
 def _high_products(code: Inspection) -> list[int]:
@@ -147,7 +174,7 @@ def _by_the_compiler(code: Inspection, site: Site) -> Finding:
         "unroll it, and the loop's step is a run-time value."
     )
     finding = code.finding([site], summary, "keep_rolled")
-    return finding._replace(is_hint=code.loop_of(site) is None)  # once for a thread costs little
+    return _weighed(code, site, finding) if code.loop_of(site) else finding._replace(is_hint=True)
 
 
 def _advice(code: Inspection, reciprocal: Site, loop: Loop) -> str:

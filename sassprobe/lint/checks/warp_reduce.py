@@ -16,14 +16,13 @@ from sassprobe.isa.occupancy import WARP
 from sassprobe.lint.findings import Finding
 from sassprobe.lint.inspection import Inspection
 from sassprobe.lint.kind_tests import computes
-from sassprobe.lint.reductions import BITWISE, Update, step_of
+from sassprobe.lint.reductions import BITWISE, FIRST_WITH_REDUX, Update, step_of
 from sassprobe.lint.registry import Check, Severity
 from sassprobe.lint.short_loops import values_on_each_trip
 from sassprobe.sass.datatypes import F32
 from sassprobe.sass.kinds import Collective, Exchange, InstructionKind, Operator, Reduction
 from sassprobe.sass.operands import Kind, is_predicate
 
-_FIRST_WITH_REDUX = 80
 _FAMILY_WITH_FLOAT_REDUX = range(100, 110)
 _DISTANCES = [1, 2, 4, 8, 16]
 _WHOLE_WARP = WARP - 1  # a shuffle's last operand, where it has no segments
@@ -46,7 +45,7 @@ def _shuffles_a_tree(kind: InstructionKind) -> bool:
 
 
 def find(code: Inspection) -> Iterator[Finding]:
-    if code.sm < _FIRST_WITH_REDUX or not code.contains(_shuffles_a_tree):
+    if code.sm < FIRST_WITH_REDUX or not code.contains(_shuffles_a_tree):
         return
     shuffles = code.select(_shuffles_a_tree)
     levels = {site: level for site in shuffles if (level := _level(code, site))}

@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-FOLDER = Path(__file__).parents[2] / "probes" / "cures"
+FOLDER = Path(__file__).parents[1] / "probes" / "cures"
 _DEVICE_FUNCTION = re.compile(r"^__device__ ([\w ]+?) (\w+_(?:before|after))\((.*?)\) \{", re.M)
 _KERNEL_HEAD = re.compile(
     r"^__global__ [^{]*?\b(?!load_after_wait)\w+_(?:before|after)\([^{]*\{", re.M
@@ -17,9 +17,10 @@ WAIT = """
 """
 
 
-def joined(kept=()):
+def joined(kept=(), left_out=()):
     """Without its directives, but for those with these verbs."""
-    text = "\n".join(path.read_text() for path in sorted(FOLDER.glob("*.cu")))
+    paths = (path for path in sorted(FOLDER.glob("*.cu")) if path.name not in left_out)
+    text = "\n".join(path.read_text() for path in paths)
     others = rf"^// sass: (?!(?:{'|'.join(kept) or '$'})\b).*\n"
     return re.sub(others, "", text, flags=re.M).replace("problems.py", f"{FOLDER}/problems.py")
 
