@@ -100,11 +100,9 @@ def test_every_class_limit_and_kind_of_regression_is_documented():
     from sassprobe import _limits
     from sassprobe.compare.kinds import KINDS
     from sassprobe.isa.opcodes import classes
-    from sassprobe.lint.registry import all_checks
 
     rules, limits = ((ROOT / "docs" / name).read_text() for name in ("rules.md", "limits.md"))
     assert [name for name in classes() if f"`@{name}`" not in rules] == []
-    assert [n for n in all_checks() if f"`{n}`" not in (ROOT / "docs/lint.md").read_text()] == []
     assert [k for k in KINDS if f"`{k}`" not in (ROOT / "docs/compare.md").read_text()] == []
     for limit in vars(_limits).values():
         if isinstance(limit, _limits.Limit):

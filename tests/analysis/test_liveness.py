@@ -11,6 +11,7 @@ from sassprobe.analysis.liveness import live_registers
 COUNTED = re.compile(r"^\s*/\*([0-9a-f]{4})\*/.*// \|\s*(\d+)\s*\|", re.M)
 
 
+@pytest.mark.slow
 def test_the_counts_are_nvdisasms(cubin, tool):
     path = cubin("warp_forms.cu")
     sections = tool("nvdisasm", "-c", "-plr", "-lrm", "count", path).split("\n.text.")[1:]
@@ -32,6 +33,7 @@ def test_a_guarded_write_ends_a_life_only_for_reads_under_its_guard(body, guard,
     assert live_registers(body(code))[2] == live
 
 
+@pytest.mark.slow
 def test_show_names_the_peak_and_the_lines_whose_values_spill(cli, nvcc, data):
     path = nvcc("source_forms.cubin", f"-cubin -lineinfo -arch=sm_90 {data}/source_forms.cu")
     arguments = "show", path, "--kernel", "spilling", "--registers"

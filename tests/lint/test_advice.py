@@ -81,6 +81,7 @@ def with_lines(nvcc, data):
     return nvcc("source_forms.cubin", f"-cubin -lineinfo -arch=sm_90 {data}/source_forms.cu")
 
 
+@pytest.mark.slow
 def test_what_the_source_adds(cli, with_lines):
     told = dict.fromkeys(FROM_THE_SOURCE, "")
     for result in cli("lint", with_lines, "--format", "json").results():

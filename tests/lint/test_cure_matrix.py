@@ -28,7 +28,8 @@ HOMES = {
     "reduce_floats": "sm_100a",
     "matching_guard": "sm_90",
 }
-SAID_TO_BRING = {"bound_the_block": "local-memory"}
+# What a cure may bring in its turn: spills, or shuffles that sm_100a has an instruction for.
+MAY_BRING = {"bound_the_block": "local-memory", "swap_once": "warp-reduce"}
 SECOND_CURES = ("swizzle_columns", "carry_the_remainder")
 ELSEWHERE = ("fewer_stages", "honoured_setmaxnreg")  # the fault of the first is in its launch
 
@@ -51,7 +52,7 @@ def test_a_cure_that_is_offered_works(cli, write, arch, flags):
             check
             for (kernel, check), result in results.items()
             if kernel == f"{name}_after" and result["status"] == "fail"
-        } - {SAID_TO_BRING.get(name)}
+        } - {MAY_BRING.get(name)}
         if is_home and not is_offered:
             faults.append(f"{name} is not offered")
         elif is_offered and (after["status"] != "pass" or after.get("findings") or failed):
@@ -59,12 +60,13 @@ def test_a_cure_that_is_offered_works(cli, write, arch, flags):
     assert not faults, faults
 
 
-@pytest.mark.parametrize("flags", ["", " ".join(FLAGS)])
-def test_the_cure_for_a_lost_setmaxnreg(cli, write, flags):
+def test_the_cure_for_a_lost_setmaxnreg_works_but_for_rdc(cli, write):
     text = as_kernels((FOLDER / "compiler_remark.cu").read_text().replace("// sass:", "//"))
-    for source, code in ((text, 1), (text.replace("(384)", "(384, 1)"), 0)):
-        arguments = write("a.cu", source), "--arch", "sm_90a", "--", *flags.split()
-        assert cli("lint", "compiler-remark", *arguments).code == code
+    cured = write("cured.cu", text.replace("(384)", "(384, 1)"))
+    command = "lint", "compiler-remark", "--arch", "sm_90a"
+    assert cli(*command, write("a.cu", text)).code == 1
+    assert cli(*command, cured, "--", "-use_fast_math", "-DDEPENDENT_LAUNCH").code == 0
+    assert "Under -rdc" in " ".join(cli(*command, cured, "--", "-rdc=true").out.split())
 
 
 def test_what_a_cure_says_of_its_results_holds_under_fast_math(check, write):

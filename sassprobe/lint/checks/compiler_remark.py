@@ -22,6 +22,8 @@ def find(code: Inspection) -> Iterator[Finding]:
             yield code.finding([], f"ptxas {note}.", "untouched_accumulators", 1)
         elif code.function.is_kernel and not code.contains(sets_registers):
             advice = "ptxas may name no function for this, and mean another kernel of the file."
+            if code.function.unit.is_relocatable:
+                advice += " Under -rdc no launch bound helps: compile this file without that flag."
             yield code.finding([], f"ptxas {note}.", "honoured_setmaxnreg", 1, advice)
 
 

@@ -42,13 +42,19 @@ def find(code: Inspection) -> Iterator[Finding]:
             loop = body.forest.innermost.get(site.node)
             is_bulk = loop and any(s.node in loop.nodes for s in code.select(_is_for_one_lane))
             yield code.finding([site], summary, "elect_one" if is_bulk else "uniform_warp_index", 2)
-        elif code.function.is_kernel and _is_in_inner_loop(code, site):
+        elif _can_lose_its_tests(code) and _is_in_inner_loop(code, site):
             lanes = body.lanes
             around = body.divergence.branches_around(site.node)
             found = {lanes.threads.uniformity_of(lanes.taken(branch)) for branch in around}
             if Uniformity.LANE not in found and _follows_warps_branch(code, site.node):
                 summary = "ptxas tests for divergence here, though each warp's lanes all agree."
                 yield code.finding([site], summary, "uniform_warp_index")._replace(is_hint=True)
+
+
+def _can_lose_its_tests(code: Inspection) -> bool:
+    """Under -rdc, ptxas keeps them before sm_90 whatever it knows of the warp."""
+    function = code.function
+    return function.is_kernel and (code.sm >= 90 or not function.unit.is_relocatable)
 
 
 def _is_in_inner_loop(code: Inspection, site: Site) -> bool:
