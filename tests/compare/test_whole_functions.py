@@ -21,6 +21,7 @@ def verdict(is_worse, reasons):
     return "worse" if is_worse else "skip" if is_open else "fine"
 
 
+@pytest.mark.slow
 def test_diff(cli, builds):
     changes = {c["kernel"]: c for c in cli("diff", *builds, "--format", "json").json["changes"]}
     found = {k: verdict("cycles" in c["worse"], c["skipped"]) for k, c in changes.items()}

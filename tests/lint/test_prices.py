@@ -5,6 +5,7 @@ import pytest
 LAUNCH = "--grid 32768 --block 256 --args f32[8388608],f32[33554432],64"
 
 
+@pytest.mark.slow
 def test_a_price_is_a_little_more_than_the_real_cure_saves(cli, cubin):
     def cycles(*flags):
         done = cli("cycles", cubin("prices.cu", "sm_90", "-lineinfo", *flags), "--format", "json")
