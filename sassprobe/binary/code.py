@@ -124,11 +124,12 @@ def _unpacked(image: Image) -> bytes:
 
 
 class CubinCode:
-    __slots__ = ("_is_whole", "_size", "_span", "_start", "cubin", "entry")
+    __slots__ = ("_is_whole", "_size", "_span", "_start", "cubin", "entry", "rescanned")
 
     def __init__(self, cubin: OpenCubin, entry: FunctionEntry, start: int, span: slice) -> None:
         """`start` is its first word's position, and `span` its part of the candidates."""
         self.cubin, self.entry = cubin, entry
+        self.rescanned: Function | None = None  # the same function, as `rescan` decoded it
         self._start, self._span = start, span
         self._size: int | None = None
         self._is_whole = span.stop - span.start == entry.size // INSTRUCTION_BYTES

@@ -21,6 +21,8 @@ from sassprobe.sass.function import Function
 from sassprobe.sass.instruction import INSTRUCTION_BYTES
 from sassprobe.verdicts import Outcome, judge
 
+_LINT_COST = 3  # beside one rule that analyses
+
 
 class Case(NamedTuple):
     target: str
@@ -48,8 +50,11 @@ def judge_all(
     def outcomes_of(number: int) -> list[Outcome]:
         return judge([rule for rule, _ in cases[number].rules], cases[number].function)
 
-    if any(map(_needs_analysis, {rule for case in cases for rule, _ in case.rules})):
-        outcomes = shared_out(outcomes_of, [case.function for case in cases], jobs, progress)
+    asked = {rule for case in cases for rule, _ in case.rules}
+    if any(map(_needs_analysis, asked)):
+        functions = [case.function for case in cases]
+        cost = _LINT_COST if any(rule.check for rule in asked) else 1
+        outcomes = shared_out(outcomes_of, functions, jobs, progress, cost=cost)
     else:
         outcomes = list(map(outcomes_of, range(len(cases))))
 

@@ -30,6 +30,7 @@ from sassprobe.toolkit.discover import Toolkit
 if TYPE_CHECKING:
     from sassprobe.timing.estimate import Estimate
 
+_COST = 10  # of simulating an instruction, beside analysing it
 _MOST_PLACES = 16  # of one kernel, that are priced in its launch
 
 
@@ -123,7 +124,7 @@ class Pricer:
             return cycles_saved(Inspection(Body(function)), places)
 
         functions = [function for function, _ in asked]
-        return shared_out(saved, functions, self._toolkit.jobs, self._progress)
+        return shared_out(saved, functions, self._toolkit.jobs, self._progress, cost=_COST)
 
     def _in_time(
         self, asked: Sequence[Asked], judged: Sequence[Sequence[Result]]

@@ -20,9 +20,13 @@ def shared_out(
     jobs: int,
     progress: Progress = no_progress,
     stretch: int = STRETCH,
+    cost: int = 1,
 ) -> list[_Answer]:
-    """`work` takes a function's number. Its answer must be plain data."""
-    sizes = [function.code.size_bound() for function in functions]
+    """`work` takes a function's number. Its answer must be plain data.
+
+    `cost` is how many times as long as a plain analysis it takes for each instruction.
+    """
+    sizes = [cost * function.code.size_bound() for function in functions]
     if sum(sizes) < max(_WORTH_FORKING, stretch):
         return list(map(work, range(len(functions))))
     stretches, answers = list(_stretches(sizes, stretch)), []

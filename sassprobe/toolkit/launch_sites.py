@@ -95,7 +95,7 @@ class _Code:
 
     def is_passed_on(self, kernel: str) -> bool:
         """Whether it may be used as a pointer, and so be launched in some other way."""
-        for at in self._mentions[kernel]:
+        for at in self._mentions.get(kernel, ()):
             before, after = at - 1, self._past_template_arguments(at + 1)
             while self.tokens[before] == "::":
                 before -= 2

@@ -49,6 +49,7 @@ def block_of(code, symbol=PLAIN, others=()):
         ("k<<<1, 64>>>(x); cudaLaunchKernel((void*)k, 1, n, args);", None),
         ("k<<<1, 64>>>(x); auto pointer = k;", None),
         ("k<<<1,>>>(x); k<<<", None),
+        ("table[n]<<<1, 64>>>(x);", None),
     ],
 )
 def test_only_a_constant_block_is_read(body, block):

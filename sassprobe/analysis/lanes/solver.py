@@ -134,7 +134,7 @@ class Lanes(FixedPoint):
     def seen_from(self, node: int, definition: Source) -> AbstractValue:
         """Threads that left a loop at different times took different values with them."""
         held = self._answer(definition)
-        loop = self.forest.innermost.get(definition.node)
+        loop = self.forest.innermost.get(definition.node) if self.forest.loops else None
         while loop and node not in loop.nodes and not merging.is_fixed(held):
             choice = self._widest(self.paths.deciding_exit(loop), definition.register)
             held = merging.at_any_time(held, choice, self._start(loop.headers[0]))
