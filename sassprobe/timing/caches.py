@@ -22,9 +22,11 @@ from sassprobe.timing.sampling import centre_of, neighbours_of
 
 Flags = NDArray[np.bool_]
 LINE_SECTORS = ROW_BYTES // SECTOR_BYTES
+_PAIR = 2
 _NEVER = 1 << 62
 _IN_FLIGHT = 24  # instructions, within which a sector that another warp asked for is still awaited
 _SLICE_SECTORS = 16  # this many in a row are in one slice of L2
+_MERGED = 0.5  # of the reads that adjacent blocks both make, by Nsight Compute's counts on Hopper
 _REUSED = 1.1  # times its size, that a buffer must be read for it to compete for a cache
 
 
@@ -33,6 +35,7 @@ class Capacities(NamedTuple):
     l2: float
     sms: int  # those in use
     resident: int  # blocks on each
+    kept_dirty: float  # bytes of L2, whose writes need not reach DRAM before the launch ends
 
 
 class Amount(NamedTuple):
@@ -121,6 +124,7 @@ class _Tallies(NamedTuple):
     past_l1: Counts
     lines: Counts  # of those
     new: Counts  # to their block
+    new_pairs: Counts  # of sectors, which DRAM reads together
     new_lines: Counts
     evicted: Counts  # from L2 since their block last had them, if the launch overflows it
     partial: Counts  # new sectors that their block writes only a part of
@@ -148,6 +152,7 @@ class _Analysis:
         unlogged = (sectors > 0) & (tallies.touches.sum(1) == 0)
         for counts in (tallies.touches, tallies.past_l1, tallies.new):
             counts[unlogged] = self.spans / self.spans.sum()
+        tallies.new_pairs[unlogged] = self.spans / self.spans.sum() / _PAIR
         for counts in (tallies.lines, tallies.new_lines, tallies.requests, tallies.awaited):
             counts[unlogged] = self.spans / self.spans.sum() / LINE_SECTORS
         scale = _ratio(sectors, tallies.touches.sum(1))[:, None]
@@ -179,6 +184,7 @@ class _Analysis:
             past_l1,
             past_l1 & _distinct(requests, 2 * lines + past_l1),
             is_new,
+            _previous(2 * (sectors // _PAIR) + roles.writes[rows]) < 0,
             line_gaps == _NEVER,
             ~is_new & past_l1 & (gaps > in_l2),
             is_new & roles.writes[rows] & (covered < SECTOR_BYTES),
@@ -240,26 +246,57 @@ def _misses(asked: Counts, needed: Counts, capacity: float) -> Counts:
 
 
 def traffic_of(sample: Sample, profile: Profile, capacities: Capacities) -> Traffic:
+    """Of global memory."""
     analysis = _Analysis(sample, profile, capacities)
     writes, atomic, is_float, uses_l1, _ = analysis.roles
     if not profile.sectors.any():
         none = np.zeros(len(writes))
         return Traffic(writes, atomic, none, none, *[Amount(none, none)] * 2, none, none, 0, 0)
-    tallies, spans = analysis.tallies(), analysis.spans
+    tallies = analysis.tallies()
 
     # What is new to a block may be in L1 all the same, from the SM's other blocks.
     cached_new = tallies.new * uses_l1[:, None]
     asked = cached_new.sum(0) / capacities.sms
-    missed = _ratio(_misses(asked, np.minimum(asked, spans), capacities.l1), asked)
+    missed = _ratio(_misses(asked, np.minimum(asked, analysis.spans), capacities.l1), asked)
     past_l1 = tallies.past_l1 - cached_new * (1 - missed)
     kept = _ratio(past_l1, tallies.past_l1)
+    awaited = tallies.awaited * np.where(tallies.past_l1 > 0, kept, 1)
+    awaits_l2 = _ratio(awaited.sum(1), tallies.requests.sum(1))
 
+    # Blocks that run in step ask for a line at once, and their requests merge on the way to L2.
+    in_step = analysis.shared_with_neighbours(1, 1) * ~(writes | uses_l1)[:, None]
+    unmerged = 1 - _MERGED * in_step
+    sectors, lines = (past_l1 * unmerged).sum(1), (tallies.lines * kept * unmerged).sum(1)
+
+    read, written = _past_l2(analysis, tallies, sample, capacities)
+    lines_of_a_request = _ratio(lines, profile.requests).clip(1)
+    all_in_l2 = (1 - _ratio(read.sectors, sectors).clip(0, 1)) ** lines_of_a_request
+    return Traffic(
+        writes,
+        atomic,
+        sectors,
+        lines,
+        read,
+        written,
+        awaits_l2,
+        awaits_l2 * (1 - all_in_l2),
+        analysis.hottest(atomic, _SLICE_SECTORS),
+        analysis.hottest(is_float, 1),
+    )
+
+
+def _past_l2(
+    analysis: _Analysis, tallies: _Tallies, sample: Sample, capacities: Capacities
+) -> tuple[Amount, Amount]:
+    """What is read from DRAM, and what is written to it."""
+    writes, spans = analysis.roles.writes, analysis.spans
+    only_writes = (writes & ~analysis.roles.atomic)[:, None]
     footprint = np.minimum(tallies.new.sum(0), spans).sum() * SECTOR_BYTES
     clusters = math.prod(sample.geometry.clusters)
     near = max(capacities.sms * capacities.resident, clusters * capacities.l2 / footprint)
     is_loaded = tallies.new[~writes].sum(0) > 0
-    read, written = [], []
-    for new, unit in ((tallies.new, 1), (tallies.new_lines, LINE_SECTORS)):
+
+    def in_units(new: Counts, unit: int) -> tuple[Counts, Counts]:
         alone = 1 - analysis.shared_with_neighbours(near, unit)
         past_l2 = np.zeros_like(new)
         for rows in (writes, ~writes):
@@ -267,26 +304,14 @@ def traffic_of(sample: Sample, profile: Profile, capacities: Capacities) -> Traf
             missed = _misses(asked * alone, np.minimum(asked, spans / unit), capacities.l2 / unit)
             past_l2[rows] = new[rows] * _ratio(missed, asked)
         if footprint > capacities.l2:
-            scattered = _ratio(tallies.new_lines.sum(0), tallies.new.sum(0))
-            past_l2 += tallies.evicted * (1 if unit == 1 else scattered)
+            past_l2 += tallies.evicted * _ratio(new.sum(0), tallies.new.sum(0))
         # A sector that is written in part is read first, unless blocks complete it between them.
         filled = _ratio(tallies.partial, tallies.new) * alone * ~is_loaded
-        read.append(np.where((writes & ~atomic)[:, None], past_l2 * filled, past_l2).sum(1))
-        written.append(past_l2.sum(1) * writes)
+        return np.where(only_writes, past_l2 * filled, past_l2).sum(1), past_l2.sum(1) * writes
 
-    awaits_l2 = _ratio(
-        (tallies.awaited * np.where(tallies.past_l1 > 0, kept, 1)).sum(1), tallies.requests.sum(1)
-    )
-    lines = tallies.lines * kept
-    return Traffic(
-        writes,
-        atomic,
-        past_l1.sum(1),
-        lines.sum(1),
-        Amount(*read),
-        Amount(*written),
-        awaits_l2,
-        awaits_l2 * _ratio(read[0], past_l1.sum(1)).clip(0, 1),
-        analysis.hottest(atomic, _SLICE_SECTORS),
-        analysis.hottest(is_float, 1),
-    )
+    _, written_sectors = in_units(tallies.new, 1)
+    read_pairs, _ = in_units(tallies.new_pairs, _PAIR)
+    read_lines, written_lines = in_units(tallies.new_lines, LINE_SECTORS)
+    flushed = max(0, 1 - capacities.kept_dirty / max(written_sectors.sum() * SECTOR_BYTES, 1))
+    read = Amount(_PAIR * read_pairs, read_lines)
+    return read, Amount(written_sectors * flushed, written_lines * flushed)

@@ -36,6 +36,7 @@ class Mechanisms(NamedTuple):
     slice_turn_cycles: float  # between atomics in one slice of L2
     float_turn_cycles: float  # between floating-point atomics on one sector
     dram_latency: float
+    dram_spread: float  # what the slowest of n lines takes longer, for each factor of e in n
     dram_share: float  # of the peak rate, if it only reads or only writes
     dram_mixed_share: float  # if it does both alike
     dram_line_bytes: float  # the least that it costs to touch a line

@@ -42,15 +42,17 @@ def edited(workload: Workload, edits: Edits) -> Workload:
 
     def at_most(counts: Counts, limits: Counts) -> Counts:
         """Of them all together, since one access often fetches what the next ones use."""
-        share = min(1, limits[is_cured].sum() / max(counts[is_cured].sum(), 1))
-        return np.where(is_cured & (profile.sectors > 0), counts * share, counts)
+        rows = is_cured & (profile.sectors > 0)
+        share = min(1, limits[rows].sum() / max(counts[rows].sum(), 1))
+        return np.where(rows, counts * share, counts)
 
     def amount(old: Amount) -> Amount:
-        return Amount(at_most(old.sectors, sectors), at_most(old.lines, sectors / LINE_SECTORS))
+        moved = at_most(old.sectors, sectors), at_most(old.lines, sectors / LINE_SECTORS)
+        return Amount(*(counts * stays for counts in moved))
 
     turns = np.maximum(profile.ways, 1e-9)[traffic.atomic].sum()
     fewer_turns = ways[traffic.atomic].sum() / turns if turns else 1
-    stays = ~(is_gone & (profile.sectors == 0))
+    stays = ~(is_gone & (profile.sectors == 0))  # a local access that is gone moves nothing
     return Workload(
         sample._replace(sites=sites),
         profile._replace(

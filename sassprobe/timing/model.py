@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from sassprobe.analysis.cycles.edits import Edits
+from sassprobe.analysis.cycles.steps import wgmma_wavefronts
 from sassprobe.errors import InputError
 from sassprobe.isa.banks import SECTOR_BYTES
 from sassprobe.isa.occupancy import WARP, most_warps, resident_warps
@@ -21,6 +22,7 @@ from sassprobe.timing.estimate import STALLS, Cost, Estimate, InstructionCost, O
 from sassprobe.timing.profile import Counts, Profile, operations_of, profile_of
 from sassprobe.timing.sample import Sample
 from sassprobe.timing.sm import Life, Multiprocessor
+from sassprobe.timing.stacks import with_stacks
 
 VERSION = 1  # it grows when predictions change, so that stored ones are not compared with new ones
 _FULL = 0.65  # a unit that is this busy is the bound
@@ -50,8 +52,9 @@ def estimate(
     occupancy, profile = _occupancy(sample, target), profile_of(sample)
     resident, sms = occupancy.resident_blocks, min(occupancy.blocks, target.model.sm_count)
     l1 = max(target.l1_bytes - occupancy.most_blocks * sample.shared, _LEAST_L1)
-    capacities = Capacities(l1, target.l2_bytes * mechanisms.l2_share, sms, resident)
-    traffic = traffic_of(sample, profile, capacities)
+    l2, dirty = (target.l2_bytes * s for s in (mechanisms.l2_share, mechanisms.kept_dirty_share))
+    capacities = Capacities(l1, l2, sms, resident, dirty)
+    traffic = with_stacks(traffic_of(sample, profile, capacities), sample, profile, capacities)
     workload = Workload(sample, profile, traffic, np.zeros(len(sample.sites), bool))
     cycles, demands, waves, waits_for_memory = _predict(workload, occupancy, target, timing)
     cured = (_predict(edited(workload, one), occupancy, target, timing).cycles for one in edits)
@@ -137,7 +140,8 @@ def _waves(sample: Sample, sm: Multiprocessor, occupancy: Occupancy, sms: int) -
     cycles = (full * life.cycles + tail) * mean / typical.work
     if works.max() > _UNEVEN * mean and not sample.has_queue:
         cycles = max(cycles, sm.life(sample.blocks[int(works.argmax())], 1).cycles)
-    return _Waves(cycles, life)
+    bulk = sm.bulk_cycles(resident) * math.ceil(occupancy.blocks / sms) / occupancy.blocks
+    return _Waves(max(cycles, bulk), life)
 
 
 def _memory_demands(
@@ -179,7 +183,6 @@ def _dram_seconds(traffic: Traffic, target: Target) -> Counts:
         np.maximum(amount.sectors * SECTOR_BYTES, amount.lines * mechanisms.dram_line_bytes)
         for amount in (traffic.dram_read, traffic.dram_written)
     )
-    written *= max(0, 1 - mechanisms.kept_dirty_share * target.l2_bytes / max(written.sum(), 1))
     mixed = 2 * min(read.sum(), written.sum()) / max(read.sum() + written.sum(), 1)
     share = mechanisms.dram_share + mixed * (mechanisms.dram_mixed_share - mechanisms.dram_share)
     seconds: Counts = (read + written) / (share * target.dram_bytes_per_second)
@@ -200,12 +203,13 @@ def _costs(
     sample: Sample, profile: Profile, traffic: Traffic, microseconds: Counts, stalls: Counts
 ) -> list[InstructionCost]:
     loaded = profile.sectors * ~traffic.writes
+    operands = profile.executed * [wgmma_wavefronts(s.operation) for s in sample.sites.values()]
     columns = (
         microseconds,
         profile.executed,
         loaded,
         profile.sectors - loaded,
-        profile.shared,
+        profile.shared + operands,
         profile.shared - profile.ideal,
         traffic.l2_sectors * SECTOR_BYTES,
         (traffic.dram_read.sectors + traffic.dram_written.sectors) * SECTOR_BYTES,

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from sassprobe.analysis.access_costs import shared_access
 from sassprobe.emulator.state import CONSTANT_MEMORY, LANES, LOCAL_MEMORY
 from sassprobe.isa import banks
-from sassprobe.isa.banks import BANK_BYTES, ROW_BYTES, SharedAccess
+from sassprobe.isa.banks import BANK_BYTES, ROW_BYTES, SECTOR_BYTES, SharedAccess
 from sassprobe.sass.kinds import Access, Arithmetic, Copy, Mma, Operator, Space
 from sassprobe.sass.operation import Operation
 from sassprobe.timing.sample import TALLY, Sample
@@ -32,6 +32,8 @@ class RequestCost(NamedTuple):
     cached: float = 0  # wavefronts in L1's banks, for global or local memory
     lines: float = 0  # of global memory
     ways: float = 0  # the most lanes with one address; for a constant, the distinct addresses
+    local_sectors: float = 0
+    local_lines: float = 0
 
 
 class Profile(NamedTuple):
@@ -45,6 +47,8 @@ class Profile(NamedTuple):
     cached: Counts
     lines: Counts
     ways: Counts
+    local_sectors: Counts
+    local_lines: Counts
 
 
 def profile_of(sample: Sample) -> Profile:
@@ -71,9 +75,8 @@ def _cost(operation: Operation, example: Any, stack: int) -> RequestCost:
         return _in_global(offsets, kind.bytes)
     if memory == CONSTANT_MEMORY:
         return RequestCost(ways=len({offset for _, offset in offsets}))
-    if memory == LOCAL_MEMORY:  # the lanes' stacks are interleaved, so each word is a line
-        words = {offset - lane * stack for lane, offset in offsets}
-        return RequestCost(cached=len(words) * -(-kind.bytes // BANK_BYTES))
+    if memory == LOCAL_MEMORY:
+        return _in_local(offsets, kind.bytes, stack)
     sources = _pattern(example["sources"], lanes) if isinstance(kind, Copy) else None
     if isinstance(kind, Access) and kind.space is not Space.SHARED:
         return _in_shared(SharedAccess("LDS" if kind.is_load else "STS", (), kind.bytes), offsets)
@@ -109,6 +112,17 @@ def _in_global(pattern: Pattern, size: int) -> RequestCost:
     wavefronts = banks.wavefronts(access, dict(pattern), None).needed
     ways = max(Counter(address for _, address in pattern).values())
     return RequestCost(cached=wavefronts, lines=_lines(pattern), ways=ways)
+
+
+def _in_local(pattern: Pattern, size: int, stack: int) -> RequestCost:
+    """The lanes' stacks are interleaved, so each word of a stack is a line."""
+    places = [
+        ((offset - lane * stack) // BANK_BYTES, lane * BANK_BYTES) for lane, offset in pattern
+    ]
+    words = -(-size // BANK_BYTES)
+    lines = words * len({word for word, _ in places})
+    sectors = words * len({(word, byte // SECTOR_BYTES) for word, byte in places})
+    return RequestCost(cached=words, local_sectors=sectors, local_lines=lines)
 
 
 def operations_of(sample: Sample, profile: Profile) -> dict[str, float]:

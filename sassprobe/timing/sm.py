@@ -6,6 +6,7 @@ A few windows stand for a long path.
 
 from __future__ import annotations
 
+import math
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -17,6 +18,7 @@ from sassprobe.analysis.cycles.trace import FETCH_LINE, Executed
 from sassprobe.isa.banks import ROW_BYTES, SECTOR_BYTES
 from sassprobe.isa.timing import Mechanism, Timing
 from sassprobe.sass.instruction import INSTRUCTION_BYTES
+from sassprobe.sass.kinds import Copy, Space
 from sassprobe.timing.devices import Mechanisms
 from sassprobe.timing.edits import Workload
 from sassprobe.timing.estimate import STALLS
@@ -26,6 +28,8 @@ from sassprobe.timing.windows import Window, windows_of
 
 _FAR = (Mechanism.GLOBAL, Mechanism.COPY, Mechanism.COMMIT)
 _START_SCOREBOARD = 0
+_BUDGET = 50_000  # simulated steps
+_FILLED_SECTORS = 2  # that a miss writes into L1 in one wavefront
 
 
 class Life(NamedTuple):
@@ -40,7 +44,7 @@ class Multiprocessor:
         self._profile, self._timing, self._mechanisms = profile, timing, mechanisms
         self._sites = list(sample.sites.values())
         self._block_warps = -(-sample.geometry.block.threads // 32)
-        self._traffic = traffic
+        self._traffic, self._shared = traffic, sample.shared
         self._executed = [
             Executed(site.operation, site.control, wavefronts=needed, ideal=ideal)
             for site, needed, ideal in zip(
@@ -50,8 +54,11 @@ class Multiprocessor:
                 strict=True,
             )
         ]
-        tags = profile.lines / mechanisms.l1_lines
-        self._wavefronts = np.maximum(profile.shared + profile.cached, tags) / profile.executed
+        tags = (profile.lines + profile.local_lines) / mechanisms.l1_lines
+        fills = traffic.l2_sectors * (~traffic.writes & (profile.cached > 0)) / _FILLED_SECTORS
+        banks = profile.shared + profile.cached + fills
+        self._wavefronts = np.maximum(banks, tags) / profile.executed
+        self._dram_lines = traffic.awaits_dram * traffic.l2_requests / profile.executed
 
     def _placed(self, step: Step, row: int) -> Step:
         """With what its accesses were seen to cost."""
@@ -63,11 +70,49 @@ class Multiprocessor:
             step.wavefronts = float(self._wavefronts[row])
             step.bytes = float(traffic.l2_sectors[row] / profile.executed[row]) * SECTOR_BYTES
         if step.name in ("global_load", "copy"):
-            l1, l2 = mechanisms.l1_latency, step.latency
-            beyond = traffic.awaits_l2[row] * (l2 - l1)
-            beyond += traffic.awaits_dram[row] * (mechanisms.dram_latency - l2)
-            step.latency = float(l1 + beyond) if share else l1
+            step.latency = self._latency(row, step.latency) if share else mechanisms.l1_latency
+        elif step.name == "local" and traffic.awaits_l2[row] and not traffic.writes[row]:
+            step.latency = self._latency(row, self._timing.numbers["global_load_latency"])
         return step
+
+    def _latency(self, row: int, l2: float) -> float:
+        traffic, l1, dram = (
+            self._traffic,
+            self._mechanisms.l1_latency,
+            self._mechanisms.dram_latency,
+        )
+        return float(
+            l1 + traffic.awaits_l2[row] * (l2 - l1) + traffic.awaits_dram[row] * (dram - l2)
+        )
+
+    def _slowest(self, row: int, lines: float) -> float:
+        """How much longer than one line the last of so many takes, since DRAM's latency varies."""
+        spread = self._mechanisms.dram_spread * math.log(max(lines, 1))
+        return float(self._traffic.awaits_dram[row] * spread)
+
+    def _add_slowest_lines(self, steps: list[Step], rows: list[int]) -> None:
+        """A warp awaits a batch of loads together, and a barrier makes it await its block's."""
+        warps = self._block_warps if any(step.joins_block for step in steps) else 1
+        lines, scoreboards = 0.0, set()
+        for step, row in zip(steps, rows, strict=True):
+            if any(scoreboard in scoreboards for scoreboard, _ in step.waits):
+                lines, scoreboards = 0.0, set()
+            if step.name in ("global_load", "copy"):
+                lines += self._dram_lines[row] * warps
+                step.latency += self._slowest(row, lines)
+            if step.name in ("global_load", "commit"):
+                scoreboards.add(step.write_scoreboard)
+
+    def bulk_cycles(self, resident: int) -> float:
+        """Of all SMs together. Only as much can be in flight as shared memory has room for."""
+        cycles, room = 0.0, max(self._shared, ROW_BYTES)
+        for row, site in enumerate(self._sites):
+            kind = site.operation.kind
+            if isinstance(kind, Copy) and not kind.bytes and kind.source is Space.GLOBAL:
+                latency = self._latency(row, self._timing.numbers["copy_latency"])
+                latency += self._slowest(row, room / ROW_BYTES)
+                cycles += self._profile.sectors[row] * SECTOR_BYTES * latency / (room * resident)
+        return cycles
 
     def demands(self) -> dict[str, Counts]:
         """The cycles of all SMs together for which each instruction holds each unit."""
@@ -97,7 +142,7 @@ class Multiprocessor:
         for window in windows_of(rows, block.path_length):
             steps = self._steps(window)
             kept = window.rows[~self._is_gone[window.rows]]
-            simulated = simulate(steps, self._timing, warps, together)
+            simulated = simulate(steps, self._timing, warps, together, _BUDGET)
             run, taken = simulated.run, simulated.cycles * window.laps
             raisers = _raisers(steps)
             is_far = np.array([steps[place].mechanism in _FAR for place in raisers])
@@ -126,6 +171,7 @@ class Multiprocessor:
         kept = [place for place, row in enumerate(rows) if not self._is_gone[row]]
         plain = steps_of([trace[place] for place in kept], self._timing)
         steps = [self._placed(step, rows[place]) for step, place in zip(plain, kept, strict=True)]
+        self._add_slowest_lines(steps, [rows[place] for place in kept])
         if window.has_ends:
             # The next block's start is awaited as a load is, so that it overlaps others' work.
             start = Step("start", Mechanism.GLOBAL, 1, (), _START_SCOREBOARD, None)

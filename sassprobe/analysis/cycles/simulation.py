@@ -54,11 +54,14 @@ def loads_of(steps: Sequence[Step], timing: Timing, warps: int) -> dict[str, flo
     return {unit: cycles for unit, cycles in loads.items() if cycles}
 
 
-def simulate(steps: Sequence[Step], timing: Timing, warps: int, block_warps: int) -> Simulated:
+def simulate(
+    steps: Sequence[Step], timing: Timing, warps: int, block_warps: int, budget: int = _BUDGET
+) -> Simulated:
+    """A larger `budget` of steps lets more of the warps of a long loop be simulated."""
     busiest, together = -(-warps // SCHEDULERS), -(-min(block_warps, warps) // SCHEDULERS)
     if not any(step.joins_block for step in steps):
         together = 1
-    affordable = max(_ENOUGH_WARPS, _BUDGET // (len(steps) * _LEAST_LAPS))
+    affordable = max(_ENOUGH_WARPS, budget // (len(steps) * _LEAST_LAPS))
     simulated = min(busiest, max(together, affordable // together * together))
     loads = loads_of(steps, timing, warps)
 

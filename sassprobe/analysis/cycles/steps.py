@@ -24,6 +24,7 @@ IN_LSU = (Mechanism.SHARED, Mechanism.GLOBAL, Mechanism.COPY, Mechanism.COMMIT)
 _SLOTS = dict.fromkeys(("FADD", "DADD", "DSETP"), (0, 2)) | dict.fromkeys(("MOV", "I2FP"), (1,))
 _USUAL_MMA_BITS = 16 * 8 * 256  # M, N and the bits of K in the shape that an interval is for
 _USUAL_WGMMA_COLUMNS, _WGMMA_ROWS, _WGMMA_ROW_BYTES = 256, 64, 32
+_WGMMA_WARPS = 4
 _FETCHED_AHEAD = 3  # instructions
 
 
@@ -144,17 +145,22 @@ def _time_mma(step: Step, operation: Operation, timing: Timing) -> None:
     step.write_delay = int(numbers["mma_write_delay"])
 
 
-def _time_wgmma(step: Step, operation: Operation, timing: Timing) -> None:
-    """Its wavefronts are a warp's quarter of what its group reads."""
+def wgmma_wavefronts(operation: Operation) -> float:
+    """A warp's quarter of what its group reads from shared memory; 0 for other instructions."""
+    found = class_of(operation.opcode, operation.modifiers)
+    if found is None or found[1] is not Mechanism.WGMMA:
+        return 0
     assert isinstance(operation.kind, Mma)
-    columns = _shape(operation).n
     from_registers = operation.operands[1].kind is Kind.REGISTER
-    rows = columns * (2 if operation.kind.is_sparse else 1)
+    rows = _shape(operation).n * (2 if operation.kind.is_sparse else 1)
     rows += 0 if from_registers else _WGMMA_ROWS
-    wavefronts = rows * _WGMMA_ROW_BYTES / banks.ROW_BYTES
-    least = timing.numbers["wgmma_least"]
-    step.interval = max(least, wavefronts, step.interval * columns / _USUAL_WGMMA_COLUMNS)
-    step.wavefronts = wavefronts / 4
+    return rows * _WGMMA_ROW_BYTES / banks.ROW_BYTES / _WGMMA_WARPS
+
+
+def _time_wgmma(step: Step, operation: Operation, timing: Timing) -> None:
+    step.wavefronts = wgmma_wavefronts(operation)
+    computing = step.interval * _shape(operation).n / _USUAL_WGMMA_COLUMNS
+    step.interval = max(timing.numbers["wgmma_least"], _WGMMA_WARPS * step.wavefronts, computing)
 
 
 def _time_access(step: Step, executed: Executed) -> None:
