@@ -27,6 +27,7 @@ _NEVER = 1 << 62
 _IN_FLIGHT = 24  # instructions, within which a sector that another warp asked for is still awaited
 _SLICE_SECTORS = 16  # this many in a row are in one slice of L2
 _MERGED = 0.5  # of the reads that adjacent blocks both make, by Nsight Compute's counts on Hopper
+_PHASES = 32  # of a block's life, within which two blocks count as in step
 _REUSED = 1.1  # times its size, that a buffer must be read for it to compete for a cache
 
 
@@ -194,15 +195,24 @@ class _Analysis:
         cells, count = np.ravel_multi_index((rows, columns), self._shape), math.prod(self._shape)
         return np.array([np.bincount(cells, flag, count).reshape(self._shape) for flag in flags])
 
-    def shared_with_neighbours(self, near: float, unit: int) -> Counts:
-        """For each buffer, the share of a block's units that one of the `near` after it has."""
+    def shared_with_neighbours(self, near: float, unit: int, phases: int = 1) -> Counts:
+        """For each buffer, the share of a block's units that one of the `near` after it has too.
+
+        With several `phases`, the two must touch a unit in the same one of their lives.
+        """
+
+        def keys(block: SampledBlock) -> NDArray[np.int64]:
+            progress = block.touches["progress"].astype(np.int64)
+            phase = progress * phases // (progress.max(initial=0) + 1)
+            return np.unique(block.touches["sector"] // unit * unit * phases + phase)
+
         grid = self._sample.geometry.clusters
         blocks, centre = {block.number: block for block in self._sample.blocks}, centre_of(grid)
         after = (blocks.get(centre + far) for far in neighbours_of(grid) if far <= near)
-        theirs = [block.touches["sector"] // unit * unit for block in after if block]
-        ours = np.unique(blocks[centre].touches["sector"] // unit * unit)
+        ours, theirs = keys(blocks[centre]), [keys(block) for block in after if block]
         is_shared = np.isin(ours, np.concatenate(theirs)) if theirs else np.zeros(len(ours))
-        columns, count = np.searchsorted(self._regions, ours >> REGION_SHIFT), len(self._regions)
+        columns = np.searchsorted(self._regions, ours // phases >> REGION_SHIFT)
+        count = len(self._regions)
         return _ratio(np.bincount(columns, is_shared, count), np.bincount(columns, None, count))
 
     def hottest(self, chosen: Flags, unit: int) -> float:
@@ -254,17 +264,17 @@ def traffic_of(sample: Sample, profile: Profile, capacities: Capacities) -> Traf
         return Traffic(writes, atomic, none, none, *[Amount(none, none)] * 2, none, none, 0, 0)
     tallies = analysis.tallies()
 
-    # What is new to a block may be in L1 all the same, from the SM's other blocks.
-    cached_new = tallies.new * uses_l1[:, None]
-    asked = cached_new.sum(0) / capacities.sms
+    # What a block would miss alone may be in L1 all the same, from the SM's other blocks.
+    cached = tallies.past_l1 * uses_l1[:, None]
+    asked = cached.sum(0) / capacities.sms
     missed = _ratio(_misses(asked, np.minimum(asked, analysis.spans), capacities.l1), asked)
-    past_l1 = tallies.past_l1 - cached_new * (1 - missed)
+    past_l1 = tallies.past_l1 - cached * (1 - missed)
     kept = _ratio(past_l1, tallies.past_l1)
     awaited = tallies.awaited * np.where(tallies.past_l1 > 0, kept, 1)
     awaits_l2 = _ratio(awaited.sum(1), tallies.requests.sum(1))
 
     # Blocks that run in step ask for a line at once, and their requests merge on the way to L2.
-    in_step = analysis.shared_with_neighbours(1, 1) * ~(writes | uses_l1)[:, None]
+    in_step = analysis.shared_with_neighbours(1, 1, _PHASES) * ~(writes | uses_l1)[:, None]
     unmerged = 1 - _MERGED * in_step
     sectors, lines = (past_l1 * unmerged).sum(1), (tallies.lines * kept * unmerged).sum(1)
 

@@ -15,6 +15,7 @@ STALLS = ("long_scoreboard", "short_scoreboard", "barrier", "wait", "throttle")
 _BOUNDS = {
     "dram": "DRAM's bandwidth",
     "l2": "L2's bandwidth",
+    "port": "the SMs' own ports to L2",
     "atomics": "atomics in L2",
     "lsu": "the wavefronts of L1 and shared memory",
     "issue": "issue",

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from sassprobe.rules.launches import Spelled, parse_launch
 from sassprobe.timing.devices import Target
 
-_LARGE = 1 << 27  # words, which are many times any L2
+_SMALL, _LARGE = 1 << 19, 1 << 27  # words, which any L2 holds, and which are many times any
 
 
 class Experiment(NamedTuple):
@@ -17,7 +17,7 @@ class Experiment(NamedTuple):
     kernel: str
     grid: int
     block: int
-    arguments: str = ""
+    arguments: str
 
     @property
     def name(self) -> str:
@@ -47,17 +47,35 @@ def chain(words: int, stride: int, trips: int) -> str:
 
 def experiments(target: Target) -> Iterator[Experiment]:
     """In the order in which they are fitted."""
-    sms = target.model.sm_count
-    full, cached = 8 * sms, 1 << 19  # blocks of 256 threads; words that any L2 holds
-    yield Experiment("launch_microseconds", "nothing", 1, 32)
-    yield Experiment("block_cycles", "nothing", 65536, 32)
-    yield Experiment("l1_latency", "chain", 1, 32, chain(1024, 288, 8192))
-    yield Experiment("dram_latency", "chain", 1, 32, chain(_LARGE, 4128, 2048))
-    yield Experiment("dram_share", "wide_loads", _LARGE // 4096, 256, wide_sweep(_LARGE, 4))
-    yield Experiment("dram_mixed_share", "copies", _LARGE // 4096, 256, wide_sweep(_LARGE, 4))
-    yield Experiment("l2_read_bytes", "wide_loads", full, 256, wide_sweep(cached, 256))
-    yield Experiment("l2_write_bytes", "wide_stores", full, 256, wide_sweep(cached, 256))
-    yield Experiment("l2_read_requests", "loads", full, 256, sweep(cached, 0, 0, 32))
-    yield Experiment("l2_write_requests", "stores", full, 256, sweep(cached, 0, 0, 32))
-    yield Experiment("dram_line_bytes", "loads", full, 256, sweep(_LARGE, 0, 0, 32))
-    yield Experiment("float_turn_cycles", "float_atomics", full, 256, sweep(8, 0, 1, 2))
+    sms, streaming = target.model.sm_count, _LARGE // 4096
+    full = 8 * sms  # blocks of 256 threads
+    beyond = 1 << (target.l2_bytes // 4).bit_length()  # words that just overflow L2
+    rows = [
+        ("launch_microseconds", "nothing", 1, 32, ""),
+        ("block_cycles", "nothing", 65536, 32, ""),
+        ("l1_latency", "chain", 1, 32, chain(1024, 288, 8192)),
+        ("turnover_cycles", "chain", 8192, 1024, chain(1024, 288, 1)),
+        ("turnover_cycles", "chain", 16384, 1024, chain(1 << 24, 1 << 24, 1)),
+        ("l1_lines", "cached_loads", full, 256, sweep(8192, 0, 33, 256)),
+        ("dram_latency", "chain", 1, 32, chain(_LARGE, 4128, 2048)),
+        ("dram_spread", "wide_loads", sms, 64, wide_sweep(_LARGE, 992)),
+        ("knee", "chain", 2 * sms, 1024, chain(_LARGE, 2048 * sms, 240)),
+        ("knee", "wide_loads", sms, 256, wide_sweep(_LARGE, 248)),
+        ("knee", "copies", sms, 256, wide_sweep(_LARGE, 124)),
+        ("dram_share", "wide_loads", streaming, 256, wide_sweep(_LARGE, 4)),
+        ("dram_mixed_share", "copies", streaming, 256, wide_sweep(_LARGE, 4)),
+        ("kept_dirty_share", "copies", beyond // 8192, 256, wide_sweep(beyond // 2, 4)),
+        ("dram_line_bytes", "loads", full, 256, sweep(_LARGE, 0, 0, 32)),
+        ("l2_share", "loads", full, 256, sweep(beyond, 0, 0, 32)),
+        ("l2_read_bytes", "wide_loads", full, 256, wide_sweep(beyond // 8, 256)),
+        ("l2_write_bytes", "wide_stores", full, 256, wide_sweep(_SMALL, 256)),
+        ("l2_read_requests", "loads", full, 256, sweep(_SMALL, 0, 0, 32)),
+        ("l2_write_requests", "stores", full, 256, sweep(_SMALL, 0, 0, 32)),
+        ("port_read_bytes", "wide_loads", 1, 1024, wide_sweep(1 << 18, 1024)),
+        ("port_write_bytes", "wide_stores", 1, 1024, wide_sweep(1 << 18, 1024)),
+        ("atomic_sector_cycles", "float_atomics", full, 256, sweep(_SMALL, 5, 0, 128)),
+        ("atomic_request_cycles", "float_atomics", full, 256, sweep(_SMALL, 0, 0, 32)),
+        ("slice_turn_cycles", "integer_atomics", full, 256, sweep(1, 0, 1, 2)),
+        ("float_turn_cycles", "float_atomics", full, 256, sweep(8, 0, 1, 2)),
+    ]
+    return map(Experiment._make, rows)

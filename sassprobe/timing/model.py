@@ -28,6 +28,7 @@ VERSION = 1  # it grows when predictions change, so that stored ones are not com
 _FULL = 0.65  # a unit that is this busy is the bound
 _UNEVEN = 1.5  # times the mean block's work, from which the longest one is simulated too
 _FEW_WAVES = 8  # under which the last one is simulated by itself
+_LEAST_REQUEST = 64  # bytes, for which a request holds an SM's port
 _LEAST_L1 = 16 << 10
 
 
@@ -93,13 +94,15 @@ def _predict(
     inside = {unit: cycles * busiest for unit, cycles in sm.demands().items()}
     starts = profile.executed / profile.executed.sum() * occupancy.blocks * mechanisms.block_cycles
     inside["blocks"] = starts * busiest
-    outside = _memory_demands(profile, traffic, target, busiest)
+    inside["port"] = _port_cycles(traffic, mechanisms) * busiest
+    outside = _memory_demands(profile, traffic, target)
     waves = _waves(sample, sm, occupancy, sms)
 
     # Queues grow as the memory system fills, so the two times blend where they are close.
     in_sms = max(waves.cycles, *(demand.sum() for demand in inside.values()))
     in_memory = max(demand.sum() for demand in outside.values())
-    in_memory += mechanisms.dram_latency * traffic.writes.any()
+    if in_memory:  # before its first bytes come, and after its last ones leave
+        in_memory += mechanisms.dram_latency * (1 + traffic.writes.any())
     cycles = (in_sms**mechanisms.knee + in_memory**mechanisms.knee) ** (1 / mechanisms.knee)
     return _Prediction(float(cycles), inside | outside, waves, in_memory > in_sms)
 
@@ -144,23 +147,28 @@ def _waves(sample: Sample, sm: Multiprocessor, occupancy: Occupancy, sms: int) -
     return _Waves(max(cycles, bulk), life)
 
 
-def _memory_demands(
-    profile: Profile, traffic: Traffic, target: Target, busiest: float
-) -> dict[str, Counts]:
+def _port_cycles(traffic: Traffic, mechanisms: Mechanisms) -> Counts:
+    """Of all SMs together, on their own ways to L2."""
+    moved = np.maximum(traffic.l2_sectors * SECTOR_BYTES, traffic.l2_requests * _LEAST_REQUEST)
+    is_store = traffic.writes & ~traffic.atomic
+    return _busier(
+        ~is_store * moved / mechanisms.port_read_bytes,
+        is_store * moved / mechanisms.port_write_bytes,
+    )
+
+
+def _busier(*demands: Counts) -> Counts:
+    """Of units that work side by side, as the wires for reads and for writes do."""
+    return max(demands, key=lambda demand: float(demand.sum()))
+
+
+def _memory_demands(profile: Profile, traffic: Traffic, target: Target) -> dict[str, Counts]:
     """The cycles for which each instruction holds each part of the memory system."""
     mechanisms, sms = target.mechanisms, target.model.sm_count
     loaded, stored = ~traffic.writes, traffic.writes & ~traffic.atomic
     moved, requests = traffic.l2_sectors * SECTOR_BYTES, traffic.l2_requests
-    port = np.maximum(moved, requests * mechanisms.port_read_bytes) * busiest
     reads = np.maximum(moved / mechanisms.l2_read_bytes, requests / mechanisms.l2_read_requests)
     writes = np.maximum(moved / mechanisms.l2_write_bytes, requests / mechanisms.l2_write_requests)
-    # Each direction has its own wires, so reads and writes do not add up.
-    l2 = [
-        loaded * reads / sms,
-        stored * writes / sms,
-        loaded * port / mechanisms.port_read_bytes,
-        stored * port / mechanisms.port_write_bytes,
-    ]
 
     turns = np.maximum(traffic.l2_sectors, profile.ways) * traffic.atomic
     spread = turns * mechanisms.atomic_sector_cycles
@@ -169,10 +177,9 @@ def _memory_demands(
         traffic.slice_turns * mechanisms.slice_turn_cycles,
         traffic.float_turns * mechanisms.float_turn_cycles,
     )
-    atomics = [spread / sms, hottest * turns / max(turns.sum(), 1)]
     return {
-        "l2": max(l2, key=np.sum),
-        "atomics": max(atomics, key=np.sum),
+        "l2": _busier(loaded * reads, stored * writes) / sms,
+        "atomics": _busier(spread / sms, hottest * turns / max(turns.sum(), 1)),
         "dram": _dram_seconds(traffic, target) * target.clock_mhz * 1e6,
     }
 

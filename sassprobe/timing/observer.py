@@ -47,6 +47,7 @@ from sassprobe.toolkit.discover import Toolkit
 
 _PATTERN_PAGES = 509  # a prime, so that the pattern does not repeat with a kernel's stride
 _BOUND_INDICES = ". If a buffer holds indices, give their range, as in i32[4096]=0..999"
+_MOST = 0.85  # of some sectors, which is as good as all of them
 _GREEDY = 3  # times any other block's work
 _NO_RESERVE = 0x4000  # mmap's flag: only the pages that are touched count against the system
 _PRODUCTS_PER_STEP = 128  # of an MMA, which take as long to emulate as one plain instruction
@@ -125,18 +126,24 @@ class Observer(Cpu):
         self._samples.append(sample._replace(has_queue=_takes_from_a_queue(blocks, survey)))
 
     def _spans(self, blocks: Sequence[SampledBlock], count: int) -> dict[int, int]:
-        """From a buffer's first touched sector to its last, unless the sample cannot show those."""
+        """From a buffer's first touched sector to its last, unless the sample shows otherwise."""
         has_last = any(block.number == count - 1 for block in blocks)
+        is_logged = all(len(block.touches) < MOST_TOUCHES for block in blocks)
         by_block = np.concatenate([np.unique(block.touches["sector"]) for block in blocks])
         spans = {}
         for held in self.memory:
-            if (region := self._region(held.region)).end:
-                span = region.end - region.start
-                touched = by_block[by_block >> REGION_SHIFT == held.region]
-                # Blocks that take their places from a counter fill just the buffer's start.
-                is_packed = 0.9 * span < len(np.unique(touched)) <= len(touched) < 1.3 * span
-                whole = -(-len(held.contents) // SECTOR_BYTES)
-                spans[held.region] = span if has_last and not is_packed else whole
+            if not (region := self._region(held.region)).end:
+                continue
+            span = region.end - region.start
+            touched = by_block[by_block >> REGION_SHIFT == held.region]
+            distinct = len(np.unique(touched))
+            # Blocks that take their places from a counter fill just the buffer's start.
+            is_packed = distinct > _MOST * span and distinct > _MOST * len(touched)
+            if is_logged and len(touched) > _MOST * len(blocks) * distinct:
+                span = distinct  # all blocks have the same ones, however far apart those lie
+            elif is_packed or not has_last:
+                span = -(-len(held.contents) // SECTOR_BYTES)
+            spans[held.region] = span
         return spans
 
 

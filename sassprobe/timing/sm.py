@@ -19,6 +19,7 @@ from sassprobe.isa.banks import ROW_BYTES, SECTOR_BYTES
 from sassprobe.isa.timing import Mechanism, Timing
 from sassprobe.sass.instruction import INSTRUCTION_BYTES
 from sassprobe.sass.kinds import Copy, Space
+from sassprobe.timing.caches import LINE_SECTORS
 from sassprobe.timing.devices import Mechanisms
 from sassprobe.timing.edits import Workload
 from sassprobe.timing.estimate import STALLS
@@ -29,7 +30,6 @@ from sassprobe.timing.windows import Window, windows_of
 _FAR = (Mechanism.GLOBAL, Mechanism.COPY, Mechanism.COMMIT)
 _START_SCOREBOARD = 0
 _BUDGET = 50_000  # simulated steps
-_FILLED_SECTORS = 2  # that a miss writes into L1 in one wavefront
 
 
 class Life(NamedTuple):
@@ -55,7 +55,7 @@ class Multiprocessor:
             )
         ]
         tags = (profile.lines + profile.local_lines) / mechanisms.l1_lines
-        fills = traffic.l2_sectors * (~traffic.writes & (profile.cached > 0)) / _FILLED_SECTORS
+        fills = traffic.l2_sectors * (~traffic.writes & (profile.cached > 0)) / LINE_SECTORS
         banks = profile.shared + profile.cached + fills
         self._wavefronts = np.maximum(banks, tags) / profile.executed
         self._dram_lines = traffic.awaits_dram * traffic.l2_requests / profile.executed
