@@ -14,7 +14,6 @@ import json
 import lzma
 import pickle
 import statistics
-from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -62,7 +61,6 @@ def recordings():
         yield shipped_target(find_model(recording["gpu"])), times
 
 
-@cache
 def sample_of(built, folder=None):
     package = Path(sassprobe.timing.__file__).parent
     sources = [(package / f"{name}.py").read_bytes() for name in SAMPLING]
@@ -84,11 +82,15 @@ def roofline(predicted):
     return target.mechanisms.launch_microseconds + 1e6 * seconds
 
 
-def scores_of(chosen, target, times, folder=None):
+def scored(name, predicted, measured, is_held_out=False):
+    figures = measured, predicted.microseconds, roofline(predicted)
+    return Score(name, is_held_out, *figures, predicted.bound)
+
+
+def scores_of(chosen, target, times, folder):
     for subject in chosen:
-        found = estimate(sample_of(build(subject), folder), target)
-        figures = times[subject.name], found.microseconds, roofline(found)
-        yield Score(subject.name, subject.is_held_out, *figures, found.bound)
+        predicted = estimate(sample_of(build(subject), folder), target)
+        yield scored(subject.name, predicted, times[subject.name], subject.is_held_out)
 
 
 def errors_of(scores, model):

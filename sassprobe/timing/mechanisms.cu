@@ -1,4 +1,4 @@
-// Each kernel exercises one mechanism of the memory system. calibration.py launches them.
+// Each kernel exercises one mechanism of the memory system. experiments.py launches them.
 
 #define KERNEL extern "C" __global__ void
 #define THREAD (blockIdx.x * blockDim.x + threadIdx.x)
@@ -29,8 +29,6 @@ SWEEP(wide_loads, float4, float4 v = __ldcg(p + i); sum += v.x + v.y + v.z + v.w
 SWEEP(stores, float, p[i] = trips)
 SWEEP(wide_stores, float4, __stcg(p + i, make_float4(trips, 1, 2, 3)))
 SWEEP(copies, float4, __stcg(p + i + mask + 1, __ldg(p + i)))
-SWEEP(updates, float, p[i] += 1)
-SWEEP(returning_atomics, unsigned, sum += atomicAdd(p + i, i))
 SWEEP(float_atomics, float, atomicAdd(p + i, 1.0f))
 SWEEP(integer_atomics, unsigned, atomicAdd(p + i, i))
 
@@ -42,12 +40,3 @@ KERNEL chain(unsigned* p, unsigned mask, unsigned stride, int trips) {
   if (at == ~0u) *p = at;
 }
 KERNEL nothing() {}
-
-// An array that is indexed at run time lives in local memory.
-KERNEL locals(float* p, unsigned mask, unsigned apart, int trips) {
-  float kept[256], sum = 0;
-  for (unsigned i = 0; i <= mask; i++) kept[i] = i;
-#pragma unroll 4
-  for (int trip = 0; trip < trips; trip++) sum += kept[trip + apart * threadIdx.x & mask]++;
-  if (sum == 12345) *p = sum;
-}

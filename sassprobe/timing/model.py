@@ -16,7 +16,7 @@ from sassprobe.isa.occupancy import WARP, most_warps, resident_warps
 from sassprobe.isa.timing import Timing, shipped
 from sassprobe.sass.names import qualified_name
 from sassprobe.timing.caches import Capacities, Traffic, traffic_of
-from sassprobe.timing.devices import Target
+from sassprobe.timing.devices import Mechanisms, Target
 from sassprobe.timing.edits import Workload, edited
 from sassprobe.timing.estimate import STALLS, Cost, Estimate, InstructionCost, Occupancy
 from sassprobe.timing.profile import Counts, Profile, operations_of, profile_of

@@ -49,3 +49,11 @@ KERNEL sleeps(float* y) {
   __nanosleep(100);
   y[THREAD] = 1;
 }
+
+// An array that is indexed at run time lives in local memory.
+KERNEL locals(float* y, int mask) {
+  float kept[256], sum = 0;
+  for (int i = 0; i <= mask; i++) kept[i] = i;
+  for (int i = 0; i < 256; i++) sum += kept[i & mask]++;
+  y[THREAD] = sum;
+}

@@ -88,3 +88,14 @@ def test_a_gate_gives_the_rule_its_launch_and_its_device(cli, kernels, write):
 def test_a_rule_that_cannot_be_judged_is_an_error(cli, kernels, rule, said):
     done = cli("check", kernels, "--rule", rule, "--device", "H100", "--kernel", "empty")
     assert done.code == 2 and said in done.text
+
+
+@pytest.mark.parametrize(
+    ("rest", "said"),
+    [("knee = 0", "knee cannot be 0"), ("elbow = 2", "no number called elbow"), ("[", "anew")],
+)
+def test_a_damaged_calibration_is_refused(cli, kernels, write, monkeypatch, rest, said):
+    file = write("timing/h200.toml", f"format = 1\nclock_mhz = 1980\n[mechanisms]\n{rest}")
+    monkeypatch.setenv("SASSPROBE_TIMING", str(file.parent))
+    done = cli("time", kernels, "--device", "H200", *COLUMNS.split())
+    assert done.code == 2 and "h200.toml cannot be read" in done.err and said in done.err

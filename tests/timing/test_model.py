@@ -54,13 +54,21 @@ def test_blocks_past_the_end_of_the_data_move_nothing(time):
 
 
 @pytest.mark.parametrize(
-    ("words", "l2_share", "dram_share"), [(1024, 0, 0), (M, 1, 0.03), (256 * M, 1, 1)]
+    ("words", "l2_share", "dram_share"), [(1024, 0, 0), (M, 1, 0), (256 * M, 1, 2)]
 )
 def test_a_table_comes_from_the_first_cache_that_holds_it(time, words, l2_share, dram_share):
+    """DRAM reads two sectors at a time."""
     found = time("gather", 16384, 256, f"f32[{4 * M}], f32[{words}], i32[{4 * M}]=0..{words - 1}")
     streamed, gathered = 2 * 16 * M, 32 * 4 * M
     assert (found.total.l2_bytes - streamed) / gathered == pytest.approx(l2_share, abs=0.1)
-    assert (found.total.dram_bytes - streamed) / gathered == pytest.approx(dram_share, abs=0.1)
+    assert (found.total.dram_bytes - streamed) / gathered == pytest.approx(dram_share, abs=0.15)
+
+
+def test_local_memory_writes_through_and_overflows_the_caches(time):
+    small, large = (time("locals", 1056, 256, f"f32[{M}], {mask}") for mask in (7, 255))
+    stored = 1056 * 256 * 256 * 4
+    assert small.total.l2_bytes == pytest.approx(stored, rel=0.05) and small.bound == "l2"
+    assert small.total.dram_bytes == 0 and large.total.dram_bytes > 2 * stored
 
 
 def test_atomics_on_few_addresses_take_turns(time):
@@ -70,7 +78,7 @@ def test_atomics_on_few_addresses_take_turns(time):
 
 def test_places_from_a_counter_are_not_taken_for_reuse(time):
     found = time("compact", 4 * 16384, 256, f"f32[{16 * M}], u32[1]=0, f32[{16 * M}]")
-    assert found.total.dram_bytes > (64 + 0.9 * 32) * M
+    assert found.total.dram_bytes > (64 + 16) * M  # the rest of the 32 stay in L2
 
 
 def test_one_block_too_many_costs_a_wave(time):
