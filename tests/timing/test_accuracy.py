@@ -54,7 +54,7 @@ def test_f2ip_speeds_up_one_quantiser_and_not_the_one_that_waits_on_memory(h100,
 
 
 def test_the_counts_are_nsight_computes(score, toolkit, predicted):
-    if not str(toolkit.compiler.version).startswith("13.0"):
+    if not str(toolkit.compiler.nvcc.version).startswith("13.0"):
         pytest.skip("the counts are those of CUDA 13.0's code")
     recorded = score.recorded_counts()
     for name, found in predicted.items():

@@ -31,6 +31,7 @@ def test_the_report_ties_its_counts_to_lines(cli, kernels):
     assert sum(launch["stalls"].values()) == pytest.approx(1, abs=0.01)
 
 
+@pytest.mark.slow
 def test_another_device_says_that_it_is_uncalibrated(cli, cubin):
     done = cli("time", cubin("whole_launches.cu", "sm_80"), "--device", "L40S", *COLUMNS.split())
     assert done.code == 0 and "microseconds (uncalibrated)" in done.out
@@ -53,6 +54,7 @@ def test_a_bad_launch_is_an_error(cli, kernels, options, said):
     assert done.code == 2 and said in done.text and "microseconds" not in done.out
 
 
+@pytest.mark.slow
 def test_the_rule_holds_every_problem_to_its_limit(check, kernels, write):
     write("problems.py", PROBLEMS)
     rules = (f"limit microseconds <= {limit} with problems.py:sizes" for limit in (15, 60))
@@ -62,6 +64,7 @@ def test_the_rule_holds_every_problem_to_its_limit(check, kernels, write):
     assert 20 < failed["found"] == passed["found"] == passed["data"]["microseconds"]
 
 
+@pytest.mark.slow
 def test_a_gate_gives_the_rule_its_launch_and_its_device(cli, kernels, write):
     gate = f"""
         [[gate]]

@@ -64,6 +64,7 @@ def test_a_table_comes_from_the_first_cache_that_holds_it(time, words, l2_share,
     assert (found.total.dram_bytes - streamed) / gathered == pytest.approx(dram_share, abs=0.15)
 
 
+@pytest.mark.slow
 def test_local_memory_writes_through_and_overflows_the_caches(time):
     small, large = (time("locals", 1056, 256, f"f32[{M}], {mask}") for mask in (7, 255))
     stored = 1056 * 256 * 256 * 4
@@ -81,12 +82,14 @@ def test_places_from_a_counter_are_not_taken_for_reuse(time):
     assert found.total.dram_bytes > (64 + 16) * M  # the rest of the 32 stay in L2
 
 
+@pytest.mark.slow
 def test_one_block_too_many_costs_a_wave(time):
     full, over = (time("phases", grid, 1024, f"f32[{M}], 0, 0, 200") for grid in (264, 265))
     assert (full.occupancy.waves, full.occupancy.limit, full.bound) == (1, "warps", "xu")
     assert over.microseconds == pytest.approx(1.5 * full.microseconds, rel=0.1)
 
 
+@pytest.mark.slow
 def test_blocks_that_differ_are_weighed(time):
     growing = time("phases", 4000, 256, f"f32[{M}], 0, 1, 0")
     even = time("phases", 4000, 256, f"f32[{M}], 2000, 0, 0")
@@ -108,12 +111,14 @@ def test_windows_give_each_instruction_its_count():
     assert counts == pytest.approx(np.bincount(path), rel=0.05)
 
 
+@pytest.mark.slow
 def test_work_from_a_queue_is_shared_out(time):
     few, many = (time("queue", n, 256, f"f32[{M}], f32[{M}], i32[1]=0, 4096") for n in (33, 132))
     assert few.total.load_sectors == many.total.load_sectors == M / 8
     assert 2.5 < few.microseconds / many.microseconds < 4
 
 
+@pytest.mark.slow
 def test_an_edit_takes_as_long_as_the_cured_kernel(sample):
     bad, good = (
         sample("columns", 8192, "32,32", f"f32[{8 * M}], f32[{8 * M}], {n}") for n in (32, 33)
