@@ -74,7 +74,7 @@ def test_only_numbers_and_dots_are_loose():
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
-    links = re.findall(r"\]\(([^)#]*)(?:#([^)]*))?\)", page.read_text())
+    links = re.findall(r"\]\(([^)#]*)(?:#([^)]*))?\)", BLOCK.sub("", page.read_text()))
     assert links
     for file, anchor in links:
         if file.startswith("https:"):

@@ -53,7 +53,8 @@ def _tests_divergence(body: Body, site: Site) -> bool:
 
 
 def _first_values(body: Body, sites: list[Site]) -> dict[Expr, Expr]:
-    known, seen = {}, set()
+    known: dict[Expr, Expr] = {}
+    seen: set[int] = set()
     for site in sites:
         operation = body.operations[site.number]
         for number in set(operation.reads or ()) - seen:

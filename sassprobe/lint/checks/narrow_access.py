@@ -9,7 +9,7 @@ that an offset, a stride or a mask's bound is a multiple of 16.
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Sequence, Set
 from itertools import pairwise
 
 import numpy as np
@@ -90,7 +90,7 @@ def _without_hint(code: Inspection, accesses: Sequence[Access]) -> Iterator[Find
         yield code.finding([access.site for access in in_rows], summary, "wide_load", advice=advice)
 
 
-def _is_in_row(code: Inspection, access: Access, places: set[tuple[object, int]]) -> bool:
+def _is_in_row(code: Inspection, access: Access, places: Set[tuple[object, int]]) -> bool:
     address = access_costs.global_address(code.body.lanes, access.site)
     if not isinstance(address, Value) or values.uniformity_of(address) is not Uniformity.LANE:
         return False
