@@ -4,14 +4,16 @@
     python benchmarks/proofs.py mutants     no false proof
     python benchmarks/proofs.py gemm        64x64x64, tiled against plain, in under a minute
 
-Give it an empty SASSPROBE_CACHE_DIR, or the verdicts may come from the cache.
+Times are CPU seconds, with the solver's. Give it an empty SASSPROBE_CACHE_DIR, or the verdicts
+may come from the cache.
 """
 
 import argparse
+import gc
+import os
 import runpy
 import statistics
 import sys
-import time
 from collections import Counter, defaultdict
 from pathlib import Path
 
@@ -28,10 +30,21 @@ from sassprobe.toolkit.discover import Toolkit
 
 ROOT = Path(__file__).parents[1]
 sys.path.append(str(ROOT / "tests"))
-from mutants import Subject  # noqa: E402
+from mutants import Functions, kernel_pairs, without_replays  # noqa: E402
 from proof_jobs import function_proofs  # noqa: E402
 
 MUTANT_WORK = 300
+
+
+def cpu_seconds():
+    """Of this process, and of those below it, whether or not they have ended."""
+    seconds, processes = sum(os.times()[:4]), [os.getpid()]
+    for process in processes:  # which grows meanwhile
+        processes += Path(f"/proc/{process}/task/{process}/children").read_text().split()
+    for process in processes[1:]:
+        fields = Path(f"/proc/{process}/stat").read_text().rpartition(")")[2].split()
+        seconds += (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+    return seconds
 
 
 def pure_pairs(options, toolkit):
@@ -43,9 +56,9 @@ def pure_pairs(options, toolkit):
 def catalogue(options, toolkit):
     outcomes, cpu = defaultdict(list), Cpu(toolkit)
     for arch, claim, job in pure_pairs(options, toolkit):
-        module, start = LoadedCubin(cpu, job.cubin), time.perf_counter()
+        module, start = LoadedCubin(cpu, job.cubin), cpu_seconds()
         answer = job._replace(work=options.work).perform(module, lambda: None)
-        outcomes[arch].append((answer.status, time.perf_counter() - start))
+        outcomes[arch].append((answer.status, cpu_seconds() - start))
         if answer.status is not PASS:
             print(f"{arch} {claim}: {answer.message}", flush=True)
     for arch, results in outcomes.items():
@@ -55,17 +68,29 @@ def catalogue(options, toolkit):
     return any(status is FAIL for results in outcomes.values() for status, _ in results)
 
 
+def subjects(options, toolkit):
+    """Each with its name, and the work for one of its mutants."""
+    for arch in options.arch.split(","):
+        for name, subject in kernel_pairs(arch, toolkit):
+            yield f"{arch} {name}", subject, 4 * MUTANT_WORK
+    for arch, claim, job in pure_pairs(options, toolkit):
+        if not job.ranges:
+            yield f"{arch} {claim}", Functions(job, toolkit), MUTANT_WORK
+
+
 def mutants(options, toolkit):
     counts = Counter()
-    for arch, claim, job in pure_pairs(options, toolkit):
-        subject = None if job.ranges else Subject(job, toolkit)
-        if subject is None or not isinstance(subject.verdict(MUTANT_WORK), Proved):
-            continue
-        counts["functions"] += 1
-        for instruction, verdict, is_false in subject.outcomes(options.count, MUTANT_WORK):
-            counts["false proofs" if is_false else type(verdict).__name__] += 1
-            if is_false:
-                print(f"FALSE: {arch} {claim}, with `{instruction}` at {instruction.address:#x}")
+    for name, subject, work in subjects(options, toolkit):
+        with without_replays():
+            if not isinstance(subject.verdict(work), Proved):
+                continue
+            counts["subjects"] += 1
+            for instruction, verdict, is_false in subject.outcomes(options.count, work):
+                counts["mutants"] += 1
+                counts["proved"] += isinstance(verdict, Proved)
+                counts["false proofs"] += is_false
+                if is_false:
+                    print(f"FALSE: {name}, with `{instruction}` at {instruction.address:#x}")
         print(dict(counts), end="\r", flush=True)
     print(f"\n{counts['false proofs']} false proofs")
     return counts["false proofs"] > 0
@@ -79,9 +104,9 @@ def gemm(options, toolkit):
     for arch in options.arch.split(","):
         cubin = compile_source(toolkit, folder / "kernels.cu", Arch.parse(arch)).cubin
         sides = Side(cubin, "true_tiles", "tiled"), Side(cubin, "gemm", "plain")
-        start = time.perf_counter()
+        start = cpu_seconds()
         verdicts.append(compare_launches(sides, (call, call), Options(work=options.work), toolkit))
-        print(f"{arch}: {verdicts[-1]}, in {time.perf_counter() - start:.1f} s")
+        print(f"{arch}: {verdicts[-1]}, in {cpu_seconds() - start:.1f} s")
     return not all(isinstance(verdict, Proved) for verdict in verdicts)
 
 
@@ -96,4 +121,5 @@ if __name__ == "__main__":
     parser.add_argument("--work", type=int, help="units for each proof, in place of the default")
     parser.add_argument("--count", type=int, default=30, help="mutants of each function")
     options = parser.parse_args()
+    gc.set_threshold(200_000, 50)  # as in the worker that runs a proof
     sys.exit(measures[options.measure](options, Toolkit()))

@@ -1,23 +1,30 @@
-"""Seeded mutants of a function's SASS, each given to the prover and to the emulator."""
+"""Seeded mutants of SASS. Each goes to the prover, and then to the emulator if it was proved."""
 
 import random
 import re
+import runpy
 from contextlib import contextmanager
+from pathlib import Path
 from unittest.mock import patch
 
 import numpy as np
 
+from sassprobe.backends.arguments import geometry_of
 from sassprobe.backends.cpu import Cpu
 from sassprobe.backends.kernels import Kernel, LoadedCubin
-from sassprobe.backends.layouts import edge_values
+from sassprobe.backends.layouts import Lane, edge_values
 from sassprobe.backends.protocol import Fault
 from sassprobe.emulator.memory import Memory
 from sassprobe.emulator.module import Module
+from sassprobe.errors import Unfinished
+from sassprobe.isa.arch import Arch
 from sassprobe.measure.trials import describe
-from sassprobe.prover.comparison import Options
+from sassprobe.prover.comparison import Comparison, Options
 from sassprobe.prover.functions import Signature, compare_functions
+from sassprobe.prover.launches import Call, compare_launches
 from sassprobe.prover.verdicts import Proved, Side, cached
 from sassprobe.sass.instruction import parse_text
+from sassprobe.toolkit.compile import compile_source
 
 INPUTS = 1 << 14
 SWAPS = [
@@ -53,7 +60,7 @@ def mutants_of(listing, count, seed):
     """Of the instructions that compute, from the first load to the last store."""
     rng, texts = random.Random(seed), list(map(str, listing))
     registers = sorted({*re.findall(r"\bR\d+\b", " ".join(texts)), "RZ"})
-    loads = [n for n, instruction in enumerate(listing) if instruction.opcode == "LDG"]
+    loads = [n for n, instruction in enumerate(listing) if instruction.opcode.startswith("LDG")]
     found = [
         listing[n]._replace(
             **dict(zip(("predicate", "mnemonic", "operands"), parse_text(text), strict=True))
@@ -89,66 +96,116 @@ def mutated(symbol, instruction):
     with (
         patch.object(Module, "locate", locate_mutant),
         patch("sassprobe.prover.functions.cached", lambda _, *rest: cached(_NoCache(), *rest)),
+        patch("sassprobe.prover.launches.cached", lambda _, *rest: cached(_NoCache(), *rest)),
         patch.dict("os.environ", SASSPROBE_MAX_BLOCK_STEPS="1M"),
     ):
         yield
 
 
+def _values(lane, count, rng):
+    """The bits of edge values, small numbers, ordinary floats and random ones."""
+    unsigned = f"u{lane.size}"
+    choices = [
+        rng.choice(np.array(edge_values(lane.kind, lane.size), unsigned), count),
+        lane.to_bits(rng.integers(-300, 300, count) / 4),
+        lane.to_bits(rng.standard_normal(count) * 40),
+        rng.integers(0, 1 << lane.bits, count, unsigned),
+    ]
+    return np.choose(rng.integers(0, len(choices), count), choices)
+
+
 def _inputs(layouts):
-    """Edge values, small numbers, ordinary floats and random bits, as `equals` lays them out."""
+    """As `equals` lays them out."""
     rng, arrays = np.random.default_rng(0), []
     for layout in layouts:
         arrays.append(raw := np.zeros(INPUTS * layout.size, np.uint8))
         for lane, column in zip(layout.lanes, layout.columns(raw), strict=True):
-            choices = [
-                rng.choice(np.array(edge_values(lane.kind, lane.size), column.dtype), INPUTS),
-                lane.to_bits(rng.integers(-300, 300, INPUTS) / 4),
-                lane.to_bits(rng.standard_normal(INPUTS) * 40),
-                rng.integers(0, 1 << lane.bits, INPUTS, column.dtype),
-            ]
-            column[:] = np.choose(rng.integers(0, len(choices), INPUTS), choices)
+            column[:] = _values(lane, INPUTS, rng)
     return np.concatenate(arrays)
 
 
-class Subject:
+def without_replays():
+    """A replay compiles the mutant, which is most of its cost, and can only refute it."""
+    return patch.object(Comparison, "emulate", side_effect=Unfinished("it was not replayed"))
+
+
+class _Subject:
+    def __init__(self, cubin, kernels, names, toolkit):
+        self._sides = tuple(Side(cubin, *side) for side in zip(kernels, names, strict=True))
+        self._cubin, self._toolkit = cubin, toolkit
+
+    def outcomes(self, count, work):
+        """Each mutant, its verdict, and whether that is a false proof."""
+        _, symbol, name = self._sides[0]
+        listing = Module(self._cubin, Memory(), self._toolkit).function(symbol).code.listing()
+        for instruction in mutants_of(listing, count, name):
+            with mutated(symbol, instruction):
+                verdict = self.verdict(work)
+                is_false = isinstance(verdict, Proved) and not self.emulator_agrees()
+            yield instruction, verdict, is_false
+
+    def emulator_agrees(self):
+        module = LoadedCubin(Cpu(self._toolkit), self._cubin)
+        try:
+            ours, theirs = (self._results(Kernel(module, side.symbol)) for side in self._sides)
+        except Fault:
+            return False
+        return all(map(np.array_equal, ours, theirs))
+
+
+def kernel_pairs(arch, toolkit):
+    """The true claims of tests/data/prover/kernels.cu that have a launch, by name."""
+    source = Path(__file__).with_name("data") / "prover/kernels.cu"
+    problems = runpy.run_path(str(source.with_name("problems.py")))
+    cubin = compile_source(toolkit, source, Arch.parse(arch)).cubin
+    claims = r"proves (\w+) with problems.py:(\w+)\n(?://.*\n)*.* void (true_\w+)"
+    for reference, problem, name in re.findall(claims, source.read_text()):
+        yield name, Kernels(cubin, (name, reference), problems[problem](), toolkit)
+
+
+class Kernels(_Subject):
+    """A pair of kernels. The prover gets the problem, and the emulator gets other data for it."""
+
+    def __init__(self, cubin, kernels, problem, toolkit):
+        super().__init__(cubin, kernels, kernels, toolkit)
+        self._arguments = problem["arguments"]
+        self._geometry = {key: problem[key] for key in ("grid", "block")}
+
+    def verdict(self, work):
+        call = Call(self._arguments, geometry_of(**self._geometry, shared=0, cluster=None))
+        options = Options(may_trap=False, work=work, needs_output=True)
+        # Otherwise the problem's own data would catch most mutants before any proof was tried.
+        with patch("sassprobe.prover.launches._Launches._replay", return_value=None):
+            return compare_launches(self._sides, (call, call), options, self._toolkit)
+
+    def _results(self, kernel):
+        rng, results = np.random.default_rng(0), []
+        for _ in range(8):
+            arguments = [
+                _values(Lane(a.dtype.kind, a.itemsize), a.size, rng).view(a.dtype)
+                if isinstance(a, np.ndarray)
+                else a
+                for a in self._arguments
+            ]
+            kernel.launch(*arguments, **self._geometry)
+            results += (a.view(np.uint8) for a in arguments if isinstance(a, np.ndarray))
+        return results
+
+
+class Functions(_Subject):
     """A pair of functions with no ranges or bounds, from a `FunctionProof`."""
 
     def __init__(self, job, toolkit):
-        self._job, self._toolkit = job, toolkit
+        super().__init__(job.cubin, job.kernels, job.names, toolkit)
         self._arguments, self._result = describe(LoadedCubin(Cpu(toolkit), job.cubin), job.describe)
         self._inputs = _inputs(self._arguments)
 
     def verdict(self, work):
-        job = self._job
-        sides = tuple(Side(job.cubin, *side) for side in zip(job.kernels, job.names, strict=True))
-        signature, options = (
-            Signature(self._arguments, self._result, {}),
-            Options(may_trap=False, work=work),
-        )
-        return compare_functions(sides, signature, options, self._toolkit)
+        signature = Signature(self._arguments, self._result, {})
+        options = Options(may_trap=False, work=work)
+        return compare_functions(self._sides, signature, options, self._toolkit)
 
-    def emulator_agrees(self):
-        module, results = LoadedCubin(Cpu(self._toolkit), self._job.cubin), []
-        for symbol in self._job.kernels:
-            raw = np.zeros(INPUTS * self._result.size, np.uint8)
-            try:
-                Kernel(module, symbol).launch(
-                    self._inputs, raw, INPUTS, grid=INPUTS // 256, block=256
-                )
-            except Fault:
-                return False
-            results.append(self._result.columns(raw))
-        return all(map(np.array_equal, *results))
-
-    def outcomes(self, count, work):
-        """Each mutant, its verdict, and whether that is a false proof."""
-        symbol = self._job.kernels[0]
-        listing = Module(self._job.cubin, Memory(), self._toolkit).function(symbol).code.listing()
-        for instruction in mutants_of(listing, count, self._job.names[0]):
-            with mutated(symbol, instruction):
-                verdict = self.verdict(work)
-                yield (
-                    instruction,
-                    verdict,
-                    isinstance(verdict, Proved) and not self.emulator_agrees(),
-                )
+    def _results(self, kernel):
+        raw = np.zeros(INPUTS * self._result.size, np.uint8)
+        kernel.launch(self._inputs, raw, INPUTS, grid=INPUTS // 256, block=256)
+        return self._result.columns(raw)

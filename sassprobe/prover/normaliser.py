@@ -133,7 +133,7 @@ class Normaliser:
         """A run of one word's bits is the difference of two of that word's right shifts."""
         place = next(at for at, bit in enumerate(bits) if bit)
         word, low = self._origins.get(bits[place], (None, 0))
-        if word is None or word.width != _WORD:
+        if word is None or word.width != _WORD or _has_repeats(self._bits[word]):
             return None
         pairs = zip(bits[place:], self._bits[word][low:], strict=False)
         length = len(list(takewhile(lambda pair: pair[0] == pair[1], pairs)))
@@ -214,6 +214,12 @@ def _identities(mode: Mode) -> tuple[Expr, Expr]:
     """One, and the zero that keeps the sign of another zero when it is added."""
     of = mode.format
     return of.power_of_two(0), const(0 if mode.rounding is Rounding.DOWN else of.sign_bit, of.width)
+
+
+def _has_repeats(bits: Bits) -> bool:
+    """As a word of sign bits has. Then a bit does not tell where in the word it came from."""
+    nonzero = list(filter(None, bits))
+    return len(set(nonzero)) < len(nonzero)
 
 
 def _significant(bits: Bits) -> int:

@@ -37,6 +37,11 @@ def test_functions(arch, check, data):
     lines = results["false_once", "proves"]["message"].splitlines()
     assert lines[:2] == ["differs", f"  {rare['inputs'][0]}"]
     assert [line.split()[1] for line in lines[3:6]] == ["gives", "gives", "first"]
+
+
+@pytest.mark.slow
+def test_loops_that_are_too_long_to_follow(check, data):
+    results = results_of(check(data / "prover/loops.cu", options="--arch sm_90"))
     bounded = results["true_for_three_trips", "proves"]
     assert bounded["message"] == "proved for up to 3 trips of each loop"
     assert not bounded["data"]["exhaustive"]

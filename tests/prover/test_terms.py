@@ -157,8 +157,8 @@ def test_normalising_keeps_zeros_and_nans():
 
 def test_normalising_keeps_every_digit():
     normalised, rng, cases = Normaliser(Work(PLENTY)), random.Random(0), models(2, INPUTS, 12)
-    for _ in range(40):
-        words = list(INPUTS[:2])
+    for _ in range(20):
+        words = [*INPUTS[:2], ~INPUTS[0].ashr(31)]
         for _ in range(6):
             (x, y), cut = rng.choices(words, k=2), rng.choice([8, 15, 16, 17])
             low, high = x & (1 << cut) - 1, y >> cut

@@ -69,18 +69,6 @@ __device__ unsigned undecided_long_loop(unsigned x) {
   return count;
 }
 
-// sass: proves same up to 3 trips
-__device__ unsigned true_for_three_trips(unsigned x) { return undecided_long_loop(x); }
-
-// Its loops are too long to follow, and so each input is run.
-__device__ unsigned byte(unsigned char x) { return x; }
-
-// sass: proves byte
-__device__ unsigned true_by_running(unsigned char x) { return undecided_long_loop(x); }
-
-// sass: proves byte
-__device__ unsigned false_by_running(unsigned char x) { return undecided_long_loop(x) % 250; }
-
 __device__ float doubled(float x) { return __fmul_rn(x, 2); }
 
 // sass: proves doubled
