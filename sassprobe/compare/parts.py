@@ -32,6 +32,7 @@ from sassprobe.sass.kinds import Space
 # The other keys are `work.AMOUNTS`.
 Part = dict[str, float]
 _DIGITS = 3
+_LONGEST_COUNTER = 60  # instructions behind a loop's test
 
 
 class Parts(NamedTuple):
@@ -84,7 +85,7 @@ class _Meter:
         inner = list(self._working(loop.children))
         measured = [self._own(loop, nest, inner)]
         counts = [trips_of(self._body, child) for child in inner]
-        last_open: Part = {}
+        last_open: tuple[Loop, Part] | None = None
         for child, trips in zip(inner, counts, strict=True):
             # What an unrolled loop leaves over is the same work, and too little of it to matter.
             if trips and trips.is_remainder and None in counts:
@@ -92,12 +93,23 @@ class _Meter:
             first, *rest = self.within(child, [*nest, child])
             if trips and not trips.is_remainder:
                 first.part["trips"] = trips.times
-            elif not rest and _is_less_unrolled(first.part, last_open):
+            elif last_open and not rest and self._finishes(child, first.part, *last_open):
                 continue
             else:
-                last_open = first.part
+                last_open = child, first.part
             measured += [first, *rest]
         return measured
+
+    def _finishes(self, loop: Loop, part: Part, earlier: Loop, unrolled: Part) -> bool:
+        """ptxas follows a loop that it unrolls further with the loop as it was, for the rest."""
+        if not _is_less_unrolled(part, unrolled):
+            return False
+        behind = self._body.sites_at(loop.closing)[:1]  # its counter must go on from the other's
+        for site in behind:
+            if site.node in earlier.nodes or len(behind) > _LONGEST_COUNTER:
+                return site.node in earlier.nodes
+            behind += (found for found in self._body.ssa.producers(site) if found not in behind)
+        return False
 
     def _own(self, loop: Loop, nest: list[Loop], inner: Sequence[Loop]) -> _Measured:
         body = self._body
@@ -151,7 +163,6 @@ class _Meter:
 
 
 def _is_less_unrolled(loop: Part, other: Part) -> bool:
-    """ptxas follows a loop that it unrolls further with the loop as it was, for the rest."""
     measures = "step", *AMOUNTS
     if not loop["step"] or any(bool(loop.get(m)) != bool(other.get(m)) for m in measures):
         return False

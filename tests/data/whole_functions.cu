@@ -83,6 +83,14 @@ KERNEL(worse_second_loop) {
   UNROLL(1) for (int i = T; i < n; i += 256) y[i] = sines<V(1, 12)>(x[i] + a);
 }
 
+// The second loop looks like the remainder of the first, but has a counter of its own.
+KERNEL(worse_second_loop_less_unrolled) {
+  unsigned h = I;
+  UNROLL(4) for (int i = 0; i < n; i++) h = (h ^ h >> 15) * 0x2c1b3c6d;
+  UNROLL(1) for (int i = 0; i < n; i++) UNROLL(16) for (int j = 0; j < much_more; j++) h = (h ^ h >> 13) * 0x297a2d39;
+  y[I] = h;
+}
+
 KERNEL(worse_epilogue) {
   float a = 0;
   UNROLL(1) for (int i = 0; i < n; i++) a += x[i * 256 + T];
