@@ -6,21 +6,25 @@ So kernels that share out their work in different ways need a launch.
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from functools import cached_property
+from functools import cached_property, partial
+
+import numpy as np
 
 from sassprobe.backends.layouts import Lane
 from sassprobe.emulator.state import LANES
 from sassprobe.errors import Unfinished
 from sassprobe.ir.expr import FALSE, Expr, variable
 from sassprobe.prover import threads
-from sassprobe.prover.any_memory import AnyMemory, Event, stored_over
+from sassprobe.prover.any_memory import AnyMemory, Event, parameter, stored_over
 from sassprobe.prover.any_replay import KernelShape, Obligation, Replayer, Suspect
 from sassprobe.prover.claims import Claim
 from sassprobe.prover.comparison import NOT_REPLAYED, Comparison, Options
 from sassprobe.prover.effects import PERFORMERS
 from sassprobe.prover.executor import Warp
+from sassprobe.prover.native import Row
 from sassprobe.prover.number_types import NumberTypes
 from sassprobe.prover.run import NeedsWarp
+from sassprobe.prover.samples import Adjustment
 from sassprobe.prover.shuffles import LoneThread, Offer, matched
 from sassprobe.prover.terms import all_of, any_of
 from sassprobe.prover.threads import AnyThread, Given
@@ -81,14 +85,16 @@ class _Kernels:
         parts = [part for event in events for part in (event.happens, event.address, event.value)]
         parts += (part for offer in self._offers for part in (offer.happens, offer.value))
         self._types = NumberTypes(parts)
+        self._prefer_small_launches()
         self._cases = trip_cases(self._runs, self._followed, parts, self._decider)
         self._renamed = matched(self._offers, self._followed, self._always_hold, self._decider)
 
-    def _follow(self, side: int) -> AnyMemory:
+    def _follow(self, side: int, is_wary: bool = False) -> AnyMemory:
         comparison, thread = self._comparison, AnyThread(self._lanes, self._block)
         geometry = Geometry((1, 1, 1), self._block or Block(1))
         run = comparison.new_run(side, self._assuming, TRIPS)
-        memory = AnyMemory(run, comparison.new_launch(side, bytes(self._size), geometry), thread)
+        launch = comparison.new_launch(side, bytes(self._size), geometry)
+        memory = AnyMemory(run, launch, thread, is_wary)
         if self._lanes == 1:
             warp: Warp = LoneThread(run, thread, memory, self._offers)
         else:
@@ -96,7 +102,22 @@ class _Kernels:
         with comparison.following(side):
             for turn, barrier in warp.barriers():
                 memory.meet(turn, barrier)
-        return memory
+        return self._follow(side, True) if not is_wary and memory.wrote_unforeseen() else memory
+
+    def _prefer_small_launches(self) -> None:
+        """Most threads of a random launch do nothing, and then samples show no difference."""
+        sizes = (parameter(offset) for offset, size in self._parameters if size == 4)
+        integers = [leaf for leaf in sizes if not self._types.lane_of(leaf).mantissa]
+        widths = dict.fromkeys(integers, 11) | dict.fromkeys(threads.BLOCK, 2)
+        widths |= dict.fromkeys([*threads.THREAD, threads.WARP], 5)
+        widths |= dict.fromkeys([*threads.BLOCK_SHAPE, *threads.GRID_SHAPE], 7)
+        samples = self._decider.samples
+        samples.adjust(
+            {
+                leaf: partial(_often_small, width, samples.adjustments.get(leaf))
+                for leaf, width in widths.items()
+            }
+        )
 
     def decide(self) -> Verdict:
         for case in self._cases:
@@ -205,6 +226,14 @@ class _Kernels:
 
     def _is_double(self, word: Expr) -> bool:
         return self._types.lane_of(word) == Lane("f", 8)
+
+
+def _often_small(
+    most_bits: int, fitting: Adjustment | None, values: Row, random: np.random.Generator
+) -> Row:
+    small = random.integers(0, 1 << random.integers(0, most_bits + 1, len(values)))
+    values = np.where(random.random(len(values)) < 0.75, small.astype(values.dtype), values)
+    return fitting(values, random) if fitting else values
 
 
 def _posed(claims: list[Claim], pose: Callable[[Expr], Expr]) -> list[Claim]:

@@ -68,9 +68,11 @@ def stored_over(old: Expr, address: Expr, size: int, store: Event) -> Expr:
 class AnyMemory(Memory):
     """If nothing races, other threads change what one sees only at barriers and in atomics."""
 
-    def __init__(self, run: Run, launch: Launch, thread: AnyThread) -> None:
+    def __init__(self, run: Run, launch: Launch, thread: AnyThread, is_wary: bool) -> None:
+        """If it is wary, a path that has yet to be followed may write before any barrier."""
         super().__init__(run, launch, any_window)
-        self._thread = thread
+        self._thread, self._is_wary = thread, is_wary
+        self._passed_unwritten: list[Expr] = []  # at barriers that no write was thought to precede
         self.events: list[Event] = []
         self.reaches: list[Reach] = []
         self._stores: dict[Space, list[Event]] = {Space.GLOBAL: [], Space.SHARED: []}
@@ -150,10 +152,19 @@ class AnyMemory(Memory):
             self.events.append(event)
             self._stores[request.space].append(event)
 
+    def wrote_unforeseen(self) -> bool:
+        """Whether a path that was followed late may write before such a barrier."""
+        stores = dict.fromkeys((s.happens, s.barriers) for s in self._stores[Space.GLOBAL])
+        return any(
+            self.run.decider.may_hold(happens & barriers.le(passed))
+            for passed in dict.fromkeys(self._passed_unwritten)
+            for happens, barriers in stores
+        )
+
     def meet(self, turn: Turn, barrier: BlockSync) -> None:
         self.run.limits["if no threads race"] = None
         operands = turn.rows(barrier.name, barrier.threads, barrier.vote)
-        may_have_written = bool(self._stores[Space.GLOBAL] or turn.warp.paths)
+        may_have_written = bool(self._stores[Space.GLOBAL] or (self._is_wary and turn.warp.paths))
         for lane, (condition, name, threads, vote) in enumerate(
             zip(turn.lanes, *operands, strict=True)
         ):
@@ -167,5 +178,7 @@ class AnyMemory(Memory):
             self._counted(self._barriers, lane, condition, passed + 1)
             if may_have_written:
                 self._counted(self._global_barriers, lane, condition, passed + 1)
+            elif turn.warp.paths:
+                self._passed_unwritten.append(passed)
         for special in (Special.BARRIER_COUNT, Special.BARRIER_VERDICT):
             self._thread.specials[special] = [applied(special, 32, n) for n in self._barriers]

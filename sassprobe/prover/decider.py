@@ -14,7 +14,9 @@ from sassprobe.ir.expr import (
     TRUE,
     Expr,
     Op,
+    inputs_of,
     substitute,
+    variable,
     walk,
 )
 from sassprobe.ir.floats import NEAREST, Mode
@@ -106,10 +108,26 @@ class Decider:
                 goal = self.normalised(all_of([*facts, claim.fails]))
                 if _sweep_cost(goal) <= min(_GROWTH * units, self.work.left):
                     found = self._sweep(goal)
+                else:
+                    found = self._sweep_loaded(claim, facts, min(_GROWTH * units, self.work.left))
             if found is not Outcome.UNDECIDED:
                 return found if isinstance(found, Model) else None
             if units >= _GROWTH * self.work.limit:
                 raise self.work.exhausted()
+
+    def _sweep_loaded(self, claim: Claim, facts: list[Expr], units: float) -> Model | Outcome:
+        """Sweep the values that a kernel loads, and only then look for a thread that loads them."""
+        loads = [term for term in walk([claim.fails]) if term.op is Op.APPLY]
+        stand_ins = {load: variable(("loaded", n), load.width) for n, load in enumerate(loads)}
+        (goal,) = substitute([claim.fails], stand_ins)
+        if not loads or _sweep_cost(goal) > units or self.samples.witness(goal) is not None:
+            return Outcome.UNDECIDED
+        if not isinstance(found := self._sweep(goal), Model):
+            return found
+        meant = {stand_in: load for load, stand_in in stand_ins.items()}
+        pins = (meant.get(leaf, leaf).eq(found[leaf]) for leaf in inputs_of([goal]))
+        model = self._search(all_of([*facts, *pins]), _LOOK)
+        return model if isinstance(model, Model) and model[claim.fails] else Outcome.UNDECIDED
 
     def plain(self, term: Expr) -> Expr:
         """As a claim about it would be posed."""

@@ -14,6 +14,7 @@ from sassprobe.ir.expr import Expr, Op, const, make
 from sassprobe.ir.floats import NEAREST, Format, Mode
 from sassprobe.prover.claims import ROUNDS_TWICE_ALIKE
 from sassprobe.prover.extremes import Extremes
+from sassprobe.prover.floors import Floors
 from sassprobe.prover.polynomials import Polynomials, Sum, key_of
 from sassprobe.prover.smt import result_format
 from sassprobe.prover.terms import unseen, with_arguments
@@ -36,6 +37,7 @@ class Normaliser:
         self._gates: dict[tuple[int, ...], int] = {}
         self._new_bits = count(2, 2)
         self._polynomials = Polynomials(work, lambda term: self([term])[0], self._first)
+        self._floors = Floors()
         self._extremes = Extremes(work, lambda term: self([term])[0])
 
     def __call__(self, roots: Sequence[Expr]) -> list[Expr]:
@@ -51,6 +53,8 @@ class Normaliser:
 
     def _earliest(self, term: Expr) -> Expr:
         if isinstance(term.detail, Mode) and (plainer := _without_idle_step(term)) is not None:
+            return self([plainer])[0]
+        if (plainer := self._floors.simpler(term)) is not None:
             return self([plainer])[0]
         bits = self._bits_from(term)
         if bits and term.op is Op.EXTRACT and (nearer := self._from_origin(term, bits)) is not None:
@@ -87,6 +91,8 @@ class Normaliser:
     def _operand_key(self, term: Expr) -> Hashable:
         if term.op in (Op.FADD, Op.FMUL, Op.FMA):
             return term.detail, self._as_fused(term)
+        if term.op is Op.FLT:
+            return term.op, term.detail, _as_negative_sum(*term.args, term.detail.format)
         args = frozenset(term.args) if term.op in _COMMUTATIVE else term.args
         return term.op, term.width, term.detail, args
 
@@ -253,6 +259,17 @@ def _rounded_once(wide: Expr, of: Format, target: Format) -> Expr | None:
     if all(x.width == target.width and target.convert(x, of) is widened for x, widened in pairs):
         return make(wide.op, target.width, narrow, Mode(target, NEAREST))
     return None
+
+
+def _as_negative_sum(less: Expr, greater: Expr, of: Format) -> Hashable:
+    """`a < b` is `a - b < 0`, since no sum of floats rounds to zero unless it is zero."""
+    added, subtracted = [less], [greater]
+    if less.op is Op.FADD and greater.value in (0, of.sign_bit) and less.detail.format == of:
+        added, subtracted = list(less.args), []
+    elif greater.op is Op.FADD and less.value in (0, of.sign_bit) and greater.detail.format == of:
+        added, subtracted = [], list(greater.args)
+    negated = (_split(x, of) for x in subtracted)
+    return frozenset([*(_split(x, of) for x in added), *((x, not sign) for x, sign in negated)])
 
 
 def _split(x: Expr, of: Format) -> tuple[Expr, bool]:

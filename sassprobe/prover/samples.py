@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import zlib
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from functools import cache
 
 import numpy as np
@@ -81,6 +81,11 @@ class Samples:
             else:
                 rows[term] = self._leaf(term)
         return rows[root]
+
+    def adjust(self, adjustments: Mapping[Expr, Adjustment]) -> None:
+        """For inputs that may have been sampled already."""
+        self.adjustments |= adjustments
+        self._rows.clear()
 
     def _leaf(self, term: Expr) -> Row:
         row = new_row(term.width, SAMPLES)

@@ -63,7 +63,8 @@ class Differs(NamedTuple):
         for name, place in zip(names, self.parting, strict=True):
             if place:
                 at = ", ".join(filter(None, (f"{place.address:#06x}", place.source)))
-                lines.append(f"  {name:{width}} `{place.instruction}` ({at}) = {place.value}")
+                gives = place.value and f" = {place.value}"
+                lines.append(f"  {name:{width}} `{place.instruction}` ({at}){gives}")
         return lines
 
 
