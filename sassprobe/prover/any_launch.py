@@ -25,7 +25,7 @@ from sassprobe.prover.native import Row
 from sassprobe.prover.number_types import NumberTypes
 from sassprobe.prover.run import NeedsWarp
 from sassprobe.prover.samples import Adjustment
-from sassprobe.prover.shuffles import LoneThread, Offer, matched
+from sassprobe.prover.shuffles import LoneThread, Matcher, Offer
 from sassprobe.prover.terms import all_of, any_of
 from sassprobe.prover.threads import AnyThread, Given
 from sassprobe.prover.trips import Case, trip_cases
@@ -84,10 +84,13 @@ class _Kernels:
         events = [event for memory in self._memories for event in memory.events]
         parts = [part for event in events for part in (event.happens, event.address, event.value)]
         parts += (part for offer in self._offers for part in (offer.happens, offer.value))
-        self._types = NumberTypes(parts)
+        shared = (event.value for event in events if event.kind[0] is Space.SHARED)
+        self._types = NumberTypes(parts, [*shared, *(offer.value for offer in self._offers)])
         self._prefer_small_launches()
         self._cases = trip_cases(self._runs, self._followed, parts, self._decider)
-        self._renamed = matched(self._offers, self._followed, self._always_hold, self._decider)
+        has_whole_warps = bool(self._block and not self._block.x % LANES)
+        matcher = Matcher(self._followed, self._always_hold, self._decider, has_whole_warps)
+        self._renamed = matcher.renaming(self._offers)
 
     def _follow(self, side: int, is_wary: bool = False) -> AnyMemory:
         comparison, thread = self._comparison, AnyThread(self._lanes, self._block)
@@ -154,11 +157,10 @@ class _Kernels:
         least_threads = LANES if self._offers else self._lanes
         return Replayer(self._comparison, self._memories, shape, least_threads, self._types)
 
-    def _always_hold(self, claims: list[Claim]) -> bool:
+    def _always_hold(self, claims: list[Claim], condition: Expr) -> bool:
+        assuming = self._followed & condition
         return not any(
-            self._decider.counterexample(
-                _posed(claims, case.simplified), self._followed & case.holds
-            )
+            self._decider.counterexample(_posed(claims, case.simplified), assuming & case.holds)
             for case in self._cases
         )
 

@@ -47,6 +47,10 @@ class Reach(NamedTuple):
     is_read_only: bool
 
 
+def is_global_load(term: Expr) -> bool:
+    return isinstance(term.detail, Contents) and term.detail.space is Space.GLOBAL
+
+
 def parameter(offset: int) -> Expr:
     return variable(Given("parameters", offset // 4))
 

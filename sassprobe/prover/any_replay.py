@@ -14,7 +14,7 @@ from sassprobe.emulator.memory import Allocation
 from sassprobe.emulator.state import LANES
 from sassprobe.ir.expr import Expr, Op, const, inputs_of, substitute, walk
 from sassprobe.prover import threads
-from sassprobe.prover.any_memory import AnyMemory, Contents, Reach, parameter
+from sassprobe.prover.any_memory import AnyMemory, Reach, is_global_load, parameter
 from sassprobe.prover.claims import Claim
 from sassprobe.prover.comparison import Comparison
 from sassprobe.prover.number_types import NumberTypes
@@ -216,7 +216,7 @@ class Replayer:
         claims = suspect.posed.claims[::-1]
         differs = self._comparison.with_parting(differs, runs, claims, model)
         terms = walk(side for claim in claims for side in claim[:2])
-        if all(term.op is not Op.APPLY or _is_global_load(term) for term in terms):
+        if all(term.op is not Op.APPLY or is_global_load(term) for term in terms):
             return differs
         # The prover chose what other threads hand to this one, so its values are not the launch's.
         a, b = (place and place._replace(value="") for place in differs.parting)
@@ -234,7 +234,7 @@ class Replayer:
         """Put what a counterexample reads into the buffers, and describe it."""
         roots = [failed.assuming, *(side for claim in failed.claims for side in claim[:2])]
         roots += (reach.address for reach in self._reaches)
-        needed = dict.fromkeys(filter(_is_global_load, walk(roots)))
+        needed = dict.fromkeys(filter(is_global_load, walk(roots)))
         shown = []
         for number, buffer in enumerate(buffers):
             buffer.contents[:] = 0
@@ -258,7 +258,7 @@ class Replayer:
 
     def _read_lane(self, buffer: Allocation, model: Model) -> Lane | None:
         """The type of the numbers that the kernel reads from it, if it reads any."""
-        for load in filter(_is_global_load, self._types.terms):
+        for load in filter(is_global_load, self._types.terms):
             if _offset_in(buffer, model[load.args[1]]) is not None:
                 return self._types.lane_of(load)
         return None
@@ -273,10 +273,6 @@ class Replayer:
                 if len(buffer.contents) % lane.size == 0:
                     return lane
         return Lane("u", 1 if len(buffer.contents) % 4 else 4)
-
-
-def _is_global_load(term: Expr) -> bool:
-    return isinstance(term.detail, Contents) and term.detail.space is Space.GLOBAL
 
 
 def _offset_in(buffer: Allocation, address: int) -> int | None:

@@ -29,11 +29,12 @@ class Merger:
         self._refutations: list[Model] = []
 
     def merged(self, claim: Claim, units: float, is_thorough: bool) -> Claim:
-        """Unless it is thorough, it only merges what one side's hard operators take and give."""
+        """Unless thorough, it merges only one side's conditions, and its hard operators' values."""
         decider, left, right = self._decider, set(walk([claim.a])), set(walk([claim.b]))
         examined = left | right if is_thorough else left ^ right
         hard = filter(is_hard, examined)
         wanted = examined if is_thorough else {t for h in hard for t in (h, *h.args)}
+        wanted = wanted | {term.args[0] for term in examined if _is_open_choice(term, decider)}
         valid = np.flatnonzero(decider.samples[all_of(self._facts)])
         chosen = valid if len(valid) >= _ENOUGH_SAMPLES else slice(None)
         earlier: dict[tuple[int, bytes], dict[Expr, None]] = {}
@@ -87,3 +88,11 @@ class Merger:
             if (tries := tries + 1) == 2:
                 break
         return None
+
+
+def _is_open_choice(term: Expr, decider: Decider) -> bool:
+    """Whether samples go both ways. Conditions that look alike then mostly are."""
+    if term.op is not Op.SELECT or term.width == 1:
+        return False
+    row = decider.samples[term.args[0]]
+    return _ENOUGH_SAMPLES <= np.count_nonzero(row) <= len(row) - _ENOUGH_SAMPLES

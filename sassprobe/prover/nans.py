@@ -9,13 +9,13 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
-from sassprobe.ir.expr import FALSE, TRUE, Expr, Op, concat, joined, make, select
+from sassprobe.ir.expr import FALSE, TRUE, Expr, Op, concat, const, joined, make, select
 from sassprobe.ir.floats import DOUBLE, FORMATS, NEAREST, SINGLE, Format, Mode
 from sassprobe.prover.claims import Claim, with_one_nan
 from sassprobe.prover.flushes import flushed, flushed_result, is_flush, is_signing, plainly_flushed
 from sassprobe.prover.smt import result_format
 from sassprobe.prover.terms import conjuncts, unseen, with_arguments
-from sassprobe.semantics.reals import quieted
+from sassprobe.semantics.reals import extreme, quieted, saturated
 
 _FROM_INTEGERS = (Op.FROM_SIGNED, Op.FROM_UNSIGNED)
 _DEEPEST = 40  # of the choices and signs that are looked through
@@ -92,6 +92,16 @@ def _as_one_choice(term: Expr) -> Expr:
     return term
 
 
+def _clamped_to_one(term: Expr) -> Expr | None:
+    """The x of `fminf(fmaxf(x, 0), 1)`, for which ptxas has a modifier."""
+    outer = _tested_for_nan(term.args[0]) if term.width == SINGLE.width else None
+    inner = outer and outer[0].op is Op.SELECT and _tested_for_nan(outer[0].args[0])
+    if not inner or inner[1] != SINGLE:
+        return None
+    rectified = extreme(SINGLE, inner[0], const(0), is_minimum=FALSE)
+    return inner[0] if term is extreme(SINGLE, rectified, SINGLE.power_of_two(0), TRUE) else None
+
+
 def _is_two_words(term: Expr) -> bool:
     return term.op is Op.CONCAT and all(word.width == SINGLE.width for word in term.args)
 
@@ -145,6 +155,8 @@ class NanSteps:
         for of in _formats(term.width):
             if (plain := plainly_flushed(term, of)) is not term:
                 return plain
+        if (clamped := _clamped_to_one(term)) is not None:
+            return saturated(clamped, SINGLE)
         # Minima and special functions ask first whether an operand is a NaN.
         condition, chosen, otherwise = term.args
         for absent in conjuncts(~condition) if condition.op in (Op.ULT, Op.OR) else ():
@@ -161,7 +173,8 @@ class NanSteps:
         if a is b:
             return claim
         for of in _formats(b.width):
-            if (is_computed := _is_computed(b, of, {})) is not FALSE:
+            is_computed = _is_computed(b, of, {}) | _is_nan_of_extreme(a, of, {})
+            if is_computed is not FALSE:
                 sides = (select(is_computed, with_one_nan(self.bare(x, of), of), x) for x in (a, b))
                 return Claim(*sides, claim.exceeds)
         if b.width % 32:
@@ -192,6 +205,20 @@ def _is_computed(x: Expr, of: Format, known: dict[Expr, Expr], depth: int = _DEE
             known[x] = select(x.args[0], *sides)
         else:
             known[x] = FALSE
+    return known[x]
+
+
+def _is_nan_of_extreme(x: Expr, of: Format, known: dict[Expr, Expr], depth: int = _DEEPEST) -> Expr:
+    """When it is the NaN of a minimum or a maximum. ptxas makes those of plain choices."""
+    if x.op is not Op.SELECT or not depth:
+        return FALSE
+    if x not in known:
+        condition, chosen, otherwise = x.args
+        if chosen.value == of.nan and any(_tested_for_nan(~c) for c in conjuncts(~condition)):
+            known[x] = condition | _is_nan_of_extreme(otherwise, of, known, depth - 1)
+        else:
+            sides = (_is_nan_of_extreme(side, of, known, depth - 1) for side in x.args[1:])
+            known[x] = select(condition, *sides)
     return known[x]
 
 

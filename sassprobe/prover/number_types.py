@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from sassprobe.backends.layouts import Lane
 from sassprobe.ir.expr import Expr, Op, walk
 from sassprobe.ir.floats import BFLOAT, DOUBLE, HALF, SINGLE, Format, Mode
+from sassprobe.prover.any_memory import is_global_load
 from sassprobe.prover.smt import result_format
 
 _LANES = {HALF: Lane("f", 2), BFLOAT: Lane("b", 2), SINGLE: Lane("f", 4), DOUBLE: Lane("f", 8)}
@@ -15,7 +16,8 @@ _CARRYING = (Op.SELECT, Op.AND, Op.OR, Op.XOR, Op.CONCAT, Op.EXTRACT, Op.ZEXT)
 
 
 class NumberTypes:
-    def __init__(self, roots: Iterable[Expr]) -> None:
+    def __init__(self, roots: Iterable[Expr], handed: Sequence[Expr]) -> None:
+        """`handed` are the values that a thread gives to others. They are among the roots."""
         self.terms = terms = list(walk(roots))
         formats = {term: of for term in terms if (of := result_format(term))}
         for term in reversed(terms):
@@ -23,6 +25,9 @@ class NumberTypes:
                 for argument in term.args:
                     formats.setdefault(argument, of)
         for term in terms:
+            is_received = term.op is Op.APPLY and not is_global_load(term)
+            if is_received and (of := next(filter(None, map(formats.get, handed)), None)):
+                formats.setdefault(term, of)
             for argument in term.args if term.op in _CARRYING else ():
                 if argument in formats and argument.args and argument.width > 1:
                     formats.setdefault(term, formats[argument])

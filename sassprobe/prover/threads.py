@@ -76,7 +76,8 @@ class AnyThread:
         """`block` is the only shape that the kernel allows, if there is one."""
         self.present: Lanes = (ALWAYS,) * lanes
         self._block = block
-        numbers = [LANE] if lanes == 1 else [const(lane, LANE.width) for lane in range(lanes)]
+        own = THREAD[0].bits(0, LANE.width) if block and not block[0] % LANES else LANE
+        numbers = [own] if lanes == 1 else [const(lane, LANE.width) for lane in range(lanes)]
         self.specials: dict[Special, Row] = {Special.LANE: [lane.zext(32) for lane in numbers]}
         indices = list(THREAD if lanes == 1 else [concat(WARP, const(0, 5)), *THREAD[1:]])
         for axis, side in enumerate(block or ()):

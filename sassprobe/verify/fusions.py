@@ -21,6 +21,7 @@ _STATEMENT = re.compile(
 )
 _UNROUNDED = re.compile(r"(?:\.ftz|\.sat)*\.(?P<type>f32|f64|b?f16(?:x2)?|f32x2)")
 _REGISTER_TYPES = {"f32": "b32", "f64": "b64", "f16": "b16", "bf16": "b16", "f32x2": "b64"}
+_ONE = "0f3F800000"
 _FUSED = {"FFMA", "DFMA", "HFMA2", "FFMA2", "UFFMA"}
 _ADDS = {"FADD", "DADD", "HADD2", "FADD2", "UFADD"}
 _MULTIPLIES = {"FMUL", "DMUL", "HMUL2", "FMUL2", "UFMUL"}
@@ -62,6 +63,8 @@ def _sums(ptx: str, start: int, end: int) -> Iterator[_Sum]:
             continue
         elif name == "mul" and is_unrounded and ".sat" not in statement["modifiers"]:
             products[target] = _Product(statement, line)
+        elif name == "div" and statement["modifiers"].startswith((".full", ".approx")):
+            products[target] = _Product(statement, line)  # by the divisor's reciprocal
         elif name in ("mov", "neg") and len(held) == 1 and held[0]:
             products[target] = held[0]._replace(is_negated=held[0].is_negated != (name == "neg"))
 
@@ -74,6 +77,8 @@ def are_fusions_plain(ptx: str, opcodes: OpcodesByLine) -> bool:
     """Whether the SASS leaves no doubt which sums were fused, and with which product."""
     for total in _sums(ptx, 0, len(ptx)):
         became = opcodes.get(total.line, set())
+        if any(product and product.statement["name"] == "div" for product in total.products):
+            return False  # its factors are ptxas's own, unless it divides by a constant
         lines = (opcodes.get(product.line, set()) for product in total.products if product)
         vanished = sum(line.isdisjoint(_MULTIPLIES | _FUSED) for line in lines)
         if (bool(became & _ADDS), bool(became & _FUSED), vanished) not in (_KEPT, _MERGED):
@@ -95,10 +100,7 @@ def with_fusions(ptx: str, opcodes: OpcodesByLine) -> str:
             at, register = product.statement.start(), _REGISTER_TYPES.get(kind, "b32")
             copies = f"%factor{at}a", f"%factor{at}b"
             declarations[at] = f".reg .{register} {', '.join(copies)}; "
-            factors = zip(copies, _operands(product.statement)[1:], strict=False)
-            edits[at, at] = "".join(
-                f"mov.{register} {copy}, {factor}; " for copy, factor in factors
-            )
+            edits[at, at] = _copying(product.statement, register, copies)
             edits[total.statement.span()] = _fma(total.statement, position, product, copies)
         body = ptx.find("{", start, end) + 1
         edits[body, body] = "".join(declarations.values())
@@ -107,6 +109,14 @@ def with_fusions(ptx: str, opcodes: OpcodesByLine) -> str:
         pieces += ptx[done:start], text, "\n" * ptx.count("\n", start, end)
         done = end
     return "".join(pieces) + ptx[done:]
+
+
+def _copying(product: re.Match[str], register: str, copies: tuple[str, str]) -> str:
+    _, left, right = _operands(product)
+    second = f"mov.{register} {copies[1]}, {right}"
+    if product["name"] == "div":
+        second = f"div{product['modifiers']} {copies[1]}, {_ONE}, {right}"
+    return f"mov.{register} {copies[0]}, {left}; {second}; "
 
 
 def _fused_operand(total: _Sum, opcodes: OpcodesByLine) -> tuple[int, _Product]:

@@ -18,7 +18,7 @@ from sassprobe.prover.any_launch import TRIPS, compare_kernels
 from sassprobe.prover.comparison import Options
 from sassprobe.prover.functions import Signature, compare_functions
 from sassprobe.prover.launches import compare_launches
-from sassprobe.prover.verdicts import Differs, Proved, Side, Unknown, Verdict
+from sassprobe.prover.verdicts import Proved, Side, Unknown, Verdict
 from sassprobe.results import PASS
 from sassprobe.rules.launches import LaunchDescription
 from sassprobe.toolkit.discover import Toolkit
@@ -57,8 +57,6 @@ class SameResults(NamedTuple):
         return self._answer(verdict, "for any launch")
 
     def _answer(self, verdict: Verdict, extent: str = "", problem: str = "") -> Answer:
-        if isinstance(verdict, Differs) and verdict.error.endswith("abs"):
-            verdict = verdict._replace(error="")  # the bits may not be an integer's at all
         if not isinstance(verdict, Proved):
             return unproved(verdict, self.names, problem)
         said = ", ".join(filter(None, (extent, *verdict.limits)))

@@ -132,3 +132,15 @@ def listings(cubin, toolkit):
     selection = Selection.parse([cubin("verify/float_forms.cu")])
     functions = survey(selection, Demand(), as_it_is, toolkit)[0]
     return {loaded.function.name: loaded.function.code.listing() for loaded in functions}
+
+
+@pytest.mark.slow
+def test_loops_and_shuffles_without_a_launch(cli, data):
+    source = data / "verify/rewritten.cu"
+    _, results = results_of(cli, source, source, "--arch", "sm_90", "--new-flags=-DNEW")
+    assert results.pop("unrolled")["data"]["limits"] == ["for up to 4 trips of each loop"]
+    assert [result["status"] for result in results.values()] == ["fail"] * 6
+    found = {name: result["data"]["counterexample"] for name, result in results.items()}
+    assert "argument 4: 3 (0x00000003)" in found["wrong_remainder"]["inputs"]
+    assert found["wrong_double"]["error"].endswith("ulp")
+    assert results["wrong_double"]["data"]["changes"] == [REORDERED]

@@ -237,3 +237,12 @@ def test_a_triton_cache(cli, write, tmp_path, monkeypatch):
 def test_a_device_function_takes_no_launch(check, write):
     source = write("f.cu", "// sass: verify with p.py:small\n__device__ int f(int x) { return x; }")
     assert "a launch is for a kernel" in check(source).text
+
+
+@pytest.mark.slow
+def test_other_spellings_are_proved_for_the_sass_that_ships(cli, data):
+    done = cli("verify", data / "verify/respelled.cu", "--arch", "sm_90", "--format", "json")
+    assert list(statuses(done).values()) == ["pass"] * 8
+    limits = {kernel: result["data"]["limits"] for kernel, result in by_kernel(done).items()}
+    assert limits.pop("reduced") == ["if the lanes of a warp meet at its shuffles"]
+    assert not any(limits.values())
