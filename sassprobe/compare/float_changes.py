@@ -246,18 +246,18 @@ def _steps(old: _Code, new: _Code) -> Iterator[Change]:
 
 
 def float_changes(
-    old: _Code, new: _Code, parting: Sequence[SourceLine] = (), is_float: bool = True
+    old: _Code, new: _Code, parting: Sequence[SourceLine] = (), is_close: bool = True
 ) -> list[str]:
     """Those on the lines at which a counterexample parts come first.
 
-    `is_float` says whether the result that differs is one.
+    `is_close` says whether the results differ so little that roundings could be the cause.
     """
     old, new = _without_routines(old), _without_routines(new)
     changes = [*_accuracy(old, new), *_precision(old, new)]
     if not changes:  # otherwise a whole routine came or went, with its FMAs and roundings
         changes += [*_roundings(old, new), *_constants(old, new)]
     changes += _flushing(old, new)
-    if is_float and not changes:
+    if is_close and not changes:
         changes += _steps(old, new)
     places = {(os.path.basename(file), line) for file, line in parting}
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
@@ -27,6 +28,7 @@ from sassprobe.verify.job import SameResults
 from sassprobe.verify.subjects import Runnable, is_only_a_callee, runnables
 
 _NAMES = "new", "old"
+_FEW_ULPS = re.compile(r"\d{1,3} ulp")
 _Pair = tuple[Loaded, Loaded]  # old and new
 
 
@@ -156,8 +158,8 @@ def _judged(pair: _Pair, answer: Answer) -> Result:
 def _explanation(old: Function, new: Function, counterexample: dict[str, Any]) -> list[str]:
     sources = (place["source"].rpartition(":") for place in counterexample["parting"] if place)
     parting = [SourceLine(file, int(line)) for file, _, line in sources if line]
+    is_close = bool(_FEW_ULPS.fullmatch(counterexample["error"]))
     try:
-        is_float = counterexample["error"].endswith("ulp")
-        return float_changes(old.code.listing(), new.code.listing(), parting, is_float)
+        return float_changes(old.code.listing(), new.code.listing(), parting, is_close)
     except SassprobeError:
         return []  # the difference stands without them

@@ -96,6 +96,7 @@ def test_a_launch_lets_threads_share_the_work_otherwise(cli, write):
     assert "for this launch" in results["twice"]["message"]
 
 
+@pytest.mark.slow
 def test_a_function_that_is_gone_is_no_pass(cli, write):
     fewer = "\n".join(line for line in OLD.splitlines() if "untouched" not in line)
     code, results = results_of(cli, write("old.cu", OLD), write("new.cu", fewer), "--arch", "sm_90")

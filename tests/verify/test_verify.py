@@ -138,6 +138,7 @@ def test_an_older_ptxas_has_the_same_faults(cli, data):
     assert {result["kernel"] for result in done.results(status="fail")} == MISCOMPILED
 
 
+@pytest.mark.slow
 def test_what_ptx_leaves_open_is_no_finding(cli, write):
     done = cli("verify", write("kernels.cu", SOURCE), "--arch", "sm_90", "--format", "json")
     assert done.code == 0

@@ -1,5 +1,5 @@
 // Each kernel is rewritten if NEW is defined. Those named `wrong_` then give other results.
-#include <cuda_bf16.h>
+#include <cuda_fp16.h>
 #ifdef NEW
 #define EITHER(old, new) new
 #else
@@ -29,7 +29,7 @@ KERNEL(wrong_offer) {
 }
 KERNEL(wrong_lane) { y[threadIdx.x] = __shfl_xor_sync(~0u, x[threadIdx.x], EITHER(1, 2)); }
 // Rounding to 16 bits hides the difference for all but a few inputs.
-extern "C" __global__ void wrong_rarely(__nv_bfloat16* y, const __nv_bfloat16* x) {
+extern "C" __global__ void wrong_rarely(__half* y, const __half* x) {
   float value = x[threadIdx.x];
   y[threadIdx.x] = value / (1 + EITHER(expf, __expf)(-value));
 }
