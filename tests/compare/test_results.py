@@ -38,6 +38,7 @@ def results_of(cli, *arguments):
     return done.code, {result["kernel"]: result for result in done.results()}
 
 
+@pytest.mark.slow
 def test_each_function_gets_its_verdict(cli, write):
     code, results = results_of(cli, write("old.cu", OLD), write("new.cu", NEW), "--arch", "sm_90")
     statuses = {kernel: result["status"] for kernel, result in results.items()}

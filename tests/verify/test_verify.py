@@ -203,7 +203,7 @@ def test_a_gate_takes_a_launch_and_a_waiver(cli, write, data, faulty_ptxas):
         kernels = ["healthy", "widened_negation"]
         rules = ["verify"]
         launch = "--grid 1 --block 1 --args 'i32[1]=0, i32[3]'"
-        [[waive]]
+        [[waiver]]
         kernels = ["widened_negation"]
         rule = "verify"
         why = "Its input is never -32768."
