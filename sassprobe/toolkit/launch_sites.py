@@ -21,7 +21,9 @@ _TYPE_WORD = re.compile(
     r"static|const|constexpr|inline|auto|dim3|unsigned|int|long|size_t|u?int\d+_t"
 )
 _CHANGES = re.compile(r"(?:[-+*/%&|^]|<<|>>)?=|\+\+|--")
-_OPERATORS = {"+": "+", "-": "-", "*": "*", "/": "//", "<<": "<<", "(": "(", ")": ")"}
+_AS_PYTHON = {"/": "//", "true": "1", "false": "0"} | {
+    t: t for t in ("+", "-", "*", "<<", "(", ")")
+}
 _CLOSERS = {"(": ")", "[": "]", "{": "}", "<<<": ">>>"}
 _QUERIES = ("cudaFunc", "cudaOccupancy")  # they take a kernel, and do not launch it
 _DEEPEST = 12  # variables that are made of one another
@@ -173,8 +175,8 @@ class _Code:
         text, at = [], span.start
         while at < span.stop:
             token = self.tokens[at]
-            if token in tied or token in _OPERATORS:
-                text.append(tied.get(token) or _OPERATORS[token])
+            if token in tied or token in _AS_PYTHON:
+                text.append(tied.get(token) or _AS_PYTHON[token])
             elif literal := _INTEGER.fullmatch(token):
                 text.append(str(int(literal[1], 0)))
             elif token.isidentifier() and self.tokens[at + 1] not in ("(", "::"):
