@@ -29,3 +29,10 @@ def test_what_is_not_known_is_a_skip(check, kernels):
 
     assert "dynamic shared memory is not known" in reason("--kernel fewer_stages_before")
     assert "the L4 cannot run sm_90" in reason(f"{BLOCK} 128 --device L4")
+
+
+@pytest.mark.parametrize(("side", "stages", "code"), [("before", 4, 1), ("after", 3, 0)])
+def test_dynamic_shared_memory_is_held_to_the_arch(cli, kernels, side, stages, code):
+    options = "--kernel", f"fewer_stages_{side}", "--shared", str(stages << 16)
+    done = cli("lint", kernels, *options, "--format", "json")
+    assert done.results(rule="lint cannot-launch")[0]["found"] == code
