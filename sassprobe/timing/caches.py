@@ -98,15 +98,18 @@ def _gaps(previous: NDArray[np.int64]) -> NDArray[np.int64]:
     return np.where(previous < 0, _NEVER, np.arange(len(previous)) - previous)
 
 
-def _lifetime(gaps: NDArray[np.int64], capacity: float) -> float:
+def _lifetime(gaps: NDArray[np.int64], room: Counts, capacity: float) -> float:
     """For how many touches an LRU cache keeps an entry: the window that has `capacity` of them.
 
     This is Che's approximation. A window of w touches has the mean of min(gap, w) entries.
+    `room` is the part of an entry that each touch is charged for.
     """
-    if np.count_nonzero(gaps == _NEVER) <= capacity:
+    if room[gaps == _NEVER].sum() <= capacity:
         return len(gaps)
-    windows = np.sort(np.minimum(gaps, len(gaps)))
-    entries = (np.cumsum(windows) + windows * np.arange(len(gaps))[::-1]) / len(gaps)
+    order = np.argsort(gaps)
+    windows, room = np.minimum(gaps[order], len(gaps)), room[order]
+    longer = room.sum() - np.cumsum(room)
+    entries = (np.cumsum(windows * room) + windows * longer) / len(gaps)
     return float(np.interp(capacity, np.append(0, entries), np.append(0, windows)))
 
 
@@ -170,10 +173,15 @@ class _Analysis:
         previous = _previous(2 * sectors + roles.writes[rows])
         gaps, lines = _gaps(previous), sectors // LINE_SECTORS
         line_gaps = _gaps(_previous(2 * lines + roles.writes[rows]))
-        in_l1 = _lifetime(line_gaps, share * capacities.l1 / ROW_BYTES)
-        past_l1 = (gaps > in_l1) | ~roles.uses_l1[rows]
-        in_l2 = _lifetime(gaps, share * capacities.l2 / capacities.sms / SECTOR_BYTES)
         is_new = previous < 0
+
+        # The blocks that use a cache at once divide the room of a buffer that they share.
+        own = np.bincount(columns, is_new, len(self.spans))
+        room_in_l1 = _ratio(self.spans * share, own).clip(0, 1)[columns]
+        room_in_l2 = _ratio(self.spans * share / capacities.sms, own).clip(0, 1)[columns]
+        in_l1 = _lifetime(line_gaps, room_in_l1, share * capacities.l1 / ROW_BYTES)
+        past_l1 = (gaps > in_l1) | ~roles.uses_l1[rows]
+        in_l2 = _lifetime(gaps, room_in_l2, share * capacities.l2 / capacities.sms / SECTOR_BYTES)
 
         _, numbers = np.unique(2 * sectors + roles.writes[rows], return_inverse=True)
         covered = np.bincount(numbers, touches["lanes"] * roles.size[rows])[numbers]

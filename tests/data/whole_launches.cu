@@ -57,3 +57,11 @@ KERNEL locals(float* y, int mask) {
   for (int i = 0; i < 256; i++) sum += kept[i & mask]++;
   y[THREAD] = sum;
 }
+
+// A block reads its row twice, and all blocks read the same gains.
+KERNEL normalise(float* y, const float* x, const float* gains, int n) {
+  float sum = 0;
+  for (int i = threadIdx.x; i < n; i += 256) sum += x[blockIdx.x * n + i];
+  __syncthreads();
+  for (int i = threadIdx.x; i < n; i += 256) y[blockIdx.x * n + i] = x[blockIdx.x * n + i] / sum * gains[i];
+}
