@@ -13,17 +13,23 @@ from sassprobe.sass.instruction import INSTRUCTION_BYTES
 from sassprobe.sass.names import template_name
 
 ARCH = 90
-MOST_INSTANCES = 4  # of one family
+MOST_INSTANCES = 2  # of one family
 
 
 class Entry(NamedTuple):
     symbol: str
     cubin: str  # its file's name, which is a digest of its content
-    instructions: int
+    instructions: int  # with those of all that it may call
 
 
 def library_name(wheel):
     return "-".join(wheel.name.split("-")[:2])
+
+
+def entries_of(cubin, name):
+    for function in cubin.functions():
+        size = sum(part.size for part in (function, *cubin.callees_of([function])))
+        yield Entry(function.symbol, name, size // INSTRUCTION_BYTES)
 
 
 def unpack(wheel, folder, toolkit):
@@ -37,9 +43,8 @@ def unpack(wheel, folder, toolkit):
                 content = image.read()
                 name = f"{hashlib.sha256(content).hexdigest()[:12]}.cubin"
                 (folder / name).write_bytes(content)
-                for function in Cubin(content).functions():
-                    entry = Entry(function.symbol, name, function.size // INSTRUCTION_BYTES)
-                    entries.setdefault(function.symbol, entry)
+                for entry in entries_of(Cubin(content), name):
+                    entries.setdefault(entry.symbol, entry)
         index.write_text(json.dumps(sorted(entries.values())))
     return [Entry(*fields) for fields in json.loads(index.read_text())]
 

@@ -14,11 +14,13 @@ import random
 import sys
 import time
 from collections import Counter
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
 from libraries import choose, library_name, unpack
 
+from sassprobe.binary.code import prefetch
 from sassprobe.gate.check import check
 from sassprobe.gate.config import Config
 from sassprobe.gate.plan import plan_check
@@ -29,7 +31,7 @@ from sassprobe.measure.mode import NO_STEPS
 from sassprobe.report.common import table
 from sassprobe.report.findings import advice_for, price_of, rank_of
 from sassprobe.results import ERROR, Result
-from sassprobe.sass.names import shorten, template_name
+from sassprobe.sass.names import KernelFilter, shorten, template_name
 from sassprobe.targets.selection import Selection
 from sassprobe.toolkit.discover import Toolkit
 
@@ -63,7 +65,9 @@ class Found(NamedTuple):
 def lint(folder, chosen, toolkit):
     """A result for each check and chosen function."""
     cubins = sorted({folder / entry.cubin for entry in chosen})
-    selection = Selection.parse(cubins, kernels=[entry.symbol for entry in chosen])
+    # Not by their names, since lint is stricter with a kernel that its user names.
+    kernels = KernelFilter(["*"]).only(entry.symbol for entry in chosen)
+    selection = replace(Selection.parse(cubins), kernels=kernels)
     report = check(plan_check(selection, Config(), ["lint"]), [toolkit], NO_STEPS)
     for result in report.results:
         if result.status is ERROR:
@@ -147,6 +151,7 @@ def write(drawn, work):
         writer = csv.writer(file, delimiter="\t", lineterminator="\n")
         writer.writerow((*COLUMNS, *VERDICTS))
         writer.writerows((how, *one.row) for how, one in drawn)
+    prefetch(one.result.function.code for _, one in drawn)
     lines = (line for n, (_, one) in enumerate(drawn, 1) for line in illustration(n, one))
     (work / "drawn.txt").write_text("\n".join(lines))
 
@@ -156,10 +161,10 @@ def main():
     parser.add_argument("wheels", nargs="+", type=Path)
     parser.add_argument("--work", type=Path, required=True, help="where the cubins are unpacked")
     parser.add_argument("--half", type=int, choices=(0, 1), default=1, help="of the families")
-    parser.add_argument("--functions", type=int, default=250, help="from each wheel")
-    parser.add_argument("--longest", type=int, default=5000, help="function, in instructions")
+    parser.add_argument("--functions", type=int, default=80, help="from each wheel")
+    parser.add_argument("--longest", type=int, default=4000, help="function, in instructions")
     parser.add_argument("--findings", type=int, default=100)
-    parser.add_argument("--hints", type=int, default=20)
+    parser.add_argument("--hints", type=int, default=10)
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--jobs", type=int)
     options = parser.parse_args()

@@ -83,15 +83,8 @@ class Overview:
 
 
 def overviews(
-    selection: Selection,
-    most_listings: int,
-    annotate: bool,
-    toolkit: Toolkit,
-    progress: Progress = no_progress,
-    registers: bool = False,
+    selection: Selection, toolkit: Toolkit, progress: Progress = no_progress
 ) -> tuple[list[Overview], Report]:
-    """They have their listings if there are no more than `most_listings`."""
-
     def look(loaded: Loaded) -> Overview:
         function = loaded.function
         metrics = {metric: resource(function, metric) for metric in RESOURCES}
@@ -105,10 +98,13 @@ def overviews(
     demand = Demand(EVERYTHING, spills=True)
     found, report = survey_batches(selection, demand, look_at_all, toolkit, progress)
     found.sort(key=lambda shown: (shown.target, shown.function.name, shown.function.arch))
-    if len(found) <= most_listings:
-        prefetch(shown.function.code for shown in found)
-        found = [
-            replace(shown, listing=listing_of(shown.function, (), annotate, registers))
-            for shown in found
-        ]
     return found, report
+
+
+def with_listings(
+    found: Sequence[Overview], chosen: Sequence[Function], annotate: bool, registers: bool
+) -> list[Overview]:
+    """Those of the chosen functions get theirs."""
+    prefetch(function.code for function in chosen)
+    listings = {function: listing_of(function, (), annotate, registers) for function in chosen}
+    return [replace(shown, listing=listings.get(shown.function)) for shown in found]

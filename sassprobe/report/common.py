@@ -175,12 +175,15 @@ class Repository(NamedTuple):
 
 def show_command(result: Result) -> str:
     assert result.function
-    name = result.function.name
-    glob = name if len(name) <= _LONGEST_GLOB else result.function.symbol
-    target = f"./{result.target}" if result.target.startswith("-") else result.target
-    words = ["sassprobe", "show", target, "--arch", str(result.arch), "--kernel", glob]
-    words += ["--block", str(block)] if (block := result.function.launch.block) else []
-    words += result.function.show_options
+    return show_command_of(result.function, result.target)
+
+
+def show_command_of(function: Function, target: str) -> str:
+    glob = function.name if len(function.name) <= _LONGEST_GLOB else function.symbol
+    target = f"./{target}" if target.startswith("-") else target
+    words = ["sassprobe", "show", target, "--arch", str(function.arch), "--kernel", glob]
+    words += ["--block", str(block)] if (block := function.launch.block) else []
+    words += function.show_options
     return printable(shlex.join(words))
 
 

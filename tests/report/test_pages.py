@@ -287,6 +287,16 @@ def test_diff_has_headings_reasons_and_one_column_when_narrow(visit, nvcc, ops):
     assert not visit("diff", old, ops, "--arch", "sm_90", "--verbose").locator(".left-out").count()
 
 
+def test_show_lists_each_function_with_its_live_registers(visit, ops):
+    page = visit("show", ops, "--registers", "--kernel", "total")
+    page.select_option("#arch", "sm_90")
+    (row,) = texts(page, ".items .row")
+    assert "registers" in row and "sm_90" in page.inner_text("#detail .faint")
+    assert "live registers" in page.inner_text(".about")
+    line = page.locator(".line:has-text('LDG')")
+    assert "live" in line.inner_text() and line.locator(".loop").count() == 1
+
+
 def test_cycles_tells_overloads_apart(visit, ops):
     page = visit("cycles", ops, "--arch", "sm_90", "--kernel", "scale")
     titles = {title.split("  ")[0] for title in texts(page, ".chart h2")}

@@ -49,7 +49,7 @@ def mix(histogram: Mapping[Mnemonic, int]) -> dict[str, int]:
     return dict(sorted(counts.items(), key=lambda item: (-item[1], item[0])))
 
 
-def _mix_text(overview: Overview) -> str:
+def mix_text(overview: Overview) -> str:
     """The largest classes, and always those that are worth knowing about even if small."""
     shares = [
         (n, c) for n, c in mix(overview.histogram).items() if n not in ("other", "move", "branch")
@@ -95,7 +95,7 @@ def render_table(overviews: Sequence[Overview]) -> Iterator[str]:
         rows = [["kernel", "arch", *RESOURCES, "mix"]]
         for overview in in_target:
             name, arch = printable(shorten(overview.function.name, 72)), str(overview.function.arch)
-            rows.append([name, arch, *_figures(overview).values(), _mix_text(overview)])
+            rows.append([name, arch, *_figures(overview).values(), mix_text(overview)])
         yield from (f"  {line}" for line in table(rows, right=range(2, 2 + len(RESOURCES))))
 
 
@@ -129,7 +129,20 @@ def render_listing(overview: Overview) -> Iterator[str]:
     where = f"{target} ({function.part})" if function.part else target
     cuda = f"  CUDA {function.cuda}" if function.cuda else ""
     yield printable(f"{signature(function.symbol)}  {function.arch}{cuda}  {where}")
-    yield "  " + ", ".join(f"{name} {figure}" for name, figure in _figures(overview).items())
+    yield from about_listing(overview)
+    yield from map(printable, instruction_lines(listing))
+    yield ""
+
+
+def figures_text(overview: Overview) -> str:
+    return ", ".join(f"{name} {figure}" for name, figure in _figures(overview).items())
+
+
+def about_listing(overview: Overview) -> Iterator[str]:
+    """The indented lines between a function's name and its instructions."""
+    function, listing = overview.function, overview.listing
+    assert listing
+    yield f"  {figures_text(overview)}"
     yield from (f"  ptxas {printable(note)}" for note in function.notes or ())
     if listing.loops is None:
         yield "  loops are not marked: this listing lacks the targets of its indirect branches"
@@ -139,8 +152,16 @@ def render_listing(overview: Overview) -> Iterator[str]:
         yield f"  conflicts and sectors are for a block of {notes.block} threads{how}"
     if listing.registers:
         yield from map(printable, registers.summary_lines(listing))
-    yield from map(printable, instruction_lines(listing))
-    yield ""
+
+
+def instruction_notes(listing: Listing) -> list[str]:
+    """For each instruction: what --registers and --annotate add, or an empty text."""
+    live, notes = registers.notes(listing), []
+    for line in listing.lines:
+        address = line.instruction.address
+        parts = live.get(address), _annotation(listing.annotations, address)
+        notes.append(" ".join(filter(None, parts)))
+    return notes
 
 
 def instruction_lines(listing: Listing) -> Iterator[str]:
@@ -152,11 +173,7 @@ def instruction_lines(listing: Listing) -> Iterator[str]:
     loops = innermost_loops(listing)
     deepest = max((loop.depth for loop in loops.values()), default=1)
     width = min(max((len(str(i)) for i in instructions), default=0), _WIDEST_INSTRUCTION)
-    live = registers.notes(listing)
-    parts = (
-        (live.get(i.address), _annotation(listing.annotations, i.address)) for i in instructions
-    )
-    notes = [" ".join(filter(None, of_one)) for of_one in parts]
+    notes = instruction_notes(listing)
     notes_width = min(max(map(len, notes), default=0), _WIDEST_INSTRUCTION)
 
     for instruction, note, source in zip(instructions, notes, beside(listing), strict=True):

@@ -15,7 +15,8 @@ function findingsView() {
   function row(item) {
     const {id, func, card, instances} = item;
     const others = distinct(instances.map(instance => instance.func.label)).length - 1;
-    const archs = distinct(instances.map(instance => instance.func.arch)).join(", ");
+    const archs = distinct(instances.map(instance => instance.func.arch))
+      .sort((a, b) => a.localeCompare(b, "en", {numeric: true})).join(", ");
     return element("li", {className: "row"}, element("a", {href: `#findings/${id}`},
       div("card-head", span("faint", `${id}.`), groupBadge(card), element("b", {}, checkOf(item)),
         span("cost", card.cost ?? card.where)),

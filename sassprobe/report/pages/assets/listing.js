@@ -19,11 +19,11 @@ function listingOf(func, marks, wanted) {
     return div("absent", `${places}This page had no room for the listing. To see it, run:`,
       element("pre", {}, func.command));
   }
-  const {lines, loops, columns = []} = func.listing;
+  const {lines, loops, notes} = func.listing;
   const hasSource = lines.some(([, , , place]) => string(place));
 
   function rowsOf(start, end) {
-    return lines.slice(start, end).map(([address, depth, text, place, source, ...notes], offset) => {
+    return lines.slice(start, end).map(([address, depth, text, place, source], offset) => {
       const mark = marks.get(address), before = offset > 0 && lines[start + offset - 1];
       const isSameSource = before && before[3] === place && !(mark && !marks.has(before[0]));
       const quote = `${string(place)}  ${string(source)}`;
@@ -32,8 +32,8 @@ function listingOf(func, marks, wanted) {
           element("div", {className: "loop-title", style: `--depth: ${level - 1}`}, title)),
         element("div", {className: `line ${mark ? `hit ${mark}` : ""}`, style: `--depth: ${depth}`},
           span("address", hex(address)),
-          notes.map(note => span("note", string(note))),
           span(`instruction ${depth ? "loop" : ""}`, string(text)),
+          notes && span("note", string(notes[start + offset])),
           hasSource && !isSameSource && element("span", {className: "source", title: quote}, quote.trim())),
       ];
     });
@@ -55,13 +55,13 @@ function listingOf(func, marks, wanted) {
     parts.push(start > done && fold(done, start), rowsOf(start, end));
     done = end;
   }
-  const widest = column => lines.reduce((most, line) => Math.max(most, string(line[column]).length), 0);
-  const noteWidths = columns.map((name, n) => `${Math.min(44, Math.max(name.length, widest(5 + n)))}ch`);
-  const width = hasSource ? `min(${widest(2) + 4}ch, 52%)` : "1fr";
-  const style = `--notes: ${["4.5ch", ...noteWidths].join(" ")}; --width: ${width}`;
-  const heading = columns.length && div("line faint", span("address"), columns.map(name => span("note", name)));
-  return element("div", {className: `listing ${hasSource ? "" : "bare"}`, style},
-    heading, parts, done < lines.length && fold(done, lines.length),
+  // A column is as wide as its longest text, but leaves room for the source.
+  const column = (texts, mostPercent) =>
+    `min(${texts.reduce((most, text) => Math.max(most, string(text).length), 0) + 3}ch, ${mostPercent}%)`;
+  const code = lines.map(([, , text]) => text);
+  const columns = notes ? `${column(code, 38)} ${column(notes, 26)}` : column(code, hasSource ? 46 : 90);
+  return element("div", {className: "listing", style: `--columns: ${columns}`},
+    parts, done < lines.length && fold(done, lines.length),
     element("p", {className: "legend faint"},
       loops.length && "A blue bar marks the instructions of a loop. ",
       !hasSource && "For source lines, build it with -lineinfo."));
