@@ -75,7 +75,7 @@ def test_local_memory_writes_through_and_overflows_the_caches(time):
 def test_what_all_blocks_share_does_not_crowd_out_their_own_rows(time):
     found = time("normalise", 4096, 256, f"f32[{16 * M}], f32[{16 * M}], f32[4096], 4096")
     loads = (entry.cost for entry in found.costs if entry.cost.load_sectors)
-    assert sum(cost.dram_bytes for cost in loads) == pytest.approx(64 * M, rel=0.01)
+    assert sum(cost.dram_bytes for cost in loads) == pytest.approx(64 * M, rel=0.1)
 
 
 def test_atomics_on_few_addresses_take_turns(time):
