@@ -18,7 +18,7 @@ _MOST_LINES = 3
 _ARITHMETIC = {"FADD", "FMUL", "FFMA", "DADD", "DMUL", "DFMA", "HADD2", "HMUL2", "HFMA2"}
 _CONVERSIONS = {"F2F", "F2FP", "F2I", "F2IP", "I2F", "I2FP", "FRND"}
 _ROUNDINGS = frozenset(("RZ", "RM", "RP", "TRUNC", "FLOOR", "CEIL"))
-_ROUTINE = "$__cuda_"  # in the name of each subroutine that ptxas adds
+_ROUTINE = "__cuda_"  # in the name of each subroutine that ptxas adds
 _TANH = "hyperbolic tangent"
 _NUMBER = re.compile(r"-?\d[\d.]*(?:e[-+]\d+)?")
 

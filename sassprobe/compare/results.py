@@ -22,6 +22,7 @@ from sassprobe.results import ERROR, FAIL, PASS, SKIPPED, Report, Result, Status
 from sassprobe.rules.launches import Array, LaunchDescription, Spelled
 from sassprobe.sass.function import Function
 from sassprobe.sass.instruction import SourceLine
+from sassprobe.sass.launch import Block
 from sassprobe.targets.selection import Selection
 from sassprobe.toolkit.discover import Toolkit
 from sassprobe.verify.job import SameResults
@@ -29,6 +30,7 @@ from sassprobe.verify.subjects import Runnable, is_only_a_callee, runnables
 
 _NAMES = "new", "old"
 _FEW_ULPS = re.compile(r"\d{1,3} ulp")
+_CHOSEN_LAUNCH = "if they are not meant for such a launch, give --block or a whole launch"
 _Pair = tuple[Loaded, Loaded]  # old and new
 
 
@@ -116,14 +118,19 @@ def _compare(
                 subject,
                 reference,
                 _NAMES,
-                Options(),
+                Options(block=_common_block(old.function, new.function)),
                 launch=launch and launch_for(new.function, launch),
                 varies_integers=_leaves_integers_open(launch),
                 has_rival=True,
                 parameter_names=tuple(new.probe.declaration.parameter_names) if new.probe else (),
             )
     answers = emulate(list(jobs.values()), toolkits[1], progress)
-    yield from map(_judged, jobs, answers)
+    yield from (_judged(pair, answer, launch) for pair, answer in zip(jobs, answers, strict=True))
+
+
+def _common_block(old: Function, new: Function) -> Block | None:
+    blocks = {function.launched_block for function in (old, new)} - {None}
+    return blocks.pop() if len(blocks) == 1 else None
 
 
 def _leaves_integers_open(launch: LaunchDescription | None) -> bool:
@@ -138,7 +145,7 @@ def _undecided(new: Loaded, reason: str) -> Result:
     return _result(new, ERROR, f"neither proved the same nor told apart: {reason}")
 
 
-def _judged(pair: _Pair, answer: Answer) -> Result:
+def _judged(pair: _Pair, answer: Answer, launch: LaunchDescription | None) -> Result:
     old, new = pair
     data = {**answer.data, "ran_on": "cpu", "old_arch": str(old.function.arch)}
     other_arch = f" on {old.function.arch}" if old.function.arch != new.function.arch else ""
@@ -152,10 +159,14 @@ def _judged(pair: _Pair, answer: Answer) -> Result:
     data["changes"] = changes = _explanation(old.function, new.function, data["counterexample"])
     first, *evidence = answer.message.split("\n")
     first = first.replace("differs", f"it differs from the old{other_arch}", 1)
+    if new.function.is_kernel and not (launch or changes):
+        evidence.append(_CHOSEN_LAUNCH)
     return replace(_result(new, FAIL, "\n".join([first, *changes, *evidence])), data=data)
 
 
 def _explanation(old: Function, new: Function, counterexample: dict[str, Any]) -> list[str]:
+    if all(result.startswith("nan ") for result in counterexample["results"]):
+        return ["both give a NaN for this input, but with other bits"]
     sources = (place["source"].rpartition(":") for place in counterexample["parting"] if place)
     parting = [SourceLine(file, int(line)) for file, _, line in sources if line]
     is_close = bool(_FEW_ULPS.fullmatch(counterexample["error"]))

@@ -62,7 +62,13 @@ class _Kernels:
             raise Unfinished("their parameters differ")
         if len(blocks) > 1 or any(k.cluster or k.needs_cluster for k in kernels):
             raise Unfinished("they need clusters, or blocks of different shapes")
-        self._parameters, self._block = kernels[0].parameters, next(iter(blocks), None)
+        self._parameters = kernels[0].parameters
+        self._block = next(iter(blocks), comparison.options.block)
+        self._limits = (
+            [f"for blocks of {self._block} threads"] if self._block and not blocks else []
+        )
+        if lanes > 1 and not self._block:
+            self._limits.append("for blocks whose rows are whole warps")
         if lanes > 1 and self._block and self._block.x % LANES:
             raise Unfinished("its warps span rows of the block; give a launch")
         self._size = max((offset + size for offset, size in self._parameters), default=0)
@@ -127,9 +133,7 @@ class _Kernels:
             if differs := self._difference_in(case):
                 return differs
         self._require_some_store()
-        needs_whole_warps = self._lanes > 1 and not self._block
-        limits = ["for blocks whose rows are whole warps"] if needs_whole_warps else []
-        return self._comparison.proved(self._runs, self._assuming, limits)
+        return self._comparison.proved(self._runs, self._assuming, self._limits)
 
     def _difference_in(self, case: Case) -> Differs | None:
         """None if this case is proved."""

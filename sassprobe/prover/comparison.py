@@ -32,6 +32,7 @@ from sassprobe.prover.verdicts import Differs, Proved, Side
 from sassprobe.prover.work import OutOfWork, Work
 from sassprobe.rules.steps import Bounds
 from sassprobe.sass.geometry import Geometry
+from sassprobe.sass.launch import Block
 from sassprobe.toolkit.discover import Toolkit
 
 NOT_REPLAYED = "it may differ, but the emulator found no difference on the prover's input"
@@ -48,6 +49,7 @@ class Options(NamedTuple):
     needs_output: bool = False  # then a launch on which neither kernel writes is not proved
     any_nan: bool = False  # whether any NaN will do where the second side computes one
     keeps_launch: bool = False  # whether a difference comes with the launch that showed it
+    block: Block | None = None  # of any launch, if the kernels are meant for only this one
 
     def question(self, sides: tuple[Side, Side], *more: object) -> tuple[object, ...]:
         """For the cache of verdicts."""

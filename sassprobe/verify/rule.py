@@ -95,12 +95,13 @@ def _cases(
 def _job(skip: Result, loaded: Loaded, subject: Runnable, assembly: Assembly) -> SameResults:
     assert skip.rule
     launch = launch_for(loaded.function, skip.rule.launch) if skip.rule.launch else None
+    work = None if launch else VERIFY_WORK.value
     return SameResults(
         subject,
         Runnable(assembly.reference, subject.symbol),
         _NAMES,
         # PTX does not say which NaN an operation gives.
-        Options(work=None if launch else VERIFY_WORK.value, any_nan=True, keeps_launch=True),
+        Options(work=work, any_nan=True, keeps_launch=True, block=loaded.function.launch.block),
         launch,
         varies_integers=True,
         parameter_names=tuple(loaded.probe.declaration.parameter_names) if loaded.probe else (),

@@ -95,6 +95,12 @@ def test_a_launch_lets_threads_share_the_work_otherwise(cli, write):
     code, results = results_of(cli, old, new, "--arch", "sm_90", *launch)
     assert code == 0
     assert "for this launch" in results["twice"]["message"]
+    code, results = results_of(cli, old, new, "--arch", "sm_90")
+    assert code == 1
+    assert "give --block or a whole launch" in results["twice"]["message"]
+    sized = write("sized.cu", kernel.replace("INDEX", "blockDim.x - 1 - threadIdx.x"))
+    code, results = results_of(cli, new, sized, "--arch", "sm_90", "--block", "32")
+    assert (code, results["twice"]["data"]["limits"]) == (0, ["for blocks of 32 threads"])
 
 
 @pytest.mark.slow
@@ -146,3 +152,19 @@ def test_loops_and_shuffles_without_a_launch(cli, data):
     assert "argument 4: 3 (0x00000003)" in found["wrong_remainder"]["inputs"]
     assert found["wrong_double"]["error"].endswith("ulp")
     assert results["wrong_double"]["data"]["changes"] == [REORDERED]
+
+
+@pytest.mark.slow
+def test_a_fault_of_the_front_end_shows_between_archs(cli, write, toolkit):
+    if toolkit.compiler.tool.version != (13, 0):
+        pytest.skip("nvcc 13.0 drops the lower clamp from sm_100 on")
+    source = write(
+        "clamp.cu",
+        """\
+        __device__ int clamped(int x) { return x < -32768 ? -32768 : min(x, 32767); }
+        __global__ void pack(unsigned* y, const int* x) { *y = clamped(*x) & 0xffff; }
+        """,
+    )
+    code, results = results_of(cli, source, source, "--old-arch", "sm_90", "--new-arch", "sm_120")
+    assert code == 1
+    assert results["pack"]["data"]["counterexample"]["results"][1] == "32768 (0x00008000)"
