@@ -6,6 +6,9 @@ FOLDER keeps the cubins and the verdicts, so the judges that need a Hopper GPU c
 A deletion matters if the kernel then gives a wrong result, faults or hangs, under `emulator` or
 on the `gpu`. Neither of those two judges uses the sanitizer. The processes are shared out among
 the judges as they are named, so name a slow one twice.
+
+`hopper.jsonl` has an H100's verdicts, with compute-sanitizer 2025.3.1, on the code of nvcc 13.0 and
+Triton 3.9. To use them, copy it to FOLDER/verdicts.jsonl.
 """
 
 import argparse

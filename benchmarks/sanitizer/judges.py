@@ -114,10 +114,20 @@ def backend_for(judge):
     return gpu.Gpu(Toolkit())
 
 
+def second_backend(case, first):
+    """The command runs a kernel again if ptxas has put its local arrays into registers."""
+    from sassprobe.backends.sanitizing import PromotedArraysCpu, promotion
+
+    is_needed = promotion.may_have_promoted(case.code, case.kernel)
+    return PromotedArraysCpu(first.toolkit) if is_needed else None
+
+
 def run_case(case, backend, judge):
     backend.hazards = ()
     try:
         for _ in range(GPU_REPEATS if judge == "gpu" else 1):
+            case.solve(Kernel(LoadedCubin(backend, case.code), case.kernel))
+        if judge == "sanitize" and (backend := second_backend(case, backend)):
             case.solve(Kernel(LoadedCubin(backend, case.code), case.kernel))
     except Fault as fault:
         if backend.hazards:

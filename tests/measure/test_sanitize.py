@@ -119,6 +119,7 @@ def test_a_sampled_launch_says_so(sanitize, monkeypatch):
         ("", "describe a launch"),
         ("--grid 1 --block 64 --args f32[64],f32[64]", "takes 3 arguments, not 2"),
         ("--grid 1 --block 64 --args f32[64],f32[64],f32[1]", "takes 4 bytes"),
+        ("--grid 1 --block 64 --args f32[64],f32[64],0.5", "argument 3 is an integer"),
         ("--grid 1 --block 512 --args f32[64],f32[64],64", "allows 256 threads"),
         ("--grid 1 --block 64 --args __import__('os')", "cannot read"),
         ("--with FOLDER/launches.py:crashes", "crashed the worker"),
@@ -197,6 +198,13 @@ def test_launch_raises_for_a_finding_and_copies_back_otherwise(ops):
         module.kernel("copy").launch(y, x, 64, on="gpu", **geometry)
 
 
+def test_a_whole_number_is_a_float_where_the_kernel_takes_one(cli, write):
+    path = write("bin.cu", "__global__ void bin(int* y, float at) { y[(int)at] = 1; }")
+    done = cli("sanitize", path, "--arch=sm_90", "--grid=1", "--block=1", "--args=i32[4], 4")
+    assert "at index 4 of" in done.out
+
+
+@pytest.mark.slow
 def test_an_overrun_of_an_array_in_registers_names_its_line(cli, write):
     source = """\
         __global__ void pick(float* y, const float* x, int n) {

@@ -19,6 +19,7 @@ _DECLARATION = re.compile(
     r"(\.extern\s+)?(?:\.\w+\s+)?\.(shared|local)\s+(?:\.align\s+(\d+)\s+)?(?:\.v(\d)\s+)?"
     r"\.[a-z]+(\d+)\s+([\w$]+)((?:\[\d*\])*)\s*;"
 )
+_PARAMETER = re.compile(r"\.param\s+(?:\.align\s+\d+\s+)?\.(\w+)")
 _STATEMENT = re.compile(r"[\s{}]*(?:@\S+\s+)?([a-z][\w.:]*)\s+(.*)")
 _NAME = re.compile(r"[%\w$]+")
 _ADDRESS = re.compile(r"\[\s*([%\w$]+)")
@@ -54,6 +55,7 @@ def local_name(offset: int) -> str:
 
 @dataclass
 class PtxFunction:
+    parameter_types: list[str] = field(default_factory=list)  # such as f32; b8 for a struct
     declarations: list[Declaration] = field(default_factory=list)
     lines: list[tuple[int, str]] = field(default_factory=list)
 
@@ -115,12 +117,15 @@ class Ptx:
                 (function if depth else self).declarations.append(_declaration(declared))
             elif depth:
                 function.lines.append((number, line))
-            elif header := _HEADER.search(line):
-                name = header[1]
+            else:
+                if header := _HEADER.search(line):
+                    name, function = header[1], PtxFunction()
+                function.parameter_types += _PARAMETER.findall(line)
             if not depth and line.strip() == "{":
-                function = self.functions[name] = PtxFunction()
-                name = ""  # the next braces may be a section's
+                self.functions[name] = function
             depth += line.count("{") - line.count("}")
+            if not depth and "}" in line:  # the next braces may be a section's
+                name, function = "", PtxFunction()
 
     def callees_of(self, kernel: str) -> list[PtxFunction]:
         """All that it can reach, in the order of the text."""
