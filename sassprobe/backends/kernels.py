@@ -19,11 +19,9 @@ from sassprobe.backends.protocol import Backend, Queue
 from sassprobe.backends.tensor_maps import TensorMap
 from sassprobe.binary.cubin import Cubin
 from sassprobe.errors import InputError
-from sassprobe.isa.occupancy import WARP
+from sassprobe.isa.occupancy import most_registers
 from sassprobe.sass.geometry import Geometry
 from sassprobe.sass.names import KernelFilter, qualified_name
-
-_REGISTERS_OF_AN_SM, _REGISTER_UNIT, _SCHEDULERS = 1 << 16, 8, 4
 
 
 class LoadedCubin:
@@ -142,9 +140,7 @@ class Kernel:
 
     def _require_allowed(self, name: str, geometry: Geometry) -> None:
         geometry.allowed_for(name, self._attributes, self.module.cubin.arch)
-        warps = -(-geometry.block.threads // WARP)
-        granted = self._registers + -self._registers % _REGISTER_UNIT
-        if granted * WARP * (warps + -warps % _SCHEDULERS) > _REGISTERS_OF_AN_SM:
+        if self._registers > most_registers(geometry.block.threads):
             raise InputError(
                 f"no SM has {self._registers} registers for each of {geometry.block.threads} "
                 f"threads of {name}; use a smaller block, or __launch_bounds__"

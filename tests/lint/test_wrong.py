@@ -74,3 +74,22 @@ def test_a_wgmma_that_only_commits_its_group_reads_nothing(check, write, listing
     body = "HGMMA.64x8x16.F16 RZ, gdesc[URZ], RZ, !UPT, gsb0; WARPGROUP.DEPBAR.LE gsb0, 0x0; EXIT"
     done = check(write("k.sass", listing({"k": body}, "sm_90a")), "lint wrong")
     assert done.code == 0
+
+
+@pytest.mark.slow
+def test_an_unknown_block_is_one_that_the_registers_allow(check, write):
+    """Only threads that are 256 apart would race, and 200 registers leave room for just 256."""
+    source = """\
+        template <int N> __global__ void far(volatile float* y) {
+          __shared__ float s[512];
+          float kept[N];
+          _Pragma("unroll") for (int i = 0; i < N; i++) kept[i] = y[i];
+          s[threadIdx.x] = kept[0];
+          _Pragma("unroll") for (int i = 0; i < N; i++) y[i] = kept[N - 1 - i];
+          y[threadIdx.x] = s[threadIdx.x ^ 256];
+        }
+        template __global__ void far<2>(volatile float*);
+        template __global__ void far<200>(volatile float*);
+        """
+    results = check(write("far.cu", source), "lint shared-race", options="--arch sm_90").results()
+    assert {r["kernel"]: r["status"] for r in results} == {"far<2>": "fail", "far<200>": "pass"}

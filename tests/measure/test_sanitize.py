@@ -198,6 +198,7 @@ def test_launch_raises_for_a_finding_and_copies_back_otherwise(ops):
         module.kernel("copy").launch(y, x, 64, on="gpu", **geometry)
 
 
+@pytest.mark.slow
 def test_a_whole_number_is_a_float_where_the_kernel_takes_one(cli, write):
     path = write("bin.cu", "__global__ void bin(int* y, float at) { y[(int)at] = 1; }")
     done = cli("sanitize", path, "--arch=sm_90", "--grid=1", "--block=1", "--args=i32[4], 4")

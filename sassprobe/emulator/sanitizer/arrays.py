@@ -159,7 +159,7 @@ def _shared(
         return {}
     for name in used.intersection(declaration.name for declaration in dynamic):
         arrays[name] = Array(
-            "the dynamic part", SHARED_MEMORY, first + static, launch.native.shared_end
+            "the dynamic array", SHARED_MEMORY, first + static, launch.native.shared_end
         )
     return arrays
 

@@ -12,7 +12,7 @@ from functools import cached_property
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
-from sassprobe.isa.occupancy import WARP
+from sassprobe.isa.occupancy import WARP, most_registers
 from sassprobe.lint.findings import AssumedBlock, Finding, Remark, Skip
 from sassprobe.lint.inspection import Inspection
 from sassprobe.lint.sync.bounds import TooManyThreads
@@ -67,8 +67,15 @@ class Survey:
             return Shape(self._given)
         if self.has_rows:
             return Shape(_TWO_WARPS, is_exact=False, has_known_threads=False)
-        most = self._body.function.resources.max_threads or MOST_THREADS
-        return Shape(Block(most), is_exact=False)
+        return Shape(Block(self._most_threads), is_exact=False)
+
+    @cached_property
+    def _most_threads(self) -> int:
+        """That its launch bound and its registers allow."""
+        resources = self._body.function.resources
+        sizes = range(resources.max_threads or MOST_THREADS, 0, -WARP)
+        fitting = (size for size in sizes if most_registers(size) >= (resources.registers or 0))
+        return next(fitting, WARP)
 
     @cached_property
     def has_uniform_barriers(self) -> bool:
@@ -118,7 +125,7 @@ class Survey:
         if not (_is_suspect(proof) or proof.sure):
             return [], None
         filling = proof.threads_to_fill and 1 << (proof.threads_to_fill - 1).bit_length()
-        is_pointed_to = most < MOST_THREADS or bool(self._body.function.resources.max_threads)
+        is_pointed_to = most < self._most_threads or bool(self._body.function.resources.max_threads)
         block = Block(min(most, max(filling, WARP) if filling else most))
         if not filling and not is_pointed_to:
             block = _TWO_WARPS
@@ -145,7 +152,7 @@ class Survey:
         if not (resources.shared and program.size <= _SMALL and _is_suspect(proof)):
             return [], None
         for block in _PLANES:
-            if block.threads <= (resources.max_threads or MOST_THREADS):
+            if block.threads <= self._most_threads:
                 outcome = simulate(program, Shape(block), _PATIENCE)
                 is_misfit = any(map(self._shows_a_misfit, outcome.sure))
                 if not is_misfit and (outcome.threads_to_fill or 0) > block.threads // 2:
