@@ -82,7 +82,7 @@ class _Kernels:
         self._assuming = all_of(index.lt(side) for index, side in bounded)
         for leaf in (*threads.THREAD, threads.WARP) if bounded and not self._block else ():
             most = -(-self._most_threads // (LANES if leaf is threads.WARP else 1))
-            self._decider.samples.adjustments[leaf] = lambda values, _, most=most: values % most
+            self._decider.samples.adjustments[leaf] = partial(_below, most)
         self._offers: list[Offer] = []
         self._memories = [self._follow(side) for side in range(2)]
         self._runs = self._memories[0].run, self._memories[1].run
@@ -234,6 +234,10 @@ class _Kernels:
         return self._types.lane_of(word) == Lane("f", 8)
 
 
+def _below(most: int, values: Row, _: np.random.Generator) -> Row:
+    return values % most
+
+
 def _often_small(
     most_bits: int, fitting: Adjustment | None, values: Row, random: np.random.Generator
 ) -> Row:
@@ -266,5 +270,5 @@ def _same_contents(ours: list[Event], theirs: list[Event], assuming: Expr) -> li
                         value, chosen.address + offset, size, store._replace(happens=is_then)
                     )
                 sides.append(value)
-            obligations.append(Obligation([Claim(*sides)], assuming & chosen.happens))
+            obligations.append(Obligation([Claim(sides[0], sides[1])], assuming & chosen.happens))
     return obligations

@@ -157,7 +157,7 @@ class Replayer:
         else:
             attempts = [fixed]
         for narrowing in attempts:
-            claims = [Claim(*substitute(claim[:2], narrowing)) for claim in failed.claims]
+            claims = [c.with_sides(substitute(c[:2], narrowing)) for c in failed.claims]
             if found := decider.counterexample(claims, substitute([assuming], narrowing)[0]):
                 inputs = found.inputs | {leaf: found[value] for leaf, value in narrowing.items()}
                 return Model(inputs, found.applications)

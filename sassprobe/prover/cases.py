@@ -18,7 +18,7 @@ def cases_of(claim: Claim) -> list[Claim]:
         if unsigned in terms and (x := _of_magnitude(signed.args[0])) is not None:
             least = x.like(1 << x.width - 1)
             sides = (substitute(claim[:2], case) for case in ({signed: unsigned}, {x: least}))
-            return [claim._replace(a=a, b=b) for a, b in sides]
+            return list(map(claim.with_sides, sides))
     return []
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -34,6 +34,10 @@ class Claim(NamedTuple):
     @property
     def fails(self) -> Expr:
         return self.exceeds(self.a, self.b) if self.exceeds else self.a.ne(self.b)
+
+    def with_sides(self, sides: Iterable[Expr]) -> Claim:
+        a, b = sides
+        return self._replace(a=a, b=b)
 
 
 @dataclass(frozen=True)

@@ -79,7 +79,7 @@ class Decider:
                 sides = [self._nan_steps.bare(side, of) for side in sides]
             sides = self._normalised(sides)
             if self._any_nan and sides[0] is not sides[1]:
-                loose = self._nan_steps.loosened(Claim(*self._nan_steps(claim[:2])))
+                loose = self._nan_steps.loosened(claim.with_sides(self._nan_steps(claim[:2])))
                 sides = self._normalised(loose[:2])
             if facts and sides[0] is not sides[1]:
                 sides = self._normalised(substitute(sides, settled))
@@ -95,7 +95,7 @@ class Decider:
         return None
 
     def _decide(self, claim: Claim, facts: list[Expr], merger: Merger) -> Model | None:
-        cases = [Claim(*self._normalised(case[:2]), case.exceeds) for case in cases_of(claim)]
+        cases = [case.with_sides(self._normalised(case[:2])) for case in cases_of(claim)]
         if cases and not any(c.a is not c.b and self._decide(c, facts, merger) for c in cases):
             return None
         units, is_thorough = float(_LOOK), False

@@ -95,4 +95,4 @@ def _is_open_choice(term: Expr, decider: Decider) -> bool:
     if term.op is not Op.SELECT or term.width == 1:
         return False
     row = decider.samples[term.args[0]]
-    return _ENOUGH_SAMPLES <= np.count_nonzero(row) <= len(row) - _ENOUGH_SAMPLES
+    return _ENOUGH_SAMPLES <= int(np.count_nonzero(row)) <= len(row) - _ENOUGH_SAMPLES

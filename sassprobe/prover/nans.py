@@ -176,7 +176,7 @@ class NanSteps:
             is_computed = _is_computed(b, of, {}) | _is_nan_of_extreme(a, of, {})
             if is_computed is not FALSE:
                 sides = (select(is_computed, with_one_nan(self.bare(x, of), of), x) for x in (a, b))
-                return Claim(*sides, claim.exceeds)
+                return claim.with_sides(sides)
         if b.width % 32:
             return claim
         halves = list(map(Claim, a.split(a.width // 2), b.split(b.width // 2)))

@@ -92,7 +92,7 @@ class Normaliser:
         if term.op in (Op.FADD, Op.FMUL, Op.FMA):
             return term.detail, self._as_fused(term)
         if term.op is Op.FLT:
-            return term.op, term.detail, _as_negative_sum(*term.args, term.detail.format)
+            return term.op, term.detail, _as_negative_sum(term)
         args = frozenset(term.args) if term.op in _COMMUTATIVE else term.args
         return term.op, term.width, term.detail, args
 
@@ -261,8 +261,9 @@ def _rounded_once(wide: Expr, of: Format, target: Format) -> Expr | None:
     return None
 
 
-def _as_negative_sum(less: Expr, greater: Expr, of: Format) -> Hashable:
+def _as_negative_sum(comparison: Expr) -> Hashable:
     """`a < b` is `a - b < 0`, since no sum of floats rounds to zero unless it is zero."""
+    (less, greater), of = comparison.args, comparison.detail.format
     added, subtracted = [less], [greater]
     if less.op is Op.FADD and greater.value in (0, of.sign_bit) and less.detail.format == of:
         added, subtracted = list(less.args), []

@@ -104,7 +104,7 @@ def with_fusions(ptx: str, opcodes: OpcodesByLine) -> str:
             edits[total.statement.span()] = _fma(total.statement, position, product, copies)
         body = ptx.find("{", start, end) + 1
         edits[body, body] = "".join(declarations.values())
-    pieces, done = [], 0
+    pieces, done = list[str](), 0
     for (start, end), text in sorted(edits.items()):
         pieces += ptx[done:start], text, "\n" * ptx.count("\n", start, end)
         done = end
