@@ -19,7 +19,18 @@ from sassprobe.sass.function import Function
 from sassprobe.toolkit.cache import digest, own_sources
 from sassprobe.toolkit.discover import Toolkit
 
-_PARTS = ("isa", "sass", "ir", "semantics", "analysis", "lint", "rules", "binary", "gate")
+_PARTS = (
+    "isa",
+    "sass",
+    "ir",
+    "semantics",
+    "analysis",
+    "lint",
+    "rules",
+    "toolkit",
+    "binary",
+    "gate",
+)
 # The fingerprint stands for the first two, and no answer can depend on where a function was found.
 _NOT_IN_THE_KEY = ("code", "unit", "part", "show_options", "digest")
 _IN_THE_KEY = [f.name for f in dataclasses.fields(Function) if f.name not in _NOT_IN_THE_KEY]

@@ -158,7 +158,8 @@ class _Problems(NamedTuple):
         packed = _packed(qualified_name(self.kernel), arguments, parameters, pack)
         starts = ((b.allocation.address, b.nbytes) for b in (*packer.roles, *module.pinned))
         buffers = [range(start, start + size + 1) for start, size in starts]
-        grid, block, shared, _ = geometry_of(**{"shared": 0, "cluster": None} | shapes)
+        given = shapes["grid"], shapes["block"], shapes.get("shared", 0), shapes.get("cluster")
+        grid, block, shared, _ = geometry_of(*given)
         Block.parse(str(block))  # which refuses one that no GPU runs
         return grid, tuple(block), shared, _words(packed, parameters, buffers)
 
