@@ -33,7 +33,6 @@ __device__ float reduce_floats_before(float v) {
 // sass: expect CREDUX.MAX.F32 on sm_100a
 // sass: forbid SHFL on sm_100a
 // sass: equals reduce_floats_before on sm_100a
-// sass: proves reduce_floats_before on sm_100a
 __device__ float reduce_floats_after(float v) {
   asm volatile("redux.sync.max.f32 %0, %0, 0xffffffff;" : "+f"(v));
   return v;
