@@ -188,7 +188,7 @@ class _Analysis:
         since = touches["progress"] - touches["progress"][previous]
         follows_miss = past_l1[previous] & (since < _IN_FLIGHT) & ~is_new
         waits = past_l1 | follows_miss
-        flags = _Tallies(
+        flags = (  # in the order of _Tallies
             np.ones(len(touches)),
             past_l1,
             past_l1 & _distinct(requests, 2 * lines + past_l1),
@@ -260,7 +260,8 @@ def _misses(asked: Counts, needed: Counts, capacity: float) -> Counts:
     """For each buffer. `needed` sectors miss in any cache; the reused buffers share its room."""
     repeats = np.maximum(asked - needed, 0)
     reused = needed[asked > _REUSED * needed].sum() * SECTOR_BYTES
-    return needed + repeats * (1 - capacity / reused if reused > capacity else 0)
+    missed = float(1 - capacity / reused) if reused > capacity else 0
+    return needed + repeats * missed
 
 
 def traffic_of(sample: Sample, profile: Profile, capacities: Capacities) -> Traffic:
@@ -269,7 +270,8 @@ def traffic_of(sample: Sample, profile: Profile, capacities: Capacities) -> Traf
     writes, atomic, is_float, uses_l1, _ = analysis.roles
     if not profile.sectors.any():
         none = np.zeros(len(writes))
-        return Traffic(writes, atomic, none, none, *[Amount(none, none)] * 2, none, none, 0, 0)
+        nothing = Amount(none, none)
+        return Traffic(writes, atomic, none, none, nothing, nothing, none, none, 0, 0)
     tallies = analysis.tallies()
 
     # What a block would miss alone may be in L1 all the same, from the SM's other blocks.

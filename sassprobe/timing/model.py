@@ -178,7 +178,7 @@ def _memory_demands(profile: Profile, traffic: Traffic, target: Target) -> dict[
         traffic.float_turns * mechanisms.float_turn_cycles,
     )
     return {
-        "l2": _busier(loaded * reads, stored * writes) / sms,
+        "l2": _busier(reads * loaded, writes * stored) / sms,
         "atomics": _busier(spread / sms, hottest * turns / max(turns.sum(), 1)),
         "dram": _dram_seconds(traffic, target) * target.clock_mhz * 1e6,
     }

@@ -97,7 +97,8 @@ class Observer(Cpu):
 
     def sample_of(self, launch: Queue) -> Sample:
         """Other launches run whole, as those by which a problem function prepares this one."""
-        self._samples = samples = []
+        samples: list[Sample] = []
+        self._samples = samples
         try:
             launch()
         finally:

@@ -15,7 +15,7 @@ from sassprobe.isa import banks
 from sassprobe.isa.banks import BANK_BYTES, ROW_BYTES, SECTOR_BYTES, SharedAccess
 from sassprobe.sass.kinds import Access, Arithmetic, Copy, Mma, Operator, Space
 from sassprobe.sass.operation import Operation
-from sassprobe.timing.sample import TALLY, Sample
+from sassprobe.timing.sample import TALLY_FIELDS, Sample
 
 Counts = NDArray[np.float64]  # one for each of a sample's sites
 
@@ -53,9 +53,9 @@ class Profile(NamedTuple):
 
 def profile_of(sample: Sample) -> Profile:
     pcs = np.array(list(sample.sites))
-    totals = np.zeros((len(TALLY), len(pcs)))
+    totals = np.zeros((len(TALLY_FIELDS), len(pcs)))
     for block in sample.blocks:
-        tallies = block.tallies.view(np.int64).reshape(-1, len(TALLY))
+        tallies = block.tallies.view(np.int64).reshape(-1, len(TALLY_FIELDS))
         totals[:, np.searchsorted(pcs, block.pcs)] += block.weight * tallies.T
     executed, threads, requests, sectors = totals
     costs = np.zeros((len(pcs), len(RequestCost._fields)))

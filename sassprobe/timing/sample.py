@@ -16,7 +16,8 @@ from sassprobe.sass.operation import Operation
 from sassprobe.timing import recording
 
 # The structs of `recording`, as NumPy reads them.
-TALLY = np.dtype([(name, "i8") for name in ("executed", "threads", "requests", "sectors")])
+TALLY_FIELDS = "executed", "threads", "requests", "sectors"
+TALLY = np.dtype([(name, "i8") for name in TALLY_FIELDS])
 TOUCH = np.dtype([("sector", "i8"), *((n, "u4") for n in ("pc", "progress", "request", "lanes"))])
 EXAMPLE = np.dtype(
     [

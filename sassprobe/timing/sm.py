@@ -93,7 +93,8 @@ class Multiprocessor:
     def _add_slowest_lines(self, steps: list[Step], rows: list[int]) -> None:
         """A warp awaits a batch of loads together, and a barrier makes it await its block's."""
         warps = self._block_warps if any(step.joins_block for step in steps) else 1
-        lines, scoreboards = 0.0, set()
+        lines = 0.0
+        scoreboards: set[int | None] = set()
         for step, row in zip(steps, rows, strict=True):
             if any(scoreboard in scoreboards for scoreboard, _ in step.waits):
                 lines, scoreboards = 0.0, set()

@@ -51,7 +51,7 @@ def _iterations(rows: Rows, heads: Rows, place: int) -> Rows:
     ends = again if len(again) else later
     if not len(ends):
         return rows[place : place + _MOST_WINDOW]
-    end = ends[min(np.searchsorted(ends, start + _LEAST_WINDOW), len(ends) - 1)]
+    end = ends[min(int(np.searchsorted(ends, start + _LEAST_WINDOW)), len(ends) - 1)]
     window, period = rows[start:end], int(ends[0] - start)
     is_one_loop = np.array_equal(window, np.tile(window[:period], math.ceil(len(window) / period)))
     return window[:period] if is_one_loop else window
