@@ -53,11 +53,11 @@ def _roofline(estimate: Estimate) -> dict[str, Any] | None:
     points = [
         {
             "label": UNITS[rate.unit],
-            "intensity": rate.count / memory.count,
+            "intensity": rate.amount / memory.amount,
             "rate": rate.per_second,
             "peak": rate.peak,
         }
         for rate in rates
-        if rate.peak and memory.count
+        if rate.peak and memory.amount
     ]
     return {"bandwidth": memory.peak, "points": points} if points else None

@@ -21,7 +21,7 @@ _LEAST_SHOWN = 0.05  # of the time, for a unit to get a bar
 
 class Rate(NamedTuple):
     unit: str  # one of `peak --theory`
-    count: float  # operations or bytes
+    amount: float  # operations or bytes
     per_second: float
     peak: float | None
 
@@ -61,8 +61,8 @@ def shown_loads(estimate: Estimate) -> dict[str, float]:
 def _rate_text(rate: Rate) -> str:
     share = f", {rate.per_second / rate.peak:.0%} of the peak" if rate.peak else ""
     if rate.unit == "memory":
-        return f"DRAM: {short(rate.count)} bytes, {rate.per_second / 1e9:,.0f} GB/s{share}"
-    return f"{UNITS[rate.unit]}: {short(rate.count)} operations, {short(rate.per_second)}/s{share}"
+        return f"DRAM: {short(rate.amount)} bytes, {rate.per_second / 1e9:,.0f} GB/s{share}"
+    return f"{UNITS[rate.unit]}: {short(rate.amount)} operations, {short(rate.per_second)}/s{share}"
 
 
 def figures(estimate: Estimate) -> Iterator[str]:
