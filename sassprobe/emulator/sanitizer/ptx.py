@@ -26,7 +26,7 @@ _ADDRESS = re.compile(r"\[\s*([%\w$]+)")
 _ACCESSES = ("ld.", "st.", "atom.", "red.", "ldmatrix.", "stmatrix.", "wmma.", "cp.async.c")
 _COLLECTIVES = ("shfl.sync", "vote.sync", "match.", "redux.sync")
 _NUMBER = re.compile(r"-?(?:0x[0-9a-fA-F]+|[1-9]\d*|0)")
-_FRAME_POINTERS = ("%SP", "%SPL")
+_IN_FRAME = re.compile(r",\s*%SPL?,\s*([0-9]+)\s*$")
 ELSEWHERE = ""  # in an array's place: a number, or a pointer that was loaded or passed in
 
 
@@ -144,11 +144,8 @@ def _declaration(match: re.Match[str]) -> Declaration:
 
 
 def _local_start(statement: _Statement) -> int | None:
-    if statement.opcode.startswith("add.") and "%SP" in statement.operands:
-        *_, base, offset = map(str.strip, statement.operands.split(","))
-        if base in _FRAME_POINTERS and offset.isdigit():
-            return int(offset)
-    return None
+    match = _IN_FRAME.search(statement.operands) if statement.opcode.startswith("add.") else None
+    return int(match[1]) if match else None
 
 
 def _targets(statements: Sequence[_Statement], arrays: Set[str]) -> dict[str, set[str]]:
