@@ -130,3 +130,10 @@ def test_shared_memory_that_no_sm_has_cannot_launch(cache, cli):
     assert lint(300_000)["status"] == "fail"
     done = cli("cycles", entry)
     assert done.code == 2 and "it cannot start" in done.out and "an iteration" not in done.out
+
+
+def test_people_are_not_shown_hashes(cache, cli):
+    hashes = [path.parent.name for path in cache.glob("*/matmul.cubin")]
+    printed = cli("show", "cache").out + cli("check", "cache", "--rule", "forbid EXIT").out
+    assert hashes and [name for name in hashes if name in printed] == []
+    assert "cache/*/matmul.cubin" in printed
