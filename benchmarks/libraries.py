@@ -3,8 +3,8 @@
     python benchmarks/libraries.py --curand libcurand.so.10 --torch libtorch_cuda.so
 
 cuobjdump needs a quarter of an hour for PyTorch; `--no-peer` leaves it out, for profiling.
-`--sample 2` times only the analyses, on a seeded 2% of PyTorch's sm_90 cubins. Each
-count that both tools give is compared, since a quick wrong answer is worth nothing.
+`--sample 2` times only the analyses, on a seeded 2% of PyTorch's sm_90 cubins.
+Each count that both tools give is compared, since a quick wrong answer is worth nothing.
 """
 
 import argparse

@@ -23,7 +23,7 @@ import zstandard
 from sassprobe._files import replace_file
 from sassprobe._limits import CACHE_BYTES
 
-_LAYOUT = b"3"  # part of every key; changing what an entry holds must change it
+_LAYOUT = b"4"  # part of every key; changing what an entry holds must change it
 _ENTRY_NAME = re.compile(r"\.?[0-9a-f]{64}\.entry(?:\.\w+\.tmp)?")
 
 

@@ -43,7 +43,7 @@ class Compiled(NamedTuple):
     defined_at: dict[str, list[Any]]  # each function's file and line
     spills: dict[str, int]
     notes: list[list[str]]  # symbol (empty for all) and text
-    launches: Sequence[Sequence[Any]] = ()  # the fields of each `LaunchSite`
+    launches: Sequence[Sequence[Any]]  # the fields of each `LaunchSite`
 
 
 class Job(NamedTuple):
