@@ -96,3 +96,12 @@ KERNEL two_ways__pass(float* y) {
   __syncthreads();
   y[threadIdx.x] = slots[threadIdx.x];
 }
+
+KERNEL a_step_for_each_later_lane__skipped(float* y, const float* x, int n) {
+  int i = threadIdx.x;
+#pragma unroll 1
+  for (int step = 0; step < n; ++step) {
+    if ((int)threadIdx.x < step) i += 256;
+  }
+  y[i] = 0;
+}

@@ -38,7 +38,7 @@ def test_json_has_the_callers(cli, twice):
 def test_bounds_and_strides(check, cubin, arch):
     results = check(cubin("lint_strides.cu", arch), "lint uncoalesced").results()
     found = {result["kernel"]: result["status"] for result in results}
-    assert len(found) == 16
+    assert len(found) == 17
     assert found == {name: name.partition("__")[2] for name in found}
 
 

@@ -8,7 +8,7 @@ These values can show that an access is cheap. They are no ground for a figure o
 from __future__ import annotations
 
 import math
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -23,7 +23,7 @@ from sassprobe.analysis.loops import Loop
 from sassprobe.analysis.ssa import Guard, Site
 from sassprobe.isa.occupancy import WARP
 from sassprobe.sass.kinds import Arithmetic, Comparison, Operator
-from sassprobe.sass.operands import Operand, is_predicate
+from sassprobe.sass.operands import Operand
 
 _MOST_EDGES = 2  # in one warp, for one test
 _SCATTERING = 0x9E3779B1  # its odd multiples stand for strides that have nothing in common
@@ -122,32 +122,37 @@ class InStep(Lanes):
             return False
         if isinstance(kind, Comparison) and kind.is_extended:
             return True
-        compared = (source.register for source in operation.sources)
-        return all(self._has_few_edges(site, r, reader) for r in compared if r is not None)
-
-    def _has_few_edges(self, test: Site, register: int, reader: SiteReader) -> bool:
-        held = reader.register(register)
-        if not isinstance(held, Value) or held.uniformity is Uniformity.LANE:
+        registers = (source.register for source in operation.sources)
+        held = {r: reader.register(r) for r in registers if r is not None}
+        compared = {r: value for r, value in held.items() if isinstance(value, Value)}
+        if len(compared) < len(held) or any(
+            v.uniformity is Uniformity.LANE for v in compared.values()
+        ):
             return False
-        if held.variation is not Uniformity.LANE or _slope_of(held).edges <= _MOST_EDGES:
-            return True
-        # A test that ends a loop parts the lanes anew on each trip, unless a trip outruns them all.
-        slope, loop = _slope_of(held), self._ended_loops.get(test)
-        is_outrun = loop is None or slope.span <= self._least_step(test, register, loop)
-        return slope.is_monotonic and is_outrun
+        slopes = (_slope_of(v) for v in compared.values() if v.variation is Uniformity.LANE)
+        return all(
+            slope.is_monotonic and self._is_outrun(site, compared, slope.span)
+            for slope in slopes
+            if slope.edges > _MOST_EDGES
+        )
 
-    @cached_property
-    def _ended_loops(self) -> dict[Site, Loop]:
-        """For each instruction that a loop's exit is decided by, the innermost such loop."""
-        ended: dict[Site, Loop] = {}
-        for loop in self.forest.loops:
-            tests = [Site(node, self.ssa.graph.spans[node][-1]) for node, _ in loop.exits]
-            while tests:
-                if ended.get(test := tests.pop()) is not loop:
-                    ended[test] = loop
-                    reads = self.ssa.operation(test.number).reads or ()
-                    tests += self.ssa.producers(test, list(filter(is_predicate, reads)))
-        return ended
+    def _is_outrun(self, test: Site, compared: dict[int, Value], span: int) -> bool:
+        """In a loop a test parts the lanes anew on each trip, unless a trip outruns them all."""
+        inner = self.forest.innermost.get(test.node)
+        for loop in inner.outwards() if inner else ():
+            steps = [
+                max(self._least_step(test, register, loop), 1 << value.alignment)
+                for register, value in compared.items()
+                if self._changes_in(loop, test, register)
+            ]
+            if steps:
+                return span <= max(steps)
+        return True
+
+    def _changes_in(self, loop: Loop, test: Site, register: int) -> bool:
+        """A parameter that is loaded again does not."""
+        sites = (site for site in self.ssa.producers(test, [register]) if site.node in loop.nodes)
+        return any(self.ssa.operation(site.number).reads for site in sites)
 
     def _least_step(self, test: Site, register: int, loop: Loop) -> int:
         """What each trip adds to a counter, or 0 if the register is no plain counter."""
