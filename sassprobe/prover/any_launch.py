@@ -64,9 +64,9 @@ class _Kernels:
             raise Unfinished("they need clusters, or blocks of different shapes")
         self._parameters = kernels[0].parameters
         self._block = next(iter(blocks), comparison.options.block)
-        self._limits = (
-            [f"for blocks of {self._block} threads"] if self._block and not blocks else []
-        )
+        self._limits = []
+        if self._block and not blocks:
+            self._limits.append(f"for blocks of {self._block} threads")
         if lanes > 1 and not self._block:
             self._limits.append("for blocks whose rows are whole warps")
         if lanes > 1 and self._block and self._block.x % LANES:
@@ -87,6 +87,9 @@ class _Kernels:
         self._memories = [self._follow(side) for side in range(2)]
         self._runs = self._memories[0].run, self._memories[1].run
         self._followed = self._assuming & ~(self._runs[0].cut | self._runs[1].cut)
+        if self._decider.may_hold(self._followed & self._runs[1].faults):
+            self._followed &= ~self._runs[1].faults
+            self._limits.append("if local and constant arrays are indexed within bounds")
         events = [event for memory in self._memories for event in memory.events]
         parts = [part for event in events for part in (event.happens, event.address, event.value)]
         parts += (part for offer in self._offers for part in (offer.happens, offer.value))

@@ -72,25 +72,34 @@ class Decider:
         claims = [claim for claim in claims if claim.a is not claim.b]
         facts = conjuncts(self._normalised(self._nan_steps([assuming]))[0])
         settled = {~fact: FALSE for fact in facts} | dict.fromkeys(facts, TRUE)
-        open_claims = []
+
+        def posed(claim: Claim) -> Claim:
+            a, b = sides = self._normalised(claim[:2])
+            is_open = facts and a is not b
+            return claim.with_sides(
+                self._normalised(substitute(sides, settled)) if is_open else sides
+            )
+
+        open_claims = []  # each in its forms, of which any one is enough
         for claim in claims:
             sides = self._nan_steps(claim[:2])
             if claim.exceeds and (of := claim.exceeds.format):
                 sides = [self._nan_steps.bare(side, of) for side in sides]
-            sides = self._normalised(sides)
-            if self._any_nan and sides[0] is not sides[1]:
-                loose = self._nan_steps.loosened(claim.with_sides(self._nan_steps(claim[:2])))
-                sides = self._normalised(loose[:2])
-            if facts and sides[0] is not sides[1]:
-                sides = self._normalised(substitute(sides, settled))
-            if sides[0] is not sides[1]:
-                open_claims.append(claim._replace(a=sides[0], b=sides[1]))
-                goal = all_of([*facts, open_claims[-1].fails])
-                if (sample := self.samples.witness(goal)) is not None:
-                    return self.samples.model(sample, [goal])
+            loose = strict = posed(claim.with_sides(sides))
+            if self._any_nan and strict.a is not strict.b:
+                loose = posed(self._nan_steps.loosened(claim.with_sides(sides)))
+            if loose.a is loose.b:
+                continue
+            goal = all_of([*facts, loose.fails])
+            if (sample := self.samples.witness(goal)) is not None:
+                return self.samples.model(sample, [goal])
+            # Loosening mixes the sides' terms, which makes them harder to merge.
+            is_likely = self.samples.witness(all_of([*facts, strict.fails])) is None
+            open_claims.append([strict, loose] if is_likely and strict != loose else [loose])
         merger = Merger(self, facts)
-        for claim in open_claims:
-            if model := self._decide(claim, facts, merger):
+        for forms in open_claims:
+            proofs = (self._decide(form, facts, merger) is None for form in forms[:-1])
+            if not any(proofs) and (model := self._decide(forms[-1], facts, merger)):
                 return model
         return None
 

@@ -21,12 +21,21 @@ class Floors:
         """It must be given each term, after its arguments."""
         if term.width == SINGLE.width and (floor := self._floor(term)) is not None:
             self._known[term] = floor
-        if not term.args or (floor := self._known.get(term.args[0])) is None:
+        if term.op is not Op.FLT or term.detail.format != SINGLE:
             return None
-        other = term.args[-1].value
-        if term.op is Op.AND and other == SINGLE.sign_bit - 1:
-            return term.args[0]
-        return FALSE if term.op is Op.FLT and other is not None and other <= floor else None
+        # It keeps other bars, since a generalised claim would no longer know that they are idle.
+        less, greater = term.args
+        if (limit := greater.value) is not None:
+            floor = self._known.get(self._without_idle_bars(less))
+            return FALSE if floor is not None and limit <= floor else None
+        if less.value is not None and less.value < SINGLE.infinity:
+            bare = self._without_idle_bars(greater)
+            return None if bare is greater else SINGLE.less(less, bare)
+        return None
+
+    def _without_idle_bars(self, x: Expr) -> Expr:
+        is_magnitude = x.op is Op.AND and x.args[1].value == SINGLE.sign_bit - 1
+        return x.args[0] if is_magnitude and x.args[0] in self._known else x
 
     def _floor(self, term: Expr) -> int | None:
         op, floors = term.op, [self._known.get(argument) for argument in term.args]

@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import pytest
 
 from sassprobe.backends.layouts import edge_values
-from sassprobe.ir.expr import const, joined, select, variable
+from sassprobe.ir.expr import FALSE, const, joined, select, variable
 from sassprobe.ir.floats import DOUBLE, HALF, SINGLE
 from sassprobe.prover.claims import Claim
 from sassprobe.prover.nans import NanSteps
@@ -96,3 +96,21 @@ def test_a_flushed_product_keeps_its_value_and_forgets_its_order(opcode, of, rou
     for _ in range(400):
         model = Model({leaf: choose(values) | choose([0, of.sign_bit]) for leaf in leaves})
         assert model[plain[0]] == model[product]
+
+
+def test_comparisons_of_sums_and_of_bounded_floats_keep_their_truth():
+    of, choose = SINGLE, random.Random(2).choice
+    x, y = leaves = [variable(name, 32) for name in "xy"]
+    zero, one = const(0), of.power_of_two(0)
+    at_least_one = of.fma(x, x, one)
+    numbers = [x, y, zero, one, of.add(x, y), at_least_one, of.multiply(x, y), of.add(x, one)]
+    numbers += [change(n) for n in numbers for change in (of.negated, of.absolute)]
+    truths = [of.less(a, b) for a in numbers for b in numbers]
+    normalised = Normaliser(Work())
+    normal = normalised(truths)
+    assert normalised([of.less(at_least_one, one)]) == [FALSE]
+    assert len(set(normalised([of.less(of.add(x, y), zero), of.less(x, of.negated(y))]))) == 1
+    values = [*edge_values("f", 4), *[of.infinity, of.sign_bit + of.infinity, of.nan] * 10]
+    for _ in range(20):
+        model = Model({leaf: choose(values) for leaf in leaves})
+        assert [model[truth] for truth in truths] == [model[truth] for truth in normal]
