@@ -98,7 +98,7 @@ def _prepare_launches(step: Step) -> Prepared:
     names = tuple(step.probe.declaration.parameter_names)
     pair, problem, bounds = (symbol, rival), assertion.problem, assertion.bounds
     if problem is None:
-        return Prepared(AnyLaunchProof(cubin, pair, assertion.trips))
+        return Prepared(AnyLaunchProof(cubin, pair, assertion.trips, step.function.launch.block))
     if assertion.verb == "proves":
         return Prepared(KernelProof(cubin, pair, names, problem, bounds, assertion.trips))
     return Prepared(KernelComparison(cubin, pair, names, problem, bounds, assertion.ratio))

@@ -29,6 +29,7 @@ from sassprobe.prover.verdicts import Differs, Proved, Side, Unknown
 from sassprobe.results import ERROR, FAIL, PASS, SKIPPED
 from sassprobe.rules.launches import PythonFunction
 from sassprobe.rules.steps import Bounds, Range
+from sassprobe.sass.launch import Block
 from sassprobe.sass.names import qualified_name
 from sassprobe.toolkit.compile import compile_source
 from sassprobe.toolkit.discover import Toolkit
@@ -122,11 +123,13 @@ class AnyLaunchProof(NamedTuple):
     cubin: bytes
     kernels: tuple[str, str]
     trips: int | None
+    block: Block | None  # the only shape that it is meant for
 
     def perform(self, module: LoadedCubin, heartbeat: Heartbeat) -> Answer:
         a, b = _kernel_sides(self.cubin, self.kernels)
+        options = Options(trips=self.trips, block=self.block)
         with beating(heartbeat):
-            verdict = compare_kernels((a, b), Options(trips=self.trips), toolkit_of(module))
+            verdict = compare_kernels((a, b), options, toolkit_of(module))
         if not isinstance(verdict, Proved):
             return unproved(verdict, (a.name, b.name))
         if IF_COPIES_ARE_AWAITED in verdict.limits:
@@ -156,7 +159,8 @@ def toolkit_of(module: LoadedCubin) -> Toolkit:
 
 
 def call_of(setting: Setting) -> Call:
-    return Call(setting.arguments, geometry_of(**{"shared": 0, "cluster": None} | setting.geometry))
+    defaults: dict[str, Any] = {"shared": 0, "cluster": None}
+    return Call(setting.arguments, geometry_of(**defaults | setting.geometry))
 
 
 @contextmanager

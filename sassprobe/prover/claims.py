@@ -71,7 +71,8 @@ def _plainest(term: Expr) -> Expr:
     """An FMA may be a sum or a product in disguise."""
     if term.op is not Op.FMA:
         return term
-    (a, b, c), (of, rounding, _) = term.args, term.detail
+    mode: Mode = term.detail
+    (a, b, c), (of, rounding, _) = term.args, mode
     if (one := of.power_of_two(0)) in (a, b):
         return of.add(b if a is one else a, c, rounding)
     return of.multiply(a, b) if c.value == of.sign_bit and rounding is NEAREST else term

@@ -219,13 +219,13 @@ def _load_matrices(turn: Turn, effect: LoadMatrices) -> list[Row]:
 
 
 def _store_matrices(turn: Turn, effect: StoreMatrices) -> list[Row]:
-    stores = []
+    stores: list[tuple[Request, Row]] = []
     matrices = _matrix_rows(turn, effect.address, len(effect.words))
     for requests, words in zip(matrices, turn.rows(*effect.words), strict=True):
         lines = _lines(_MATRIX, [words])
         lines = _transposed(lines) if effect.is_transposed else lines
         stores += zip(requests, (joined(line).split(32) for line in lines), strict=True)
-    turn.warp.memory.store_together(list(stores))
+    turn.warp.memory.store_together(stores)
     return []
 
 

@@ -79,6 +79,10 @@ def compare_functions(
     return cached(toolkit.cache, options.question(sides, "functions", signature), decide)
 
 
+def _part(result: Expr, lane: Lane) -> Expr:
+    return result.bits(8 * lane.offset, 8 * lane.size)
+
+
 def _within(lane: Lane, ranks: range, values: Row, random: np.random.Generator) -> Row:
     """Samples that are outside a range become ones inside it, its ends among them."""
     size = ranks.stop - ranks.start
@@ -155,10 +159,8 @@ class _Functions:
         (ours, our_results), (theirs, their_results) = map(self._follow, range(2))
         runs, bounds = (ours, theirs), comparison.options.bounds
         claims = [
-            Claim(
-                *(r.bits(8 * lane.offset, 8 * lane.size) for r in results), exceeding(lane, bounds)
-            )
-            for results in zip(our_results, their_results, strict=True)
+            Claim(_part(a, lane), _part(b, lane), exceeding(lane, bounds))
+            for a, b in zip(our_results, their_results, strict=True)
             for lane in self._signature.result.lanes
         ]
         traps, followed = comparison.trap_claims(runs), self._assuming & ~(ours.cut | theirs.cut)

@@ -47,7 +47,7 @@ class Call(NamedTuple):
 
 class Element(NamedTuple):
     array: int
-    index: int
+    position: int
 
 
 def compare_launches(
@@ -240,7 +240,7 @@ class _Launches:
         for leaf in inputs_of(side for claim in claims for side in claim[:2]):
             if isinstance(leaf.detail, Element):
                 model.inputs[leaf] = int(
-                    self._numbers(leaf.detail.array)[leaf.detail.index :][:1].sum()
+                    self._numbers(leaf.detail.array)[leaf.detail.position :][:1].sum()
                 )
         return model
 
@@ -301,7 +301,7 @@ def _follow_block(run: Run, memory: WatchedBuffers, number: int) -> None:
 
 def _meet(arrivals: Sequence[tuple[Turn, BlockSync]], warps: int) -> dict[Special, Expr]:
     """Only a barrier of the whole block is followed. Returns how its vote went."""
-    names, votes, vetoes = set(), [], []
+    names, votes, vetoes = set[Expr](), list[Expr](), list[Expr]()
     for turn, barrier in arrivals:
         name, threads, ayes = turn.rows(barrier.name, barrier.threads, barrier.vote)
         names.update(name)

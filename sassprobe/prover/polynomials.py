@@ -126,7 +126,7 @@ class Polynomials:
         parts: list[tuple[Factors, int]] = []
         for factors, coefficient in word.items():
             terms = [self._factors[number] for number in factors]
-            first = self._of_any(_raised(terms[0])) if terms else {(): 1 << _WORD}
+            first: Polynomial = self._of_any(_raised(terms[0])) if terms else {(): 1 << _WORD}
             others = (self._of_any(term.zext(_PAIR)) for term in terms[1:])
             signed = coefficient - (coefficient >> _WORD - 1 << _WORD)
             parts += _scaled(reduce(lambda a, b: _product(a, b, _PAIR), others, first), signed)

@@ -114,7 +114,8 @@ class Samples:
             for column in _columns(self._rows[argument]).T:
                 mixed = (mixed ^ mixed >> np.uint64(29) ^ column) * _MIXER
         place = (mixed >> np.uint64(32)).astype(np.int64) % _POOL
-        return self._pools[key][_STYLE * _POOL + place]
+        values: Row = self._pools[key][_STYLE * _POOL + place]
+        return values
 
     def witness(self, truth: Expr) -> int | None:
         """The number of a sample on which it holds. Ordinary values come before odd ones."""

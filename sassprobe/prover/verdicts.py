@@ -62,7 +62,7 @@ class Differs(NamedTuple):
             lines.append("they first part at")
         for name, place in zip(names, self.parting, strict=True):
             if place:
-                at = ", ".join(filter(None, (f"{place.address:#06x}", place.source)))
+                at = ", ".join(filter(None, (f"{place.address:#06x}", Path(place.source).name)))
                 gives = place.value and f" = {place.value}"
                 lines.append(f"  {name:{width}} `{place.instruction}` ({at}){gives}")
         return lines
