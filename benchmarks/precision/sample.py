@@ -21,12 +21,14 @@ from typing import NamedTuple
 from libraries import choose, library_name, unpack
 
 from sassprobe.binary.code import prefetch
+from sassprobe.binary.scan import Demand
 from sassprobe.gate.check import check
 from sassprobe.gate.config import Config
 from sassprobe.gate.plan import plan_check
-from sassprobe.isa.opcodes import EVERYTHING
+from sassprobe.isa.opcodes import OpcodeSet
 from sassprobe.lint.findings import Finding
 from sassprobe.lint.registry import severity_of
+from sassprobe.loading.survey import survey
 from sassprobe.measure.mode import NO_STEPS
 from sassprobe.report.common import table
 from sassprobe.report.findings import advice_for, price_of, rank_of
@@ -62,12 +64,26 @@ class Found(NamedTuple):
         return self.library, *place, result.check, self.group, self.finding.summary
 
 
-def lint(folder, chosen, toolkit):
-    """A result for each check and chosen function."""
+def selection_of(folder, chosen):
     cubins = sorted({folder / entry.cubin for entry in chosen})
     # Not by their names, since lint is stricter with a kernel that its user names.
     kernels = KernelFilter(["*"]).only(entry.symbol for entry in chosen)
-    selection = replace(Selection.parse(cubins), kernels=kernels)
+    return replace(Selection.parse(cubins), kernels=kernels)
+
+
+def accesses(selection, toolkit):
+    """For each function's symbol, how often it has each opcode of ACCESSES."""
+    opcodes = OpcodeSet(frozenset().union(*ACCESSES.values()))
+
+    def count(loaded):
+        found = loaded.function.code.select(opcodes)
+        return loaded.function.symbol, Counter(instruction.opcode for instruction in found)
+
+    return dict(survey(selection, Demand(opcodes), count, toolkit)[0])
+
+
+def lint(selection, chosen, toolkit):
+    """A result for each check and chosen function."""
     report = check(plan_check(selection, Config(), ["lint"]), [toolkit], NO_STEPS)
     for result in report.results:
         if result.status is ERROR:
@@ -91,8 +107,8 @@ def distinct_findings(library, results):
     return sorted(worst.values(), key=lambda one: one.row)
 
 
-def coverage(results):
-    """Pairs of counts: how many were decided, and how many there are."""
+def coverage(results, opcode_counts):
+    """How many functions, checks and accesses there are, and how many of each were decided."""
     counts = Counter()
     undecided = set()
     for result in (result for result in results if result.applies):
@@ -103,8 +119,7 @@ def coverage(results):
         counts["checks"] += 1
         counts["decided checks"] += not (unknown or result.status is ERROR)
         if opcodes := ACCESSES.get(result.check):
-            histogram = result.function.code.histogram(EVERYTHING)
-            places = sum(n for mnemonic, n in histogram.items() if mnemonic.opcode in opcodes)
+            places = sum(opcode_counts[result.function.symbol][opcode] for opcode in opcodes)
             counts[result.check] += places
             counts[f"decided {result.check}"] += max(0, places - unknown)
     counts["functions"] = len({result.function for result in results})
@@ -161,7 +176,7 @@ def main():
     parser.add_argument("wheels", nargs="+", type=Path)
     parser.add_argument("--work", type=Path, required=True, help="where the cubins are unpacked")
     parser.add_argument("--half", type=int, choices=(0, 1), default=1, help="of the families")
-    parser.add_argument("--functions", type=int, default=80, help="from each wheel")
+    parser.add_argument("--functions", type=int, default=150, help="from each wheel")
     parser.add_argument("--longest", type=int, default=4000, help="function, in instructions")
     parser.add_argument("--findings", type=int, default=100)
     parser.add_argument("--hints", type=int, default=10)
@@ -175,8 +190,10 @@ def main():
         started, name = time.monotonic(), library_name(wheel)
         entries = unpack(wheel, options.work / name, toolkit)
         chosen = choose(entries, options.functions, options.half, options.seed, options.longest)
-        results = lint(options.work / name, chosen, toolkit)
-        counts, own = coverage(results), distinct_findings(name, results)
+        selection = selection_of(options.work / name, chosen)
+        results = lint(selection, chosen, toolkit)
+        counts = coverage(results, accesses(selection, toolkit))
+        own = distinct_findings(name, results)
         rows.append(coverage_row(name, len(entries), counts, own))
         found += own
         total += counts
@@ -184,7 +201,7 @@ def main():
         print(f"{name}: {time.monotonic() - started:.0f} s", file=sys.stderr)
     rows.append(coverage_row("all", population, total, found))
     print(*table(rows, right=range(1, len(rows[0]))), sep="\n")
-    print(dict(Counter(one.result.check for one in found).most_common()))
+    print(dict(Counter(one.result.check for one in found).most_common()), flush=True)
     write(draw(found, options), options.work)
 
 
