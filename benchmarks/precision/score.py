@@ -2,9 +2,7 @@
 
     python benchmarks/precision/score.py
 
-A finding is true if the code does all that its summary says. One about wrong code is true only if
-that can happen with a block that the library launches. It is worth acting on if it is true, its
-cure fits, the code runs often enough to matter, and the author does not plainly mean it as it is.
+docs/lint.md says what counts as true, and as worth acting on.
 """
 
 import csv
