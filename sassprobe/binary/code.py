@@ -8,12 +8,13 @@ from __future__ import annotations
 
 import re
 from bisect import bisect_left
+from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
 
 from sassprobe.binary.candidates import Candidates
 from sassprobe.binary.containers import Image
-from sassprobe.binary.cubin import FunctionEntry
+from sassprobe.binary.cubin import Cubin, FunctionEntry
 from sassprobe.errors import InputError, SassprobeError, ToolError
 from sassprobe.isa.arch import OLDEST_SM, Arch, too_old
 from sassprobe.isa.control import FIRST_BIT
@@ -50,6 +51,7 @@ from sassprobe.toolkit.discover import Toolkit
 from sassprobe.toolkit.process import in_parallel
 
 _DESTINATION_BYTE = 2  # of a word
+_COPY_NUMBER = re.compile(r"__\d+$")
 _MOST_NAMED_FUNCTIONS = 10_000  # more would not fit in one argument of nvdisasm
 
 
@@ -86,19 +88,31 @@ class OpenCubin:
             indices = []
         data = self.image.read()
         text = list_cubin(self.toolkit, data, self.arch, indices)
-        listed = {f.symbol: f.code.listing() for f in parse_listing(text, "nvdisasm's listing")}
-        for entry in missing:
-            if entry.symbol not in listed:
+        copies = _copies_by_symbol(text, set(Cubin(data).symbols()))
+        distinct = {entry.symbol_index: entry for entry in missing}
+        for entry in sorted(distinct.values(), key=lambda entry: entry.offset):
+            if not copies[entry.symbol]:
                 raise InputError(f"the cubin is damaged: nvdisasm finds no {entry.symbol} in it")
             instructions = [
                 _with_links(_with_immediate(instruction, data, entry), entry)
-                for instruction in listed[entry.symbol]
+                for instruction in copies[entry.symbol].pop(0)
             ]
             self.listed[entry.symbol_index] = ListedCode(instructions)
 
     def release(self) -> None:
         self.candidates = None
         self.listed.clear()
+
+
+def _copies_by_symbol(text: str, symbols: set[str]) -> dict[str, list[Sequence[Instruction]]]:
+    """Linking can leave several local functions of one name. nvdisasm numbers the later ones."""
+    copies: dict[str, list[Sequence[Instruction]]] = defaultdict(list)
+    for function in parse_listing(text, "nvdisasm's listing"):
+        symbol = function.symbol
+        if symbol not in symbols:
+            symbol = _COPY_NUMBER.sub("", symbol)
+        copies[symbol].append(function.code.listing())
+    return copies
 
 
 def _with_immediate(instruction: Instruction, cubin: bytes, entry: FunctionEntry) -> Instruction:

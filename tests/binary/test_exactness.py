@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 from sassprobe.analysis.body import Body
 from sassprobe.binary import scan as scanning
+from sassprobe.binary.code import OpenCubin
 from sassprobe.binary.containers import Image
 from sassprobe.binary.cubin import Cubin
 from sassprobe.binary.decoding import Decoded
@@ -155,3 +156,14 @@ def test_mnemonics_are_those_of_the_listing(toolkit, cubin, either_way, decoded,
     for function in scanned.functions:
         code = Body(function).with_callees.code
         assert dict(code.mnemonics()) == {i.address: i.mnemonic for i in code.listing()}
+
+
+@pytest.mark.slow
+def test_a_later_copy_of_a_linked_helper_is_disassembled_alone(nvcc, write, toolkit):
+    """Each source brings its own 64-bit division, and nvdisasm renames all but the first."""
+    sources = [write(f"{n}.cu", f"__global__ void {n}(long* x) {{ x[0] /= x[1]; }}") for n in "ab"]
+    linked = nvcc("ab.cubin", f"-arch=sm_90 -rdc=true -dlink -cubin {sources[0]} {sources[1]}")
+    image, cubin = Image.of_cubin(linked.read_bytes()), Cubin(linked.read_bytes())
+    first, second = cubin.functions(lambda symbol: "div_s64" in symbol)
+    alone = OpenCubin(image, cubin.arch, [second], toolkit).listing_of(second)
+    assert alone.size() == OpenCubin(image, cubin.arch, [first], toolkit).listing_of(first).size()
