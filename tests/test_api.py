@@ -82,6 +82,7 @@ PTX = """
 """
 
 
+@pytest.mark.slow
 def test_text_fails_with_its_own_lines():
     with pytest.raises(sassprobe.CheckFailed, match=r"F2F.*:5 +for \(int i = 0"):
         sassprobe.compile(SUM.replace("0.1f", "0.1"), arch="sm_90").check()
@@ -123,6 +124,7 @@ def test_numbas_names_need_no_abi_tags(glob):
     assert [function.symbol for function in module.kernel(glob).functions] == [symbol]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("step", [1, -1])
 def test_going_through_many_functions_starts_few_disassemblers(cubin, monkeypatch, step):
     runs, list_cubin = [], code.list_cubin

@@ -118,6 +118,7 @@ def test_the_workflows_gpu_job(gpu_job):
     assert (done.returncode, " passed, 0 failed" in done.stdout) == (0, True), done.stdout
 
 
+@pytest.mark.slow
 def test_the_workflows_gpu_job_fails_without_one(no_gpu, gpu_job):
     done = gpu_job()
     assert (done.returncode, "--gpu require" in done.stdout) == (2, True)

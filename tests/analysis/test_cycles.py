@@ -38,6 +38,7 @@ def accuracy(root):
     return accuracy
 
 
+@pytest.mark.slow
 def test_the_targets_hold_on_loops_that_the_model_was_not_fitted_to(accuracy):
     rows = list(accuracy.comparisons(accuracy.kept()["loops"]))
     small = [row for row in rows if row["set"] != "tile"]

@@ -41,6 +41,7 @@ def test_each_instance_is_reported_once(project, check, target):
     assert (done.code, {r["file"] for r in done.results()}) == (1, {"include/ops.cuh"})
 
 
+@pytest.mark.slow
 def test_one_source_cannot_hide_anothers_verdict(project, check):
     project("a", by="0.1f"), project("b")
     assert [status for _, status in verdicts(check("src", options="--arch 90"))].count("fail") == 2

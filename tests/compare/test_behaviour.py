@@ -73,6 +73,7 @@ def test_the_path_in_an_assertion_is_no_change(cli, write):
     assert cli("diff", old, new, "--arch", "sm_90", "--strict").code == 0
 
 
+@pytest.mark.slow
 def test_a_probe_is_compared_with_its_data(cli, write):
     def probe(name, value):
         table = f"__constant__ int table[2] = {{1, {value}}};"

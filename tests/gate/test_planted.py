@@ -153,6 +153,7 @@ def failures(cli):
     return of_check
 
 
+@pytest.mark.slow
 @examples(30)
 @given(project=crowded_projects())
 def test_unrelated_gates_and_waivers(build, failures, project):

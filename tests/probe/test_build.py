@@ -70,6 +70,7 @@ def test_ptx(check, write):
     ]
 
 
+@pytest.mark.slow
 def test_a_function_that_an_arch_compiles_out_is_an_error_there(check, write):
     text = "#if __CUDA_ARCH__ >= 900\n// sass: forbid F2I {}\n__global__ void k() {{}}\n#endif\n"
     done = check(write("a.cu", text.format("")), options="--arch 80,90")

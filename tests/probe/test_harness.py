@@ -41,6 +41,7 @@ template __global__ void alone<2>(int*);
 """
 
 
+@pytest.mark.slow
 def test_a_step_that_would_test_the_wrong_thing_is_an_error(check, write):
     write("p.py", "def problem(): ...")
     done = check(write("a.cu", REFUSED), options="--gpu off")
@@ -72,6 +73,7 @@ def test_results_of_different_types_are_a_warning(check, write):
     assert "f returns float and bits unsigned int" in warning
 
 
+@pytest.mark.slow
 def test_the_support_kernels_compile(cli, root):
     sources = (root / "sassprobe" / name for name in ("measure/support.cu", "backends/hold.cu"))
     done = cli("check", *sources, "--rule", "forbid @local", "--arch", "75,120", "--format", "json")

@@ -178,6 +178,7 @@ def built(write, toolkit):
     return build
 
 
+@pytest.mark.slow
 def test_failures_point_at_the_projects_lines(cli, built, monkeypatch):
     monkeypatch.chdir("src")
     built("0.1f")

@@ -88,6 +88,7 @@ def test_a_missing_line_is_an_error(text):
         by_symbol(re.sub(r".*F2I\.NTZ.*\n", "", text))
 
 
+@pytest.mark.slow
 def test_no_cut_within_a_function_goes_unnoticed(text):
     whole = {symbol: essentials(function) for symbol, function in by_symbol(text).items()}
     refusals = 0
