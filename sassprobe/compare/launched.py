@@ -58,11 +58,6 @@ def _timed(profile: Profile, launch: LaunchDescription, estimates: Sequence[Esti
         times={name: round(estimate.microseconds, 2) for name, estimate in by_problem.items()},
         launch=[first.target.name, _digest(launch, first, profile)],
         bounds={name: estimate.bound_text for name, estimate in by_problem.items()},
-        dram_times={
-            name: estimate.microseconds * estimate.loads["dram"]
-            for name, estimate in by_problem.items()
-            if estimate.bound == "dram"
-        },
         is_time_uncalibrated=not first.is_calibrated,
         is_launch_tiny=all(estimate.bound == "launch" for estimate in estimates),
     )

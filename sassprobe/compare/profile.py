@@ -79,7 +79,6 @@ class Profile:
     why_unpredicted: str = field(default="", compare=False, repr=False)
     why_untimed: str = field(default="", compare=False, repr=False)
     bounds: dict[str, str] = field(default_factory=dict, compare=False, repr=False)  # of `times`
-    dram_times: dict[str, float] = field(default_factory=dict, compare=False, repr=False)
     is_time_uncalibrated: bool = field(default=False, compare=False, repr=False)
     is_launch_tiny: bool = field(default=False, compare=False, repr=False)  # starting takes longer
 

@@ -2,15 +2,10 @@
 
 from __future__ import annotations
 
-import math
 from typing import NamedTuple
 
 from sassprobe.compare.kinds import Tolerance
 from sassprobe.compare.profile import Profile
-
-# Times the tolerance, where DRAM is the bound and its work would fit in the old time. The model
-# then overstates what more work in the SM adds.
-_BEHIND_DRAM = 3
 
 
 class Timed(NamedTuple):
@@ -51,18 +46,13 @@ def compare_times(old: Profile, new: Profile, tolerance: Tolerance) -> Timed | N
     """None unless both were timed alike."""
     if not _are_comparable(old, new):
         return None
+    problem = max(old.times, key=lambda name: new.times[name] / old.times[name])
+    before, after = old.times[problem], new.times[problem]
+    bounds = old.bounds.get(problem, ""), new.bounds.get(problem, "")
     device, _ = new.launch
-
-    def timed(problem: str) -> Timed:
-        before, after = old.times[problem], new.times[problem]
-        allowed = tolerance.time * (2 if new.is_time_uncalibrated else 1)
-        if new.dram_times.get(problem, math.inf) <= before:
-            allowed = tolerance.time * _BEHIND_DRAM
-        bounds = old.bounds.get(problem, ""), new.bounds.get(problem, "")
-        is_calibrated, is_worse = not new.is_time_uncalibrated, after > before * (1 + allowed)
-        return Timed(device, problem, (before, after), bounds, is_calibrated, is_worse)
-
-    return max(map(timed, old.times), key=lambda found: (found.is_worse, found.ratio))
+    allowed = tolerance.time * (2 if new.is_time_uncalibrated else 1)
+    is_worse = after > before * (1 + allowed)
+    return Timed(device, problem, (before, after), bounds, not new.is_time_uncalibrated, is_worse)
 
 
 def why_not_timed(old: Profile, new: Profile) -> str:

@@ -26,8 +26,6 @@ OLD = Profile(
         ({"times": {"small": 10.4, "large": 104}}, []),
         ({"times": {"small": 11, "large": 50}}, ["time"]),
         ({"times": {"small": 10, "large": 120}, "spills": 64}, ["time", "spills"]),
-        ({"times": {"small": 10, "large": 112}, "dram_times": {"large": 90}}, []),
-        ({"times": {"small": 10, "large": 112}, "dram_times": {"large": 105}}, ["time"]),
         ({"ordering": {}}, ["barrier"]),
         ({"findings": {"shared-race": 1}}, ["lint"]),
         ({"launch": ["H200", "another"], "spills": 64}, ["spills"]),
