@@ -31,6 +31,7 @@ if TYPE_CHECKING:
     from sassprobe.timing.estimate import Estimate
 
 _COST = 10  # of simulating an instruction, beside analysing it
+_USUAL_FUNCTION = 1000  # instructions; a larger function counts as several towards the limit
 _MOST_PLACES = 16  # of one kernel, that are priced in its launch
 
 
@@ -85,9 +86,12 @@ class Pricer:
             is_worst = result.check not in self._worst or rank < self._worst[result.check]
             if is_worst:
                 self._worst[result.check] = rank
-            if result.function in chosen or is_worst or len(chosen) < self._functions_left:
-                chosen.setdefault(result.function, []).append(result)
-        self._functions_left -= len(chosen)
+            if result.function not in chosen and (is_worst or self._functions_left > 0):
+                chosen[result.function] = []
+                size = result.function.code.size_bound()
+                self._functions_left -= max(1, size // _USUAL_FUNCTION)
+            if result.function in chosen:
+                chosen[result.function].append(result)
         return chosen
 
     def _in_cycles(self, results: Sequence[Result]) -> dict[Result, Result]:
