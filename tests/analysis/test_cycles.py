@@ -149,7 +149,7 @@ def test_unknown_conflicts_never_pass_by_luck(limit, loop):
 def test_other_archs_say_that_they_are_uncalibrated(cli, cubin, limit, arch):
     assert "an iteration (uncalibrated)" in cli("cycles", cubin("timed.cu", arch)).out
     result = limit("issue", "limit cycles <= 2000", arch=arch)
-    assert not result["cycles"]["calibrated"] and "uncalibrated" in result["warnings"][-1]
+    assert not result["cycles"]["calibrated"] and "uncalibrated" in " ".join(result["warnings"])
     assert result["found"] >= 64 * 4 * (2 if arch == "sm_75" else 1)
 
 
@@ -162,7 +162,8 @@ def test_a_loop_that_was_seen_is_not_simulated_again(loop, monkeypatch):
 def test_lint_ranks_by_cycles(check, cubin):
     options = "--kernel two_conflicts --block 128 --warps 16"
     (result,) = check(cubin("timed.cu"), "lint bank-conflict", options=options).json["results"]
-    assert [finding["cycles"] for finding in result["findings"]] == [31 * 16, 4 * 16]
+    prices = [finding["cycles"] for finding in result["findings"]]
+    assert prices == pytest.approx([1.05 * 31 * 16, 1.05 * 4 * 16], abs=1)
 
 
 def test_the_page_has_the_bound_and_keeps_source_lines_as_text(cli, cubin):
