@@ -45,6 +45,8 @@ def test_blackwell_adds_as_hopper_does_and_ampere_does_not(digest, name):
 
 
 @pytest.mark.gpu
-def test_the_record_is_hoppers(whole, toolkit, hopper):
+def test_hopper_gives_what_the_cpu_does(whole, digest, toolkit, hopper):
+    """Not held to the record, since another version of Triton adds in another order."""
     gpu = pytest.importorskip("sassprobe.backends.gpu").Gpu(toolkit)
-    assert {name: whole.digest(whole.solve(name, 90, gpu)) for name in whole.problems} == HOPPER
+    on_gpu = {name: whole.digest(whole.solve(name, 90, gpu)) for name in whole.problems}
+    assert on_gpu == {name: digest(name, 90) for name in whole.problems}

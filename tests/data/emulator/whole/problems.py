@@ -2,7 +2,8 @@
 
 `PROBLEMS[name].solve(kernel)` launches the kernel, holds its outputs to NumPy, and returns them.
 `hopper.json` has digests of what an H100 returned, with nvcc 13.0 and Triton 3.9. After a change,
-`pytest -m gpu tests/emulator/test_whole_kernels.py` on Hopper shows the new ones.
+take the CPU's new digests only if `pytest -m gpu tests/emulator/test_whole_kernels.py` passes on
+Hopper.
 """
 
 import hashlib
