@@ -26,8 +26,11 @@ def test_case(check, name):
 @pytest.mark.parametrize("name", sorted(path.name for path in CASES.iterdir()))
 def test_lint_finds_it_unasked(check, name):
     case = json.loads((CASES / name / "case.json").read_text())
-    failed = check(CASES / name, "lint", options=options_of(case)).results(status="fail")
-    found = {(Path(r["target"]).stem, r["rule"]) for r in failed}
+    results = check(CASES / name, "lint", options=options_of(case)).results()
+    # A stub that traps is only a hint, since no gate names it here.
+    stubs = (r for r in results if r["rule"] == "lint empty-kernel" and r.get("findings"))
+    failed = (r for r in results if r["status"] == "fail")
+    found = {(Path(r["target"]).stem, r["rule"]) for r in (*failed, *stubs)}
     assert {stem for stem, _ in found} <= {"bad"}
     assert "lint" not in case or ("bad", f"lint {case['lint']}") in found
 
