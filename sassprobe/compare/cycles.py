@@ -10,6 +10,7 @@ from sassprobe.compare.kinds import Tolerance
 from sassprobe.compare.profile import Profile
 
 _MOST_TOLD = 3  # parts
+_WARPS_UNKNOWN = "its resident warps are known in only one build; --warps or a LAUNCH would tell"
 _WORTH_TELLING = 0.02  # a share of cycles
 
 
@@ -50,6 +51,11 @@ def compare_cycles(old: Profile, new: Profile, tolerance: Tolerance) -> Cycles:
     if old.timing != new.timing:
         return Cycles([], [main_loop.OTHER_TIMINGS], is_calibrated)
     judged, doubts = compare_costs(old.parts, new.parts, allowed)
+    was_alone, is_alone = (any("alone" in part for part in side.parts) for side in (old, new))
+    if was_alone != is_alone:
+        doubts.append(_WARPS_UNKNOWN)
+        if is_alone:  # more blocks than one may fit, and hide what it lost
+            judged = [part._replace(is_worse=False) for part in judged]
     if not all("cycles" in part for part in (*old.parts, *new.parts)):
         cause = new.why_unpredicted or old.why_unpredicted
         doubts.append("some of its cycles cannot be predicted" + (f": {cause}" if cause else ""))

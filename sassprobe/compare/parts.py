@@ -9,7 +9,7 @@ from typing import NamedTuple
 from sassprobe.analysis.accesses import Access
 from sassprobe.analysis.body import Body
 from sassprobe.analysis.cycles.path import whole_function
-from sassprobe.analysis.cycles.prediction import LoopModel
+from sassprobe.analysis.cycles.prediction import Basis, LoopModel
 from sassprobe.analysis.loops import Loop
 from sassprobe.analysis.roles import Role
 from sassprobe.analysis.ssa import Site
@@ -24,6 +24,7 @@ from sassprobe.sass.kinds import Space
 #   depth            how many loops are around its code
 #   trips            of its loop
 #   cycles, warps    for one pass of that many resident warps
+#   alone            1 if those are one block's, since it is not known how many fit
 #   step, advance    how far a pass moves its counter, and its loads for each thread of the block
 #   buffers          how many it reads, plus how many it writes
 #   outputs          those in which each lane has a result of its own
@@ -128,6 +129,7 @@ class _Meter:
         running = model.warps / warps
         part |= {"cycles": max(1, round(model.cycles())), "warps": warps, "advance": advance}
         part |= {"buffers": len(work.accesses), "outputs": outputs, "contended": contended}
+        part["alone"] = int(model.residents.basis is Basis.ONE_BLOCK)
         part |= {name: work.direct[name] * running for name in AMOUNTS}
         return _Measured(part, {buffer: size * running for buffer, size in streams.items()})
 
