@@ -21,6 +21,7 @@ from sassprobe.sass.operands import Kind, Operand
 from sassprobe.sass.operation import Operation
 
 _LONGEST_SLICE = 600  # instructions
+_LOOPED_SHARE = 0.25  # of a function's instructions
 KindTest = Callable[[InstructionKind], bool]
 
 
@@ -114,6 +115,15 @@ class Inspection:
             return Heat.STRAIGHT
         main = self.body.loops.main
         return Heat.MAIN_LOOP if main and site.node in main.nodes else Heat.LOOP
+
+    @cached_property
+    def works_in_loops(self) -> bool:
+        """Whether its loops are so much of its code that what runs once matters little."""
+        if self.body.loops.main is None:
+            return False
+        graph = self.body.graph
+        looped = {number for node in self.body.forest.innermost for number in graph.spans[node]}
+        return len(looped) >= _LOOPED_SHARE * len(self.body.operations)
 
     def finding(
         self,

@@ -35,6 +35,7 @@ class Check(NamedTuple):
     severity: Severity
     reason: str  # its first line says what it finds
     find: Callable[[Inspection], Iterable[Remark]]
+    is_cheap_once: bool = False  # outside loops, it is a hint if the work is in loops
 
 
 @cache

@@ -44,7 +44,9 @@ def review(check: Check, code: Inspection) -> Review:
     reasons = [remark.reason for remark in remarks if isinstance(remark, Skip)]
     blocks = (remark.block for remark in remarks if isinstance(remark, AssumedBlock))
     findings = [remark for remark in remarks if isinstance(remark, Finding)]
-    findings.sort(key=lambda finding: finding.rank)
+    if check.is_cheap_once and findings and code.works_in_loops:
+        findings = [f if f.heat else f._replace(is_hint=True) for f in findings]
+    findings.sort(key=lambda finding: (finding.is_hint, finding.rank))
     shown = findings if unit.has_lines else _joined(findings)
     return Review(shown, len(findings), len(reasons), next(iter(reasons), ""), next(blocks, None))
 

@@ -131,4 +131,4 @@ def _layout(code: Inspection, worst: Access, accesses: list[Access]) -> Layout |
     return conflict_free(patterns.pop(worst.site), list(patterns.values()), lanes.threads.count)
 
 
-CHECK = Check("bank-conflict", Severity.SLOW, __doc__, find)
+CHECK = Check("bank-conflict", Severity.SLOW, __doc__, find, is_cheap_once=True)

@@ -64,4 +64,4 @@ def find(code: Inspection) -> Iterator[Finding | Skip]:
                 yield code.finding([site], summary, "table_in_global", turns)
 
 
-CHECK = Check("constant-divergent", Severity.SLOW, __doc__, find)
+CHECK = Check("constant-divergent", Severity.SLOW, __doc__, find, is_cheap_once=True)

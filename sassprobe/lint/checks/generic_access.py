@@ -48,4 +48,4 @@ def find(code: Inspection) -> Iterator[Finding]:
             yield code.finding([access.site], summary, "keep_address_space")
 
 
-CHECK = Check("generic-access", Severity.SLOW, __doc__, find)
+CHECK = Check("generic-access", Severity.SLOW, __doc__, find, is_cheap_once=True)

@@ -1,8 +1,9 @@
 """Spills, an array with a run-time index, or a parameter that is copied to the stack.
 
 Local memory is global memory behind the L1 cache, and far slower than registers. The arguments of
-printf, and the stack that the maths library's slow paths use, are not findings. A spill of a few
-words outside the innermost loops is only a hint.
+printf, and the stack that the maths library's slow paths use, are not findings. A spill outside the
+innermost loops is only a hint, if it is a few words or has fewer accesses than the main loop has
+instructions.
 """
 
 from __future__ import annotations
@@ -68,12 +69,21 @@ def _spilled(code: Inspection, spills: Sequence[Access]) -> Finding:
     )
     advice = _for_triton(code.body.block.threads // WARP) if code.is_triton else _for_cuda(code)
     finding = code.finding(sites, summary, "fewer_live_values", len(sites) + 10 * in_loops, advice)
-    is_hot = any(code.loop_of(site) in code.body.loops.innermost for site in sites)
-    finding = finding._replace(is_hint=stored < _SMALL_SPILL and not is_hot)
+    finding = finding._replace(is_hint=_is_minor(code, sites, stored))
     if not code.function.unit.has_lines:
         return finding
     made = tuple(spill.definition for spill in spills_of(code.body))
     return finding._replace(mentions=(Mention("The spilled values are made at", made),))
+
+
+def _is_minor(code: Inspection, sites: Sequence[Site], stored: int) -> bool:
+    """No innermost loop spills, and the spills are few: in bytes, or beside the main loop."""
+    loops = code.body.loops
+    if any(code.loop_of(site) in loops.innermost for site in sites):
+        return False
+    main_nodes = loops.main.nodes if loops.main else ()
+    main_size = sum(len(code.body.graph.spans[node]) for node in main_nodes)
+    return stored < _SMALL_SPILL or len(sites) < main_size
 
 
 def _for_cuda(code: Inspection) -> str:
@@ -119,4 +129,4 @@ def _stores_parameter(code: Inspection, access: Access) -> bool:
     return code.is_parameter(code[made].sources[-1])
 
 
-CHECK = Check("local-memory", Severity.SLOW, __doc__, find)
+CHECK = Check("local-memory", Severity.SLOW, __doc__, find, is_cheap_once=True)

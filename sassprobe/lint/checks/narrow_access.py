@@ -173,4 +173,4 @@ def _advice(code: Inspection, run: Sequence[Access]) -> str:
     return " ".join(advice)
 
 
-CHECK = Check("narrow-access", Severity.SLOW, __doc__, find)
+CHECK = Check("narrow-access", Severity.SLOW, __doc__, find, is_cheap_once=True)

@@ -28,7 +28,8 @@ def _is_product(kind: InstructionKind) -> bool:
 
 
 def find(code: Inspection) -> Iterator[Finding]:
-    products = code.select(_is_product)
+    # A wgmma with no destination only commits a group.
+    products = [site for site in code.select(_is_product) if not code[site].operands[0].is_zero]
     for loop in dict.fromkeys(filter(None, map(code.loop_of, products))):
         in_loop = [site for site in products if code.loop_of(site) is loop]
         sites = (Site(node, n) for node in sorted(loop.nodes) for n in code.body.graph.spans[node])

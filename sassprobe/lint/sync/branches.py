@@ -178,12 +178,22 @@ class Branches:
         return min(map(self._forest.position.__getitem__, loop.headers))
 
     def _exit(self, way: Way, state: State, group: Group) -> None:
-        program = self._program
+        program, body = self._program, self._program.body
         state.groups.remove(group)
         state.exited_doubts |= group.doubts
         does_no_work = program.only_exits(way.successor)
         is_early_return = does_no_work and len(program.ways(group.node)) > 1
-        if not is_early_return or any(map(is_at_block_barrier, state.groups)):
+        waiting = list(filter(is_at_block_barrier, state.groups))
+        # As after `if (warp == 0) { ... __syncthreads(); ... } if (thread != 0) return;`
+        skips_to_exit = (
+            is_early_return
+            and waiting
+            and not any(body.operations[n].addresses for n in body.graph.spans[group.node])
+            and not any(other.frames for other in waiting)
+        )
+        if skips_to_exit:
+            state.leavers |= {Leaver(None, is_sure=False)}
+        elif waiting or not is_early_return:
             node = group.node if does_no_work else way.successor
             state.leavers |= {Leaver(node, parts_surely(group))}
         elif group.node in program.return_matters:

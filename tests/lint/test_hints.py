@@ -1,0 +1,63 @@
+"""A cost outside the loops that do the work is a hint. The same cost elsewhere still fails."""
+
+import pytest
+
+SOURCE = """\
+#define KERNEL extern "C" __global__ void __launch_bounds__(128)
+#define ROLLED _Pragma("unroll 1")
+__device__ __forceinline__ float work(float v) {
+  for (int k = 0; k < 40; ++k) v = v * v + k;
+  return v;
+}
+template <int Conflict> __device__ __forceinline__ void staged(float* y, int n) {
+  __shared__ float s[128 * 32];
+  float v = y[threadIdx.x];
+  s[threadIdx.x * (Conflict == 0 ? 32 : 1)] = v;
+  __syncthreads();
+  ROLLED for (int i = 0; i < n; ++i) v = work(v + s[i + threadIdx.x * (Conflict == 1 ? 32 : 1)]);
+  y[threadIdx.x] = v;
+}
+KERNEL conflict_before_the_loop(float* y, int n) { staged<0>(y, n); }
+KERNEL conflict_in_the_loop(float* y, int n) { staged<1>(y, n); }
+KERNEL conflict_and_no_loop(float* y) { staged<0>(y, 0); }
+
+template <bool Shares> __device__ __forceinline__ void last_steps(float* y) {
+  __shared__ float s[128];
+  s[threadIdx.x] = y[threadIdx.x];
+  __syncthreads();
+  if (threadIdx.x < 32) {
+    float v = s[threadIdx.x + 32] + s[threadIdx.x + 64] / s[threadIdx.x + 96];
+    __syncthreads();
+    s[threadIdx.x] = v;
+  }
+  if (Shares || threadIdx.x == 0) y[threadIdx.x] = s[0] / y[1];
+}
+KERNEL others_exit(float* y) { last_steps<false>(y); }
+KERNEL others_go_on(float* y) { last_steps<true>(y); }
+"""
+
+pytestmark = pytest.mark.slow
+
+
+@pytest.fixture
+def linted(cli, made_once):
+    source = made_once("hints.cu", SOURCE, lambda path: path.write_text(SOURCE))
+    done = cli("lint", source, "--arch", "sm_90", "--block", "128", "--format", "json")
+    return lambda check: {r["kernel"]: r for r in done.results(rule=f"lint {check}")}
+
+
+def test_a_conflict_that_runs_once_beside_a_main_loop(linted):
+    results = linted("bank-conflict").values()
+    assert {r["kernel"]: r["findings"][0]["group"] for r in results if r.get("findings")} == {
+        "conflict_before_the_loop": "hint",
+        "conflict_in_the_loop": "slow",
+        "conflict_and_no_loop": "slow",
+    }
+
+
+def test_a_barrier_that_the_others_skip_on_their_way_to_an_exit(linted):
+    results = linted("divergent-barrier")
+    assert (results["others_exit"]["status"], results["others_go_on"]["status"]) == (
+        "skipped",
+        "fail",
+    )
