@@ -175,13 +175,16 @@ def read_sides(
     sides: Sequence[tuple[Selection, Toolkit]], progress: Progress
 ) -> tuple[list[Loaded], list[Loaded], Report]:
     """The old functions, the new ones, and a report of what could not be read."""
+    (old, old_toolkit), new_side = sides
+    sides = (replace(old, is_old=True), old_toolkit), new_side
     (olds, old_report), (news, new_report) = (
         survey(selection, Demand(digests=True), as_it_is, toolkit, progress)
         for selection, toolkit in sides
     )
     problems = [*old_report.results, *new_report.results]
     for (selection, _), functions in zip(sides, (olds, news), strict=True):
-        problems += stale_variants(selection.targets[0].label, (f.request for f in functions))
+        requests = (loaded.request for loaded in functions)
+        problems += stale_variants(selection.targets[0].label, requests, selection.is_old)
     warnings = [*old_report.warnings, *new_report.warnings]
     return olds, news, Report(problems, warnings, new_report.tools)
 

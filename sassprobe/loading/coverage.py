@@ -44,20 +44,20 @@ def _ptx_hint(load_result: LoadResult, span: ArchRange) -> str:
     return ""
 
 
-def stale_variants(label: str, requests: Iterable[Request]) -> list[Result]:
+def stale_variants(label: str, requests: Iterable[Request], is_old: bool = False) -> list[Result]:
     """An error only where one could stand in for another. Rules alone are held on them all."""
     files = {request.file for request in requests}
     if not (entries := [(file.path, file.variant) for file in files if file.variant]):
         return []
-    messages = sorted(stale_kernels(entries))
+    messages = sorted(stale_kernels(entries, is_old))
     return [Result(label, Topic.UNCHECKED, ERROR, message=message) for message in messages]
 
 
-def cautions(targets: Mapping[str, Sequence[LoadResult]]) -> Iterator[str]:
+def cautions(targets: Mapping[str, Sequence[LoadResult]], is_old: bool = False) -> Iterator[str]:
     for label, load_results in targets.items():
         read = [load_result for load_result in load_results if not load_result.is_refused]
         yield from (f"{r.request.label}: {caution}" for r in read for caution in r.cautions)
-        stale = stale_variants(label, (load_result.request for load_result in read))
+        stale = stale_variants(label, (load_result.request for load_result in read), is_old)
         yield from (f"{label}: {result.message}" for result in stale)
 
 

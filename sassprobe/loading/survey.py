@@ -84,4 +84,6 @@ def survey_batches(
         label: [load_results[request] for request in of_target]
         for label, of_target in targets.items()
     }
-    return seen, Report(problems, list(coverage.cautions(read)), toolkit.versions())
+    return seen, Report(
+        problems, list(coverage.cautions(read, selection.is_old)), toolkit.versions()
+    )

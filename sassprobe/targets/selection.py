@@ -31,6 +31,7 @@ class Selection:
     build: CompileCommands | None = None
     assembles_ptx: bool = False
     device: str = ""  # the GPU that it is to run on, as `peak --theory` names it
+    is_old: bool = False  # it is the old side of a diff, so its sources may have changed since
 
     @classmethod
     def parse(

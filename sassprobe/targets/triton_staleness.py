@@ -25,8 +25,11 @@ class _Outline(NamedTuple):
     renames_kernels: bool
 
 
-def stale_kernels(entries: Sequence[Entry]) -> Iterator[str]:
-    """A message for each source that has stale entries."""
+def stale_kernels(entries: Sequence[Entry], is_old: bool) -> Iterator[str]:
+    """A message for each source that has stale entries.
+
+    The old side of a diff is not held to today's text. It is stale only if it mixes versions.
+    """
     entries = [(cubin, variant) for cubin, variant in entries if os.path.isfile(cubin)]
     recompiled = {
         source
@@ -47,7 +50,7 @@ def stale_kernels(entries: Sequence[Entry]) -> Iterator[str]:
                     stale[source].add(variant.name)
             elif _is_older(cubin, source) and source in recompiled:
                 stale[source].add(variant.name)
-            elif is_a_copy or _is_older(cubin, source):
+            elif not is_old and (is_a_copy or _is_older(cubin, source)):
                 doubted.append(source)
         for source in doubted:
             positions = {(line, column) for file, line, column in variant.places if file == source}

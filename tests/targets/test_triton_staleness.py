@@ -80,6 +80,16 @@ def test_a_copy_of_a_cache_has_lost_its_times(compiled, is_stale):
         assert is_stale("copy") == expected
 
 
+def test_only_the_old_side_of_a_diff_may_come_from_an_older_source(compiled, cli):
+    compiled()
+    shutil.move("cache", "old")
+    compiled(SOURCE.replace("2 * gl.load(at)", "gl.load(at) + 1"))
+    done = cli("diff", "old", "cache")
+    assert (done.code, "stale" in done.text) == (0, False)
+    done = cli("diff", "cache", "old")
+    assert (done.code, "may be stale" in done.text) == (2, True)
+
+
 def test_a_source_that_is_gone_counts_once_its_neighbours_are_compiled(compiled, is_stale):
     compiled()
     os.remove("fill.py")
