@@ -24,7 +24,8 @@ def on(request):
 def verdict(data, on):
     """One run of steps.cu, so every result after the trap and the hang shows that it went on."""
     command = [sys.executable, "-m", "sassprobe", "check", data / "steps.cu", *OPTIONS[on].split()]
-    environment = {**os.environ, "SASSPROBE_GPU_TIMEOUT": "4"}
+    # These tests are about runs, which a proof would make needless.
+    environment = {**os.environ, "SASSPROBE_GPU_TIMEOUT": "4", "SASSPROBE_SHORT_PROOF_WORK": "0"}
     done = subprocess.run([*command, "--format", "json"], capture_output=True, env=environment)
     results = json.loads(done.stdout)["results"]
     results = [r for r in results if r["status"] != "skipped" or on == "cpu"]
