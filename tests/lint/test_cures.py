@@ -64,7 +64,8 @@ def test_tritons_forms(cli, write, in_triton, name, check):
     (found,) = cli("lint", bad, "--format", "json").results(rule=f"lint {check}")
     finding = found["findings"][0]
     assert finding["file"].endswith("triton_faults.py")
-    assert finding["code"] in [cure.triton.code for cure in cures().values() if cure.triton]
+    assert any(cure.triton.about in finding["cure"] for cure in cures().values() if cure.triton)
+    assert finding["code"] and "__" not in finding["code"]
     assert cli("lint", good).code == 0
 
 
