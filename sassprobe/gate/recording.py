@@ -2,15 +2,20 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
+from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
 from sassprobe.compare.baseline import keep_the_rest, record
 from sassprobe.compare.baseline_file import read_baseline, write_baseline
+from sassprobe.compare.observed import Observed
 from sassprobe.errors import InputError
 from sassprobe.gate.check import conclude, run
 from sassprobe.gate.plan import Plan
+from sassprobe.gate.waivers import apply_waivers
 from sassprobe.isa.arch import Arch
 from sassprobe.loading.requests import Progress
 from sassprobe.measure.mode import NO_STEPS
@@ -47,9 +52,22 @@ def record_baseline(plan: Plan, path: Path, toolkit: Toolkit, progress: Progress
             return is_gated
         return (is_named or is_gated) and not plan.narrowing.takes(name, arch)
 
-    recorded, kept, dropped = record(observations), 0, 0
+    recorded, kept, dropped = record(_with_waivers(observations, plan)), 0, 0
     with suppress(InputError):  # writing it again is the cure for a damaged one
         old = read_baseline(path) if path.is_file() else {}
         kept, dropped = keep_the_rest(recorded, old, was_narrowed_away)
     write_baseline(recorded, path)
     return Recorded(problems, len(observations), report.counts[FAIL], kept, dropped)
+
+
+def _with_waivers(observations: Sequence[Observed], plan: Plan) -> list[Observed]:
+    """A waived failure is not accepted too, or deleting its waiver would change nothing."""
+    failures = [failure for observed in observations for failure in observed.failures]
+    outcomes, _ = apply_waivers(failures, plan.config.waivers, is_whole_project=False)
+    remaining = iter(outcomes)
+    return [
+        replace(observed, failures=list(islice(remaining, len(observed.failures))))
+        if observed.failures
+        else observed
+        for observed in observations
+    ]

@@ -110,6 +110,15 @@ def test_init_drafts_it(cli, write, project):
     assert "lint stray-fp64" in [result["rule"] for result in failed]
 
 
+@pytest.mark.slow
+def test_wrong_code_fails_again_once_its_drafted_waiver_is_gone(cli, project, tmp_path):
+    assert cli("init", project, "--arch", "sm_90").code == 0
+    config = tmp_path / "sassprobe.toml"
+    config.write_text(config.read_text().split("[[waiver]]")[0])
+    failed = cli("check", "--format", "json").results(status="fail")
+    assert [result["rule"] for result in failed] == ["lint empty-kernel"]
+
+
 def test_init_leaves_it_for_later_in_a_large_input(cli, project, monkeypatch):
     monkeypatch.setattr("sassprobe.gate.draft._MOST_LINTED", 10)
     draft = cli("init", project, "--arch", "sm_90", "-o", "-").out
