@@ -152,8 +152,9 @@ def test_a_finding_links_to_its_own_instructions(visit, ops):
     marked = texts(page, ".hit")
     page.reload()
     assert texts(page, ".hit") == marked
+    other_arch = texts(page, "#instance option")[1].split()[0]
     page.select_option("#instance", index=1)
-    assert texts(page, ".hit") != marked and "sm_90" in page.inner_text("#detail .faint")
+    assert texts(page, ".hit") != marked and other_arch in page.inner_text("#detail .faint")
 
 
 def test_a_finding_without_room_for_its_listing_says_how_to_see_it(visit, ops, monkeypatch):
