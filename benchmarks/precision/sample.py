@@ -180,7 +180,7 @@ def main():
     parser.add_argument("--longest", type=int, default=4000, help="function, in instructions")
     parser.add_argument("--findings", type=int, default=100)
     parser.add_argument("--hints", type=int, default=10)
-    parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--seed", type=int, default=2)
     parser.add_argument("--jobs", type=int)
     options = parser.parse_args()
 
