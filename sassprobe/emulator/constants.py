@@ -49,10 +49,14 @@ def is_provided(offset: int, arch: Arch) -> bool:
 
 def asks_for_reserved_shared(operands: Set[str], arch: Arch) -> bool:
     """Whether code with these operands finds out where the system's shared memory is."""
-    offsets = (_fields(arch)[name][0] for name in ("reserved_shared_end", "groups_scratch"))
-    endings = tuple(f"{before}{offset:#x}]" for offset in offsets for before in "[+")
-    constants = (operand for operand in operands if operand.startswith("c[0x0]"))
-    return "SR_SMEMSZ" in operands or any(operand.endswith(endings) for operand in constants)
+    offsets = [hex(_fields(arch)[name][0]) for name in ("reserved_shared_end", "groups_scratch")]
+    endings = tuple(f"{before}{offset}]" for offset in offsets for before in "[+")
+    constants = [operand for operand in operands if operand.startswith("c[0x0]")]
+    if "SR_SMEMSZ" in operands or any(operand.endswith(endings) for operand in constants):
+        return True
+    # Unoptimised code moves the offset to a register first.
+    is_indexed = any(operand.startswith("c[0x0][R") for operand in constants)
+    return is_indexed and not operands.isdisjoint(offsets)
 
 
 def driver_constants(

@@ -134,6 +134,23 @@ def test_everyday_kernels_and_their_faults(sanitized):
         assert says in summaries[f"{name}_bad"]
 
 
+@pytest.mark.slow
+def test_a_debug_build_has_the_systems_shared_memory_too(cli, write):
+    source = """
+        #include <cooperative_groups.h>
+        namespace cg = cooperative_groups;
+        __global__ void swap(float* x) {
+          __shared__ float s[128];
+          s[threadIdx.x] = x[threadIdx.x];
+          if (SYNC) cg::tiled_partition<64>(cg::this_thread_block()).sync();
+          x[threadIdx.x] = s[threadIdx.x ^ 32];
+        }"""
+    options = "--arch sm_86 --grid 1 --block 128 --args f32[128] -- -G"
+    path = write("a.cu", source)
+    done = [cli("sanitize", path, *options.split(), f"-DSYNC={sync}") for sync in (1, 0)]
+    assert [(run.code, "race" in run.out) for run in done] == [(0, False), (1, True)]
+
+
 def test_a_stray_access_ends_the_launch(sanitized):
     loaded = sanitized("emulator/integers.cu")
     (finding,) = loaded("stray_global", np.zeros(8, np.int32), 8).outcome.findings
