@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from sassprobe.analysis.ssa import Ssa
+from sassprobe.analysis.ssa import Definition, Phi, Ssa, Written
 from sassprobe.sass.kinds import Access, Arithmetic, Move, Space, SpecialRead
 from sassprobe.sass.operation import Operation
 
@@ -32,11 +32,27 @@ def address_arithmetic(ssa: Ssa) -> set[int]:
     operations = ssa.operations
     found = {number for number, operation in enumerate(operations) if _could_address(operation)}
     others = (number for number in range(len(operations)) if number not in found)
-    pending = [site for number in others for site in ssa.sites(number)]
+    pending = [read for number in others for read in _definitions_read(ssa, number)]
+    seen: set[Definition] = set()  # each is followed once, so that the time is linear
     while pending:
-        site = pending.pop()
-        for producer in ssa.producers(site, _values_read(ssa.operation(site.number))):
-            if producer.number in found:
-                found.remove(producer.number)
-                pending += ssa.sites(producer.number)
+        definition = pending.pop()
+        if definition in seen:
+            continue
+        seen.add(definition)
+        if isinstance(definition, Phi):
+            predecessors = ssa.graph.predecessors[definition.node]
+            pending += (ssa.leaving(node, definition.register) for node in predecessors)
+        elif isinstance(definition, Written):
+            number = definition.site.number
+            if ssa.operation(number).guard:  # it may leave the earlier value
+                pending.append(ssa.before(definition.site, definition.register))
+            if number in found:
+                found.remove(number)
+                pending += _definitions_read(ssa, number)
     return found
+
+
+def _definitions_read(ssa: Ssa, number: int) -> list[Definition]:
+    sites = ssa.sites(number)
+    registers = _values_read(ssa.operation(number)) if sites else []
+    return [ssa.before(site, register) for site in sites for register in registers]
