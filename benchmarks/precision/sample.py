@@ -1,7 +1,7 @@
 """Lints a seeded sample of some wheels' functions, and draws findings from it to be labelled.
 
     pip download --no-deps -d wheels -r benchmarks/precision/wheels.txt
-    python benchmarks/precision/sample.py wheels/*.whl --work /tmp/precision
+    python benchmarks/precision/sample.py wheels/*.whl --work build/precision
 
 It prints how much was analysed. In the work folder it writes `drawn.tsv`, which has the form of
 `labels.tsv` without the verdicts, and `drawn.txt`, which has each finding with its instructions.

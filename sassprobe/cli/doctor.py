@@ -68,7 +68,7 @@ _CHECKS: list[tuple[str, Callable[[Toolkit], Iterator[str]], str]] = [
     ),
     ("nvcc", _compiler, "sources; binaries can be checked without it"),
     ("g++", _host_compiler, "sources; binaries can be checked without it"),
-    ("GPU", _gpu, "equals, faster, run, bench and peak; rules need none"),
+    ("GPU", _gpu, "faster, bench, peak and calibrate; all else runs on the CPU"),
     ("config", _config, "every command here"),
     (
         "cache",
