@@ -7,6 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from sassprobe.ir.floats import Format
+
 Bits = NDArray[Any]  # of uint64, which NumPy's stubs lose in arithmetic
 Words = NDArray[np.uint32]
 
@@ -67,21 +69,8 @@ class Integers(NamedTuple):
         return -total
 
 
-class Floats(NamedTuple):
-    exponent_bits: int
-    fraction_bits: int
-
-    @property
-    def width(self) -> int:
-        return 1 + self.exponent_bits + self.fraction_bits
-
-    @property
-    def bias(self) -> int:
-        return (1 << self.exponent_bits - 1) - 1
-
-    @property
-    def infinity(self) -> int:
-        return 2 * self.bias + 1 << self.fraction_bits
+class Floats(Format):
+    """A floating-point format, with the operands that test it."""
 
     def edges(self) -> list[int]:
         unit = 1 << self.fraction_bits  # also the least normal number
