@@ -132,7 +132,7 @@ class _Examiner:
         is_named = result.origin.asker is Asker.DIRECTIVE or any(glob.strip("*") for glob in globs)
         if not (is_named or result.rule.is_named):
             return result
-        findings = [finding._replace(is_hint=False) for finding in result.findings]
+        findings = [finding._replace(hint_reason="") for finding in result.findings]
         details = result.details._replace(review=result.details.review._replace(findings=findings))
         return replace(result, status=FAIL, details=details)
 

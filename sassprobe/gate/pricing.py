@@ -179,8 +179,9 @@ def _with_shares(places: Sequence[Place], estimates: Sequence[Estimate]) -> dict
     revisions = {}
     for position, place in enumerate(places):
         share = max(_share(one.microseconds, one.edited, position) for one in estimates)
+        reason = f"a cure would gain under {WORTH_CURING:.0%}" if share < WORTH_CURING else ""
         for finding in place.findings:
-            revisions[finding] = finding._replace(share=share, is_hint=share < WORTH_CURING)
+            revisions[finding] = finding._replace(share=share, hint_reason=reason)
     return revisions
 
 

@@ -47,10 +47,18 @@ class Finding(NamedTuple):
     cycles: int = 0  # that curing its line saves in an iteration of its loop; 0 if not known
     share: float | None = None  # of a launch's time, that curing its line saves
     calls: tuple[tuple[SourceLine, ...], ...] = ()  # each chain of lines that inlined its code
-    is_hint: bool = False  # though its check's other findings fail
+    hint_reason: str = ""  # why it is only a hint, though its check's other findings fail
     fitting: tuple[tuple[str, str], ...] = ()  # words of the cure's code, and what stands for each
     mentions: tuple[Mention, ...] = ()
     padding: Padding | None = None
+
+    @property
+    def is_hint(self) -> bool:
+        return bool(self.hint_reason)
+
+    def as_hint(self, reason: str) -> Finding:
+        """The reason continues "since". With an empty one, the finding stays as it is."""
+        return self._replace(hint_reason=self.hint_reason or reason)
 
     def with_calls_of(self, other: Finding) -> Finding:
         return self._replace(calls=tuple(dict.fromkeys((*self.calls, *other.calls))))

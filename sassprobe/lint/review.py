@@ -26,6 +26,7 @@ from sassprobe.sass.kinds import (
 )
 
 CLEAN = Review()
+_RUNS_ONCE = "it runs once, and the work is in loops"
 
 
 def review(check: Check, code: Inspection) -> Review:
@@ -45,7 +46,7 @@ def review(check: Check, code: Inspection) -> Review:
     blocks = (remark.block for remark in remarks if isinstance(remark, AssumedBlock))
     findings = [remark for remark in remarks if isinstance(remark, Finding)]
     if check.is_cheap_once and findings and code.works_in_loops:
-        findings = [f if f.heat else f._replace(is_hint=True) for f in findings]
+        findings = [f if f.heat else f.as_hint(_RUNS_ONCE) for f in findings]
     findings.sort(key=lambda finding: (finding.is_hint, finding.rank))
     shown = findings if unit.has_lines else _joined(findings)
     return Review(shown, len(findings), len(reasons), next(iter(reasons), ""), next(blocks, None))

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from sassprobe._files import display_path, path_from
 from sassprobe.compare.kinds import KINDS
-from sassprobe.report.findings import advice_for, other_lines, rank_of
+from sassprobe.report.findings import advice_for, other_lines, rank_of, why_a_hint
 from sassprobe.report.hazards import described
 from sassprobe.results import (
     ERROR,
@@ -77,7 +77,9 @@ def statement(result: Result, remark: str = "", root: Path | None = None) -> str
         finding = result.findings[0]
         where = f" ({finding.heat.words})" if finding.heat else ""
         more = f" There are {result.found} such places." if (result.found or 0) > 1 else ""
-        said = " ".join(filter(None, (finding.summary, other_lines(finding, root))))
+        said = " ".join(
+            filter(None, (finding.summary, why_a_hint(finding), other_lines(finding, root)))
+        )
         return f"{text}{where}: {said}{more} {result.message}".rstrip()
     if result.hazards:
         return f"{text}: {described(result.hazards)}\nOn the CPU, {result.message}"

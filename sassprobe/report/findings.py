@@ -37,12 +37,15 @@ def price_of(result: Result, finding: Finding) -> str:
     caveat = "" if not result.function or result.function.timing.measured_on else " (uncalibrated)"
     if finding.share is not None:
         share = f"{finding.share:.1%}" if finding.is_hint else f"{finding.share:.0%}"
-        verdict = ", so it is only a hint" if finding.is_hint else ""
-        return f"It costs up to {share} of this launch's time{caveat}{verdict}."
+        return f"It costs up to {share} of this launch's time{caveat}."
     if not finding.cycles:
         return ""
     span = "an iteration" if finding.heat else "for each wave of resident warps"
     return f"It costs up to {finding.cycles:,} cycles {span}{caveat}."
+
+
+def why_a_hint(finding: Finding) -> str:
+    return f"It is only a hint, since {finding.hint_reason}." if finding.is_hint else ""
 
 
 def source_of(result: Result, finding: Finding) -> SourceLine | None:

@@ -99,7 +99,7 @@ def find(code: Inspection) -> Iterator[Remark]:
                 layouts[key] = _layout(code, same[0], [group[0] for group in alike.values()])
             finding = _finding(code, same, ways, "", layouts[key])
             is_mild = ways == 2 and finding.heat is not Heat.MAIN_LOOP
-            yield finding._replace(is_hint=is_mild)
+            yield finding.as_hint("two ways cost little outside the main loop" if is_mild else "")
 
 
 def _finding(

@@ -104,12 +104,13 @@ def _of_call(code: Inspection, call: Site, operation: str, sign: str, bits: str)
     finding = code.finding([call], summary, "divide_32", 4, advice, fitting)
     # Operands that the cure suits skip the call already. It then saves a few instructions once.
     has_other_work = code.body.loops.main or len(code.body.operations) > _SMALL_KERNEL
-    return finding._replace(is_hint=bool(bypass and has_other_work))
+    return finding.as_hint("small operands skip the call" if bypass and has_other_work else "")
 
 
 def _weighed(code: Inspection, site: Site, finding: Finding) -> Finding:
     """It is a hint in an outer loop, such as a GEMM's over its tiles: inner ones do the work."""
-    return finding._replace(is_hint=code.loop_of(site) not in code.body.loops.innermost)
+    is_innermost = code.loop_of(site) in code.body.loops.innermost
+    return finding if is_innermost else finding.as_hint("its loop's work is in inner loops")
 
 
 def _constant_behind(code: Inspection, reciprocal: Site) -> int | None:
@@ -174,7 +175,7 @@ def _by_the_compiler(code: Inspection, site: Site) -> Finding:
         "unroll it, and the loop's step is a run-time value."
     )
     finding = code.finding([site], summary, "keep_rolled")
-    return _weighed(code, site, finding) if code.loop_of(site) else finding._replace(is_hint=True)
+    return _weighed(code, site, finding) if code.loop_of(site) else finding.as_hint("it runs once")
 
 
 def _advice(code: Inspection, reciprocal: Site, loop: Loop) -> str:

@@ -30,6 +30,7 @@ from sassprobe.sass.names import signature
 from sassprobe.sass.operation import Operation
 
 _LONGEST = 80  # instructions
+_STUB = "it is likely to be a stub for another arch"
 
 
 def find(code: Inspection) -> Iterator[Finding | Skip]:
@@ -40,7 +41,7 @@ def find(code: Inspection) -> Iterator[Finding | Skip]:
     if traps and not calls and code.of_kind(Comparison) and not code.body.forest.loops:
         summary = "On this arch every thread either exits or traps."
         if code.of_kind(SpecialRead):  # as a stub that kept its test of the bounds does
-            yield code.finding(traps[:1], summary, "matching_guard")._replace(is_hint=True)
+            yield code.finding(traps[:1], summary, "matching_guard").as_hint(_STUB)
         else:
             yield Skip("it traps for some arguments, and may be meant only to test them")
         return
@@ -56,7 +57,7 @@ def find(code: Inspection) -> Iterator[Finding | Skip]:
         return
     place = sorted(traps + calls + exits, key=lambda site: site.number)[:1]
     finding = code.finding(place, f"On this arch it only {does}.", "matching_guard")
-    yield finding._replace(is_hint=does != "exits")
+    yield finding if does == "exits" else finding.as_hint(_STUB)
 
 
 def _has_effect(operation: Operation) -> bool:

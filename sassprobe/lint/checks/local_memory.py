@@ -69,7 +69,8 @@ def _spilled(code: Inspection, spills: Sequence[Access]) -> Finding:
     )
     advice = _for_triton(code.body.block.threads // WARP) if code.is_triton else _for_cuda(code)
     finding = code.finding(sites, summary, "fewer_live_values", len(sites) + 10 * in_loops, advice)
-    finding = finding._replace(is_hint=_is_minor(code, sites, stored))
+    if _is_minor(code, sites, stored):
+        finding = finding.as_hint("the spills are few, and none is in an innermost loop")
     if not code.function.unit.has_lines:
         return finding
     made = tuple(spill.definition for spill in spills_of(code.body))

@@ -48,7 +48,8 @@ def find(code: Inspection) -> Iterator[Finding]:
             found = {lanes.threads.uniformity_of(lanes.taken(branch)) for branch in around}
             if Uniformity.LANE not in found and _follows_warps_branch(code, site.node):
                 summary = "ptxas tests for divergence here, though each warp's lanes all agree."
-                yield code.finding([site], summary, "uniform_warp_index")._replace(is_hint=True)
+                finding = code.finding([site], summary, "uniform_warp_index")
+                yield finding.as_hint("the test costs little")
 
 
 def _can_lose_its_tests(code: Inspection) -> bool:

@@ -45,7 +45,7 @@ from sassprobe.sass.operation import Operation
 
 _KNOWN_IN_STEP = STEPPED_APART, CHOSEN_BY_LANE, STEPS_BY_LANE, STRIDED
 _MANY_SECTORS = 16
-_USED_WHOLE = "Each thread uses most of its sectors, so this costs requests and not bandwidth."
+_USED_WHOLE = "each thread uses most of its sectors, so it costs requests and not bandwidth"
 _SHORT_STEP = 64  # elements or bytes
 _SHORTEST_ROW = 16  # bytes
 _WASTE = 4  # times the sectors that would do
@@ -156,7 +156,7 @@ def _finding(code: Inspection, same: list[Access], summary: str, sectors: int) -
     fetched = SECTOR_BYTES * len({(offset - min(offsets)) // SECTOR_BYTES for offset in offsets})
     is_used = 2 * same[0].size * len(offsets) >= fetched
     if is_used and finding.heat is Heat.STRAIGHT:
-        return finding._replace(advice=_USED_WHOLE, is_hint=True)
+        return finding.as_hint(_USED_WHOLE)
     return finding
 
 

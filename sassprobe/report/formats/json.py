@@ -32,6 +32,7 @@ def _finding_object(result: Result, finding: Finding) -> dict[str, Any]:
     return {
         "group": severity_of(result.check, finding).value,
         "summary": finding.summary,
+        "hint_reason": finding.hint_reason or None,
         "where": finding.heat.name.lower().replace("_", " "),
         "cycles": finding.cycles or None,
         "share": finding.share and round(finding.share, 4),

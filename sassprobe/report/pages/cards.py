@@ -15,6 +15,7 @@ from sassprobe.report.findings import (
     other_lines,
     price_of,
     source_of,
+    why_a_hint,
 )
 from sassprobe.report.hazards import explanation, headline
 from sassprobe.results import PASS, Result
@@ -61,7 +62,7 @@ def finding_card(result: Result, like: Finding) -> Card:
     worst = alike[0]
     for finding in alike[1:]:
         worst = worst.with_calls_of(finding)
-    details = [price_of(result, worst), other_lines(worst), result.message]
+    details = [price_of(result, worst), why_a_hint(worst), other_lines(worst), result.message]
     if len(alike) > 1:
         details.append(f"This line has {len(alike):,} such places.")
     if block := result.details and result.details.assumed_block:

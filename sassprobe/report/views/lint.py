@@ -10,7 +10,15 @@ from sassprobe._files import display_path
 from sassprobe.catalogue.cures import Example, cures
 from sassprobe.lint.registry import Check, all_checks, severity_of
 from sassprobe.report.common import Group, plural, printable, show_command, table
-from sassprobe.report.findings import Entry, cure_for, entries, other_lines, price_of, source_of
+from sassprobe.report.findings import (
+    Entry,
+    cure_for,
+    entries,
+    other_lines,
+    price_of,
+    source_of,
+    why_a_hint,
+)
 from sassprobe.results import Result
 from sassprobe.sass.instruction import SourceLine
 from sassprobe.sass.names import family_name
@@ -77,7 +85,7 @@ def _entry(
     where = f"{display_path(source.file)}:{source.line}" if source else worst.target
     what = ", ".join(filter(None, (entry.check, finding.heat.words)))
     yield printable(f"{severity_of(entry.check, finding).name} {where}  {_title(entry)}  {what}")
-    said = (finding.summary, price_of(worst, finding), worst.message)
+    said = (finding.summary, price_of(worst, finding), why_a_hint(finding), worst.message)
     yield from _wrapped(" ".join(filter(None, said)), "  ")
     if finding.source and lines.get(finding.source):
         yield printable(f"  {finding.source.line:>5} |  {lines[finding.source][:200]}")
