@@ -51,6 +51,10 @@ class Finding(NamedTuple):
     fitting: tuple[tuple[str, str], ...] = ()  # words of the cure's code, and what stands for each
     mentions: tuple[Mention, ...] = ()
     padding: Padding | None = None
+    waste: float = 0  # cycles of the function's `Workload`; a finding with none is not weighed
+
+    def wasting(self, cycles: float) -> Finding:
+        return self._replace(waste=cycles)
 
     @property
     def is_hint(self) -> bool:

@@ -15,8 +15,9 @@ from sassprobe.analysis.roles import Role
 from sassprobe.analysis.ssa import Definition, Site, Written, is_copy
 from sassprobe.errors import InputError
 from sassprobe.lint.findings import Finding, Heat
+from sassprobe.lint.workload import Workload
 from sassprobe.sass.instruction import INSTRUCTION_BYTES, Instruction
-from sassprobe.sass.kinds import Branch, Flow, InstructionKind, Space
+from sassprobe.sass.kinds import Branch, Flow, InstructionKind, Space, SpaceTest
 from sassprobe.sass.operands import Kind, Operand
 from sassprobe.sass.operation import Operation
 
@@ -72,9 +73,27 @@ class Inspection:
         found = (access for site in sites for access in self.body.accesses.at(site))
         return [a for a in found if a.space is space and not (a.reads and a.writes)]
 
+    def without_space_arms(self, accesses: list[Access]) -> list[Access]:
+        """A generic atomic has an arm for each space, which runs only for a pointer to it."""
+        graph, dominates = self.body.graph, self.body.dominators.dominates
+        users = {user for test in self.sites_of_kind(SpaceTest) for user in self.users(test)}
+        arms = [
+            side
+            for branch in users
+            if isinstance(self[branch].kind, Branch)
+            for side in graph.successors[branch.node]
+            if graph.predecessors[side] == [branch.node]
+        ]
+        rest = (access for access in accesses if access.site not in users)
+        return [a for a in rest if not any(dominates(arm, a.site.node) for arm in arms)]
+
     @cached_property
     def pointers(self) -> Pointers:
         return Pointers(self.body.ssa, self.function.arch)
+
+    @cached_property
+    def workload(self) -> Workload:
+        return Workload(self.body, self._slow_paths)
 
     def running(self, site: Site) -> Running:
         """Which threads run an instruction, and how many of a warp can do so together."""

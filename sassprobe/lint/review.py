@@ -9,6 +9,7 @@ from sassprobe.lint.findings import AssumedBlock, Finding, Remark, Review, Skip
 from sassprobe.lint.inspection import Inspection
 from sassprobe.lint.registry import Check, Severity
 from sassprobe.lint.sync.events import is_generic
+from sassprobe.lint.worth import weighed
 from sassprobe.sass.instruction import INSTRUCTION_BYTES
 from sassprobe.sass.kinds import (
     Access,
@@ -26,7 +27,6 @@ from sassprobe.sass.kinds import (
 )
 
 CLEAN = Review()
-_RUNS_ONCE = "it runs once, and the work is in loops"
 
 
 def review(check: Check, code: Inspection) -> Review:
@@ -45,8 +45,7 @@ def review(check: Check, code: Inspection) -> Review:
     reasons = [remark.reason for remark in remarks if isinstance(remark, Skip)]
     blocks = (remark.block for remark in remarks if isinstance(remark, AssumedBlock))
     findings = [remark for remark in remarks if isinstance(remark, Finding)]
-    if check.is_cheap_once and findings and code.works_in_loops:
-        findings = [f if f.heat else f.as_hint(_RUNS_ONCE) for f in findings]
+    findings = weighed(check, code, findings) if findings else []
     findings.sort(key=lambda finding: (finding.is_hint, finding.rank))
     shown = findings if unit.has_lines else _joined(findings)
     return Review(shown, len(findings), len(reasons), next(iter(reasons), ""), next(blocks, None))

@@ -1,8 +1,8 @@
 """Lanes of a warp that want different words of one bank of shared memory.
 
 They take turns, so the access is that many times slower. The layout that is named has been tried
-on every access of that array whose addresses are known. Outside the main loop, two ways are only a
-hint.
+on every access of that array whose addresses are known. Two ways are only a hint outside the main
+loop, in a store of what comes straight from global memory, and beside a bulk copy or a wgmma.
 """
 
 from __future__ import annotations
@@ -20,12 +20,14 @@ from sassprobe.isa.banks import BANK_BYTES
 from sassprobe.lint.findings import AssumedBlock, Finding, Heat, Remark, Skip
 from sassprobe.lint.inspection import Inspection, at
 from sassprobe.lint.kind_tests import (
+    is_global_load,
     reads_shared_by_descriptor,
 )
 from sassprobe.lint.layouts import Layout, Pattern, conflict_free
 from sassprobe.lint.registry import Check, Severity
 from sassprobe.lint.sync.events import makes_generic_pointers
 from sassprobe.sass.kinds import (
+    Copy,
     Space,
     SpaceTest,
 )
@@ -55,23 +57,10 @@ def _ways_of(lanes: Lanes, site: Site, running: int | None) -> int | Unknown:
     return int(figure.low) if figure else 1
 
 
-def _without_dead_arms(code: Inspection, accesses: list[Access]) -> list[Access]:
-    """A generic atomic has an arm for shared memory, which runs only if a pointer leads there."""
-    if not code.of_kind(SpaceTest) or makes_generic_pointers(code):
-        return accesses
-    graph, dominates = code.body.graph, code.body.dominators.dominates
-    arms = [
-        side
-        for test in code.sites_of_kind(SpaceTest)
-        for user in code.users(test)
-        for side in graph.successors[user.node]
-        if graph.predecessors[side] == [user.node]
-    ]
-    return [a for a in accesses if not any(dominates(arm, a.site.node) for arm in arms)]
-
-
 def find(code: Inspection) -> Iterator[Remark]:
-    accesses = _without_dead_arms(code, code.accesses(Space.SHARED))
+    accesses = code.accesses(Space.SHARED)
+    if code.of_kind(SpaceTest) and not makes_generic_pointers(code):
+        accesses = code.without_space_arms(accesses)
     if accesses and code.body.assumed_block:
         yield AssumedBlock(code.body.assumed_block)
     # Accesses that differ only by whole words of offset have the same conflicts.
@@ -98,8 +87,25 @@ def find(code: Inspection) -> Iterator[Remark]:
             if key not in layouts or code.function.unit.has_lines:
                 layouts[key] = _layout(code, same[0], [group[0] for group in alike.values()])
             finding = _finding(code, same, ways, "", layouts[key])
-            is_mild = ways == 2 and finding.heat is not Heat.MAIN_LOOP
-            yield finding.as_hint("two ways cost little outside the main loop" if is_mild else "")
+            yield finding.as_hint(_excuse_for_two_ways(code, same[0]) if ways == 2 else "")
+
+
+def _excuse_for_two_ways(code: Inspection, access: Access) -> str:
+    if code.heat(access.site) is not Heat.MAIN_LOOP:
+        return "two ways cost little outside the main loop"
+    if code.contains(reads_shared_by_descriptor):
+        return "two ways cost little, and a bulk copy or a wgmma may fix the layout"
+    kinds = (code[site].kind for site in (access.site, *_near_producers(code, access.site)))
+    is_staging = access.writes and any(isinstance(k, Copy) or is_global_load(k) for k in kinds)
+    return "the data comes from global memory, which is slower than two ways" if is_staging else ""
+
+
+def _near_producers(code: Inspection, store: Site) -> list[Site]:
+    """Of its value, also through one step such as a conversion."""
+    producers = code.body.ssa.producers
+    register = code[store].sources[-1].register
+    first = producers(store, [] if register is None else [register])
+    return [*first, *(site for step in first for site in producers(step))]
 
 
 def _finding(
@@ -113,6 +119,7 @@ def _finding(
         advice.append(_DESCRIPTORS)
     said = "" if code.is_triton else " ".join(advice)  # Triton chooses the layout itself
     finding = code.finding(sites, summary, cure, ways * len(sites), said)
+    finding = finding.wasting((ways - 1) * code.workload.cycles(sites))
     return finding._replace(padding=layout.padding) if layout else finding
 
 

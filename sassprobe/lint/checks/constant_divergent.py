@@ -1,7 +1,7 @@
 """Lanes of a warp that index constant memory differently.
 
 The constant cache serves one address at a time, so the load is repeated for each one. A kernel's
-parameters are in constant memory too.
+parameters are in constant memory too. A kernel that only copies one to global memory is a hint.
 """
 
 from __future__ import annotations
@@ -13,10 +13,13 @@ import numpy as np
 from sassprobe.analysis.lanes.domain import Unknown
 from sassprobe.analysis.lanes.threads import Uniformity
 from sassprobe.analysis.lanes.values import Value, variation
+from sassprobe.analysis.ssa import Site
 from sassprobe.isa.occupancy import WARP
 from sassprobe.lint.findings import Finding, Skip
 from sassprobe.lint.inspection import Inspection, at
 from sassprobe.lint.kind_tests import (
+    is_global_load,
+    is_global_store,
     loads,
 )
 from sassprobe.lint.registry import Check, Severity
@@ -27,6 +30,8 @@ from sassprobe.sass.operands import Kind, is_uniform
 
 _PARAMETERS, _CONSTANTS = 0, 3  # banks; the others hold the compiler's own tables
 _FEWEST_ADDRESSES = 4
+_TURN = 4  # cycles of a scheduler
+_UPLOAD = "the kernel only copies its parameter to global memory, which is the cure"
 
 
 def find(code: Inspection) -> Iterator[Finding | Skip]:
@@ -61,7 +66,16 @@ def find(code: Inspection) -> Iterator[Finding | Skip]:
             if turns >= _FEWEST_ADDRESSES:
                 what = "A parameter" if operand.bank == _PARAMETERS else "Constant memory"
                 summary = f"{what} is indexed {how} {turns} turns."
-                yield code.finding([site], summary, "table_in_global", turns)
+                finding = code.finding([site], summary, "table_in_global", turns)
+                finding = finding.wasting(_TURN * (turns - 1) * code.workload.runs([site]))
+                is_upload = operand.bank == _PARAMETERS and _is_only_copied(code, site)
+                yield finding.as_hint(_UPLOAD if is_upload else "")
+
+
+def _is_only_copied(code: Inspection, load: Site) -> bool:
+    """Whether the function reads nothing else, and stores this to global memory as it is."""
+    is_stored = code.only_users(load, lambda user: is_global_store(code[user].kind))
+    return bool(is_stored) and not code.contains(is_global_load)
 
 
 CHECK = Check("constant-divergent", Severity.SLOW, __doc__, find, is_cheap_once=True)

@@ -3,8 +3,8 @@
 There is no integer divider. A 32-bit quotient takes about twenty instructions, half of which stay
 in a loop even if the divisor never changes, and a 64-bit one is a call of about eighty. Small
 operands skip that call, so outside loops it is only a hint in a kernel with much other work. So is
-a division in a loop that has inner loops. The compiler itself divides to unroll a loop whose step
-is a run-time value, and the finding says so.
+a division in a loop that has inner loops, and one by each thread's own data. The compiler itself
+divides to unroll a loop whose step is a run-time value, and the finding says so.
 """
 
 from __future__ import annotations
@@ -12,6 +12,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
+from sassprobe.analysis.lanes.domain import Unknown
 from sassprobe.analysis.loops import Loop
 from sassprobe.analysis.ssa import Site, is_copy
 from sassprobe.lint.findings import Finding
@@ -30,9 +31,12 @@ from sassprobe.sass.kinds import (
     Operator,
 )
 from sassprobe.sass.operands import Kind
+from sassprobe.sass.operation import Operation
 
 _SUBROUTINE = re.compile(r"__cuda_sm\d+_(div|rem)_([su])(16|64)")
 _SMALL_KERNEL = 400  # instructions
+# The cycles for which each part holds a scheduler.
+_QUOTIENT, _RECIPROCAL, _CALL, _BYPASS = 10, 30, 100, 6
 _WIDE = "The cure is for operands that are not negative and fit in 32 bits. Check that on the host."
 _REMAINDER_MASKS = {3, 7, 15, 31}
 _LONGEST_COUNT = 24  # instructions from a quotient's estimate to its uses
@@ -80,12 +84,28 @@ def find(code: Inspection) -> Iterator[Finding]:
                     f"An integer is divided by {divisor} the slow way on every trip, since the "
                     "compiler learns that number too late, as it does with warpSize."
                 )
-                yield _weighed(code, site, code.finding([site], summary, "divide_by_literal"))
+                finding = code.finding([site], summary, "divide_by_literal")
+                yield _in_loop(code, site, finding, _cost(reciprocal, loop))
             elif reciprocal:
                 summary = "An integer is divided by a run-time value on every trip."
                 advice = _advice(code, reciprocal, loop)
                 finding = code.finding([site], summary, "divide_by_multiplying", advice=advice)
-                yield _weighed(code, site, finding)
+                finding = finding.as_hint(_excuse(code, reciprocal))
+                yield _in_loop(code, site, finding, _cost(reciprocal, loop))
+
+
+def _excuse(code: Inspection, reciprocal: Site) -> str:
+    """The cure prepares one divisor for all threads."""
+    for conversion in code.producers(reciprocal):
+        if (register := code[conversion].sources[-1].register) is not None:
+            divisor = code.body.lanes.value(conversion, register)
+            if isinstance(divisor, Unknown) and divisor.differs:
+                return "each thread loads a divisor of its own, which the host cannot prepare"
+    return ""
+
+
+def _cost(reciprocal: Site, loop: Loop) -> int:
+    return _QUOTIENT + (_RECIPROCAL if reciprocal.node in loop.nodes else 0)
 
 
 def _of_call(code: Inspection, call: Site, operation: str, sign: str, bits: str) -> Finding:
@@ -96,19 +116,22 @@ def _of_call(code: Inspection, call: Site, operation: str, sign: str, bits: str)
     if bypass and code.loop_of(call):
         summary = f"{what} runs on every trip, and calls a subroutine if an operand is large."
         finding = code.finding([call], summary, "divide_by_multiplying", 4, _WIDE)
-        return _weighed(code, call, finding)
+        return _in_loop(code, call, finding, _QUOTIENT + _RECIPROCAL)
     summary = f"{what} calls a subroutine{' if an operand is large' if bypass else ''}."
     advice = _SIGNED_CALL if sign == "s" and not code.is_triton else ""
     fitting = {"unsigned": "int", "size_t": "long long"} if sign == "s" else {}
     fitting |= {"/": "%", "//": "%"} if operation == "rem" else {}
     finding = code.finding([call], summary, "divide_32", 4, advice, fitting)
+    cycles = _BYPASS if bypass else _CALL if bits == "64" else _RECIPROCAL
+    finding = finding.wasting(cycles * code.workload.runs([call]))
     # Operands that the cure suits skip the call already. It then saves a few instructions once.
     has_other_work = code.body.loops.main or len(code.body.operations) > _SMALL_KERNEL
     return finding.as_hint("small operands skip the call" if bypass and has_other_work else "")
 
 
-def _weighed(code: Inspection, site: Site, finding: Finding) -> Finding:
+def _in_loop(code: Inspection, site: Site, finding: Finding, cycles: int) -> Finding:
     """It is a hint in an outer loop, such as a GEMM's over its tiles: inner ones do the work."""
+    finding = finding.wasting(cycles * code.workload.runs([site]))
     is_innermost = code.loop_of(site) in code.body.loops.innermost
     return finding if is_innermost else finding.as_hint("its loop's work is in inner loops")
 
@@ -143,9 +166,14 @@ def _beside(code: Inspection, call: Site) -> Site | None:
     for node in (side for side in sides if side != call.node):
         sites = [Site(node, number) for number in reversed(graph.spans[node])]
         if any(_starts_reciprocal(code[site].kind) for site in sites):
-            high = (s for s in sites if _multiplies(code[s].kind) and "HI" in code[s].modifiers)
-            return next(high, None)
+            return next((site for site in sites if _takes_high_word(code[site])), None)
     return None
+
+
+def _takes_high_word(operation: Operation) -> bool:
+    """The uniform unit has no product of only the high word."""
+    form = "WIDE" if operation.opcode == "UIMAD" else "HI"
+    return _multiplies(operation.kind) and form in operation.modifiers
 
 
 def _counts_trips(code: Inspection, quotient: Site) -> bool:
@@ -175,7 +203,9 @@ def _by_the_compiler(code: Inspection, site: Site) -> Finding:
         "unroll it, and the loop's step is a run-time value."
     )
     finding = code.finding([site], summary, "keep_rolled")
-    return _weighed(code, site, finding) if code.loop_of(site) else finding.as_hint("it runs once")
+    if code.loop_of(site) is None:
+        return finding.as_hint("it runs once")
+    return _in_loop(code, site, finding, _QUOTIENT)
 
 
 def _advice(code: Inspection, reciprocal: Site, loop: Loop) -> str:

@@ -45,7 +45,10 @@ def find(code: Inspection) -> Iterator[Finding]:
         if space and not is_remote and not is_strong(operation.kind):
             name = operation.mnemonic
             summary = f"{name} is generic, though its address is always {space.value}."
-            yield code.finding([access.site], summary, "keep_address_space")
+            # A global access needs the 64-bit address too, so it gains only the look-up.
+            measure = code.workload.cycles if space is Space.SHARED else code.workload.runs
+            finding = code.finding([access.site], summary, "keep_address_space")
+            yield finding.wasting(measure([access.site]))
 
 
 CHECK = Check("generic-access", Severity.SLOW, __doc__, find, is_cheap_once=True)

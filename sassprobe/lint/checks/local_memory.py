@@ -1,9 +1,9 @@
 """Spills, an array with a run-time index, or a parameter that is copied to the stack.
 
 Local memory is global memory behind the L1 cache, and far slower than registers. The arguments of
-printf, and the stack that the maths library's slow paths use, are not findings. A spill outside the
-innermost loops is only a hint, if it is a few words or has fewer accesses than the main loop has
-instructions.
+printf, and the stack that the maths library's slow paths use, are not findings. Spills are only a
+hint if they are a few words outside the innermost loops, or if they are outside the main loop and
+under 15% of the work.
 """
 
 from __future__ import annotations
@@ -15,7 +15,7 @@ from sassprobe.analysis.spills import spills_of
 from sassprobe.analysis.ssa import Site
 from sassprobe.isa.occupancy import WARP
 from sassprobe.isa.opcodes import LOCAL
-from sassprobe.lint.findings import Finding, Mention, Skip
+from sassprobe.lint.findings import Finding, Heat, Mention, Skip
 from sassprobe.lint.inspection import Inspection
 from sassprobe.lint.kind_tests import (
     loads,
@@ -28,6 +28,7 @@ from sassprobe.sass.operands import STACK_POINTER, Kind, Operand
 
 _MOST_REGISTERS = 248  # any more is as good as the limit of a thread
 _SMALLEST_COPY, _SMALL_SPILL = 16, 32  # bytes
+_LARGE_SHARE = 0.15  # of the work
 _WARPS_THAT_FILL_AN_SM = 8  # with 256 registers for each thread
 
 
@@ -42,21 +43,26 @@ def find(code: Inspection) -> Iterator[Finding | Skip]:
     if spills:
         yield _spilled(code, spills)
 
-    others = [access for access in accesses if access.site.address not in marked]
+    others = code.without_space_arms([a for a in accesses if a.site.address not in marked])
     indexed = [access.site for access in others if _is_indexed(code, access)]
     copies = [a for a in others if a.site not in indexed and _stores_parameter(code, a)]
     copied = sum(access.size for access in copies)
     is_for_printf = not indexed and any(name == "vprintf" for _, name in code.calls())
     if copied >= _SMALLEST_COPY and not is_for_printf:
         summary = f"Every thread copies {copied} bytes of a parameter to its stack."
-        yield code.finding([*indexed, *(a.site for a in copies)], summary, "grid_constant")
+        finding = code.finding([*indexed, *(a.site for a in copies)], summary, "grid_constant")
+        yield finding.wasting(_cycles(code, others))
     elif indexed:
         summary = (
             f"An array is on the stack, since {len(indexed)} of its accesses have a run-time index."
         )
-        yield code.finding(indexed, summary, "constant_index")
+        yield code.finding(indexed, summary, "constant_index").wasting(_cycles(code, others))
     elif not function.resources.marks_spills and any(access.reads for access in others):
         yield Skip("only CUDA 12.9 and later mark which accesses are spills")
+
+
+def _cycles(code: Inspection, accesses: Sequence[Access]) -> float:
+    return code.workload.cycles(access.site for access in accesses)
 
 
 def _spilled(code: Inspection, spills: Sequence[Access]) -> Finding:
@@ -69,22 +75,24 @@ def _spilled(code: Inspection, spills: Sequence[Access]) -> Finding:
     )
     advice = _for_triton(code.body.block.threads // WARP) if code.is_triton else _for_cuda(code)
     finding = code.finding(sites, summary, "fewer_live_values", len(sites) + 10 * in_loops, advice)
-    if _is_minor(code, sites, stored):
-        finding = finding.as_hint("the spills are few, and none is in an innermost loop")
+    finding = finding.wasting(_cycles(code, spills))
+    finding = finding.as_hint(_excuse(code, finding, sites, stored))
     if not code.function.unit.has_lines:
         return finding
     made = tuple(spill.definition for spill in spills_of(code.body))
     return finding._replace(mentions=(Mention("The spilled values are made at", made),))
 
 
-def _is_minor(code: Inspection, sites: Sequence[Site], stored: int) -> bool:
-    """No innermost loop spills, and the spills are few: in bytes, or beside the main loop."""
+def _excuse(code: Inspection, finding: Finding, sites: Sequence[Site], stored: int) -> str:
+    """A few spills are often the price of more resident warps, which their author chose to pay."""
     loops = code.body.loops
-    if any(code.loop_of(site) in loops.innermost for site in sites):
-        return False
-    main_nodes = loops.main.nodes if loops.main else ()
-    main_size = sum(len(code.body.graph.spans[node]) for node in main_nodes)
-    return stored < _SMALL_SPILL or len(sites) < main_size
+    is_in_inner_loop = any(code.loop_of(site) in loops.innermost for site in sites)
+    if stored < _SMALL_SPILL and not is_in_inner_loop:
+        return "it spills only a few words, and not in an innermost loop"
+    is_small = finding.waste < _LARGE_SHARE * code.workload.total
+    if loops.main and finding.heat is not Heat.MAIN_LOOP and is_small:
+        return "the main loop does not spill, and the spills are a small part of the work"
+    return ""
 
 
 def _for_cuda(code: Inspection) -> str:

@@ -19,6 +19,7 @@ from sassprobe.analysis.accesses import Access
 from sassprobe.analysis.lanes import values
 from sassprobe.analysis.lanes.threads import Uniformity
 from sassprobe.analysis.lanes.values import Value
+from sassprobe.analysis.ssa import Site
 from sassprobe.isa.banks import BANK_BYTES
 from sassprobe.lint.c_types import BY_SIZE
 from sassprobe.lint.findings import Finding, Skip
@@ -87,7 +88,14 @@ def _without_hint(code: Inspection, accesses: Sequence[Access]) -> Iterator[Find
         )
         is_masked = len({access.guard for access in in_rows}) > 1
         advice = _MASKED if is_masked else ""
-        yield code.finding([access.site for access in in_rows], summary, "wide_load", advice=advice)
+        sites = [access.site for access in in_rows]
+        finding = code.finding(sites, summary, "wide_load", advice=advice)
+        yield finding.wasting(_waste(code, sites))
+
+
+def _waste(code: Inspection, sites: Sequence[Site]) -> float:
+    """All the accesses but one."""
+    return code.workload.cycles(sites[1:])
 
 
 def _is_in_row(code: Inspection, access: Access, places: Set[tuple[object, int]]) -> bool:
@@ -129,7 +137,8 @@ def _runs(code: Inspection, by_offset: dict[int, Access]) -> Iterator[Finding | 
                 cure = "wide_store" if first.writes and not code.is_triton else "wide_load"
                 fitting = {"float": BY_SIZE[first.size], "16": str(width), "4": str(len(run))}
                 fitting = {} if code.is_triton else fitting
-                yield code.finding(sites, summary, cure, 0, _advice(code, run), fitting)
+                finding = code.finding(sites, summary, cure, 0, _advice(code, run), fitting)
+                yield finding.wasting(_waste(code, sites))
                 end = offset + width
                 break
             width //= 2

@@ -41,7 +41,8 @@ def find(code: Inspection) -> Iterator[Finding]:
                 f"{len(copies)} moves on each trip only rearrange the operands of "
                 f"{len(in_loop)} {code[in_loop[0]].opcode}."
             )
-            yield code.finding(copies, summary, "fragment_order", len(copies) / len(in_loop))
+            finding = code.finding(copies, summary, "fragment_order", len(copies) / len(in_loop))
+            yield finding.wasting(code.workload.cycles(copies))
 
 
 def _copies_a_register(code: Inspection, site: Site) -> bool:

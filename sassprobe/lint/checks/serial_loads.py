@@ -28,6 +28,7 @@ from sassprobe.sass.kinds import (
 )
 
 _FEWEST_WAITS = 2
+_WAIT = 24  # cycles: the latency of a load, shared among the dozen warps of a scheduler
 _ONE_POINTER = "The loads and stores go through one pointer, so __restrict__ cannot help."
 _WRITTEN = "The kernel also writes the buffer that it loads here, so __restrict__ cannot help."
 _DEPENDENT_LAUNCH = (
@@ -52,7 +53,9 @@ def find(code: Inspection) -> Iterator[Finding]:
                 "load, though it needs neither."
             )
             cure, advice = _cure(code, pairs)
-            yield code.finding([load.site for _, load in pairs], summary, cure, advice=advice)
+            loads = [load.site for _, load in pairs]
+            finding = code.finding(loads, summary, cure, advice=advice)
+            yield finding.wasting(_WAIT * code.workload.runs(loads))
 
 
 def _cure(code: Inspection, pairs: Sequence[tuple[Access, Access]]) -> tuple[str, str]:
@@ -102,4 +105,4 @@ def _waiting(code: Inspection, sites: list[Site]) -> list[tuple[Access, Access]]
     return pairs
 
 
-CHECK = Check("serial-loads", Severity.SLOW, __doc__, find)
+CHECK = Check("serial-loads", Severity.SLOW, __doc__, find, is_cheap_once=True)

@@ -79,7 +79,8 @@ def to_bytes(code: Inspection) -> Iterator[Finding]:
             f"{-(-count // 2)} F2IP would, at 128."
         )
         cure, advice = f"pack_{form.type or 's8'}_{form.rounding}", " ".join(_differences(form))
-        yield code.finding(sites, summary, cure, count * (1 + form.rounds_first), advice)
+        finding = code.finding(sites, summary, cure, count * (1 + form.rounds_first), advice)
+        yield finding.wasting(code.workload.cycles({*sites, *absorbed_by_f2ip(code, sites)}))
 
 
 def _differences(form: ToByte) -> Iterator[str]:
@@ -139,7 +140,7 @@ def _to_narrow_floats(code: Inspection) -> Iterator[Finding]:
             summary = (
                 f"{len(sites)} {name} convert one value each. {-(-len(sites) // 2)} F2FP would."
             )
-            yield code.finding(sites, summary, cure)
+            yield code.finding(sites, summary, cure).wasting(code.workload.cycles(sites))
 
 
 def _independent(code: Inspection, sites: list[Site]) -> list[Site]:

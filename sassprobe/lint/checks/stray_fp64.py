@@ -68,7 +68,8 @@ def find(code: Inspection) -> Iterator[Finding | Skip]:
     for site in sorted(site for site in compared if _widens(code[site].kind)):
         if users := code.only_users(site, lambda user: _compares_with_literal(code, user)):
             summary = "A float is widened only to be compared with a double literal."
-            yield code.finding([users[0], site], summary, "float_literal")
+            finding = code.finding([users[0], site], summary, "float_literal")
+            yield finding.wasting(code.workload.cycles([site, *users]))
     if not code.contains(_is_fp64_arithmetic):
         return
     for site in code.select(lambda kind: _narrows(kind) or _compares_fp64(kind)):
@@ -99,7 +100,8 @@ def _compares_with_literal(code: Inspection, site: Site) -> bool:
     if not isinstance(kind, Comparison) or kind.type != F64:
         return False
     is_extreme = kind.relation in (Relation.MIN, Relation.MAX)
-    return not is_extreme and any(_is_literal(code, s) for s in (site, *code.producers(site)))
+    moves = (producer for producer in code.producers(site) if code[producer].mnemonic.is_move)
+    return not is_extreme and any(_is_literal(code, step) for step in (site, *moves))
 
 
 def _narrowed(code: Inspection, sink: Site) -> Iterator[Finding]:
@@ -134,7 +136,8 @@ def _narrowed(code: Inspection, sink: Site) -> Iterator[Finding]:
             f"{len(work)} FP64 operation{'s' if len(work) > 1 else ''}, and no double is kept."
         )
         cure = "float_function" if len(work) > _LONGEST_EXPRESSION else "float_literal"
-        yield code.finding([*sorted(work), sink], summary, cure)
+        finding = code.finding([*sorted(work), sink], summary, cure)
+        yield finding.wasting(code.workload.cycles([*widened, *work, sink]))
 
 
 def _is_table(code: Inspection, load: Site) -> bool:

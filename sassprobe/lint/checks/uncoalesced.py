@@ -46,6 +46,7 @@ from sassprobe.sass.operation import Operation
 _KNOWN_IN_STEP = STEPPED_APART, CHOSEN_BY_LANE, STEPS_BY_LANE, STRIDED
 _MANY_SECTORS = 16
 _USED_WHOLE = "each thread uses most of its sectors, so it costs requests and not bandwidth"
+_SECTOR = 2  # cycles of a scheduler
 _SHORT_STEP = 64  # elements or bytes
 _SHORTEST_ROW = 16  # bytes
 _WASTE = 4  # times the sectors that would do
@@ -153,6 +154,7 @@ def _by_sectors(
 def _finding(code: Inspection, same: list[Access], summary: str, sectors: int) -> Finding:
     sites, offsets = [access.site for access in same], {access.offset for access in same}
     finding = code.finding(sites, summary, "lanes_along_rows", sectors * len(sites))
+    finding = finding.wasting(_SECTOR * sectors * code.workload.runs(sites))
     fetched = SECTOR_BYTES * len({(offset - min(offsets)) // SECTOR_BYTES for offset in offsets})
     is_used = 2 * same[0].size * len(offsets) >= fetched
     if is_used and finding.heat is Heat.STRAIGHT:

@@ -52,7 +52,10 @@ def find(code: Inspection) -> Iterator[Finding]:
     for first in levels.values():
         tree = _tree(code, first, levels)
         if sorted(_distances(code, tree)) == _DISTANCES and _needs_only_the_total(code, tree[-1]):
-            yield _finding(code, tree)
+            steps = [site for level in tree for site in (level.shuffle, level.join)]
+            yield _finding(code, tree).wasting(
+                code.workload.cycles(steps) * len(_DISTANCES) / len(tree)
+            )
 
 
 def _has_redux(code: Inspection, update: Update) -> bool:
