@@ -48,6 +48,13 @@ def _places(results: Sequence[Result]) -> list[Place]:
     return sorted(places, key=lambda place: place.findings[0].rank)
 
 
+def _wants_cycles(result: Result) -> bool:
+    """A large input has many hints, in long functions. Only those that a rule names are priced."""
+    if not (result.function and places_of(result.check, result.findings)):
+        return False
+    return result.status is FAIL or not result.function.fingerprint
+
+
 def _revised(result: Result, revisions: Mapping[Finding, Finding]) -> Result:
     """It passes if only hints are left, unless its rule names the check."""
     if not any(finding in revisions for finding in result.findings):
@@ -159,10 +166,10 @@ class Pricer:
 
 
 def _most_telling_first(results: Sequence[Result]) -> list[Result]:
-    """Each check's worst place, then each one's second worst. Other instances come last."""
+    """Each check's worst place, then each one's second worst, other instances, and the hints."""
     ranked = sorted(
-        (result for result in results if places_of(result.check, result.findings)),
-        key=lambda result: result.findings[0].rank,
+        filter(_wants_cycles, results),
+        key=lambda result: (result.status is not FAIL, result.findings[0].rank),
     )
     instances, places, order = Counter[object](), Counter[str](), {}
     for result in ranked:
@@ -170,7 +177,7 @@ def _most_telling_first(results: Sequence[Result]) -> list[Result]:
         place = result.check, result.findings[0].source or family_name(result.function.symbol)
         places[result.check] += not instances[place]
         instances[place] += 1
-        order[result] = instances[place], places[result.check]
+        order[result] = result.status is not FAIL, instances[place], places[result.check]
     return sorted(ranked, key=order.__getitem__)
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from sassprobe._files import display_path, path_from
-from sassprobe.lint.registry import severity_of
+from sassprobe.lint.registry import Severity, severity_of
 from sassprobe.results import FAIL, PASS, Result
 from sassprobe.sass.instruction import SourceLine
 from sassprobe.sass.names import family_name
@@ -26,6 +26,10 @@ class Entry(NamedTuple):
     @property
     def check(self) -> str:
         return self.results[0].check
+
+    @property
+    def severity(self) -> Severity:
+        return severity_of(self.check, self.finding)
 
 
 def rank_of(check: str, finding: Finding) -> tuple[float, ...]:

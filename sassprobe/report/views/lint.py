@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from sassprobe._files import display_path
 from sassprobe.catalogue.cures import Example, cures
-from sassprobe.lint.registry import Check, all_checks, severity_of
+from sassprobe.lint.registry import Check, Severity, all_checks
 from sassprobe.report.common import Group, plural, printable, show_command, table
 from sassprobe.report.findings import (
     Entry,
@@ -46,11 +46,12 @@ def findings(
         yield from _entry(entry, lines, handed_over)
     if len(shown) < len(ranked):
         yield f"... and {plural(len(ranked) - len(shown), 'more finding')}; --verbose prints them."
-        totals = Counter(entry.check for entry in ranked)
+        totals = Counter((entry.severity, entry.check) for entry in ranked)
         rows = [
-            (f"{totals[name]:,}", check.severity.value, name)
-            for name, check in all_checks().items()
-            if totals[name]
+            (f"{totals[severity, name]:,}", severity.value, name)
+            for severity in Severity
+            for name in all_checks()
+            if totals[severity, name]
         ]
         yield from (f"  {line}" for line in table(rows, right=[0]))
         yield "To accept these and gate only new ones: sassprobe baseline TARGET --rule lint"
@@ -58,13 +59,16 @@ def findings(
 
 
 def _most_telling(ranked: Sequence[Entry]) -> list[Entry]:
-    """Each check's worst, then each one's second worst, so that no check drowns the others."""
+    """Each check's worst, then each one's second worst, so that no check drowns the others.
+
+    Hints get only the room that is left.
+    """
     turns: Counter[str] = Counter()
     order = []
     for position, entry in enumerate(ranked):
         turns[entry.check] += 1
-        order.append((turns[entry.check], position))
-    return [ranked[position] for position in sorted(p for _, p in sorted(order)[:_MOST_ENTRIES])]
+        order.append((entry.severity is Severity.HINT, turns[entry.check], position))
+    return [ranked[position] for position in sorted(p for *_, p in sorted(order)[:_MOST_ENTRIES])]
 
 
 def _title(entry: Entry) -> str:
@@ -84,7 +88,7 @@ def _entry(
     source = source_of(worst, finding)
     where = f"{display_path(source.file)}:{source.line}" if source else worst.target
     what = ", ".join(filter(None, (entry.check, finding.heat.words)))
-    yield printable(f"{severity_of(entry.check, finding).name} {where}  {_title(entry)}  {what}")
+    yield printable(f"{entry.severity.name} {where}  {_title(entry)}  {what}")
     said = (finding.summary, price_of(worst, finding), why_a_hint(finding), worst.message)
     yield from _wrapped(" ".join(filter(None, said)), "  ")
     if finding.source and lines.get(finding.source):
