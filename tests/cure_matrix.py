@@ -17,9 +17,9 @@ WAIT = """
 """
 
 
-def joined(kept=(), left_out=()):
+def joined(kept=()):
     """Without its directives, but for those with these verbs."""
-    paths = (path for path in sorted(FOLDER.glob("*.cu")) if path.name not in left_out)
+    paths = sorted(FOLDER.glob("*.cu"))
     text = "\n".join(path.read_text() for path in paths)
     others = rf"^// sass: (?!(?:{'|'.join(kept) or '$'})\b).*\n"
     return re.sub(others, "", text, flags=re.M).replace("problems.py", f"{FOLDER}/problems.py")

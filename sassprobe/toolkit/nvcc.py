@@ -29,6 +29,7 @@ _SPILLS = re.compile(
     r"Function properties for (\S+)\n.*?(\d+) bytes spill stores, (\d+) bytes spill loads"
 )
 _NOTE = re.compile(r"\((C75\d\d)\) (.*?)(?: in (?:the )?function '([^']+)')?\.?$", re.M)
+_PTX_WORD = re.compile(r"[\w$]+")
 _SETTING = re.compile(r"#\$ \w+=")  # a dry run lists its variables before its commands
 
 
@@ -170,7 +171,7 @@ class Invocation:
             (folder / "out.cubin").read_bytes(),
             _definitions(ptx, self._home),
             {name: int(a) + int(b) for name, a, b in _SPILLS.findall(output.stderr)},
-            [[name, f"{code}: {note}"] for code, note, name in _NOTE.findall(output.stderr)],
+            _notes(output.stderr, read_text(Path(self._input[0])) if job.is_ptx else ptx),
             self._launch_sites(),
         )
 
@@ -239,6 +240,30 @@ def _shielded(flags: Sequence[str], folder: Path) -> list[str]:
             (folder / f"link{index}").symlink_to(flag)
             shielded[index] = f"{folder}/link{index}"
     return shielded
+
+
+def _notes(said: str, ptx: str) -> list[list[str]]:
+    """ptxas names no function when it drops setmaxnreg, so the PTX must tell whose it was."""
+    notes: list[list[str]] = []
+    for code, note, name in dict.fromkeys(_NOTE.findall(said)):
+        owners = _reaching("setmaxnreg", ptx) if "setmaxnreg" in note and not name else []
+        notes += ([owner, f"{code}: {note}"] for owner in owners or [name])
+    return notes
+
+
+def _reaching(instruction: str, ptx: str) -> list[str]:
+    """The functions that have this instruction, or call one that does."""
+    ptx = re.sub(r"//.*", "", ptx)  # a comment names the next function
+    heads = [match for match in _PTX_FUNCTION.finditer(ptx) if match[1]]
+    ends = [*(head.start() for head in heads[1:]), len(ptx)]
+    words = {
+        head[1]: set(_PTX_WORD.findall(ptx, head.end(), end))
+        for head, end in zip(heads, ends, strict=False)
+    }
+    reached = [instruction]
+    for word in reached:
+        reached += [name for name in words if word in words[name] and name not in reached]
+    return reached[1:]
 
 
 def _definitions(ptx: str, folder: Path) -> dict[str, list[Any]]:

@@ -31,13 +31,12 @@ HOMES = {
 # What a cure may bring in its turn: spills, or shuffles that sm_100a has an instruction for.
 MAY_BRING = {"bound_the_block": "local-memory", "swap_once": "warp-reduce"}
 SECOND_CURES = ("swizzle_columns", "carry_the_remainder")
-ELSEWHERE = ("fewer_stages", "honoured_setmaxnreg")  # the fault of the first is in its launch
+ELSEWHERE = ("fewer_stages",)  # its fault is in its launch
 
 
 @pytest.mark.parametrize(("arch", "flags"), CONFIGURATIONS)
 def test_a_cure_that_is_offered_works(cli, write, arch, flags):
-    # ptxas does not say which kernel lost its setmaxnreg, so that fault is kept to its own file.
-    text = as_kernels(joined(kept=["block"], left_out=["compiler_remark.cu"]))
+    text = as_kernels(joined(kept=["block"]))
     source = write("cures.cu", text)
     done = cli("lint", source, "--arch", arch, "--format", "json", "--", "-w", *flags.split())
     results = {(r["kernel"], r["rule"].removeprefix("lint ")): r for r in done.results()}
@@ -46,6 +45,7 @@ def test_a_cure_that_is_offered_works(cli, write, arch, flags):
         findings = results.get((f"{name}_before", cure.check), {}).get("findings", ())
         is_offered = any(cure.after.about in finding["cure"] for finding in findings)
         is_offered |= bool(findings) and name in SECOND_CURES
+        is_offered &= not (name == "honoured_setmaxnreg" and "-rdc" in flags)  # as its finding says
         is_home = (arch, flags) == (HOMES.get(name, "sm_90a"), "") and name not in ELSEWHERE
         after = results.get((f"{name}_after", cure.check), {"status": "absent"})
         failed = {
@@ -64,7 +64,9 @@ def test_the_cure_for_a_lost_setmaxnreg_works_but_for_rdc(cli, write):
     text = as_kernels((FOLDER / "compiler_remark.cu").read_text().replace("// sass:", "//"))
     cured = write("cured.cu", text.replace("(384)", "(384, 1)"))
     command = "lint", "compiler-remark", "--arch", "sm_90a"
-    assert cli(*command, write("a.cu", text)).code == 1
+    bystander = "__global__ void bystander(float* x) { x[threadIdx.x] = 1; }"
+    done = cli(*command, write("a.cu", f"{text}\n{bystander}"), "--format", "json")
+    assert [r["kernel"] for r in done.results(status="fail")] == ["honoured_setmaxnreg_before"]
     assert cli(*command, cured, "--", "-use_fast_math", "-DDEPENDENT_LAUNCH").code == 0
     assert "Under -rdc" in " ".join(cli(*command, cured, "--", "-rdc=true").out.split())
 

@@ -15,15 +15,15 @@ from sassprobe.lint.kind_tests import (
 )
 from sassprobe.lint.registry import Check, Severity
 
+_UNDER_RDC = "Under -rdc no launch bound helps: compile this file without that flag."
+
 
 def find(code: Inspection) -> Iterator[Finding]:
     for note in code.function.notes or ():
         if "setmaxnreg" not in note:
             yield code.finding([], f"ptxas {note}.", "untouched_accumulators", 1)
         elif code.function.is_kernel and not code.contains(sets_registers):
-            advice = "ptxas may name no function for this, and mean another kernel of the file."
-            if code.function.unit.is_relocatable:
-                advice += " Under -rdc no launch bound helps: compile this file without that flag."
+            advice = _UNDER_RDC if code.function.unit.is_relocatable else ""
             yield code.finding([], f"ptxas {note}.", "honoured_setmaxnreg", 1, advice)
 
 
