@@ -46,7 +46,7 @@ def lint(
     def plan() -> Plan:
         selection = arguments.selection(targets, given)
         planned = plan_check(selection, arguments.config(given), rules, given["baseline"])
-        return replace(planned, follows=no_directive)
+        return replace(planned, follows=no_directive, borrows_launches=True)
 
     return run_and_report(plan, NO_STEPS, targets, form, output, given)
 

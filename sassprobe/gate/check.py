@@ -152,7 +152,11 @@ class _Examiner:
     def _gates_of(self, loaded: Loaded) -> tuple[Gate, ...]:
         symbol = loaded.function.symbol
         gates = self._gates[loaded.request].lookup(symbol)
-        return tuple(gate for gate in gates if not gate.exclude.matching_globs(symbol))
+        return tuple(
+            self._plan.as_launched(gate, loaded.request.file.path, loaded.function)
+            for gate in gates
+            if not gate.exclude.matching_globs(symbol)
+        )
 
     def _with_gates_launch(self, loaded: Loaded) -> Loaded:
         launches = (gate.launch_of(loaded.function.symbol) for gate in self._gates_of(loaded))

@@ -11,7 +11,7 @@ from sassprobe.gate.judging import Case, judge_all
 from sassprobe.loading.requests import Loaded, Progress
 from sassprobe.results import ERROR, FAIL, PASS, SKIPPED, Result
 from sassprobe.rules.evaluate import opcodes_read
-from sassprobe.rules.launches import LaunchDescription
+from sassprobe.rules.launches import LaunchDescription, options_of
 from sassprobe.sass.launch import Launch
 from sassprobe.targets.selection import Selection
 from sassprobe.toolkit.discover import Toolkit
@@ -46,6 +46,8 @@ def judge_launched(
         if isinstance(launches, InputError):
             misfits[number] = Result.of_error(case.target, launches, case.function.arch)
         else:
+            shown = (*options_of(described[number][1]), *case.function.show_options)
+            case = case._replace(function=replace(case.function, show_options=shown))
             cases[number] = [_under(case, launch, bool(typed)) for launch in launches]
     judged = iter(_judged([case for same in cases for case in same], toolkit, progress))
     results = [_worst([next(judged) for _ in same]) for same in cases]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cache, cached_property
+from functools import cache, cached_property, lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeGuard
 
@@ -19,6 +19,7 @@ from sassprobe.results import Asker, Result
 from sassprobe.rules.assertions import Rule
 from sassprobe.rules.grammar import parse_rules
 from sassprobe.rules.steps import GpuStep
+from sassprobe.sass.function import Function
 from sassprobe.sass.names import KernelFilter
 from sassprobe.targets.files import Files, Target, TargetFile, expand, files_of_build
 from sassprobe.targets.paths import Place, PlaceIndex
@@ -70,6 +71,7 @@ class Plan:
     follows: Callable[[Directive], bool] = every_directive
     share: ArchSet | None = None  # the archs that this process examines, if others take the rest
     records_deep: bool = False
+    borrows_launches: bool = False  # typed rules get the block and launch of a kernel's own gate
 
     @cached_property
     def deep_entries(self) -> dict[object, Profile]:
@@ -105,6 +107,19 @@ class Plan:
         origins = [d.gate.origin for d in self.gate_runs if d.gate.rules or d.gate.origin.location]
         return origins == [gate.origin for gate in self.config.gates] and not self.share
 
+    def as_launched(self, gate: Gate, path: Path, function: Function) -> Gate:
+        """With the launch of the first configured gate that has one for this kernel."""
+        for lender in self._with_launches.lookup(path) if self.borrows_launches else ():
+            is_for_arch = lender.archs is None or function.arch in lender.archs
+            if is_for_arch and lender.selects(function.symbol):
+                return _with_launch_of(gate, lender)
+        return gate
+
+    @cached_property
+    def _with_launches(self) -> PlaceIndex[Gate]:
+        gates = (g for g in self.config.gates if g.launch.block or g.tied_block or g.described)
+        return PlaceIndex((t, gate) for gate in gates for t in gate.targets if isinstance(t, Place))
+
     def expects(self, path: str) -> bool:
         """Whether this run should meet a file, which need not exist."""
         if self.is_whole_project:
@@ -122,6 +137,13 @@ class Plan:
         gates = [gate for gate in self.config.gates if gate.origin in origins]
         gates += (gate_run.gate for gate_run in self.gate_runs)
         return PlaceIndex((t, t) for gate in gates for t in gate.targets if isinstance(t, Place))
+
+
+@lru_cache(maxsize=64)
+def _with_launch_of(gate: Gate, lender: Gate) -> Gate:
+    return replace(
+        gate, launch=lender.launch, described=lender.described, tied_block=lender.tied_block
+    )
 
 
 def choose_gates(

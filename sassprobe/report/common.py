@@ -184,7 +184,8 @@ def show_command_of(function: Function, target: str) -> str:
     glob = function.name if len(function.name) <= _LONGEST_GLOB else function.symbol
     target = f"./{target}" if target.startswith("-") else target
     words = ["sassprobe", "show", target, "--arch", str(function.arch), "--kernel", glob]
-    words += ["--block", str(block)] if (block := function.launch.block) else []
+    if function.launch.block and "--with" not in function.show_options:
+        words += "--block", str(function.launch.block)
     words += function.show_options
     return printable(shlex.join(words))
 

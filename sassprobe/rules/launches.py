@@ -121,6 +121,26 @@ def parse_launch_text(text: str, folder: Path) -> LaunchDescription:
     return launch
 
 
+def options_of(launch: LaunchDescription) -> tuple[str, ...]:
+    """The words that give it on a command line, but for `--block`."""
+    if isinstance(launch, PythonFunction):
+        return "--with", f"{launch.file}:{launch.name}"
+    given = {
+        "--grid": ",".join(map(str, launch.grid)),
+        "--args": ", ".join(map(_spelling, launch.arguments)),
+        "--shared": str(launch.shared or ""),
+        "--cluster": ",".join(map(str, launch.cluster or ())),
+    }
+    return tuple(word for pair in given.items() if pair[1] for word in pair)
+
+
+def _spelling(argument: Array | Scalar) -> str:
+    if isinstance(argument, Scalar):
+        return f"{argument.type}({argument.value})" if argument.type else str(argument.value)
+    span = "=" + "..".join(map(str, argument.span)) if argument.span else ""
+    return f"{argument.type}[{argument.length}]{span}"
+
+
 def _shape(text: str, name: str) -> Shape:
     sides = [whole_number(side, f"a side of --{name}", least=1) for side in text.split(",")]
     if len(sides) > 3:

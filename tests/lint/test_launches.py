@@ -1,5 +1,8 @@
 """A LAUNCH, and a block that is tied to a template argument."""
 
+import re
+import shlex
+
 import pytest
 
 PROBLEMS = """\
@@ -11,6 +14,9 @@ def _view(step):
 
 def dense():
     return _view(1)
+
+def strided():
+    return _view(32)
 
 def both():
     return [_view(1), _view(32)]
@@ -100,6 +106,26 @@ def gate(cli, folder, kernels, glob, key):
 def test_a_gate_s_launch(cli, kernels, tmp_path, pitch, status):
     key = f"launch = \"--grid 1 --block 32 --args 'f32[32], f32[64], {pitch}'\""
     assert gate(cli, tmp_path, kernels, "column", key).code == status
+
+
+@pytest.mark.parametrize(("block", "status"), [("32,2", 0), ("1,64", 1)])
+def test_lint_takes_the_block_of_a_kernel_s_gate(cli, kernels, write, block, status):
+    keys = f'targets = "{kernels}"\nkernels = "tile<*1, 64>"\nrules = "forbid F2I"'
+    write("sassprobe.toml", f'[[gate]]\n{keys}\nblock = "{block}"')
+    done = cli("lint", "--kernel", "tile<*1, 64>")
+    assert (done.code, "assumed" in done.out) == (status, False)
+
+
+@pytest.mark.parametrize(
+    ("kernel", "launch"),
+    [("column", spelled("i32(4096)")), ("viewed", ("--with", "problems.py:strided"))],
+)
+def test_the_show_command_of_a_finding_has_its_launch(cli, nvcc, write, kernel, launch):
+    write("problems.py", PROBLEMS)
+    kernels = nvcc("no_lines.cubin", "-cubin -arch=sm_90 lint_launches.cu")
+    printed = cli("lint", kernels, "--kernel", kernel, *launch).out
+    shown = cli(*shlex.split(re.search(r": sassprobe (show .*)", printed)[1]), "--annotate")
+    assert (shown.code, "sectors 32" in shown.out) == (0, True)
 
 
 def test_a_gate_ties_the_block_to_template_arguments(cli, kernels, tmp_path):
