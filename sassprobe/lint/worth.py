@@ -13,7 +13,8 @@ from sassprobe.lint.registry import Check
 from sassprobe.sass.instruction import INSTRUCTION_BYTES
 
 _LEAST_SHARE = 0.05  # of the function's work
-_LEAST_SHARE_OF_A_PASS = 0.2  # of one loop over global memory, whatever the function's others do
+_LEAST_SHARE_OF_A_PASS = 0.2  # of one loop over global memory, which may run longer than the others
+_NEGLIGIBLE = 0.005  # of the function's work, even in such a loop
 
 _RUNS_ONCE = "it runs once, and the work is in loops"
 _SMALL_PART = f"it seems to be under {_LEAST_SHARE:.0%} of the work; a LAUNCH would tell"
@@ -66,9 +67,10 @@ class _Wastes:
         """With those that run no more often, so that a main loop does not speak for a prologue."""
         workload, by_loop = self._code.workload, self._by_cure[finding.cure]
         loops = {self._code.loop_of(site) for site in _sites_of(self._code, finding)}
-        passes = (loop for loop in loops if loop and workload.streams(loop))
-        if any(by_loop[loop] >= _LEAST_SHARE_OF_A_PASS * workload.of_loop(loop) for loop in passes):
-            return True
+        for loop in (loop for loop in loops if loop and workload.streams(loop)):
+            is_much_of_it = by_loop[loop] >= _LEAST_SHARE_OF_A_PASS * workload.of_loop(loop)
+            if is_much_of_it and by_loop[loop] >= _NEGLIGIBLE * workload.total:
+                return True
         most_trips = max(map(workload.trips, loops))
         together = sum(by_loop[loop] for loop in by_loop if workload.trips(loop) <= most_trips)
         return together >= _LEAST_SHARE * workload.total

@@ -1,4 +1,4 @@
-"""A cost outside the loops that do the work is a hint. The same cost elsewhere still fails."""
+"""A cost that is a small part of the work is a hint. The same cost elsewhere still fails."""
 
 import pytest
 
@@ -53,6 +53,28 @@ def test_a_conflict_that_runs_once_beside_a_main_loop(linted):
         "conflict_in_the_loop": "slow",
         "conflict_and_no_loop": "slow",
     }
+
+
+def test_everyday_faults_fail_and_slight_ones_are_hints(cli, cubin):
+    found, wanted = {}, {}
+    for result in cli("lint", cubin("lint_worth.cu", "sm_90"), "--format", "json").results():
+        check, _, what = result["kernel"].partition("__")
+        if result["rule"] == f"lint {check.replace('_', '-')}":
+            groups = [finding["group"] for finding in result.get("findings", ())]
+            found[result["kernel"]] = groups[0] if groups else "none"
+            wanted[result["kernel"]] = what[:4] if what.startswith(("hint_", "none_")) else "slow"
+    assert len(found) > 25
+    assert found == wanted
+
+
+@pytest.mark.parametrize("form", ["text", "json", "sarif", "github", "markdown", "html"])
+def test_a_hint_has_its_reason(cli, cubin, form):
+    kernel = "--kernel", "stray_fp64__hint_one_thread"
+    done = cli("lint", cubin("lint_worth.cu", "sm_90"), *kernel, "--format", form)
+    assert (done.code, "only one thread of a block runs it" in " ".join(done.out.split())) == (
+        0,
+        True,
+    )
 
 
 def test_a_barrier_that_the_others_skip_on_their_way_to_an_exit(linted):

@@ -2,8 +2,8 @@
 
 Local memory is global memory behind the L1 cache, and far slower than registers. The arguments of
 printf, and the stack that the maths library's slow paths use, are not findings. Spills are only a
-hint if they are a few words outside the innermost loops, or if they are outside the main loop and
-under 15% of the work.
+hint if they are a few words outside the innermost loops, or if they are under a tenth of the work
+and not in a main loop of tensor instructions.
 """
 
 from __future__ import annotations
@@ -22,13 +22,14 @@ from sassprobe.lint.kind_tests import (
 )
 from sassprobe.lint.registry import Check, Severity
 from sassprobe.sass.kinds import (
+    Mma,
     Space,
 )
 from sassprobe.sass.operands import STACK_POINTER, Kind, Operand
 
 _MOST_REGISTERS = 248  # any more is as good as the limit of a thread
 _SMALLEST_COPY, _SMALL_SPILL = 16, 32  # bytes
-_LARGE_SHARE = 0.15  # of the work
+_LARGE_SHARE = 0.1  # of the work
 _WARPS_THAT_FILL_AN_SM = 8  # with 256 registers for each thread
 
 
@@ -89,9 +90,9 @@ def _excuse(code: Inspection, finding: Finding, sites: Sequence[Site], stored: i
     is_in_inner_loop = any(code.loop_of(site) in loops.innermost for site in sites)
     if stored < _SMALL_SPILL and not is_in_inner_loop:
         return "it spills only a few words, and not in an innermost loop"
-    is_small = finding.waste < _LARGE_SHARE * code.workload.total
-    if loops.main and finding.heat is not Heat.MAIN_LOOP and is_small:
-        return "the main loop does not spill, and the spills are a small part of the work"
+    is_among_mmas = finding.heat is Heat.MAIN_LOOP and code.of_kind(Mma)
+    if finding.waste < _LARGE_SHARE * code.workload.total and not is_among_mmas:
+        return "the spills seem to be under a tenth of the work, and may buy more resident warps"
     return ""
 
 
