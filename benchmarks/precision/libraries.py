@@ -4,6 +4,7 @@ import hashlib
 import json
 import random
 import re
+from pathlib import Path
 from typing import NamedTuple
 
 from sassprobe.binary.containers import images_in
@@ -14,6 +15,7 @@ from sassprobe.sass.names import template_name
 
 ARCH = 90
 MOST_INSTANCES = 2  # of one family
+STUDIED = Path(__file__).with_name("studied.txt")
 
 
 class Entry(NamedTuple):
@@ -54,17 +56,19 @@ def family(symbol):
     return re.sub(r"\d+", "", template_name(symbol))
 
 
-def choose(entries, count, half, seed, most_instructions):
+def digest_of(name):
+    return hashlib.sha256(name.encode()).hexdigest()[:8]
+
+
+def choose(entries, count, seed, most_instructions):
     """One function of each family in turn, so that no template drowns the others.
 
-    The families are split in two halves. One can then be read to mend lint, and the other to
-    measure it on code that it has not seen.
+    It takes none of the families that were studied to tune lint.
     """
-    families = {}
+    families, studied = {}, set(STUDIED.read_text().splitlines())
     for entry in entries:
         name = family(entry.symbol)
-        is_in_half = hashlib.sha256(name.encode()).digest()[0] % 2 == half
-        if is_in_half and entry.instructions <= most_instructions:
+        if digest_of(name) not in studied and entry.instructions <= most_instructions:
             families.setdefault(name, []).append(entry)
     generator = random.Random(seed)
     turns = []

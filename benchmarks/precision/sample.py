@@ -5,7 +5,8 @@
 
 It prints how much was analysed. In the work folder it writes `drawn.tsv`, which has the form of
 `labels.tsv` without the verdicts, and `drawn.txt`, which has each finding with its instructions.
-`score.py` adds up the labels.
+`score.py` adds up the labels. Before you tune lint on a sample, add its `families.txt` to
+`studied.txt`, so that the next sample is of other templates.
 """
 
 import argparse
@@ -18,7 +19,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-from libraries import choose, library_name, unpack
+from libraries import choose, digest_of, family, library_name, unpack
 
 from sassprobe.binary.code import prefetch
 from sassprobe.binary.scan import Demand
@@ -175,21 +176,25 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.split("\n")[0])
     parser.add_argument("wheels", nargs="+", type=Path)
     parser.add_argument("--work", type=Path, required=True, help="where the cubins are unpacked")
-    parser.add_argument("--half", type=int, choices=(0, 1), default=1, help="of the families")
-    parser.add_argument("--functions", type=int, default=150, help="from each wheel")
+    parser.add_argument("--functions", type=int, default=100, help="from each wheel")
     parser.add_argument("--longest", type=int, default=4000, help="function, in instructions")
     parser.add_argument("--findings", type=int, default=100)
     parser.add_argument("--hints", type=int, default=10)
-    parser.add_argument("--seed", type=int, default=2)
+    parser.add_argument("--seed", type=int, default=3)
     parser.add_argument("--jobs", type=int)
     options = parser.parse_args()
 
     toolkit, found, total, population = Toolkit(jobs=options.jobs), [], Counter(), 0
+    families = set()
     rows = [("", "functions", "whole", "checks", *ACCESSES, "wrong", "slow", "hint")]
     for wheel in sorted(options.wheels):
         started, name = time.monotonic(), library_name(wheel)
         entries = unpack(wheel, options.work / name, toolkit)
-        chosen = choose(entries, options.functions, options.half, options.seed, options.longest)
+        chosen = choose(entries, options.functions, options.seed, options.longest)
+        if not chosen:
+            print(f"{name}: no template is left that was not studied", file=sys.stderr)
+            continue
+        families.update(digest_of(family(entry.symbol)) for entry in chosen)
         selection = selection_of(options.work / name, chosen)
         results = lint(selection, chosen, toolkit)
         counts = coverage(results, accesses(selection, toolkit))
@@ -202,6 +207,7 @@ def main():
     rows.append(coverage_row("all", population, total, found))
     print(*table(rows, right=range(1, len(rows[0]))), sep="\n")
     print(dict(Counter(one.result.check for one in found).most_common()), flush=True)
+    (options.work / "families.txt").write_text("".join(f"{one}\n" for one in sorted(families)))
     write(draw(found, options), options.work)
 
 
