@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 from sassprobe.analysis.loops import Loop
 from sassprobe.analysis.ssa import Site
+from sassprobe.errors import InputError
 from sassprobe.lint.findings import Finding
 from sassprobe.lint.inspection import Inspection
 from sassprobe.lint.registry import Check
@@ -46,8 +47,11 @@ def _sites_of(code: Inspection, finding: Finding) -> list[Site]:
 
 
 def _is_for_one_thread(code: Inspection, finding: Finding) -> bool:
-    masks = (code.body.lanes.running(site) for site in _sites_of(code, finding))
-    return code.body.block.threads > 1 and all(mask.bit_count() == 1 for mask in masks)
+    try:
+        masks = (code.body.lanes.running(site) for site in _sites_of(code, finding))
+        return code.body.block.threads > 1 and all(mask.bit_count() == 1 for mask in masks)
+    except InputError:  # the finding stands without its lanes
+        return False
 
 
 class _Wastes:

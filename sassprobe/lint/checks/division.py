@@ -11,10 +11,12 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 
 from sassprobe.analysis.lanes.domain import Unknown
 from sassprobe.analysis.loops import Loop
 from sassprobe.analysis.ssa import Site, is_copy
+from sassprobe.errors import InputError
 from sassprobe.lint.findings import Finding
 from sassprobe.lint.inspection import Inspection
 from sassprobe.lint.kind_tests import (
@@ -96,9 +98,10 @@ def find(code: Inspection) -> Iterator[Finding]:
 
 def _excuse(code: Inspection, reciprocal: Site) -> str:
     """The cure prepares one divisor for all threads."""
-    for conversion in code.producers(reciprocal):
-        if (register := code[conversion].sources[-1].register) is not None:
-            divisor = code.body.lanes.value(conversion, register)
+    with suppress(InputError):  # the finding stands without its lanes
+        for conversion in code.producers(reciprocal):
+            register = code[conversion].sources[-1].register
+            divisor = None if register is None else code.body.lanes.value(conversion, register)
             if isinstance(divisor, Unknown) and divisor.differs:
                 return "each thread loads a divisor of its own, which the host cannot prepare"
     return ""

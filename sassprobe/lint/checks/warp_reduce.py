@@ -53,9 +53,8 @@ def find(code: Inspection) -> Iterator[Finding]:
         tree = _tree(code, first, levels)
         if sorted(_distances(code, tree)) == _DISTANCES and _needs_only_the_total(code, tree[-1]):
             steps = [site for level in tree for site in (level.shuffle, level.join)]
-            yield _finding(code, tree).wasting(
-                code.workload.cycles(steps) * len(_DISTANCES) / len(tree)
-            )
+            repeats = len(_DISTANCES) // len(tree)  # a tree that is a loop has one level
+            yield _finding(code, tree).wasting(repeats * code.workload.cycles(steps))
 
 
 def _has_redux(code: Inspection, update: Update) -> bool:
