@@ -142,6 +142,10 @@ class Result:
         return self.assertion.check if isinstance(self.assertion, Rule) else ""
 
     @property
+    def assumes_layout(self) -> bool:
+        return bool(self.details and self.details.review and self.details.review.assumes_layout)
+
+    @property
     def findings(self) -> Sequence[Finding]:
         return self.details.review.findings if self.details and self.details.review else ()
 

@@ -14,7 +14,7 @@ from sassprobe.analysis.lanes import values
 from sassprobe.analysis.lanes.activity import Running
 from sassprobe.analysis.lanes.domain import Apart, Cause, Unknown, Word, resting_on
 from sassprobe.analysis.lanes.solver import Lanes
-from sassprobe.analysis.lanes.threads import WHOLE_WARP, Uniformity
+from sassprobe.analysis.lanes.threads import WHOLE_WARP, Threads, Uniformity
 from sassprobe.analysis.lanes.values import Cases, Untraceable, Value
 from sassprobe.analysis.ssa import Site
 from sassprobe.isa import banks
@@ -203,6 +203,15 @@ def _sectors_of(address: Value, size: int, running: int, most: int, count: int) 
     listed = _listed(address, size, _SECTOR)
     warps = _warps(listed.cases, running, count)
     return _with_best_case([[min(_sectors(*w), most) for w in case] for case in warps], listed)
+
+
+@lru_cache(maxsize=1 << 10)
+def most_sectors(address: Value, size: int, threads: Threads) -> int:
+    """Of the worst warp in the worst case, if all threads run it."""
+    try:
+        return max(map(max, _sectors_of(address, size, threads.running, WARP, threads.count)))
+    except Untraceable:
+        return WARP
 
 
 def figure(cases: list[list[_Cost]], measure: Callable[[_Cost], float]) -> Figure | None:

@@ -263,7 +263,7 @@ def warnings_about(results: Sequence[Result]) -> list[str]:
             warnings.append(f"{result.target}: `{result.assertion.text}`: {result.details.caution}")
         if cycles := result.details and result.details.cycles:
             warnings += (f"{result.target}: {text}" for text in cycles.caveats(result.arch))
-    return list(dict.fromkeys([*warnings, *_assumed_blocks(results)]))
+    return list(dict.fromkeys([*warnings, *_assumed_blocks(results), *_assumed_layouts(results)]))
 
 
 def _assumed_blocks(results: Sequence[Result]) -> Iterator[str]:
@@ -273,14 +273,27 @@ def _assumed_blocks(results: Sequence[Result]) -> Iterator[str]:
         return
     blocks = [str(block) for block, _ in Counter(block for _, block in assumed).most_common()]
     shapes = " or ".join(blocks[:_MOST_BLOCKS]) + (" or other" if blocks[_MOST_BLOCKS:] else "")
-    targets = {result.target for result, _ in assumed}
-    where = f"{len(targets):,} files" if len(targets) > 1 else min(targets)
-    count = len({(result.target, result.kernel) for result, _ in assumed})
-    whose = f" for {count:,} functions" if count > 1 else ""
+    where, whose = _where_and_whose([result for result, _ in assumed])
     yield (
         f"{where}: assumed a block of {shapes} threads{whose}, since none is recorded; give the "
         "real one with --block or `// sass: block`"
     )
+
+
+def _assumed_layouts(results: Sequence[Result]) -> Iterator[str]:
+    if assumed := [result for result in results if result.assumes_layout]:
+        where, whose = _where_and_whose(assumed)
+        yield (
+            f"{where}: assumed dense tensors with long rows{whose}, since their sizes or strides "
+            "are arguments; a LAUNCH checks any other layout"
+        )
+
+
+def _where_and_whose(results: Sequence[Result]) -> tuple[str, str]:
+    targets = {result.target for result in results}
+    count = len({(result.target, result.kernel) for result in results})
+    where = f"{len(targets):,} files" if len(targets) > 1 else min(targets)
+    return where, f" for {count:,} functions" if count > 1 else ""
 
 
 def _without_empty_passes(results: list[Result]) -> list[Result]:

@@ -84,7 +84,11 @@ class AssumedBlock(NamedTuple):
     block: Block
 
 
-Remark = Finding | Skip | AssumedBlock
+class AssumedLayout:
+    """The check's answer is for dense tensors with long rows, since the run gives their layout."""
+
+
+Remark = Finding | Skip | AssumedBlock | AssumedLayout
 
 
 class Review(NamedTuple):
@@ -93,3 +97,4 @@ class Review(NamedTuple):
     unknown: int = 0
     reason: str = ""  # for the first unknown place
     assumed_block: Block | None = None
+    assumes_layout: bool = False

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from sassprobe.errors import InputError
-from sassprobe.lint.findings import AssumedBlock, Finding, Remark, Review, Skip
+from sassprobe.lint.findings import AssumedBlock, AssumedLayout, Finding, Remark, Review, Skip
 from sassprobe.lint.inspection import Inspection
 from sassprobe.lint.registry import Check, Severity
 from sassprobe.lint.sync.events import is_generic
@@ -48,7 +48,9 @@ def review(check: Check, code: Inspection) -> Review:
     findings = weighed(check, code, findings) if findings else []
     findings.sort(key=lambda finding: (finding.is_hint, finding.rank))
     shown = findings if unit.has_lines else _joined(findings)
-    return Review(shown, len(findings), len(reasons), next(iter(reasons), ""), next(blocks, None))
+    assumes_layout = any(isinstance(remark, AssumedLayout) for remark in remarks)
+    reason, block = next(iter(reasons), ""), next(blocks, None)
+    return Review(shown, len(findings), len(reasons), reason, block, assumes_layout)
 
 
 def _require_every_call(code: Inspection) -> None:

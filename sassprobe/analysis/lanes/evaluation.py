@@ -126,9 +126,12 @@ class Evaluation(TruthEvaluation):
         if isinstance(upper, Strided) and is_zero(lower):
             return Strided(upper.cause, multiples=upper.multiples)
         high, low = _known(upper, lower)
-        shifted = bits.shift_right(low, offset, False)
+        shifted = self._shifted_right(low, offset, False)
         self.assumptions |= int(shifted.assumptions)
         return values.add(bits.shift_left(high, BITS - offset), shifted)
+
+    def _shifted_right(self, value: Value, amount: int, is_signed: bool) -> Value:
+        return bits.shift_right(value, amount, is_signed)
 
     def _of_input(self, expr: Expr, index: int) -> Word:
         held = self._input(expr)
@@ -196,7 +199,7 @@ class Evaluation(TruthEvaluation):
             return self._bits(shifted, BITS * index + distance)
         if expr.width != BITS:
             raise NoRule
-        return bits.shift_right(_value(self.word(shifted)), distance, True)
+        return self._shifted_right(_value(self.word(shifted)), distance, True)
 
     def _of_extract(self, expr: Expr, index: int) -> Word:
         part = self._bits(expr.args[0], expr.detail + BITS * index, expr.width - BITS * index)
@@ -213,7 +216,7 @@ class Evaluation(TruthEvaluation):
         if inner.width < BITS:
             sign = constant(1 << inner.width - 1)
             low = values.subtract(bits.bitwise(bits.XOR, _value(low), sign, ZERO), sign)
-        return bits.shift_right(_value(low), BITS - 1, True) if index else low
+        return self._shifted_right(_value(low), BITS - 1, True) if index else low
 
     def _of_concatenation(self, expr: Expr, index: int) -> Word:
         parts, start = [], BITS * index

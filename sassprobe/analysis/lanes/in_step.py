@@ -2,59 +2,39 @@
 
 A test such as `i < n` parts the lanes of one warp, where the data ends. In every other warp they
 stay in step, and here all warps do. A test that can part a warp in many places is left as it is.
-These values can show that an access is cheap. They are no ground for a figure or a finding.
+The same goes for the end of a row, where a flat index is divided into coordinates.
 """
 
 from __future__ import annotations
 
 import math
-from functools import lru_cache
-from typing import NamedTuple
 
 import numpy as np
 
-from sassprobe.analysis.lanes import values
+from sassprobe.analysis.assumptions import Assumption
+from sassprobe.analysis.lanes import merging, values
 from sassprobe.analysis.lanes.bits import may_be_an_index
-from sassprobe.analysis.lanes.domain import AbstractValue, Strided
+from sassprobe.analysis.lanes.domain import AbstractValue, Strided, resting_on
+from sassprobe.analysis.lanes.quotients import MOST_EDGES, Quotients, as_index, slope_of
 from sassprobe.analysis.lanes.solver import Lanes, SiteReader
 from sassprobe.analysis.lanes.threads import PredicateMask, Uniformity
 from sassprobe.analysis.lanes.values import Untraceable, Value
 from sassprobe.analysis.loops import Loop
-from sassprobe.analysis.ssa import Guard, Site
+from sassprobe.analysis.ssa import Guard, Phi, Site, Written
 from sassprobe.isa.occupancy import WARP
-from sassprobe.sass.kinds import Arithmetic, Comparison, Operator
+from sassprobe.sass.kinds import Arithmetic, Comparison, Operator, Relation
 from sassprobe.sass.operands import Operand
 
-_MOST_EDGES = 2  # in one warp, for one test
+_MANY_ROWS = 16  # in one warp
+_MANY_DIMENSIONS, _SAMPLED = 8, 2
+_WITH_CARRY = Operator.ADD, Operator.MULTIPLY_ADD
+_OF_SIGN = Relation.GE, Relation.LT
 _SCATTERING = 0x9E3779B1  # its odd multiples stand for strides that have nothing in common
 
 
-class _Slope(NamedTuple):
-    """How a value changes from lane to lane, in its worst warp."""
-
-    edges: int  # how many lanes differ from the one before
-    is_monotonic: bool  # but for one step back
-    span: int
-
-
-@lru_cache(maxsize=1024)
-def _slope_of(value: Value) -> _Slope:
-    rises = np.diff(value.cases.reshape(-1, WARP), axis=1).view(np.int32)
-    ups, downs = (rises > 0).sum(axis=1), (rises < 0).sum(axis=1)
-    span = np.abs(rises.astype(np.int64)).sum(axis=1).max()
-    turns = np.minimum(ups, downs).max()
-    return _Slope(int((ups + downs).max()), bool(turns < _MOST_EDGES), int(span))
-
-
-def _is_index(value: Value) -> bool:
-    """Whether it is the same in a warp's lanes, or rises or falls along them."""
-    is_by_lane = value.variation is Uniformity.LANE
-    return value.uniformity is not Uniformity.LANE and (
-        not is_by_lane or _slope_of(value).is_monotonic
-    )
-
-
 class InStep(Lanes):
+    evaluation = Quotients
+
     def _result(self, site: Site, register: int, guard: Guard | None) -> AbstractValue:
         held = super()._result(site, register, guard)
         if isinstance(held, PredicateMask):
@@ -67,45 +47,65 @@ class InStep(Lanes):
         elif held.cause.number == site.number and not held.is_data:
             reader = SiteReader(self, site, guard)
             if isinstance(held, Strided):
-                return self._scattered(held, site, reader)
-            return self._clamped(site, reader) or self._high_word(site, register, guard) or held
+                return self._with_stride(held, site, reader)
+            return self._clamped(site, reader) or held
         return held
 
+    def ways_into(self, phi: Phi) -> list[int]:
+        """The predecessors whose values count."""
+        return self._solve(lambda: self._sampled_ways(phi)) or self.ssa.graph.predecessors[phi.node]
+
+    def _sampled_ways(self, phi: Phi) -> list[int]:
+        """The first exits of an unrolled loop over a tensor's dimensions, if that is what ends."""
+        ways = sorted(self.paths.arriving(phi.node))
+        if len(ways) < _MANY_DIMENSIONS:
+            return []
+        offsets = self._arriving(phi, ways[:_SAMPLED])
+        is_dense = all(_varies_under(Assumption.DENSE, offset) for offset in offsets)
+        return ways[:_SAMPLED] if is_dense else []
+
+    def _arriving(self, phi: Phi, ways: list[int]) -> list[AbstractValue]:
+        return [self.seen_from(phi.node, self.ssa.leaving(way, phi.register)) for way in ways]
+
+    def _merged(self, phi: Phi) -> AbstractValue:
+        ways = self._sampled_ways(phi)
+        if not ways:
+            return super()._merged(phi)
+        offsets = self._arriving(phi, ways)
+        return merging.one_of(offsets, Uniformity.WARP, self._start(phi.node), self.threads)
+
     def _clamped(self, site: Site, reader: SiteReader) -> Value | None:
-        """The minimum or maximum of an index and a bound is one of them in a whole warp."""
+        """An index's magnitude, or its minimum or maximum with a bound, is alike in a warp."""
         operation = self.ssa.operations[site.number]
         kind = operation.kind
-        if not isinstance(kind, Arithmetic) or kind.operator is not Operator.EXTREME:
+        if not isinstance(kind, Arithmetic) or not kind.type.is_integer or kind.type.bits != 32:
             return None
-        sides = [reader.value(source, site.number) for source in operation.sources]
-        known = [side for side in sides if isinstance(side, Value) and _is_index(side)]
-        if len(known) != 2 or len(sides) != 2 or not kind.type.is_integer or kind.type.bits != 32:
+        if kind.operator is Operator.ABSOLUTE:
+            return as_index(reader.value(operation.sources[0], site.number))
+        if kind.operator is not Operator.EXTREME or len(operation.sources) != 2:
             return None
-        return values.one_of(known[0], known[1], Uniformity.WARP)
+        a, b = (as_index(reader.value(source, site.number)) for source in operation.sources)
+        return values.one_of(a, b, Uniformity.WARP) if a and b else None
 
-    def _high_word(self, site: Site, register: int, guard: Guard | None) -> Value | None:
-        """That of a 64-bit index changes only where its low word wraps around."""
-        operation = self.ssa.operations[site.number]
-        is_wide = not {"WIDE", "64"}.isdisjoint(operation.modifiers)
-        if not is_wide or (operation.writes or ())[1:2] != (register,):
-            return None
-        low = self._result(site, register - 1, guard)
-        is_index = isinstance(low, Value) and _is_index(low) and may_be_an_index(low)
-        return values.unknown(Uniformity.WARP) if is_index else None
-
-    def _scattered(self, product: Strided, site: Site, reader: SiteReader) -> AbstractValue:
-        """A run-time stride gets its worst value, at which no two rows share a sector."""
+    def _with_stride(self, product: Strided, site: Site, reader: SiteReader) -> AbstractValue:
+        """A run-time stride gets a value, and the result says which."""
         operation = self.ssa.operations[site.number]
         kind = operation.kind
         is_product = isinstance(kind, Arithmetic) and kind.operator is Operator.MULTIPLY_ADD
         if not is_product or not set(operation.modifiers) <= {"WIDE", "U32"}:
             return product
-        addend = reader.value(operation.sources[2], site.number)
+        *factors, addend = (reader.value(source, site.number) for source in operation.sources)
         if not isinstance(addend, Value):
             return product
-        stride = np.uint32(_SCATTERING * (2 * site.number + 1) & values.ONES)
+        if any(map(_is_coordinate, factors)):
+            stride, assumption = 1, Assumption.DENSE
+        elif len(set(product.multiples[0, :WARP].tolist())) < _MANY_ROWS:
+            stride, assumption = _SCATTERING * (2 * site.number + 1), Assumption.WORST_STRIDES
+        else:
+            stride, assumption = 1, Assumption.UNIT_STRIDE
+        rows = values.of(product.multiples * np.uint32(stride & values.ONES), 0, Uniformity.WARP)
         try:
-            return values.add(values.of(product.multiples * stride, 0, Uniformity.WARP), addend)
+            return resting_on(values.add(rows, addend), assumption)
         except Untraceable:
             return product
 
@@ -115,12 +115,12 @@ class InStep(Lanes):
         kind = operation.kind
         if not isinstance(kind, Comparison | Arithmetic) or not kind.type.is_integer:
             return False
-        if isinstance(kind, Arithmetic) and kind.operator is not Operator.ADD:  # which has a carry
+        if isinstance(kind, Arithmetic) and kind.operator not in _WITH_CARRY:
             return False
         masks = map(reader.predicate, operation.predicates)
         if any(mask.open and mask.uniformity is Uniformity.LANE for mask in masks):
             return False
-        if isinstance(kind, Comparison) and kind.is_extended:
+        if isinstance(kind, Comparison) and (kind.is_extended or self._tests_signs(site, kind)):
             return True
         registers = (source.register for source in operation.sources)
         held = {r: reader.register(r) for r in registers if r is not None}
@@ -129,12 +129,28 @@ class InStep(Lanes):
             v.uniformity is Uniformity.LANE for v in compared.values()
         ):
             return False
-        slopes = (_slope_of(v) for v in compared.values() if v.variation is Uniformity.LANE)
+        slopes = map(slope_of, compared.values())
+        ends_a_row = any(map(_is_coordinate, compared.values()))
         return all(
-            slope.is_monotonic and self._is_outrun(site, compared, slope.span)
+            slope.is_monotonic and (ends_a_row or self._is_outrun(site, compared, slope.span))
             for slope in slopes
-            if slope.edges > _MOST_EDGES
+            if slope.edges > MOST_EDGES
         )
+
+    def _tests_signs(self, site: Site, kind: Comparison) -> bool:
+        """As `(i ^ n) >= 0` does in a signed division."""
+        tested, bound = self.ssa.operations[site.number].sources[:2]
+        if not (kind.type.is_signed and kind.relation in _OF_SIGN and bound.is_zero):
+            return False
+        definition = None if tested.register is None else self.ssa.before(site, tested.register)
+        if not isinstance(definition, Written):
+            return False
+        logic = self.ssa.operations[definition.site.number]
+        if not isinstance(logic.kind, Arithmetic) or logic.kind.operator is not Operator.LOGIC:
+            return False
+        reader = SiteReader(self, definition.site, None)
+        indices = [as_index(reader.value(source, site.number)) for source in logic.sources]
+        return not logic.guard and all(index and may_be_an_index(index) for index in indices)
 
     def _is_outrun(self, test: Site, compared: dict[int, Value], span: int) -> bool:
         """In a loop a test parts the lanes anew on each trip, unless a trip outruns them all."""
@@ -181,9 +197,25 @@ class InStep(Lanes):
         return 1 << min(held.alignment, values.trailing_zeros(held.cases))
 
 
+def _varies_under(assumption: Assumption, word: AbstractValue) -> bool:
+    if not isinstance(word, Value):
+        return False
+    return word.variation is Uniformity.LANE and bool(assumption & word.assumptions)
+
+
+def _is_coordinate(word: AbstractValue) -> bool:
+    """Whether it is what a division by a run-time size has left of a flat index."""
+    return _varies_under(Assumption.LONG_ROWS, word)
+
+
+def has_stride(word: AbstractValue) -> bool:
+    """Whether a run-time stride lies between its lanes, which was taken to be one."""
+    return _varies_under(Assumption.DENSE | Assumption.UNIT_STRIDE, word)
+
+
 def _without_edges(value: Value) -> Value:
     """A count of trips, such as `(n - i) / 256`, differs within a warp only where the data ends."""
-    if value.uniformity is Uniformity.LANE or _slope_of(value).edges > 1:
+    if value.uniformity is Uniformity.LANE or slope_of(value).edges > 1:
         return value
     warps = value.cases.reshape(len(value.cases), -1, WARP)
     is_level = (warps == warps[:, :, :1]).all(axis=2)

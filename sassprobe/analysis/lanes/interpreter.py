@@ -63,6 +63,8 @@ _remembered: dict[Hashable, AbstractValue] = {}
 class Reader(ABC):
     """An instruction's view of the registers. `number` is always its place, for messages."""
 
+    evaluation = Evaluation
+
     def __init__(self, function: Function, threads: Threads, has_collectives: bool = True) -> None:
         """Without collectives, the first unknown input of an instruction settles its result."""
         self.function, self.threads, self._has_collectives = function, threads, has_collectives
@@ -179,12 +181,12 @@ class Reader(ABC):
                 assumptions |= int(held.assumptions)
             inputs.append(held)
 
-        key = formula.expr, formula.effects, self.threads, *inputs
+        key = formula.expr, formula.effects, self.threads, self.evaluation, *inputs
         result = _remembered.get(key) if can_recur else None
         if result is None:
             cause = Cause(number, f"passes through {operation.mnemonic}")
             known = dict(zip(formula.inputs, inputs, strict=True))
-            evaluation = Evaluation(known, formula.effects, cause, self.threads)
+            evaluation = self.evaluation(known, formula.effects, cause, self.threads)
             result = resting_on(evaluation.of(formula.expr), assumptions | evaluation.assumptions)
             if isinstance(result, Unknown):
                 return result

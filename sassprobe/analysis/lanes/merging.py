@@ -97,8 +97,8 @@ def one_of(
             )
         return renewed(lost)
     try:
-        known = (word for word in words if isinstance(word, Value))
-        value = reduce(lambda a, b: values.one_of(a, b, choice), known)
+        known = [word for word in words if isinstance(word, Value)]
+        value = reduce(lambda a, b: values.one_of(a, b, choice), dict.fromkeys(known[1:]), known[0])
     except Untraceable as error:
         return Unknown(Cause(number, error.reason))
     return _if_useful(value, number, is_data) if choice is Uniformity.LANE else value

@@ -26,6 +26,7 @@ from sassprobe.analysis.lanes.domain import (
     undecided_by,
     uniformity_of,
 )
+from sassprobe.analysis.lanes.evaluation import Evaluation
 from sassprobe.analysis.lanes.fixed_point import FixedPoint
 from sassprobe.analysis.lanes.interpreter import Reader
 from sassprobe.analysis.lanes.paths import Paths
@@ -45,6 +46,8 @@ if TYPE_CHECKING:
 
 class Lanes(FixedPoint):
     """A `Value` that it hands out has an unknown part and a case that each warp agrees on."""
+
+    evaluation = Evaluation
 
     def __init__(
         self,
@@ -76,6 +79,17 @@ class Lanes(FixedPoint):
         """Just before an instruction."""
         reader = SiteReader(self, site, self.ssa.guard(site))
         return self._handed_out(self._solve(lambda: reader.register(register)), site)
+
+    def operand(self, site: Site, operand: Operand) -> Word:
+        """The low word of a source, apart from its sign."""
+        reader, unsigned = SiteReader(self, site, self.ssa.guard(site)), operand._replace(sign="")
+        held = self._handed_out(self._solve(lambda: reader.value(unsigned, site.number)), site)
+        assert not isinstance(held, PredicateMask)
+        return held
+
+    def defined(self, node: int, definition: Source) -> AbstractValue:
+        """What a definition gives, as a node sees it."""
+        return self._solve(lambda: self.seen_from(node, definition))
 
     def _handed_out(self, held: AbstractValue, site: Site) -> AbstractValue:
         held = resting_on(held, self.assumptions)
@@ -291,6 +305,7 @@ class SiteReader(Reader):
     def __init__(self, lanes: Lanes, site: Site, guard: Guard | None) -> None:
         super().__init__(lanes.function, lanes.threads, lanes.has_collectives)
         self._lanes, self._site, self._guard = lanes, site, guard
+        self.evaluation = lanes.evaluation
 
     def constant(self, bank: int, offset: int) -> Value:
         given = None if bank else self._lanes.constants.get(offset)

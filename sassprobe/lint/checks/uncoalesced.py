@@ -1,8 +1,9 @@
 """Lanes of a warp that scatter over many 32-byte sectors of global memory.
 
 Memory moves whole sectors, so most of what is fetched is wasted. A stride that only the run knows
-is a finding only where it is plainly a row's length: something else steps along that row. A record
-that each thread reads or writes whole, outside any loop, is only a hint.
+is a finding only where it is plainly a row's length: something else steps along that row. A kernel
+that gives each coordinate of a flat index its own stride is judged for dense tensors. It is only a
+hint if each thread uses a whole record outside the main loop, or fills its own row with stores.
 """
 
 from __future__ import annotations
@@ -15,109 +16,147 @@ import numpy as np
 
 from sassprobe.analysis import access_costs
 from sassprobe.analysis.accesses import Access
-from sassprobe.analysis.lanes import values
-from sassprobe.analysis.lanes.domain import (
-    CHOSEN_BY_LANE,
-    STEPPED_APART,
-    STEPS_BY_LANE,
-    Strided,
-    Unknown,
-)
+from sassprobe.analysis.assumptions import Assumption
+from sassprobe.analysis.lanes.domain import Unknown, Word
+from sassprobe.analysis.lanes.in_step import has_stride
 from sassprobe.analysis.lanes.solver import Lanes
-from sassprobe.analysis.lanes.threads import Uniformity
-from sassprobe.analysis.lanes.values import STRIDED, Value, variation
+from sassprobe.analysis.lanes.values import Value
 from sassprobe.analysis.ssa import Site
+from sassprobe.errors import InputError
 from sassprobe.isa.banks import SECTOR_BYTES
 from sassprobe.isa.occupancy import WARP
-from sassprobe.lint.findings import AssumedBlock, Finding, Heat, Remark, Skip
+from sassprobe.lint.address_terms import AddressTerms
+from sassprobe.lint.findings import AssumedBlock, AssumedLayout, Finding, Heat, Remark, Skip
 from sassprobe.lint.inspection import Inspection, at
-from sassprobe.lint.kind_tests import (
-    computes_integer,
-)
 from sassprobe.lint.registry import Check, Severity
-from sassprobe.sass.kinds import (
-    Arithmetic,
-    Operator,
-    Space,
-)
-from sassprobe.sass.operands import Kind
-from sassprobe.sass.operation import Operation
+from sassprobe.sass.kinds import Space
 
-_KNOWN_IN_STEP = STEPPED_APART, CHOSEN_BY_LANE, STEPS_BY_LANE, STRIDED
 _MANY_SECTORS = 16
 _USED_WHOLE = "each thread uses most of its sectors, so it costs requests and not bandwidth"
+_FILLED = "each thread goes on to fill its row, and L2 joins those stores"
 _SECTOR = 2  # cycles of a scheduler
-_SHORT_STEP = 64  # elements or bytes
 _SHORTEST_ROW = 16  # bytes
 _WASTE = 4  # times the sectors that would do
+_MANY_WIDTHS = 3  # of the accesses at one address, whose type the run then chooses
+_MANY_STRIDES = 3  # in one address, which is then that of a tensor of any layout
+_OF_LAYOUT = Assumption.LONG_ROWS | Assumption.DENSE | Assumption.UNIT_STRIDE
 
 
 def find(code: Inspection) -> Iterator[Remark]:
     accesses = code.accesses(Space.GLOBAL)
     if accesses and code.body.assumed_block:
         yield AssumedBlock(code.body.assumed_block)
-    alike: dict[object, list[Access]] = defaultdict(list)
+    by_base: dict[object, list[Access]] = defaultdict(list)
     for access in accesses:
+        by_base[access.base].append(access)
+    for neighbours in by_base.values():
+        try:
+            yield from _of_base(code, neighbours)
+        except InputError as error:
+            yield Skip(str(error))
+
+
+def _of_base(code: Inspection, neighbours: list[Access]) -> Iterator[Remark]:
+    """Of the accesses whose addresses differ only by their offsets."""
+    alike: dict[object, list[Access]] = defaultdict(list)
+    for access in neighbours:
         if access.size * _WASTE <= SECTOR_BYTES:
-            alike[code[access.site].mnemonic, access.base].append(access)
-    unknown: dict[object, Unknown] = {}  # by base
-    has_edges = False  # then the next access is likely to be cheap in step too
+            alike[code[access.site].mnemonic].append(access)
+    if not alike:
+        return
+    address = access_costs.global_address(code.body.in_step, neighbours[0].site)
     for same in alike.values():
-        first = same[0]
-        if has_edges and _is_cheap_in_step(code, first):
-            continue
-        address = unknown.get(first.base) or access_costs.global_address(
-            code.body.lanes, first.site
-        )
-        if not isinstance(address, Unknown):
-            yield from _by_sectors(code, same, code.body.lanes, address)
-            continue
-        unknown[first.base] = address
-        if (
-            not has_edges
-            and _may_be_known_in_step(code, address)
-            and _is_cheap_in_step(code, first)
-        ):
-            has_edges = True
+        if _is_cheap_in_step(code, same[0], address, neighbours):
+            if isinstance(address, Value) and address.assumptions & _OF_LAYOUT:
+                yield AssumedLayout()
         else:
-            yield from _of_unknown(code, same, address)
+            for remark in _of_doubtful(code, same, address):
+                yield _weighed(remark, neighbours) if isinstance(remark, Finding) else remark
 
 
-def _of_unknown(code: Inspection, same: list[Access], address: Unknown) -> Iterator[Remark]:
+def _is_cheap_in_step(
+    code: Inspection, access: Access, address: Word, neighbours: list[Access]
+) -> bool:
+    """In each warp but those in which the data or a row ends."""
+    if not isinstance(address, Value):
+        return False
+    if access_costs.most_sectors(address, access.size, code.body.in_step.threads) >= _too_many(
+        access
+    ):
+        return False
+    if not has_stride(address):
+        return True
+    # Where the run chooses the type, as in a switch, the stride is that type's size.
+    if len({other.size for other in neighbours if not other.offset}) >= _MANY_WIDTHS:
+        return True
+    terms = AddressTerms(code, access)
+    if terms.indices or terms.steps_along:
+        return False
+    return Assumption.DENSE in address.assumptions or terms.strides >= _MANY_STRIDES
+
+
+def _of_doubtful(code: Inspection, same: list[Access], in_step: Word) -> Iterator[Remark]:
     site = same[0].site
+    is_data = isinstance(in_step, Unknown) and in_step.is_data
+    address = in_step if is_data else access_costs.global_address(code.body.lanes, site)
+    if isinstance(address, Value):
+        yield from _by_sectors(code, same, code.body.lanes, address)
+        return
     blocks = [] if address.is_data else code.body.sampled_blocks
     sampled = [(lanes, access_costs.global_address(lanes, site)) for lanes in blocks]
     known = [(lanes, value) for lanes, value in sampled if isinstance(value, Value)]
     remarks = [remark for sample in known for remark in _by_sectors(code, same, *sample)]
     if remarks or (known and len(known) == len(sampled)):
         yield from sorted(remarks, key=lambda remark: isinstance(remark, Skip))[:1]
-    elif _has_a_row_for_each_lane(code, same, address):
-        name = code[site].mnemonic
-        summary = f"Each lane of {name} is in a row of its own, and so in a sector of its own."
-        yield _finding(code, same, summary, WARP)
+    elif finding := _shown_in_step(code, same, in_step):
+        yield finding
     elif code.body.lanes.most_lanes(site) >= _MANY_SECTORS:
         may_be_settled = not (address.is_data or sampled) and code.function.is_kernel
         cure = "; a LAUNCH may settle it" if may_be_settled else ""
         yield Skip(f"the address of {at(site)} {address}{cure}")
 
 
-def _may_be_known_in_step(code: Inspection, address: Unknown) -> bool:
-    if isinstance(address, Strided):
-        return _rows_of(address) < _MANY_SECTORS
-    number, reason = address.cause
-    is_high_word = not {"WIDE", "64", "X"}.isdisjoint(code.body.operations[number].modifiers)
-    return not address.is_data and (reason in _KNOWN_IN_STEP or is_high_word)
+def _shown_in_step(code: Inspection, same: list[Access], address: Word) -> Finding | None:
+    access, terms = same[0], AddressTerms(code, same[0])
+    if not isinstance(address, Value):
+        return None
+    if not has_stride(address):
+        if address.assumptions & (_OF_LAYOUT | Assumption.WORST_STRIDES):
+            return None
+        remarks = _by_sectors(code, same, code.body.in_step, address)
+        finding = next((remark for remark in remarks if isinstance(remark, Finding)), None)
+        return finding if finding and _runs_in_all_lanes(code, access.site) else None
+    if not (_has_a_row_for_each_lane(address) and _is_used_by_rows(same, terms, address)):
+        return None
+    if not _runs_in_all_lanes(code, access.site):
+        return None
+    summary = (
+        f"Each lane of {code[access.site].mnemonic} is in a row of its own, and so in a sector of "
+        f"its own if a row has {SECTOR_BYTES} bytes or more."
+    )
+    is_filled = access.writes and not terms.has_a_column
+    return _finding(code, same, summary, WARP).as_hint(_FILLED if is_filled else "")
 
 
-def _is_cheap_in_step(code: Inspection, access: Access) -> bool:
-    """Whatever the strides, in each warp but those in which the data ends."""
-    lanes = code.body.in_step
-    cases = access_costs.sectors_by_warp(lanes, access.site, lanes.threads.running)
-    return not isinstance(cases, Unknown) and max(map(max, cases)) < _too_many(access)
+def _has_a_row_for_each_lane(address: Value) -> bool:
+    if Assumption.WORST_STRIDES in address.assumptions:
+        return False
+    return all(len(set(case)) == WARP for case in address.cases[:, :WARP].tolist())
 
 
-def _rows_of(address: Strided) -> int:
-    return len(set(address.multiples[0, :WARP].tolist()))
+def _is_used_by_rows(same: list[Access], terms: AddressTerms, address: Value) -> bool:
+    """A coordinate's stride may also be a convolution's, whose taps then step along."""
+    if address.assumptions & (Assumption.DENSE | Assumption.LONG_ROWS):
+        return terms.has_a_column
+    size, offsets = same[0].size, {access.offset for access in same}
+    is_run = any(offsets.issuperset(range(o, o + _SHORTEST_ROW, size)) for o in offsets)
+    return is_run or terms.steps_along or terms.has_a_column
+
+
+def _runs_in_all_lanes(code: Inspection, site: Site) -> bool:
+    running = code.running(site)
+    quota = running.quota
+    return quota.most == WARP and quota.admits_all and running.may.bit_count() >= WARP
 
 
 def _too_many(access: Access) -> int:
@@ -152,14 +191,17 @@ def _by_sectors(
 
 
 def _finding(code: Inspection, same: list[Access], summary: str, sectors: int) -> Finding:
-    sites, offsets = [access.site for access in same], {access.offset for access in same}
+    sites = [access.site for access in same]
     finding = code.finding(sites, summary, "lanes_along_rows", sectors * len(sites))
-    finding = finding.wasting(_SECTOR * sectors * code.workload.runs(sites))
-    fetched = SECTOR_BYTES * len({(offset - min(offsets)) // SECTOR_BYTES for offset in offsets})
-    is_used = 2 * same[0].size * len(offsets) >= fetched
-    if is_used and finding.heat is Heat.STRAIGHT:
-        return finding.as_hint(_USED_WHOLE)
-    return finding
+    return finding.wasting(_SECTOR * sectors * code.workload.runs(sites))
+
+
+def _weighed(finding: Finding, neighbours: list[Access]) -> Finding:
+    first = min(access.offset for access in neighbours)
+    used = {access.offset - first + byte for access in neighbours for byte in range(access.size)}
+    fetched = SECTOR_BYTES * len({byte // SECTOR_BYTES for byte in used})
+    is_used = 2 * len(used) >= fetched and finding.heat is not Heat.MAIN_LOOP
+    return finding.as_hint(_USED_WHOLE if is_used else "")
 
 
 def _fewest_sectors(lanes: Lanes, site: Site) -> int:
@@ -171,67 +213,6 @@ def _fewest_sectors(lanes: Lanes, site: Site) -> int:
 def _least_span(address: Value) -> int:
     """In bytes, of the first warp."""
     return int(np.ptp(address.cases[:, :WARP].view(np.int32), axis=1).min())
-
-
-def _has_a_row_for_each_lane(code: Inspection, same: list[Access], address: Unknown) -> bool:
-    if not isinstance(address, Strided) or _rows_of(address) < WARP:
-        return False
-    access, offsets = same[0], {access.offset for access in same}
-    is_run = any(offsets.issuperset(range(o, o + _SHORTEST_ROW, access.size)) for o in offsets)
-    number = address.cause.number
-    is_row = (
-        is_run
-        or _steps_along(code, access, number)
-        or any(_adds_a_column(code, site) for site in code.body.ssa.sites(number))
-    )
-    running = code.running(access.site) if is_row else None
-    if running is None or running.quota.most < WARP or not running.quota.admits_all:
-        return False
-    return running.may.bit_count() >= WARP
-
-
-def _is_scaling(operation: Operation) -> bool:
-    """Whether a product only turns an index into bytes."""
-    return "WIDE" in operation.modifiers or operation.sources[1].kind is Kind.INTEGER
-
-
-def _steps_along(code: Inspection, access: Access, row_product: int) -> bool:
-    """Whether its loop adds a little to the address on each trip, after the product."""
-    loop = code.loop_of(access.site)
-    if loop is None:
-        return False
-
-    def followed(site: Site) -> list[int]:
-        operation = code[site]
-        if site.node not in loop.nodes or (operation.addresses and site != access.site):
-            return []
-        operands = access.operand.terms if site == access.site else operation.sources
-        is_product = computes_integer(operation.kind, Operator.MULTIPLY_ADD)
-        if is_product and (site.number == row_product or not _is_scaling(operation)):
-            operands = operands[2:]
-        return [o.register for o in operands if o.kind is Kind.REGISTER and o.register is not None]
-
-    counters = (code[site] for user, site in code.slice(access.site, followed) if user == site)
-    return any(
-        operand.kind is Kind.INTEGER and operand.value <= _SHORT_STEP
-        for counter in counters
-        if isinstance(counter.kind, Arithmetic)
-        and counter.kind.operator is Operator.ADD
-        and not counter.kind.shifts_first
-        for operand in counter.sources
-    )
-
-
-def _adds_a_column(code: Inspection, site: Site) -> bool:
-    """As in `x * n + y`, where y is another of the thread's indices."""
-    operation = code[site]
-    if not computes_integer(operation.kind, Operator.MULTIPLY_ADD) or operation.modifiers:
-        return False
-    addend = operation.sources[2].register
-    column = None if addend is None else code.body.lanes.value(site, addend)
-    if not isinstance(column, Value):
-        return False
-    return variation(column.cases) is Uniformity.WARP and not values.trailing_zeros(column.cases)
 
 
 CHECK = Check("uncoalesced", Severity.SLOW, __doc__, find)

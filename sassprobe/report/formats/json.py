@@ -77,6 +77,7 @@ def _details_object(result: Result, details: Details) -> dict[str, Any]:
     return {
         "loop": details.loop and _loop_object(details),
         "assumed_block": details.assumed_block,
+        "assumed_layout": "dense" if result.assumes_layout else None,
         "cycles": details.cycles and details.cycles._asdict(),
         "findings": [_finding_object(result, finding) for finding in result.findings],
         "not_analysed": details.review and details.review.unknown,

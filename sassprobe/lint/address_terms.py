@@ -1,0 +1,161 @@
+"""What else moves an address, apart from the run-time stride that lies between its lanes.
+
+In `x * n + y`, the index y has no stride, so it runs along a row and the lanes along a column. In
+`x * sx + y * sy` every index has one, and only the caller knows which way the rows lie.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import cached_property
+
+from sassprobe.analysis.accesses import Access
+from sassprobe.analysis.assumptions import Assumption
+from sassprobe.analysis.lanes import values
+from sassprobe.analysis.lanes.domain import AbstractValue, Word
+from sassprobe.analysis.lanes.in_step import has_stride
+from sassprobe.analysis.lanes.threads import PredicateMask, Uniformity
+from sassprobe.analysis.lanes.values import Value
+from sassprobe.analysis.ssa import Definition, Phi, Site, Written, is_copy
+from sassprobe.ir.evaluate import signed
+from sassprobe.lint.inspection import Inspection
+from sassprobe.lint.kind_tests import computes_integer
+from sassprobe.sass import kinds
+from sassprobe.sass.kinds import Arithmetic, Operator
+from sassprobe.sass.operands import Kind, Operand
+from sassprobe.sass.operation import Operation
+
+_WIDEST_ELEMENT = 16  # bytes
+_SHORT_STEP = 64  # elements or bytes
+
+
+class AddressTerms:
+    def __init__(self, code: Inspection, access: Access) -> None:
+        self._code, self._access, self._lanes = code, access, code.body.in_step
+
+    @cached_property
+    def _sum(self) -> dict[Written, Word]:
+        """Its partial sums and their terms, without what runs along the lanes with no stride."""
+        ssa, found = self._code.body.ssa, {}
+        seen: set[Definition] = set()
+        pending = [(self._access.site.node, definition) for definition in self._access.base]
+        while pending:
+            node, definition = pending.pop()
+            if definition in seen:
+                continue
+            seen.add(definition)
+            if isinstance(definition, Phi):
+                ways = self._lanes.ways_into(definition)
+                pending += ((way, ssa.leaving(way, definition.register)) for way in ways)
+            elif isinstance(definition, Written):
+                site, held = definition.site, self._lanes.defined(node, definition)
+                is_wanted = has_stride(held) or not _is_by_lane(held)
+                registers = [definition.register] if self._code[site].guard else []
+                if is_wanted and not isinstance(held, PredicateMask):
+                    found[definition] = held
+                    terms = (
+                        self._terms_of(site)
+                        if _adds_up(self._code[site]) or has_stride(held)
+                        else ()
+                    )
+                    registers += (
+                        t.register
+                        for t in terms
+                        if t.kind is Kind.REGISTER and t.register is not None
+                    )
+                pending += ((site.node, ssa.before(site, register)) for register in registers)
+        return found
+
+    @cached_property
+    def indices(self) -> list[Value]:
+        """The terms with no stride that a warp's lanes share, apart from constants and loads."""
+        return [
+            held
+            for (site, _), held in self._sum.items()
+            if isinstance(held, Value) and held.constant is None and not has_stride(held)
+            if not isinstance(self._code[site].kind, kinds.Access)
+            and not _adds_up(self._code[site])
+        ]
+
+    @cached_property
+    def strides(self) -> int:
+        """How many of its terms are products of two values that only the run knows."""
+        products = (
+            w.site
+            for w in self._sum
+            if computes_integer(self._code[w.site].kind, Operator.MULTIPLY_ADD)
+        )
+        factors = (
+            [self._lanes.operand(site, o) for o in self._code[site].sources[:2]]
+            for site in products
+        )
+        return sum(
+            all(isinstance(f, Value) and f.constant is None for f in pair) for pair in factors
+        )
+
+    @cached_property
+    def steps_along(self) -> bool:
+        """Whether its loop adds a little to it on each trip."""
+        loop = self._code.loop_of(self._access.site)
+        in_loop = (written for written in self._sum if loop and written.node in loop.nodes)
+        return any(map(self._counts, in_loop))
+
+    def _counts(self, written: Written) -> bool:
+        site = written.site
+        operation = self._code[site]
+        kind = operation.kind
+        if (
+            not isinstance(kind, Arithmetic)
+            or kind.operator is not Operator.ADD
+            or kind.shifts_first
+        ):
+            return False
+        steps = (o.value for o in operation.sources if o.kind is Kind.INTEGER)
+        is_short = any(0 < step <= _SHORT_STEP for step in steps)
+        return is_short and site in self._code.body.ssa.producers(site)
+
+    @property
+    def has_a_column(self) -> bool:
+        """Whether another of the thread's own indices has no stride."""
+        return any(
+            Assumption.LONG_ROWS in index.assumptions
+            or (index.variation is Uniformity.WARP and not values.trailing_zeros(index.cases))
+            for index in self.indices
+        )
+
+    def _terms_of(self, site: Site) -> Sequence[Operand]:
+        """The sources that it adds up, or only scales to bytes."""
+        operation = self._code[site]
+        kind, sources = operation.kind, operation.sources
+        if computes_integer(kind, Operator.MULTIPLY_ADD):
+            a, b, addend = sources[:3]
+            first, second = self._lanes.operand(site, a), self._lanes.operand(site, b)
+            pairs = (a, first, second), (b, second, first)
+            return [addend, *(term for term, held, by in pairs if has_stride(held) or _is_size(by))]
+        if computes_integer(kind, Operator.SHIFT):
+            return sources[:1] if _is_short_shift(sources[1]) else []
+        if isinstance(kind, Arithmetic) and kind.shifts_first:
+            return sources[:2] if _is_short_shift(sources[-1]) else sources[1:2]
+        return sources
+
+
+def _adds_up(operation: Operation) -> bool:
+    """Whether its result is a sum of multiples of its sources, or one of them."""
+    kind, modifiers = operation.kind, operation.modifiers
+    if computes_integer(kind, Operator.SHIFT):
+        return "L" in modifiers
+    is_linear = computes_integer(kind, Operator.ADD, Operator.MULTIPLY_ADD, Operator.SELECT)
+    return is_copy(operation) or (is_linear and "HI" not in modifiers)
+
+
+def _is_short_shift(amount: Operand) -> bool:
+    return amount.kind is Kind.INTEGER and amount.value < _WIDEST_ELEMENT.bit_length()
+
+
+def _is_size(factor: Word) -> bool:
+    size = factor.constant if isinstance(factor, Value) else None
+    return size is not None and abs(signed(size, values.BITS)) <= _WIDEST_ELEMENT
+
+
+def _is_by_lane(word: AbstractValue) -> bool:
+    return not isinstance(word, Value) or values.uniformity_of(word) is Uniformity.LANE
