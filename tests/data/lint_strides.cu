@@ -105,3 +105,105 @@ KERNEL a_step_for_each_later_lane__skipped(float* y, const float* x, int n) {
   }
   y[i] = 0;
 }
+
+// Flat indices. A name with `dense` passes only for a dense tensor with long rows, and says so.
+#define FLAT(T) T i = (T)blockIdx.x * 256 + threadIdx.x
+
+KERNEL pitched_dense__pass(float* y, const float* x, int width, int pitch) {
+  FLAT(int);
+  y[i] = x[i / width * pitch + i % width];
+}
+
+KERNEL any_layout_dense__pass(float* y, const float* x, long width, long s0, long s1) {
+  FLAT(long);
+  y[i] = x[i / width * s1 + i % width * s0];
+}
+
+struct Tensor { unsigned rank, size[12], magic[12], shift[12], stride[12]; };
+
+KERNEL any_rank_dense__pass(float* y, const float* x, Tensor t) {
+  FLAT(unsigned);
+  unsigned rest = i, offset = 0;
+#pragma unroll
+  for (int d = 0; d < 12; ++d) {
+    if (d == t.rank) break;
+    unsigned quotient = (__umulhi(rest, t.magic[d]) + rest) >> t.shift[d];
+    offset += (rest - quotient * t.size[d]) * t.stride[d];
+    rest = quotient;
+  }
+  y[i] = x[offset];
+}
+
+KERNEL three_strides_dense__pass(float* y, const float* x, int s0, int s1, int s2) {
+  y[threadIdx.x] = x[threadIdx.x * s0 + blockIdx.x * s1 + blockIdx.y * s2];
+}
+
+KERNEL any_type_dense__pass(float* y, const char* x, int size) {
+  x += threadIdx.x * size;
+  y[threadIdx.x] = size == 1 ? *x : size == 2 ? *(short*)x : *(int*)x;
+}
+
+KERNEL constant_width__pass(float* y, const float* x, int pitch) {
+  FLAT(int);
+  y[i] = x[i / 224 * pitch + i % 224];
+}
+
+KERNEL three_channels__pass(float* y, const float* x, int plane) {
+  FLAT(unsigned);
+  y[i] = x[i % 3 * plane + i / 3];
+}
+
+KERNEL flat_transpose__fail(float* y, const float* x, int width, int height) {
+  FLAT(int);
+  y[i % width * height + i / width] = x[i];
+}
+
+KERNEL channels_last__fail(float* y, const float* x, unsigned pixels, unsigned channels) {
+  FLAT(unsigned);
+  unsigned pixel = i % pixels, channel = i / pixels % channels, image = i / pixels / channels;
+  y[i] = x[(image * pixels + pixel) * channels + channel];
+}
+
+KERNEL constant_transpose__fail(float* y, const float* x) {
+  FLAT(int);
+  y[i] = x[i % 1000 * 600 + i / 1000];
+}
+
+KERNEL a_column_for_each_block__skipped(float* y, const float* x, int pitch, int s1, int s2) {
+  y[threadIdx.x] = x[threadIdx.x * pitch + blockIdx.x + blockIdx.y * s1 + blockIdx.z * s2];
+}
+
+KERNEL coordinate_of_records__skipped(float* y, const float* x, int width, int step) {
+  FLAT(int);
+  y[i] = x[i % width * step * 16];
+}
+
+KERNEL gathered_coordinate__skipped(float* y, const float* x, const int* at, int width, int s0, int s1) {
+  FLAT(int);
+  y[i] = x[i % width * s0 + at[i] * s1];
+}
+
+KERNEL stride_around_a_ring__skipped(float* y, const float* x, unsigned step, unsigned n) {
+  FLAT(unsigned);
+  y[i] = x[i * step % n];
+}
+
+KERNEL reversed_bits__skipped(float* y, const float* x, int bits) {
+  FLAT(unsigned);
+  unsigned reversed = 0;
+  for (int bit = 0; bit < bits; ++bit) reversed = 2 * reversed + (i >> bit & 1);
+  y[i] = x[reversed];
+}
+
+KERNEL reversed_digits__skipped(float* y, const float* x, unsigned base, int digits) {
+  FLAT(unsigned);
+  unsigned reversed = 0, rest = i;
+#pragma unroll 1
+  for (int digit = 0; digit < digits; ++digit, rest /= base) reversed = reversed * base + rest % base;
+  y[i] = x[reversed];
+}
+
+KERNEL hashed__skipped(float* y, const float* x, unsigned n) {
+  FLAT(unsigned);
+  y[i] = x[__umulhi(i * 2654435761u, n)];
+}

@@ -43,7 +43,7 @@ def spelled(numbers):
         ("column", ("--block", "128"), "skipped"),
         ("column", spelled("1"), "pass"),
         ("column", spelled("4096"), "fail"),
-        ("flattened", ("--block", "128"), "skipped"),
+        ("flattened", ("--block", "128"), "pass"),
         pytest.param("flattened", spelled("1000, 1024, 1"), "pass", marks=pytest.mark.slow),
         pytest.param("flattened", spelled("1000, 1, 1024"), "fail", marks=pytest.mark.slow),
     ],

@@ -38,8 +38,15 @@ def test_json_has_the_callers(cli, twice):
 def test_bounds_and_strides(check, cubin, arch):
     results = check(cubin("lint_strides.cu", arch), "lint uncoalesced").results()
     found = {result["kernel"]: result["status"] for result in results}
-    assert len(found) == 17
+    assert len(found) == 34
     assert found == {name: name.partition("__")[2] for name in found}
+    assuming = {result["kernel"] for result in results if result.get("assumed_layout") == "dense"}
+    assert assuming == {name for name in found if "dense" in name}
+
+
+def test_one_warning_covers_the_assumed_layouts(cli, cubin):
+    run = cli("lint", "uncoalesced", cubin("lint_strides.cu"), "--kernel", "*dense*")
+    assert (run.out + run.err).count("assumed dense tensors with long rows for 5 functions") == 1
 
 
 def test_a_record_that_is_read_whole_is_a_hint(cli, cubin):

@@ -115,7 +115,7 @@ class Lanes(FixedPoint):
         """The threads that may reach a node."""
         # From the top down, so that widening one loop does not undo the work on those before it.
         above = [node]
-        while above[-1] != ENTRY and Active(above[-1]) not in self._settled:
+        while above[-1] != ENTRY and Active(above[-1]) not in self._answers:
             above.append(self.dominators.parent[above[-1]])
         masks = [self._solve(partial(self._mask, Active(step))) for step in reversed(above)]
         return masks[-1].may
