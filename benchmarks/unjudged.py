@@ -16,7 +16,7 @@ from sassprobe.binary.region import Region
 from sassprobe.binary.scan import Demand, scan
 from sassprobe.isa.opcodes import EVERYTHING
 from sassprobe.lint.checks import uncoalesced
-from sassprobe.lint.findings import Skip
+from sassprobe.lint.findings import AssumedLayout, Skip
 from sassprobe.lint.inspection import Inspection
 from sassprobe.toolkit.discover import Toolkit
 
@@ -42,11 +42,16 @@ def main():
     images = images_in(Region.of_file(given.library), toolkit)
     cubins = [image for image in images if image.kind == "cubin" and image.arch.number == 90]
     functions = Counter()  # by their sets of causes
+    assumed = 0
     for wave in scan(cubins, toolkit, Demand(whole_with=EVERYTHING), is_sampled):
         for function in (function for scanned in wave for function in scanned.functions):
-            remarks = uncoalesced.find(Inspection(Body(function)))
+            remarks = list(uncoalesced.find(Inspection(Body(function))))
+            assumed += any(isinstance(remark, AssumedLayout) for remark in remarks)
             functions[frozenset(cause_of(r) for r in remarks if isinstance(r, Skip))] += 1
     print(f"{functions.total()} functions")
+    unjudged = sum(count for causes, count in functions.items() if causes - {"data"})
+    print(f"{unjudged / functions.total():6.1%}  unjudged somewhere, apart from data")
+    print(f"{assumed / functions.total():6.1%}  judged somewhere only for a dense layout")
     for causes, count in functions.most_common():
         print(f"{count / functions.total():6.1%}  {' and '.join(sorted(causes)) or 'all judged'}")
 

@@ -130,7 +130,7 @@ class FixedPoint(ABC):
                 waiting.append(deep.query)
 
     def _widen(self) -> int:
-        """The bits of the trials that had to be widened. None changes before all have been tried."""
+        """The bits of the trials that were widened. None changes before all have been tried."""
         wider: dict[Phi, AbstractValue] = {}
         tried = 0
         while tried < len(self._trials):
