@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from sassprobe.ir.expr import Expr, Op, make, select, walk
+from sassprobe.ir.expr import FALSE, Expr, Op, make, select, walk
 from sassprobe.ir.floats import BFLOAT, DOUBLE, HALF, SINGLE, Format, Mode
 from sassprobe.sass.datatypes import Rounding
 
@@ -19,7 +19,7 @@ def narrowed(x: Expr, source: Format, to: Format, rounding: Rounding) -> Expr:
     magnitude, fraction_bits = source.absolute(x), source.fraction_bits
     exponent = (magnitude >> fraction_bits).max(1)
     least = source.bias - to.bias + 1  # the source's exponent for the least normal result
-    is_subnormal = exponent.lt(least)
+    is_subnormal = exponent.lt(least) if least > 1 else FALSE
     # Taking the exponent down to the result's leaves the implicit bit of a subnormal in place.
     scaled = magnitude - (select(is_subnormal, exponent, least) - 1 << fraction_bits)
     extra = select(is_subnormal, least - exponent, 0).min(to.fraction_bits + 2)
@@ -36,7 +36,8 @@ def _rounds_away(x: Expr, rounding: Rounding) -> Expr:
     return x.sign if rounding is Rounding.DOWN else ~x.sign
 
 
-def _to_narrow(x: Expr, source: Format, to: Format, rounding: Rounding) -> Expr:
+def to_narrow(x: Expr, source: Format, to: Format, rounding: Rounding) -> Expr:
+    """A conversion to a format with fewer bits of fraction, in integer operations."""
     largest = x.like(to.infinity if rounding is Rounding.NEAREST else to.infinity - 1)
     if rounding in (Rounding.DOWN, Rounding.UP):
         largest += _rounds_away(x, rounding).zext(x.width)
@@ -93,7 +94,7 @@ def _lowered(op: Op, width: int, args: tuple[Expr, ...], mode: Mode) -> Expr:
     if op is Op.FCONVERT and target:
         x, source = (_to_single(args[0], of), SINGLE) if of in _NARROW else (args[0], of)
         if target in _NARROW:
-            return _to_narrow(x, source, target, rounding)
+            return to_narrow(x, source, target, rounding)
         is_same = source == target
         return (
             select(source.is_nan(x), source.nan, x)
@@ -104,17 +105,17 @@ def _lowered(op: Op, width: int, args: tuple[Expr, ...], mode: Mode) -> Expr:
         return make(op, width, args, mode)
     if op in (Op.FROM_SIGNED, Op.FROM_UNSIGNED):
         double = _integer_rounded_to_odd(args[0], op is Op.FROM_SIGNED)
-        return _to_narrow(double, DOUBLE, of, rounding)
+        return to_narrow(double, DOUBLE, of, rounding)
     singles = tuple(_to_single(argument, of) for argument in args)
     if op is Op.FROUND:
-        return _to_narrow(SINGLE.to_integral(singles[0], rounding), SINGLE, of, Rounding.ZERO)
+        return to_narrow(SINGLE.to_integral(singles[0], rounding), SINGLE, of, Rounding.ZERO)
     if op not in (Op.FADD, Op.FMUL, Op.FMA):
         return make(op, width, singles, Mode(SINGLE, rounding))
     terms = [SINGLE.convert(single, DOUBLE) for single in singles]
     if op is not Op.FADD:  # the product of two narrow numbers is exact
         terms[:2] = [DOUBLE.multiply(terms[0], terms[1])]
     exact = terms[0] if op is Op.FMUL else _sum_rounded_to_odd(terms[0], terms[1], rounding)
-    return _to_narrow(exact, DOUBLE, of, rounding)
+    return to_narrow(exact, DOUBLE, of, rounding)
 
 
 def without_narrow_floats(roots: Sequence[Expr]) -> list[Expr]:

@@ -51,11 +51,13 @@ def _floats_exceed(of: Format, bounds: Bounds, a: Expr, b: Expr) -> Expr:
     is_same = a.eq(b) | (x | y).eq(0) | (of.is_nan(a) & of.is_nan(b))
     if bounds == {"ulp": 0}:
         return ~is_same
-    steps = select(a.sign ^ b.sign, x + y, _distance(x, y))
     ours, theirs = (side if of == DOUBLE else of.convert(side, DOUBLE) for side in (a, b))
     is_far = _beyond(DOUBLE.absolute(DOUBLE.add(ours, DOUBLE.negated(theirs))), theirs, bounds)
     if "ulp" in bounds:
-        is_far &= steps.gt(int(bounds["ulp"])) if bounds["ulp"] < 1 << of.width else FALSE
+        steps = int(min(bounds["ulp"], (1 << of.width) - 1))
+        # A difference could have either sign, and then a sweep would have no interval for it.
+        on_one_side = x.gt(y + steps) | y.gt(x + steps) if steps < of.sign_bit else FALSE
+        is_far &= select(a.sign ^ b.sign, (x + y).gt(steps), on_one_side)
     return ~is_same & (x.ge(of.infinity) | y.ge(of.infinity) | is_far)
 
 

@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from sassprobe.ir.expr import Expr, Op, applied, inputs_of, make, select, substitute, variable, walk
 from sassprobe.ir.floats import BFLOAT, DOUBLE, HALF, NEAREST, SINGLE, Format, Mode
 from sassprobe.prover.bounds import Exceeding
+from sassprobe.prover.exact import is_worth_sharing, with_shared_results
 from sassprobe.prover.smt import result_format
-from sassprobe.prover.terms import is_hard, with_arguments
+from sassprobe.prover.terms import ARITHMETIC, is_hard, rewritten, takes_floats
 
-_ARITHMETIC = (Op.FADD, Op.FMUL, Op.FMA)
 # Rounding to nearest in the wide format and then in the narrow one gives what rounding once does.
 # For sums and products, it is enough that the wide one has over twice the precision, and the range
 # (Figueroa, 1995). An FMA of halves is inexact as a double only if it overflows as a half, or if
@@ -21,7 +21,7 @@ ROUNDS_TWICE_ALIKE = {
     (SINGLE, DOUBLE): (Op.FADD, Op.FMUL),
     (BFLOAT, DOUBLE): (Op.FADD, Op.FMUL),
     (HALF, SINGLE): (Op.FADD, Op.FMUL),
-    (HALF, DOUBLE): _ARITHMETIC,
+    (HALF, DOUBLE): ARITHMETIC,
 }
 
 
@@ -59,9 +59,9 @@ def _stand_in(term: Expr, unknown: Expr) -> Expr:
 
 def _as_unknown_function(term: Expr) -> Expr:
     args = list(term.args)
-    if term.op in _ARITHMETIC:
+    if takes_floats(term):
         args = [with_one_nan(argument, term.detail.format) for argument in args]
-    if term.op in _ARITHMETIC or (term.op is Op.MUL and args[1].op is not Op.CONST):
+    if term.op in ARITHMETIC or (term.op is Op.MUL and args[1].op is not Op.CONST):
         args[:2] = args[0].min(args[1]), args[0].max(args[1])
     function = term.op.name, term.detail, *(argument.width for argument in args)
     return _stand_in(term, applied(function, term.width, *args))
@@ -89,13 +89,16 @@ def _unknown_arithmetic(term: Expr, widest: Format) -> Expr:
     return widest.convert(_as_unknown_function(wide), of)
 
 
-def generalisations(claim: Claim, facts: list[Expr]) -> Iterator[tuple[Claim, list[Expr]]]:
+def generalisations(
+    claim: Claim, facts: list[Expr], clear_bits: Callable[[Expr], int]
+) -> Iterator[tuple[Claim, list[Expr]]]:
     """Claims that imply this one, and are easier if they hold at all."""
-    left = set(walk([claim.a]))
-    shared = [term for term in walk([claim.b]) if term in left and term.args]
+    left, right = set(walk([claim.a])), dict.fromkeys(walk([claim.b]))
+    shared = [term for term in right if term in left and term.args]
 
     def cut_at(terms: list[Expr], with_facts: bool) -> tuple[Claim, list[Expr]]:
-        cuts = {t: _stand_in(t, variable(_Cut(n), t.width)) for n, t in enumerate(terms)}
+        unknowns = (variable(_Cut(n), t.width) & ~clear_bits(t) for n, t in enumerate(terms))
+        cuts = dict(zip(terms, map(_stand_in, terms, unknowns), strict=True))
         return rebuilt(substitute([claim.a, claim.b, *facts[: None if with_facts else 0]], cuts))
 
     def rebuilt(roots: list[Expr]) -> tuple[Claim, list[Expr]]:
@@ -103,23 +106,31 @@ def generalisations(claim: Claim, facts: list[Expr]) -> Iterator[tuple[Claim, li
         relevant = [fact for fact in roots[2:] if not inputs.isdisjoint(inputs_of([fact]))]
         return claim._replace(a=roots[0], b=roots[1]), relevant
 
+    if is_worth_sharing(left.symmetric_difference(right)):
+        sharing = with_shared_results([claim.a, claim.b, *facts])
+        yield rebuilt(rewritten(sharing, _unknown_narrowing))
+        yield rebuilt(sharing)
     # The bits of a value tell more than they cost, so those are never cut.
     wiring = (Op.EXTRACT, Op.ZEXT, Op.SEXT, Op.CONCAT, Op.NOT)
     values = [t for t in shared if t.op not in wiring and not _is_masking(t) and t.width > 1]
     yield cut_at(values, with_facts=False)
     yield cut_at(list(filter(is_hard, shared)), with_facts=True)
     roots = [claim.a, claim.b, *facts]
-    formats = [term.detail.format for term in walk(roots) if term.op in _ARITHMETIC]
+    formats = [term.detail.format for term in walk(roots) if term.op in ARITHMETIC]
     widest = max(formats, key=lambda of: of.width, default=SINGLE)
-    new: dict[Expr, Expr] = {}
-    for term in walk(roots):
-        made = with_arguments(term, tuple([new[argument] for argument in term.args]))
-        if made.op in _ARITHMETIC:
-            made = _unknown_arithmetic(made, widest)
-        elif is_hard(made) and made.op in (Op.MUL, Op.LOOKUP):
-            made = _as_unknown_function(made)
-        new[term] = made
-    yield rebuilt([new[root] for root in roots])
+
+    def unknown_if_hard(term: Expr) -> Expr:
+        if term.op in ARITHMETIC:
+            return _unknown_arithmetic(term, widest)
+        is_hidden = is_hard(term) and term.op in (Op.MUL, Op.LOOKUP)
+        return _as_unknown_function(term) if is_hidden else term
+
+    yield rebuilt(rewritten(roots, unknown_if_hard))
+
+
+def _unknown_narrowing(term: Expr) -> Expr:
+    is_narrowing = term.op is Op.FCONVERT and term.width < term.args[0].width
+    return _as_unknown_function(term) if is_narrowing else term
 
 
 def _is_masking(term: Expr) -> bool:

@@ -7,8 +7,6 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-import numpy as np
-
 from sassprobe.ir.expr import (
     FALSE,
     TRUE,
@@ -19,17 +17,17 @@ from sassprobe.ir.expr import (
     variable,
     walk,
 )
-from sassprobe.ir.floats import NEAREST, Mode
-from sassprobe.ir.softfloat import without_narrow_floats
+from sassprobe.prover.algebra import are_equal_polynomials, suits_algebra
 from sassprobe.prover.cases import cases_of
+from sassprobe.prover.choices import with_choices_merged
 from sassprobe.prover.claims import Claim, generalisations
 from sassprobe.prover.merger import Merger
 from sassprobe.prover.nans import NanSteps
-from sassprobe.prover.native import sweep
 from sassprobe.prover.normaliser import Normaliser
 from sassprobe.prover.samples import Samples
 from sassprobe.prover.solver import BITWUZLA, CVC5, Outcome, solve
 from sassprobe.prover.splitting import anonymous, by_small_input, input_bits
+from sassprobe.prover.sweeps import Sweep
 from sassprobe.prover.terms import (
     Model,
     all_of,
@@ -37,13 +35,12 @@ from sassprobe.prover.terms import (
     is_product,
     needed_bits,
 )
-from sassprobe.prover.work import COMPILED, SWEPT, TERM, Work
+from sassprobe.prover.work import TERM, Work
 from sassprobe.toolkit.cache import Cache
 
 _GLANCE, _LOOK = 100, 400  # units of work, for an inner pair and for a first try at a claim
 _GROWTH = 6  # of the work, from one try to the next
-_MOST_SWEPT_BITS = 40
-_SLOW_OPERATOR = 30  # the cost in a sweep of a look-up or a directed rounding, in terms
+_SHORT_SWEEP = 1200  # units of work. Looking for a cheaper proof could cost as much.
 
 
 class Decider:
@@ -54,6 +51,8 @@ class Decider:
         self.samples, self._normalised = Samples(work, store), Normaliser(work)
         self._impossible: set[Expr] = set()
         self._tried: dict[Expr, float] = {}  # with how much work, and in vain
+        self._expanded: dict[Expr, float] = {}  # the same, as polynomials
+        self._sweeps: dict[Expr, Sweep] = {}
         self.most_swept_bits = 0
 
     def may_hold(self, truth: Expr) -> bool:
@@ -107,6 +106,12 @@ class Decider:
         cases = [case.with_sides(self._normalised(case[:2])) for case in cases_of(claim)]
         if cases and not any(c.a is not c.b and self._decide(c, facts, merger) for c in cases):
             return None
+        goal = self.normalised(all_of([*facts, claim.fails]))
+        if self._sweep_cost(goal) <= min(_SHORT_SWEEP, self.work.left):
+            found = self._settle(claim, facts, _LOOK)
+            if found is not Outcome.UNDECIDED:
+                return found if isinstance(found, Model) else None
+        claim = with_choices_merged(self, claim, facts, _GLANCE)
         units, is_thorough = float(_LOOK), False
         while True:
             claim = merger.merged(claim, max(_GLANCE, units / 8), is_thorough)
@@ -115,7 +120,7 @@ class Decider:
             if found is Outcome.UNDECIDED:
                 # The next round asks several questions, and may be in vain. A sweep is sure to end.
                 goal = self.normalised(all_of([*facts, claim.fails]))
-                if _sweep_cost(goal) <= min(_GROWTH * units, self.work.left):
+                if self._sweep_cost(goal) <= min(_GROWTH * units, self.work.left):
                     found = self._sweep(goal)
                 else:
                     found = self._sweep_loaded(claim, facts, min(_GROWTH * units, self.work.left))
@@ -129,7 +134,7 @@ class Decider:
         loads = [term for term in walk([claim.fails]) if term.op is Op.APPLY]
         stand_ins = {load: variable(("loaded", n), load.width) for n, load in enumerate(loads)}
         (goal,) = substitute([claim.fails], stand_ins)
-        if not loads or _sweep_cost(goal) > units or self.samples.witness(goal) is not None:
+        if not loads or self._sweep_cost(goal) > units or self.samples.witness(goal) is not None:
             return Outcome.UNDECIDED
         if not isinstance(found := self._sweep(goal), Model):
             return found
@@ -145,12 +150,16 @@ class Decider:
     def normalised(self, term: Expr) -> Expr:
         return self._normalised([term])[0]
 
+    def plainest(self, term: Expr) -> Expr:
+        """Itself, or the constant that it is seen to be."""
+        return normal if (normal := self.normalised(term)).op is Op.CONST else term
+
     def attempt(self, claim: Claim, facts: list[Expr], units: float) -> Model | Outcome:
         if claim.a is claim.b:
             return Outcome.IMPOSSIBLE
         # A model of something more general may be no counterexample, so only a proof counts.
         exact = self.normalised(all_of([*facts, claim.fails]))
-        for general, relevant in generalisations(claim, facts):
+        for general, relevant in generalisations(claim, facts, self._normalised.clear_bits):
             self.work.spend(3 * TERM * sum(1 for _ in walk(general[:2])))
             is_same = self.normalised(all_of([*relevant, general.fails])) is exact
             if not is_same and self._settle(general, relevant, units) is Outcome.IMPOSSIBLE:
@@ -158,19 +167,42 @@ class Decider:
         return self._settle(claim, facts, units)
 
     def _settle(self, claim: Claim, facts: list[Expr], units: float) -> Model | Outcome:
-        """A packed result may be settled piece by piece, where each piece has few inputs."""
         goal = self.normalised(all_of([*facts, claim.fails]))
         if claim.exceeds is None and self.samples.witness(goal) is None:
-            for width in (16, 8):
-                if claim.a.width > width and claim.a.width % width == 0:
-                    pieces = map(Expr.ne, claim.a.split(width), claim.b.split(width))
-                    goals = [self.normalised(all_of([*facts, piece])) for piece in pieces]
-                    are_separate = 2 * max(map(input_bits, goals)) <= input_bits(goal)
-                    if are_separate or sum(map(_sweep_cost, goals)) < min(units, _sweep_cost(goal)):
-                        found = (self._search(piece, units) for piece in goals)
-                        failing = (f for f in found if f is not Outcome.IMPOSSIBLE)
-                        return next(failing, Outcome.IMPOSSIBLE)
+            if self._follows_by_algebra(claim, units):
+                return Outcome.IMPOSSIBLE
+            if pieces := self._pieces(claim, facts, units):
+                found = (self._search(piece, units) for piece in pieces)
+                failing = (f for f in found if f is not Outcome.IMPOSSIBLE)
+                return next(failing, Outcome.IMPOSSIBLE)
         return self._search(goal, units)
+
+    def _pieces(self, claim: Claim, facts: list[Expr], units: float) -> list[Expr]:
+        """A goal for each field of a packed result, if each has far fewer inputs than the whole."""
+        whole = self.normalised(all_of([*facts, claim.fails]))
+        splits = []
+        for width in (16, 8):
+            if claim.a.width > width and claim.a.width % width == 0:
+                pieces = map(Expr.ne, claim.a.split(width), claim.b.split(width))
+                splits.append([self.normalised(all_of([*facts, piece])) for piece in pieces])
+        goals = min(splits, key=lambda split: max(map(input_bits, split)), default=[whole])
+        bits = max(map(input_bits, goals))
+        if bits == input_bits(whole):
+            return []
+        if 2 * bits <= input_bits(whole):
+            return goals
+        is_cheaper = sum(map(self._sweep_cost, goals)) < min(units, self._sweep_cost(whole))
+        return goals if is_cheaper else []
+
+    def _follows_by_algebra(self, claim: Claim, units: float) -> bool:
+        if not suits_algebra(claim.a, claim.b):
+            return False
+        form = anonymous(claim.fails)
+        if form not in self._impossible and self._expanded.get(form, 0) < units:
+            self._expanded[form] = units
+            if are_equal_polynomials(claim.a, claim.b, min(units, self.work.left / 2), self.work):
+                self._impossible.add(form)
+        return form in self._impossible
 
     def _search(self, goal: Expr, units: float) -> Model | Outcome:
         if goal is FALSE or goal in self._impossible:
@@ -199,12 +231,13 @@ class Decider:
     def _prove(self, goal: Expr, units: float) -> Model | Outcome:
         if goal.op is Op.CONST:
             return Model() if goal is TRUE else Outcome.IMPOSSIBLE
-        work, cost = self.work, _sweep_cost(goal)
+        work, cost = self.work, self._sweep_cost(goal)
         # A sweep is sure to end, so it may cost more than a solver is allowed.
         can_sweep = cost <= min(_GROWTH * units, work.left)
         found: Model | Outcome = Outcome.UNDECIDED
         if not can_sweep or cost > _GLANCE:
-            allowed = min(units, work.left / 2, cost / 4 if can_sweep else units)
+            allowed = min(units, cost / 4, (work.left - cost) / 4) if can_sweep else units
+            allowed = min(allowed, work.left / 2)
             tries = [(BITWUZLA, allowed)]
             if allowed > _GLANCE and any(map(is_product, walk([goal]))):
                 tries[:0] = (BITWUZLA, _GLANCE), (CVC5, allowed / 2)
@@ -215,19 +248,19 @@ class Decider:
             return self._sweep(goal)
         return found
 
+    def _planned(self, goal: Expr) -> Sweep:
+        goal, _ = needed_bits(goal)
+        if goal not in self._sweeps:
+            self._sweeps[goal] = Sweep(goal, self.work, self._store)
+            self._sweeps[goal].plan()
+        return self._sweeps[goal]
+
+    def _sweep_cost(self, goal: Expr) -> float:
+        return self._planned(goal).cost
+
     def _sweep(self, goal: Expr) -> Model | Outcome:
-        self.work.spend(_sweep_cost(goal))
-        self.most_swept_bits = max(self.most_swept_bits, input_bits(goal))
-        return sweep(*needed_bits(goal), self._store, self._cores) or Outcome.IMPOSSIBLE
-
-
-def _sweep_cost(goal: Expr) -> float:
-    goal, masks = needed_bits(goal)
-    bits = sum(mask.bit_count() for mask in masks.values())
-    if bits > _MOST_SWEPT_BITS or any(term.op is Op.APPLY for term in walk([goal])):
-        return np.inf
-    terms = [term for term in walk(without_narrow_floats([goal])) if term.args]
-    is_directed = (isinstance(t.detail, Mode) and t.detail.rounding is not NEAREST for t in terms)
-    slow = sum(is_directed) + sum(term.op is Op.LOOKUP for term in terms)
-    weight = sum(-(-term.width // 32) for term in terms) + _SLOW_OPERATOR * slow
-    return COMPILED * len(terms) + SWEPT * weight * 2.0**bits
+        sweep = self._planned(goal)
+        found = sweep.run(self._cores)
+        if sweep.tries_every_input:
+            self.most_swept_bits = max(self.most_swept_bits, sweep.bits)
+        return found or Outcome.IMPOSSIBLE

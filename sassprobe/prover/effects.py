@@ -142,6 +142,8 @@ def _shuffle(turn: Turn, effect: Shuffle) -> list[Row]:
     turn.require_warp()
     run, (values, sources) = turn.run, turn.rows(effect.value, effect.lane)
 
+    sources = list(map(run.decider.plainest, sources))
+
     def offered(source: int, reader: int) -> Expr:
         takes_part = run.conditions.restricted(turn.lanes[source], turn.lanes[reader])
         if takes_part == ALWAYS:
@@ -251,9 +253,16 @@ def _sums(product: Product, rows: list[Row], columns: list[Row], addends: list[R
     how, matrices = product.sum, (product.left, product.right, product.addend)
     function = how, *((matrix.type, matrix.is_negated) for matrix in matrices)
     is_plain = isinstance(how, IntegerSum) and not how.saturates
-    combine = Expr.__xor__ if how == IntegerSum(False, counts_differences=True) else Expr.__mul__
+    is_of_bits = is_plain and rows[0][0].width == 1
+
+    def combine(a: Expr, b: Expr) -> Expr:
+        if how == IntegerSum(False, counts_differences=True):
+            return (a ^ b).popcount()
+        return (a & b).popcount() if is_of_bits else a * b
 
     def prepared(line: Row, matrix: Matrix) -> Row:
+        if is_of_bits:
+            return joined(line).split(32)
         return [x.extend(32, matrix.type.is_signed) for x in line] if is_plain else [joined(line)]
 
     def element(row: Row, column: Row, addend: Expr) -> Expr:

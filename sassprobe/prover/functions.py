@@ -30,6 +30,7 @@ from sassprobe.prover.memory import Region, Request
 from sassprobe.prover.native import Row
 from sassprobe.prover.races import WatchedBuffers
 from sassprobe.prover.run import NeedsWarp, Run
+from sassprobe.prover.splitting import one_of_each_form
 from sassprobe.prover.terms import Model
 from sassprobe.prover.threads import AnyThread, any_window
 from sassprobe.prover.verdicts import Differs, Side, Verdict, cached
@@ -165,7 +166,9 @@ class _Functions:
         ]
         traps, followed = comparison.trap_claims(runs), self._assuming & ~(ours.cut | theirs.cut)
         model = decider.counterexample(traps, followed)
-        model = model or decider.counterexample(claims, followed & ~ours.traps)
+        followed &= ~ours.traps
+        distinct = one_of_each_form(claims, decider.work) if followed is TRUE else claims
+        model = model or decider.counterexample(distinct, followed)
         if model is None:
             limits = ["in each lane of a whole warp"] if self.lanes > 1 else []
             proved = comparison.proved(runs, self._assuming, limits)

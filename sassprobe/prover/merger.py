@@ -6,18 +6,26 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from sassprobe.ir.expr import Expr, Op, const, walk
-from sassprobe.ir.floats import Format, Mode
+from sassprobe.ir.expr import Expr, Op, const, inputs_of, walk
+from sassprobe.ir.floats import Format
 from sassprobe.prover.claims import Claim, with_one_nan
 from sassprobe.prover.samples import value_in
 from sassprobe.prover.solver import Outcome
-from sassprobe.prover.terms import Model, all_of, is_hard, unseen, with_arguments
+from sassprobe.prover.terms import (
+    Model,
+    all_of,
+    is_hard,
+    needed_bits,
+    takes_floats,
+    unseen,
+    with_arguments,
+)
 
 if TYPE_CHECKING:
     from sassprobe.prover.decider import Decider
 
 _ENOUGH_SAMPLES = 16
-_FROM_INTEGERS = (Op.FROM_SIGNED, Op.FROM_UNSIGNED)
+_PACKING = (Op.OR, Op.XOR, Op.ADD)
 
 
 class Merger:
@@ -43,9 +51,10 @@ class Merger:
         shared: set[Expr] = set()  # what the terms of both sides have become
         for term in unseen(claim[:2], new):
             args = tuple([new[argument] for argument in term.args])
-            takes_floats = isinstance(term.detail, Mode) and term.op not in _FROM_INTEGERS
-            if takes_floats and term in examined:
+            if takes_floats(term) and term in examined:
                 args = tuple(self._without_payload(x, term.detail.format, units) for x in args)
+            if term.op in _PACKING and term in examined and self._may_pack(term):
+                args = tuple(self._within_field(x, units) for x in args)
             rebuilt = decider.normalised(with_arguments(term, args))
             rebuilt = self._equal.get(rebuilt, rebuilt)
             row = decider.samples[term][chosen]
@@ -74,6 +83,30 @@ class Merger:
             if is_likely and self._decider.attempt(claim, [], units) is Outcome.IMPOSSIBLE:
                 return self._without_payload(side, of, units)
         return x
+
+    def _field_of(self, x: Expr) -> int:
+        """A mask of the bytes in which some sample has a bit set."""
+        seen = int(np.bitwise_or.reduce(self._decider.samples[x]))
+        return sum(0xFF << at for at in range(0, x.width, 8) if seen >> at & 0xFF)
+
+    def _may_pack(self, term: Expr) -> bool:
+        """Whether it seems to put results for different inputs side by side."""
+        a, b = term.args
+        if term.width not in (16, 32, 64) or self._field_of(a) & self._field_of(b):
+            return False
+        return b.op is not Op.CONST and set(inputs_of([a])).isdisjoint(inputs_of([b]))
+
+    def _within_field(self, x: Expr, units: float) -> Expr:
+        """With a mask, if it is proved idle. Then the other fields are seen not to depend on x."""
+        field = self._field_of(x)
+        is_plain = not needed_bits(x & ~field)[1]
+        if (
+            is_plain
+            or self._decider.attempt(Claim(x & ~field, x.like(0)), [], units)
+            is not Outcome.IMPOSSIBLE
+        ):
+            return x
+        return x & field
 
     def _first_equal(self, term: Expr, candidates: list[Expr], units: float) -> Expr | None:
         tries = 0

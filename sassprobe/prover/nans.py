@@ -14,15 +14,10 @@ from sassprobe.ir.floats import DOUBLE, FORMATS, NEAREST, SINGLE, Format, Mode
 from sassprobe.prover.claims import Claim, with_one_nan
 from sassprobe.prover.flushes import flushed, flushed_result, is_flush, is_signing, plainly_flushed
 from sassprobe.prover.smt import result_format
-from sassprobe.prover.terms import conjuncts, unseen, with_arguments
+from sassprobe.prover.terms import conjuncts, takes_floats, unseen, with_arguments
 from sassprobe.semantics.reals import extreme, quieted, saturated
 
-_FROM_INTEGERS = (Op.FROM_SIGNED, Op.FROM_UNSIGNED)
 _DEEPEST = 40  # of the choices and signs that are looked through
-
-
-def _takes_floats(term: Expr) -> bool:
-    return isinstance(term.detail, Mode) and term.op not in _FROM_INTEGERS
 
 
 def _formats(width: int) -> Iterator[Format]:
@@ -148,7 +143,7 @@ class NanSteps:
         return self._bare[x, of]
 
     def _without_steps(self, term: Expr) -> Expr:
-        if _takes_floats(term):
+        if takes_floats(term):
             return with_arguments(term, tuple(self.bare(x, term.detail.format) for x in term.args))
         if term.op is not Op.SELECT or term.width == 1:
             return term
@@ -229,7 +224,7 @@ def _replaced(root: Expr, old: Expr, new: Expr) -> Expr:
     while pending:
         if (term := pending[-1]) in made:
             pending.pop()
-        elif _takes_floats(term) or term.op is Op.APPLY:
+        elif takes_floats(term) or term.op is Op.APPLY:
             made[term] = term
         elif missing := [argument for argument in term.args if argument not in made]:
             pending += missing

@@ -14,16 +14,15 @@ from sassprobe.emulator.native.compiler import Module
 from sassprobe.emulator.native.jit import jit
 from sassprobe.emulator.native.values import Operators
 from sassprobe.emulator.vectors import Generator, Lanes, container
-from sassprobe.ir.expr import Expr, Op, Table, const, joined, make, substitute, variable, walk
+from sassprobe.ir.expr import Expr, Op, Table, make, variable, walk
 from sassprobe.ir.softfloat import without_narrow_floats
-from sassprobe.prover.terms import Model
 from sassprobe.toolkit.cache import Cache, digest
 from sassprobe.toolkit.process import in_parallel
 
 Row = NDArray[Any]  # a value for each sample. A wide one has several columns of 64 bits.
 VECTOR = 16  # the values that the code works on at once
-_CHUNK_BITS = 24  # of the inputs that a core takes at once, between two looks for Ctrl-C
-_LOW, _HIGH = variable("the low word of a sweep's count"), variable("its high word")
+_CHUNK = 1 << 24  # the inputs that a core takes at once, between two looks for Ctrl-C
+LOW_COUNT, HIGH_COUNT = variable("the low word of a sweep's count"), variable("its high word")
 _OPERATORS: dict[Hashable, Callable[..., int]] = {}
 
 
@@ -113,60 +112,49 @@ def on_rows(term: Expr, arguments: Sequence[Row], store: Cache) -> Row:
     return result
 
 
-def sweep(goal: Expr, masks: Mapping[Expr, int], store: Cache, cores: int = 1) -> Model | None:
-    """Try every value of these bits of the inputs, for one on which the goal holds."""
-    count, used, spread = joined([_LOW, _HIGH]), 0, {}
-    for leaf, mask in masks.items():
-        pieces, at = [], 0
-        while at < leaf.width:
-            is_swept = mask >> at & 1
-            ends = (end for end in range(at, leaf.width) if mask >> end & 1 != is_swept)
-            length = next(ends, leaf.width) - at
-            pieces.append(count.bits(used, length) if is_swept else const(0, length))
-            at, used = at + length, used + length * is_swept
-        spread[leaf] = joined(pieces)
-    (counted,) = substitute([goal], spread)
-    tables = list(dict.fromkeys(term.detail for term in walk([counted]) if term.op is Op.LOOKUP))
-    entries = list(map(_entries, tables))
-    found = _first_found(_search(counted, tables), entries, used, store, cores)
-    if found < 0:
-        return None
-    place = Model({_LOW: found % (1 << 32), _HIGH: found >> 32})
-    return Model({leaf: place[value] for leaf, value in spread.items()})
+def first_found(
+    tests: Sequence[Expr], starts: Sequence[int], size: int, store: Cache, cores: int
+) -> int | None:
+    """The first count for which the last test holds, in boxes of this size.
 
-
-def _first_found(loop: _Loop, tables: Sequence[Row], bits: int, store: Cache, cores: int) -> int:
-    """It is cached by the loop's code, and so archs that have the same terms share it."""
+    Each test must hold wherever the next does, and the next is computed only where it does.
+    It is cached by the loop's code, and so archs that have the same terms share it.
+    """
+    tables = list(dict.fromkeys(term.detail for term in walk(tests) if term.op is Op.LOOKUP))
+    loop, entries = _search(tests, tables), list(map(_entries, tables))
     symbol = loop.finish()
-    key = digest("sweep", symbol, bits, *(table.tobytes() for table in tables))
+    key = digest("sweep", symbol, starts, size, *(row.tobytes() for row in entries))
     if cached := store.get(key):
-        return int(cached[0])
-    search = loop.compiled(symbol, store, optimise=bits > _CHUNK_BITS)
-    pointers, step = [table.ctypes.data for table in tables], 1 << min(bits, _CHUNK_BITS)
+        return None if cached[0] is None else int(cached[0])
+    search = loop.compiled(symbol, store, optimise=size * len(starts) > _CHUNK)
+    pointers, step = [row.ctypes.data for row in entries], min(size, _CHUNK)
+    firsts = [first for start in starts for first in range(start, start + size, step)]
 
-    def search_chunk(first: int) -> int:
-        return search(first, first + step, *pointers)
+    def search_chunk(at: int) -> int | None:
+        finds = (search(n, n + step, *pointers) for n in firsts[at : at + _CHUNK // step])
+        return next((count for count in finds if count >= 0), None)
 
-    with closing(in_parallel(search_chunk, range(0, 1 << bits, step), cores)) as finds:
-        found = next((count for count in finds if count >= 0), -1)
+    with closing(in_parallel(search_chunk, range(0, len(firsts), _CHUNK // step), cores)) as finds:
+        found = next((count for count in finds if count is not None), None)
     store.put(key, found)
     return found
 
 
-def _search(goal: Expr, tables: Sequence[Table]) -> _Loop:
-    """It returns the first count for which the goal holds, or -1."""
+def _search(tests: Sequence[Expr], tables: Sequence[Table]) -> _Loop:
+    """It returns the first count for which the last test holds, or -1."""
     loop = _Loop(len(tables))
     code = loop.code
     first = code.splat("i32", code.emit("trunc i64 %i to i32"), VECTOR)
     lanes = ", ".join(f"i32 {lane}" for lane in range(VECTOR))
     inputs = {
-        _LOW: Lanes(code.emit(f"or <{VECTOR} x i32> {first}, <{lanes}>"), True),
-        _HIGH: Lanes(code.emit(f"trunc i64 {code.emit('lshr i64 %i, 32')} to i32"), False),
+        LOW_COUNT: Lanes(code.emit(f"or <{VECTOR} x i32> {first}, <{lanes}>"), True),
+        HIGH_COUNT: Lanes(code.emit(f"trunc i64 {code.emit('lshr i64 %i, 32')} to i32"), False),
     }
-    holds = loop.compute(goal, inputs, {table: f"%p{n}" for n, table in enumerate(tables)})
-    mask = code.emit(f"bitcast <{VECTOR} x i1> {holds} to i{VECTOR}")
-    code.branch(code.emit(f"icmp ne i{VECTOR} {mask}, 0"), "found", "step")
-    code.start("found")
+    for number, test in enumerate(tests):
+        holds = loop.compute(test, inputs, {table: f"%p{n}" for n, table in enumerate(tables)})
+        mask = code.emit(f"bitcast <{VECTOR} x i1> {holds} to i{VECTOR}")
+        code.branch(code.emit(f"icmp ne i{VECTOR} {mask}, 0"), f"passed{number}", "step")
+        code.start(f"passed{number}")
     lane = code.intrinsic("cttz", "i64", code.emit(f"zext i{VECTOR} {mask} to i64"), flag=True)
     code.end(f"ret i64 {code.emit(f'add i64 %i, {lane}')}")
     return loop

@@ -108,6 +108,10 @@ class Normaliser:
 
     # Bits
 
+    def clear_bits(self, term: Expr) -> int:
+        """A mask of those that are seen to be 0, if it is a normal term."""
+        return sum(1 << at for at, bit in enumerate(self._bits.get(term, ())) if bit == 0)
+
     def _bits_of(self, term: Expr) -> Bits:
         if term not in self._bits:
             self._set_bits(term, tuple([next(self._new_bits) for _ in range(term.width)]))

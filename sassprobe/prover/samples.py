@@ -64,8 +64,9 @@ def value_in(row: Row, sample: int) -> int:
 
 
 class Samples:
-    def __init__(self, work: Work, store: Cache) -> None:
-        self._work, self._store = work, store
+    def __init__(self, work: Work, store: Cache, count: int = SAMPLES) -> None:
+        """With another count, every input must be fixed."""
+        self._work, self._store, self._count = work, store, count
         self._rows: dict[Expr, Row] = {}
         self._pools: dict[object, Row] = {}
         self.adjustments: dict[Expr, Adjustment] = {}
@@ -87,8 +88,12 @@ class Samples:
         self.adjustments |= adjustments
         self._rows.clear()
 
+    def fix(self, words: Mapping[Expr, Row]) -> None:
+        """Give 32-bit inputs these values, in place of drawn ones."""
+        self._rows |= {leaf: row.astype(np.uint32) for leaf, row in words.items()}
+
     def _leaf(self, term: Expr) -> Row:
-        row = new_row(term.width, SAMPLES)
+        row = new_row(term.width, self._count)
         columns = _columns(row)
         if term.op is Op.APPLY:
             columns[:, 0] = self._applied(term)

@@ -20,7 +20,7 @@ from sassprobe.ir.expr import (
 )
 from sassprobe.ir.floats import BFLOAT, Format, Mode
 from sassprobe.ir.softfloat import without_narrow_floats
-from sassprobe.prover.terms import with_arguments
+from sassprobe.prover.terms import rewritten
 from sassprobe.sass.datatypes import Rounding
 
 _LARGEST_TABLE = 1024  # a larger one is an unknown function
@@ -91,6 +91,11 @@ def _lowered(term: Expr) -> Expr:
             return applied(term.detail, width, x)
         entries = [const(int(entry), width) for entry in term.detail.entries]
         return chosen(x.min(min(len(entries), 1 << x.width) - 1), entries)
+    if term.op is Op.FADD and term.detail.rounding is not Rounding.DOWN:
+        of = term.detail.format
+        for zero, other in (term.args, term.args[::-1]):
+            if zero.value == of.sign_bit:  # as ptxas spells a change of sign
+                return select(of.is_nan(other), of.nan, other)
     if term.op in (Op.FEQ, Op.FLT):
         return _compared(term.op, x, term.args[1], term.detail.format)
     if isinstance(term.detail, Mode) and BFLOAT in term.detail:
@@ -101,11 +106,7 @@ def _lowered(term: Expr) -> Expr:
 
 
 def lowered(goal: Expr) -> Expr:
-    new: dict[Expr, Expr] = {}
-    for term in walk([goal]):
-        rebuilt = with_arguments(term, tuple([new[argument] for argument in term.args]))
-        new[term] = _lowered(rebuilt) if rebuilt.args else rebuilt
-    return new[goal]
+    return rewritten([goal], lambda term: _lowered(term) if term.args else term)[0]
 
 
 def _number(number: int, width: int) -> str:

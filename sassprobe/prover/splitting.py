@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 from sassprobe.ir.expr import Expr, Op, inputs_of, substitute, variable, walk
+from sassprobe.prover.claims import Claim
 from sassprobe.prover.terms import is_product, needed_bits
+from sassprobe.prover.work import TERM, Work
 
 _FEW_BITS = 6  # enough for the amount of any shift
 
@@ -20,6 +22,16 @@ def anonymous(goal: Expr) -> Expr:
     """It is the same for goals that differ only in their inputs' names, as two lanes' do."""
     leaves = enumerate(inputs_of([goal]))
     return substitute([goal], {leaf: variable(_Anonymous(n), leaf.width) for n, leaf in leaves})[0]
+
+
+def one_of_each_form(claims: Iterable[Claim], work: Work) -> list[Claim]:
+    """If nothing is assumed of the inputs, the others hold if these do."""
+    distinct: dict[Expr, Claim] = {}
+    for claim in claims:
+        if claim.a is not claim.b:
+            work.spend(TERM * sum(1 for _ in walk(claim[:2])) / 2)
+            distinct.setdefault(anonymous(claim.fails), claim)
+    return list(distinct.values())
 
 
 def input_bits(goal: Expr) -> int:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Container, Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache, reduce
 
@@ -11,6 +11,7 @@ from sassprobe.ir.expr import FALSE, TRUE, Expr, Op, const, make, walk
 from sassprobe.ir.floats import Mode
 
 Application = tuple[Hashable, tuple[int, ...]]  # an unknown function, and its arguments' values
+ARITHMETIC = (Op.FADD, Op.FMUL, Op.FMA)
 _BITWISE = (Op.AND, Op.OR, Op.XOR, Op.NOT)
 
 
@@ -54,6 +55,14 @@ def with_arguments(term: Expr, args: tuple[Expr, ...]) -> Expr:
     return term if args == term.args else make(term.op, term.width, args, term.detail)
 
 
+def rewritten(roots: Sequence[Expr], rewrite: Callable[[Expr], Expr]) -> list[Expr]:
+    """From the inputs up. `rewrite` is given each term with its new arguments."""
+    new: dict[Expr, Expr] = {}
+    for term in walk(roots):
+        new[term] = rewrite(with_arguments(term, tuple([new[argument] for argument in term.args])))
+    return [new[root] for root in roots]
+
+
 class Substitution:
     """Like `substitute`, but it remembers the terms that it has seen."""
 
@@ -69,6 +78,10 @@ class Substitution:
     def replace(self, term: Expr, replacement: Expr) -> None:
         """It has no effect within the terms that were seen before."""
         self._new[term] = replacement
+
+
+def takes_floats(term: Expr) -> bool:
+    return isinstance(term.detail, Mode) and term.op not in (Op.FROM_SIGNED, Op.FROM_UNSIGNED)
 
 
 def is_product(term: Expr) -> bool:
@@ -90,6 +103,9 @@ def _needs_of_arguments(term: Expr, needed: int) -> Sequence[int]:
         return needed & (number if op is Op.AND else ~number), -1
     if op in _BITWISE or op is Op.ZEXT:
         return [needed] * len(term.args)
+    if op is Op.MUL and number:
+        zeros = (number & -number).bit_length() - 1
+        return (1 << needed.bit_length()) - 1 >> zeros, -1
     if op in (Op.ADD, Op.SUB, Op.MUL):
         return [(1 << needed.bit_length()) - 1] * 2
     if op in (Op.SHL, Op.LSHR, Op.ASHR) and number is not None:

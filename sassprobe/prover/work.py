@@ -10,6 +10,9 @@ EXECUTED = 1 / 50  # an instruction of a warp
 TERM = 1 / 200  # making, normalising, sampling or encoding a term
 COMPILED = 1 / 2  # making machine code for a term
 SWEPT = 1 / 40_000_000  # a term's value for one input, in machine code
+MONOMIAL = 1 / 2000  # adding one to a polynomial
+BOUNDED = 1 / 60_000  # a term's interval in one box of inputs
+SHAPED = 1 / 3  # a term's intervals and shapes in a sweep's first boxes
 
 
 class OutOfWork(Unfinished):

@@ -28,7 +28,6 @@ from sassprobe.prover.bounds import exceeding
 from sassprobe.prover.claims import ROUNDS_TWICE_ALIKE, Claim
 from sassprobe.prover.conditions import ALWAYS, Conditions, negated
 from sassprobe.prover.decider import Decider
-from sassprobe.prover.native import sweep
 from sassprobe.prover.normaliser import Normaliser
 from sassprobe.prover.samples import Samples
 from sassprobe.prover.solver import BITWUZLA, CVC5, Outcome, solve
@@ -224,16 +223,6 @@ def test_a_bit_that_is_not_needed_changes_nothing():
         for model in models(seed, INPUTS, 3):
             kept = Model({leaf: model[leaf] & mask for leaf, mask in masks.items()})
             assert kept[pruned] == model[term], term
-
-
-def test_a_sweep_tries_every_value_of_its_bits(toolkit):
-    a, b, *_ = INPUTS
-    masks = {a: 0xF00000FF, b: 0x000FFF00}
-    for x, y in ((0, 0), (0x50000081, 0x00012300), (0xF00000FF, 0x000FFF00)):
-        assert sweep(a.eq(x) & b.eq(y), masks, toolkit.cache).inputs == {a: x, b: y}
-    assert sweep(a.eq(0x100), masks, toolkit.cache) is None
-    last_of_many = sweep((a & 0x3FFFFFF).ge(0x2FFFFFE), {a: 0x3FFFFFF}, toolkit.cache, cores=2)
-    assert last_of_many.inputs == {a: 0x2FFFFFE}
 
 
 def test_samples_agree_with_the_evaluator(toolkit):
