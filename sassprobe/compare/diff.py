@@ -186,7 +186,9 @@ def read_sides(
         requests = (loaded.request for loaded in functions)
         problems += stale_variants(selection.targets[0].label, requests, selection.is_old)
     warnings = [*old_report.warnings, *new_report.warnings]
-    return olds, news, Report(problems, warnings, new_report.tools)
+    old_tools = old_report.tools.items() - new_report.tools.items()
+    tools = {f"old {name}": version for name, version in sorted(old_tools)}
+    return olds, news, Report(problems, warnings, {**tools, **new_report.tools})
 
 
 def diff(

@@ -114,15 +114,15 @@ def _compare(
         elif old.function.is_kernel != new.function.is_kernel:
             yield _undecided(new, "only one of the two is a kernel")
         else:
+            block = _common_block(old.function, new.function)
             jobs[old, new] = SameResults(
                 subject,
                 reference,
                 _NAMES,
-                Options(block=_common_block(old.function, new.function)),
+                Options(block=block, parameter_names=new.parameter_names),
                 launch=launch and launch_for(new.function, launch),
                 varies_integers=_leaves_integers_open(launch),
                 has_rival=True,
-                parameter_names=tuple(new.probe.declaration.parameter_names) if new.probe else (),
             )
     answers = emulate(list(jobs.values()), toolkits[1], progress)
     yield from (_judged(pair, answer, launch) for pair, answer in zip(jobs, answers, strict=True))

@@ -104,6 +104,16 @@ class Loaded(NamedTuple):
     is_asked_for: bool = True  # false for a function that only a `faster` directive needs
     has_ptx: bool = False  # beside its SASS, of a kind that newer GPUs can run
 
+    @property
+    def parameter_names(self) -> tuple[str, ...]:
+        """Empty if it has no CUDA source, or if that has several functions of its name."""
+        name = self.function.name.partition("<")[0]
+        functions = self.build.source.functions if self.build else []
+        probes = [self.probe] if self.probe else [f for f in functions if f.name == name]
+        if len(probes) != 1 or probes[0].path.suffix.lower() == ".ptx":
+            return ()
+        return tuple(probes[0].declaration.parameter_names)
+
     def launched(self, launch: Launch) -> Loaded:
         """What the user gives comes before what a directive says."""
         declared = self.function.launch

@@ -98,7 +98,8 @@ def _prepare_launches(step: Step) -> Prepared:
     names = tuple(step.probe.declaration.parameter_names)
     pair, problem, bounds = (symbol, rival), assertion.problem, assertion.bounds
     if problem is None:
-        return Prepared(AnyLaunchProof(cubin, pair, assertion.trips, step.function.launch.block))
+        block = step.function.launch.block
+        return Prepared(AnyLaunchProof(cubin, pair, names, assertion.trips, block))
     if assertion.verb == "proves":
         return Prepared(KernelProof(cubin, pair, names, problem, bounds, assertion.trips))
     return Prepared(KernelComparison(cubin, pair, names, problem, bounds, assertion.ratio))
@@ -173,7 +174,10 @@ def _order_equals(step: Step, support: bytes, harness: Harness) -> Callable[[Gen
         if not isinstance(reference, str):
             return prepared
         pair, bounds = (apply, reference), assertion.bounds
-        proof = FunctionProof(job.cubin, job.describe, pair, names, bounds, ranges, assertion.trips)
+        arguments = tuple(step.probe.declaration.parameter_names)
+        proof = FunctionProof(
+            job.cubin, job.describe, pair, names, bounds, ranges, assertion.trips, arguments
+        )
         if assertion.verb == "proves":
             return prepared._replace(job=ProofOrSweep(job.cubin, proof, job))
         work = SHORT_PROOF_WORK.value

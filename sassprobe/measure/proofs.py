@@ -46,6 +46,7 @@ class FunctionProof(NamedTuple):
     bounds: Bounds
     ranges: dict[int, Range]  # by the argument's position
     trips: int | None
+    arguments: tuple[str, ...]  # their names, as far as the source shows
     work: int | None = None  # by default, PROOF_WORK
 
     def perform(self, module: LoadedCubin, heartbeat: Heartbeat) -> Answer:
@@ -53,7 +54,7 @@ class FunctionProof(NamedTuple):
         inputs = _count(arguments, self.ranges)
         a, b = (Side(self.cubin, *side) for side in zip(self.kernels, self.names, strict=True))
         signature = Signature(arguments, result, self.ranges)
-        options = _options(self.bounds, self.trips)._replace(work=self.work)
+        options = _options(self.bounds, self.trips, self.arguments)._replace(work=self.work)
         with beating(heartbeat):
             verdict = compare_functions((a, b), signature, options, toolkit_of(module))
         if not isinstance(verdict, Proved):
@@ -91,7 +92,8 @@ class ProofOrSweep(NamedTuple):
             return replace(answer, message=said)
         if answer.status is not FAIL or "results" not in answer.data:
             return None
-        inputs = [f"argument {n}: {shown}" for n, shown in enumerate(answer.data["arguments"], 1)]
+        shown, names = answer.data["arguments"], Options(parameter_names=self.proof.arguments)
+        inputs = [f"{names.name_of(n, len(shown))}: {value}" for n, value in enumerate(shown)]
         ours, theirs = answer.data["results"]
         return unproved(Differs(inputs, "", (ours, theirs), ""), self.proof.names)
 
@@ -106,12 +108,12 @@ class KernelProof(NamedTuple):
 
     def perform(self, module: LoadedCubin, heartbeat: Heartbeat) -> Answer:
         a, b = _kernel_sides(self.cubin, self.kernels)
-        options, toolkit = _options(self.bounds, self.trips), toolkit_of(module)
+        options, toolkit = _options(self.bounds, self.trips, self.arguments), toolkit_of(module)
         count, limits = 0, dict[str, None]()
         for problem in problems_of(self.problem, Kernel(module, a.symbol)):
             calls = call_of(problem.ours), call_of(problem.rivals)
             with beating(heartbeat):
-                verdict = compare_launches((a, b), calls, options, toolkit, self.arguments)
+                verdict = compare_launches((a, b), calls, options, toolkit)
             if not isinstance(verdict, Proved):
                 return unproved(verdict, (a.name, b.name), problem.name)
             count, limits = count + 1, limits | dict.fromkeys(verdict.limits)
@@ -122,12 +124,13 @@ class KernelProof(NamedTuple):
 class AnyLaunchProof(NamedTuple):
     cubin: bytes
     kernels: tuple[str, str]
+    arguments: tuple[str, ...]  # their names, as far as the source shows
     trips: int | None
     block: Block | None  # the only shape that it is meant for
 
     def perform(self, module: LoadedCubin, heartbeat: Heartbeat) -> Answer:
         a, b = _kernel_sides(self.cubin, self.kernels)
-        options = Options(trips=self.trips, block=self.block)
+        options = Options(trips=self.trips, block=self.block, parameter_names=self.arguments)
         with beating(heartbeat):
             verdict = compare_kernels((a, b), options, toolkit_of(module))
         if not isinstance(verdict, Proved):
@@ -149,8 +152,8 @@ def _kernel_sides(cubin: bytes, symbols: tuple[str, str]) -> list[Side]:
     return [Side(cubin, symbol, qualified_name(symbol)) for symbol in symbols]
 
 
-def _options(bounds: Bounds, trips: int | None) -> Options:
-    return Options(bounds, may_trap=False, trips=trips, needs_output=True)
+def _options(bounds: Bounds, trips: int | None, names: tuple[str, ...]) -> Options:
+    return Options(bounds, may_trap=False, trips=trips, needs_output=True, parameter_names=names)
 
 
 def toolkit_of(module: LoadedCubin) -> Toolkit:

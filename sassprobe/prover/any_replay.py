@@ -17,6 +17,7 @@ from sassprobe.prover import threads
 from sassprobe.prover.any_memory import AnyMemory, Reach, is_global_load, parameter
 from sassprobe.prover.claims import Claim
 from sassprobe.prover.comparison import Comparison
+from sassprobe.prover.native import Row
 from sassprobe.prover.number_types import NumberTypes
 from sassprobe.prover.terms import Model, all_of, any_of
 from sassprobe.prover.threads import in_known_launch
@@ -30,6 +31,9 @@ _BUFFER_BYTES, _USED_BYTES = 4 << 20, 1 << 18  # the rest is for the other threa
 _FILLED_BYTES = 8 << 10
 _DYNAMIC_SHARED = 16 << 10
 _FACTOR = 1.5
+# Of the data in each replay. An update in place, such as a clamp, leaves most small values alone.
+_SCALES = 0, 1, -1000, 1000
+_MARK = 0xA5
 _SMALL = 0xFF  # a mask for integer arguments, which are mostly sizes
 
 _Buffers = dict[int, Allocation]  # by the offset of the parameter that points at each
@@ -74,8 +78,9 @@ class Replayer:
             for geometry in self._launches()[: None if is_thorough else 1]:
                 if not (model := self._narrowed(suspect.posed, geometry, buffers)):
                     continue
-                for inputs, fills in ((model, False), (self._with_factors(model), True)):
-                    if differs := self._replayed(suspect, geometry, buffers, inputs, fills):
+                for scale in _SCALES:
+                    inputs = self._with_factors(model) if scale else model
+                    if differs := self._replayed(suspect, geometry, buffers, inputs, scale):
                         return differs
             return None
         finally:
@@ -112,9 +117,10 @@ class Replayer:
         return [offset for offset, high in highs.items() if high in leaves and is_pointer(high)]
 
     def _name_at(self, offset: int) -> str:
-        starts = [(n, at) for n, (at, _) in enumerate(self._shape.parameters, 1) if at <= offset]
-        number, start = starts[-1]
-        return f"argument {number}" + (f"+{offset - start}" if offset > start else "")
+        parameters = self._shape.parameters
+        position, start = [(n, at) for n, (at, _) in enumerate(parameters) if at <= offset][-1]
+        name = self._comparison.options.name_of(position, len(parameters))
+        return name + (f"+{offset - start}" if offset > start else "")
 
     # Finding the input
 
@@ -177,9 +183,9 @@ class Replayer:
     # Running it
 
     def _replayed(
-        self, suspect: Suspect, geometry: Geometry, buffers: _Buffers, model: Model, fills: bool
+        self, suspect: Suspect, geometry: Geometry, buffers: _Buffers, model: Model, scale: int
     ) -> Differs | None:
-        """With `fills`, the other threads read random numbers in place of zeros."""
+        """Buffers hold random numbers of that scale, where the counterexample leaves them open."""
         comparison, allocations = self._comparison, list(buffers.values())
         words = [model[parameter(offset)] for offset in range(0, self._size, 4)]
         parameters = np.array(words, "<u4").tobytes()[: self._size]
@@ -188,7 +194,7 @@ class Replayer:
             f"block {_text((x, y, z))} of a grid of {_text(geometry.grid)}, "
             f"with {_text(geometry.block)} threads",
             *self._scalars(parameters, buffers),
-            *self._enter(model, suspect.posed, allocations, fills),
+            *self._enter(model, suspect.posed, allocations, scale),
         ]
         block = x + geometry.grid[0] * (y + geometry.grid[1] * z)
         launch = partial(
@@ -223,13 +229,13 @@ class Replayer:
         return differs._replace(parting=(a, b))
 
     def _scalars(self, parameters: bytes, buffers: _Buffers) -> Iterator[str]:
-        for number, (offset, size) in enumerate(self._shape.parameters, 1):
+        for offset, size in self._shape.parameters:
             if offset not in buffers or size > 8:
                 lane = self._types.lane_of(parameter(offset))
-                yield f"argument {number}: {_shown(parameters[offset : offset + size], lane)}"
+                yield f"{self._name_at(offset)}: {_shown(parameters[offset : offset + size], lane)}"
 
     def _enter(
-        self, model: Model, failed: Obligation, buffers: list[Allocation], fills: bool
+        self, model: Model, failed: Obligation, buffers: list[Allocation], scale: int
     ) -> list[str]:
         """Put what a counterexample reads into the buffers, and describe it."""
         roots = [failed.assuming, *(side for claim in failed.claims for side in claim[:2])]
@@ -238,11 +244,12 @@ class Replayer:
         shown = []
         for number, buffer in enumerate(buffers):
             buffer.contents[:] = 0
-            if fills and (lane := self._read_lane(buffer, model)):
-                numbers = np.random.default_rng(number).normal(size=_FILLED_BYTES // lane.size)
-                bits = lane.to_bits(numbers if lane.mantissa else np.abs(8 * numbers).astype(int))
-                buffer.contents[:_FILLED_BYTES] = bits.view(np.uint8)
+            if scale and (lane := self._read_lane(buffer, model)):
+                buffer.contents[:_FILLED_BYTES] = _random_bytes(lane, scale, seed=number)
                 shown.append(f"{buffer.name}: random numbers, but for any that follow")
+            elif abs(scale) > 1:  # or a store of zero would not show
+                buffer.contents[:_FILLED_BYTES] = _MARK
+                shown.append(f"{buffer.name}: filled with the byte {_MARK:#x}")
             places = {}
             for load in needed:
                 if (offset := _offset_in(buffer, model[load.args[1]])) is not None:
@@ -273,6 +280,13 @@ class Replayer:
                 if len(buffer.contents) % lane.size == 0:
                     return lane
         return Lane("u", 1 if len(buffer.contents) % 4 else 4)
+
+
+def _random_bytes(lane: Lane, scale: int, seed: int) -> Row:
+    numbers = np.random.default_rng(seed).normal(size=_FILLED_BYTES // lane.size)
+    if not lane.mantissa:  # they may be indices, so at first they are small and not negative
+        numbers = np.abs(8 * numbers).astype(int) + (scale != 1)
+    return lane.to_bits(scale * numbers).view(np.uint8)
 
 
 def _offset_in(buffer: Allocation, address: int) -> int | None:

@@ -50,6 +50,12 @@ class Options(NamedTuple):
     any_nan: bool = False  # whether any NaN will do where the second side computes one
     keeps_launch: bool = False  # whether a difference comes with the launch that showed it
     block: Block | None = None  # of any launch, if the kernels are meant for only this one
+    parameter_names: tuple[str, ...] = ()  # the first side's, as far as its source shows them
+
+    def name_of(self, position: int, parameters: int) -> str:
+        """If there are other names than parameters, a macro or a pack hides which is which."""
+        is_named = len(self.parameter_names) == len(set(self.parameter_names)) == parameters
+        return self.parameter_names[position] if is_named else f"argument {position + 1}"
 
     def question(self, sides: tuple[Side, Side], *more: object) -> tuple[object, ...]:
         """For the cache of verdicts."""

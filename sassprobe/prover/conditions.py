@@ -107,9 +107,23 @@ class Conditions:
 
     def under(self, given: Condition, value: Expr) -> Expr:
         """The value, without the outer choices that the condition settles."""
-        while value.op is Op.SELECT and (choice := self._of.get(value.args[0])) is not None:
-            holds = self.both(given, choice)
+        while choice := _as_choice(value):
+            test, if_true, if_false = choice
+            if test.op is Op.NOT:
+                test, if_true, if_false = ~test, if_false, if_true
+            if test not in self._of:
+                break
+            holds = self.both(given, self._of[test])
             if holds not in (given, NEVER):
                 break
-            value = value.args[1] if holds == given else value.args[2]
+            value = if_true if holds == given else if_false
         return value
+
+
+def _as_choice(value: Expr) -> tuple[Expr, ...]:
+    """A choice between a truth and a constant, such as a guarded carry, is an AND or an OR."""
+    if value.width == 1 and value.op is Op.AND:
+        return *value.args, FALSE
+    if value.width == 1 and value.op is Op.OR:
+        return value.args[0], TRUE, value.args[1]
+    return value.args if value.op is Op.SELECT else ()

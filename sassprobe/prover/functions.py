@@ -188,7 +188,7 @@ class _Functions:
             self._inputs.contents[start : start + len(array)] = array
             values = list(map(layout.show, raws))
             by_lane = values[0] if len(set(values)) == 1 else f"by lane, {', '.join(values)}"
-            shown.append(f"argument {position + 1}: {by_lane}")
+            shown.append(f"{comparison.options.name_of(position, len(layouts))}: {by_lane}")
         endings = comparison.emulate(self._launch, [self._outputs])
 
         def results(thread: int) -> tuple[str, str]:

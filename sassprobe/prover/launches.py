@@ -55,19 +55,18 @@ def compare_launches(
     calls: tuple[Call, Call],
     options: Options,
     toolkit: Toolkit,
-    names: Sequence[str] = (),
     varies_integers: bool = False,
 ) -> Verdict:
-    """Both calls must have the same arrays. `names` are those of the first kernel's parameters.
+    """Both calls must have the same arrays.
 
     Integers are often indices, so they keep their values, unless nothing else could vary.
     """
-    launches = _Launches(Comparison(sides, options, toolkit), calls, names, varies_integers)
+    launches = _Launches(Comparison(sides, options, toolkit), calls, varies_integers)
     contents = (
         part for array in launches.arrays for part in (array.dtype, array.shape, array.tobytes())
     )
     geometries = [call.geometry for call in calls]
-    question = launches.parameters, geometries, list(names), varies_integers, *contents
+    question = launches.parameters, geometries, varies_integers, *contents
     return cached(toolkit.cache, options.question(sides, "launches", *question), launches.decide)
 
 
@@ -88,7 +87,6 @@ class _Launches:
         self,
         comparison: Comparison,
         calls: tuple[Call, Call],
-        names: Sequence[str],
         varies_integers: bool,
     ) -> None:
         self._comparison, self._calls = comparison, calls
@@ -101,9 +99,9 @@ class _Launches:
         addresses = (buffer.allocation.address for buffer in self._buffers.values())
         self._allocations = list(filter(None, map(cpu.memory.nearest, addresses)))
         for position, argument in reversed(list(enumerate(calls[0].arguments))):
-            name = names[position] if position < len(names) else ""
+            name = comparison.options.name_of(position, len(calls[0].arguments))
             for array in arrays_in([argument]):
-                self._buffers[id(array)].allocation.name(name or f"argument {position + 1}")
+                self._buffers[id(array)].allocation.name(name)
         self._lanes = dict(zip(self._allocations, map(_lane_of, self.arrays), strict=True))
         self._varying = [a for a, lane in self._lanes.items() if lane.mantissa or varies_integers]
         self._read: set[Allocation] = set()  # the arrays that either kernel reads

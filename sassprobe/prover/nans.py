@@ -24,7 +24,7 @@ def _formats(width: int) -> Iterator[Format]:
     return (of for of in FORMATS.values() if of.width == width)
 
 
-def _tested_for_nan(truth: Expr) -> tuple[Expr, Format] | None:
+def tested_for_nan(truth: Expr) -> tuple[Expr, Format] | None:
     if truth.op is Op.ULT and (masked := truth.args[1]).op is Op.AND:
         x = masked.args[0]
         return next(((x, of) for of in _formats(x.width) if truth is of.is_nan(x)), None)
@@ -89,8 +89,8 @@ def _as_one_choice(term: Expr) -> Expr:
 
 def _clamped_to_one(term: Expr) -> Expr | None:
     """The x of `fminf(fmaxf(x, 0), 1)`, for which ptxas has a modifier."""
-    outer = _tested_for_nan(term.args[0]) if term.width == SINGLE.width else None
-    inner = outer and outer[0].op is Op.SELECT and _tested_for_nan(outer[0].args[0])
+    outer = tested_for_nan(term.args[0]) if term.width == SINGLE.width else None
+    inner = outer and outer[0].op is Op.SELECT and tested_for_nan(outer[0].args[0])
     if not inner or inner[1] != SINGLE:
         return None
     rectified = extreme(SINGLE, inner[0], const(0), is_minimum=FALSE)
@@ -155,7 +155,7 @@ class NanSteps:
         # Minima and special functions ask first whether an operand is a NaN.
         condition, chosen, otherwise = term.args
         for absent in conjuncts(~condition) if condition.op in (Op.ULT, Op.OR) else ():
-            tested = _tested_for_nan(~absent)
+            tested = tested_for_nan(~absent)
             if tested and (bare := self.bare(*tested)) is not tested[0]:
                 otherwise = _replaced(otherwise, tested[0], bare)
                 # It holds if the operand is a NaN, whichever NaN that is.
@@ -209,7 +209,7 @@ def _is_nan_of_extreme(x: Expr, of: Format, known: dict[Expr, Expr], depth: int 
         return FALSE
     if x not in known:
         condition, chosen, otherwise = x.args
-        if chosen.value == of.nan and any(_tested_for_nan(~c) for c in conjuncts(~condition)):
+        if chosen.value == of.nan and any(tested_for_nan(~c) for c in conjuncts(~condition)):
             known[x] = condition | _is_nan_of_extreme(otherwise, of, known, depth - 1)
         else:
             sides = (_is_nan_of_extreme(side, of, known, depth - 1) for side in x.args[1:])

@@ -8,6 +8,7 @@ from sassprobe.backends.layouts import Lane
 from sassprobe.ir.expr import Expr, Op, walk
 from sassprobe.ir.floats import BFLOAT, DOUBLE, HALF, SINGLE, Format, Mode
 from sassprobe.prover.any_memory import is_global_load
+from sassprobe.prover.nans import tested_for_nan
 from sassprobe.prover.smt import result_format
 
 _LANES = {HALF: Lane("f", 2), BFLOAT: Lane("b", 2), SINGLE: Lane("f", 4), DOUBLE: Lane("f", 8)}
@@ -20,6 +21,7 @@ class NumberTypes:
         """`handed` are the values that a thread gives to others. They are among the roots."""
         self.terms = terms = list(walk(roots))
         formats = {term: of for term in terms if (of := result_format(term))}
+        formats |= dict(filter(None, map(tested_for_nan, terms)))  # as a minimum's operands are
         for term in reversed(terms):
             if of := _format_of_arguments(term, formats.get(term)):
                 for argument in term.args:

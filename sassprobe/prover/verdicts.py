@@ -39,8 +39,8 @@ class Computed(NamedTuple):
 class Differs(NamedTuple):
     """The emulator ran both sides on this input, and they differed."""
 
-    inputs: list[str]  # as in "argument 1: 2.5 (0x40200000)"
-    output: str  # which one differs, as in "argument 1[5]"; "" for a function's result
+    inputs: list[str]  # as in "x: 2.5 (0x40200000)", or "argument 1: ..." if it has no name
+    output: str  # which one differs, as in "y[5]"; "" for a function's result
     results: tuple[str, str]  # each a value, or a fault
     error: str  # as in "3 ulp"; "" for a fault, or for integers that must be exact
     # The first instruction at which they part, on each side that has one.

@@ -35,7 +35,6 @@ class SameResults(NamedTuple):
     launch: LaunchDescription | None = None  # for kernels
     varies_integers: bool = False  # those in the launch's buffers, if the prover can
     has_rival: bool = False  # whether the reference takes a problem's `rival` launch
-    parameter_names: tuple[str, ...] = ()
 
     @property
     def cubin(self) -> bytes:
@@ -100,7 +99,7 @@ class SameResults(NamedTuple):
         """Integers are often indices, and then the prover needs to know them."""
         question = self._sides, (call_of(ours), call_of(theirs)), self.options, toolkit
         if self.varies_integers:
-            verdict = compare_launches(*question, self.parameter_names, varies_integers=True)
+            verdict = compare_launches(*question, varies_integers=True)
             if not isinstance(verdict, Unknown):
                 return verdict
-        return compare_launches(*question, self.parameter_names)
+        return compare_launches(*question)

@@ -96,15 +96,15 @@ def _job(skip: Result, loaded: Loaded, subject: Runnable, assembly: Assembly) ->
     assert skip.rule
     launch = launch_for(loaded.function, skip.rule.launch) if skip.rule.launch else None
     work = None if launch else VERIFY_WORK.value
+    block, names = loaded.function.launch.block, loaded.parameter_names
     return SameResults(
         subject,
         Runnable(assembly.reference, subject.symbol),
         _NAMES,
         # PTX does not say which NaN an operation gives.
-        Options(work=work, any_nan=True, keeps_launch=True, block=loaded.function.launch.block),
+        Options(work=work, any_nan=True, keeps_launch=True, block=block, parameter_names=names),
         launch,
         varies_integers=True,
-        parameter_names=tuple(loaded.probe.declaration.parameter_names) if loaded.probe else (),
     )
 
 

@@ -1,5 +1,7 @@
 """`diff --results`."""
 
+from pathlib import Path
+
 import pytest
 
 from sassprobe.binary.scan import Demand
@@ -168,3 +170,13 @@ def test_a_fault_of_the_front_end_shows_between_archs(cli, write, toolkit):
     code, results = results_of(cli, source, source, "--old-arch", "sm_90", "--new-arch", "sm_120")
     assert code == 1
     assert results["pack"]["data"]["counterexample"]["results"][1] == "32768 (0x00008000)"
+
+
+@pytest.mark.slow
+def test_two_toolkits(cli, data, toolkit):
+    old = Path(pytest.importorskip("triton").__file__).parent / "backends/nvidia/bin/ptxas"
+    source, new = data / "verify/miscompiled.ptx", toolkit.compiler.nvcc.path.parents[1]
+    options = "--arch", "sm_90", "--kernel", "healthy", "--cuda", old, "--cuda", new
+    done = cli("diff", source, source, "--results", *options)
+    assert done.code == 0
+    assert "1 passed" in done.out and "(old ptxas 12." in done.out

@@ -29,11 +29,11 @@ def test_functions(arch, check, data):
     assert "whole warp" in results["true_shuffles", "proves"]["message"]
     assert "more than 130 times" in results["undecided_long_loop", "proves"]["message"]
     zero = results["false_zero", "proves"]["data"]["counterexample"]
-    assert zero["inputs"] == ["argument 1: -0.0 (0x80000000)"]
+    assert zero["inputs"] == ["x: -0.0 (0x80000000)"]
     assert zero["results"] == ["0.0 (0x00000000)", "-0.0 (0x80000000)"]
     assert zero["parting"][0]["instruction"].startswith("FFMA")
     rare = results["false_once", "equals"]["data"]["counterexample"]
-    assert rare["inputs"][0] == "argument 1: 303068821 (0x12107695)"
+    assert rare["inputs"][0] == "a: 303068821 (0x12107695)"
     lines = results["false_once", "proves"]["message"].splitlines()
     assert lines[:2] == ["differs", f"  {rare['inputs'][0]}"]
     assert [line.split()[1] for line in lines[3:6]] == ["gives", "gives", "first"]
@@ -47,7 +47,7 @@ def test_loops_that_are_too_long_to_follow(check, data):
     assert not bounded["data"]["exhaustive"]
     assert results["true_by_running", "proves"]["data"]["method"] == "exhaustive"
     run = results["false_by_running", "proves"]["data"]["counterexample"]
-    assert run["inputs"] == ["argument 1: 250 (0xfa)"]
+    assert run["inputs"] == ["x: 250 (0xfa)"]
 
 
 @pytest.mark.slow
@@ -65,6 +65,9 @@ def test_kernels(check, data):
     assert messages["true_for_three_trips", "proves"].endswith("for up to 3 trips of each loop")
     found = results["false_for_one_value", "with"]["data"]["counterexample"]
     assert (found["inputs"], found["output"]) == (["x[26]: 1233.5 (0x449a3000)"], "y[37]")
+    cleared = results["false_clear", "proves"]["data"]["counterexample"]
+    assert cleared["inputs"][1:] == ["n: 0 (0x00000000)", "y: filled with the byte 0xa5"]
+    assert results["false_cap", "proves"]["data"]["counterexample"]["results"][0].startswith("6.0 ")
 
 
 def test_out_of_work_is_an_error(check, data, monkeypatch):

@@ -279,6 +279,11 @@ def test_conditions_are_canonical_and_keep_their_truth():
         assert table(both) == tuple(map(min, table(a), table(b)))
         assert tuple(map(min, table(conditions.restricted(a, b)), table(b))) == table(both)
     assert len(set(map(table, made))) == len(set(made))
+    for given, (x, y) in itertools.product(made[:40], itertools.permutations(tests[:3], 2)):
+        for value in (x & y, ~x & y, x | y, ~x | y):
+            plainer, holds = conditions.under(given, value), conditions.truth(given)
+            assert all(model[plainer] == model[value] for model in cases if model[holds])
+    assert conditions.under(made[1], ~tests[0] & tests[1]) is FALSE
 
 
 def test_running_out_of_work_is_no_proof(toolkit):

@@ -187,7 +187,7 @@ def test_directives(check, write, faulty_ptxas):
     done = check(write("probes.cu", DIRECTIVES))
     assert statuses(done) == {"tie": "fail", "total": "pass", "reverse": "pass"}
     results = by_kernel(done)
-    assert results["tie"]["data"]["counterexample"]["inputs"][0] == "argument 1: -32768 (0x8000)"
+    assert results["tie"]["data"]["counterexample"]["inputs"][0] == "sample: -32768 (0x8000)"
     assert "trips of each loop" in results["total"]["message"]
     assert "for this launch" in results["reverse"]["message"]
 

@@ -173,3 +173,19 @@ extern "C" __global__ void true_for_three_trips(float* y, const float* x, int n)
 
 // sass: proves scale up to 3 trips
 extern "C" __global__ void false_in_a_third_trip(float* y, const float* x, int n) { add_to_itself<2>(y, x, n); }
+
+
+// A guard that lets one thread too many through, where that thread may seem to change nothing.
+extern "C" __global__ void clear(int* y, int n) { if (int(threadIdx.x) < n) y[threadIdx.x] = 0; }
+
+// sass: proves clear
+extern "C" __global__ void false_clear(int* y, int n) { if (int(threadIdx.x) <= n) y[threadIdx.x] = 0; }
+
+extern "C" __global__ void cap(float* y, int n) {
+  if (int(threadIdx.x) < n) y[threadIdx.x] = fminf(y[threadIdx.x], 6);
+}
+
+// sass: proves cap
+extern "C" __global__ void false_cap(float* y, int n) {
+  if (int(threadIdx.x) <= n) y[threadIdx.x] = fminf(y[threadIdx.x], 6);
+}
