@@ -108,6 +108,14 @@ class Graph:
             copies.setdefault(block, []).append(node)
         return copies
 
+    @cached_property
+    def copies(self) -> list[Sequence[int]]:
+        """`nodes_at` for each instruction, by its number."""
+        copies: list[Sequence[int]] = []
+        for block in range(self._layout.count):
+            copies += [self._copies.get(block, ())] * len(self._layout.addresses(block))
+        return copies
+
     def nodes_at(self, address: int) -> Sequence[int]:
         """There are none for an instruction that no path reaches."""
         return self._copies.get(self.block_at(address), ())

@@ -7,9 +7,10 @@ its value at the function's entry. Only the registers that are asked about are w
 from __future__ import annotations
 
 import heapq
-from bisect import bisect_left, bisect_right
+from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 from sassprobe.analysis.cfg import ENTRY, Graph
@@ -64,6 +65,11 @@ class Entry(NamedTuple):
 Definition = Written | Phi | Entry
 
 
+@lru_cache(maxsize=1 << 16)  # a look-up is quicker than making two named tuples
+def _written(node: int, number: int, register: int) -> Written:
+    return Written(Site(node, number), register)
+
+
 class Guard(NamedTuple):
     predicate: Definition
     is_negated: bool
@@ -95,6 +101,10 @@ class Ssa:
                     self._writers[register].append(number)
         self.summarised_calls = {graph.spans[node][-1] for node in graph.summaries}
         self._add_clobbers()
+        if self._unknown:
+            known, self._writers = self._writers, defaultdict(self._unknown.copy)
+            self._writers.update((r, sorted(known[r] + self._unknown)) for r in known)
+        self._spans = graph.spans
         self._phis: dict[int, set[int]] = {}
         self._at_start: dict[tuple[int, int], Definition] = {}
 
@@ -108,34 +118,33 @@ class Ssa:
                 self._unknown.append(call)
             for register in {register for writes in written for register in writes or ()}:
                 self._writers[register].append(call)
-        for writers in self._writers.values() if calls else ():
+        for writers in (self._unknown, *self._writers.values()) if calls else ():
             writers.sort()
 
     def sites(self, number: int) -> list[Site]:
-        return [Site(node, number) for node in self.graph.nodes_at(number * INSTRUCTION_BYTES)]
+        return [Site(node, number) for node in self.graph.copies[number]]
 
-    def _writers_of(self, register: int) -> list[int]:
-        if self._unknown:
-            return sorted(self._writers[register] + self._unknown)
-        return self._writers[register]
+    @cached_property
+    def kinds(self) -> set[type]:
+        """Those of its instructions."""
+        return {type(operation.kind) for operation in self.operations}
 
     def before(self, site: Site, register: int) -> Definition:
         """The definition of a register just before an instruction."""
         node, number = site
-        writers = self._writers_of(register)
+        writers = self._writers[register]
         position = bisect_left(writers, number)
-        if position and writers[position - 1] >= self.graph.spans[node].start:
-            return Written(Site(node, writers[position - 1]), register)
-        return self._entering(node, register)
+        if position and writers[position - 1] >= self._spans[node].start:
+            return _written(node, writers[position - 1], register)
+        return self._at_start.get((node, register)) or self._entering(node, register)
 
     def leaving(self, node: int, register: int) -> Definition:
         return self.before(Site(node, self.graph.spans[node].stop), register)
 
     def _entering(self, node: int, register: int) -> Definition:
-        known, spans, parent = self._at_start, self.graph.spans, self._dominators.parent
-        if found := known.get((node, register)):
-            return found
-        writers, phis, passed = self._writers_of(register), self._phis_of(register), []
+        known, spans, parent = self._at_start, self._spans, self._dominators.parent
+        found: Definition | None
+        writers, phis, passed = self._writers[register], self._phis_of(register), []
         while True:
             passed.append(node)
             if node == ENTRY or node in phis:
@@ -144,7 +153,7 @@ class Ssa:
             node = parent[node]
             position = bisect_left(writers, spans[node].stop)
             if position and writers[position - 1] >= spans[node].start:
-                found = Written(Site(node, writers[position - 1]), register)
+                found = _written(node, writers[position - 1], register)
                 break
             if found := known.get((node, register)):
                 break
@@ -154,19 +163,14 @@ class Ssa:
 
     def _phis_of(self, register: int) -> set[int]:
         if register not in self._phis:
-            graph, writers = self.graph, self._writers_of(register)
-            nodes: list[int] = []
-            position = 0
-            while position < len(writers):  # one writer stands for its whole block
-                copies = graph.nodes_at(writers[position] * INSTRUCTION_BYTES)
-                nodes += copies
-                last = graph.spans[copies[0]][-1] if copies else writers[position]
-                position = bisect_right(writers, last, position)
+            copies = self.graph.copies
+            nodes = {node for writer in self._writers[register] for node in copies[writer]}
             self._phis[register] = self._dominators.iterated_frontier(nodes)
         return self._phis[register]
 
     def guard(self, site: Site) -> Guard | None:
-        return self.condition(site, self.operations[site.number].guard)
+        guard = self.operations[site.number].guard
+        return guard and self.condition(site, guard)
 
     def condition(self, site: Site, predicate: Operand | None) -> Guard | None:
         if predicate is None or predicate.register is None:

@@ -30,9 +30,9 @@ class Cause(NamedTuple):
         return f"depends on a value that {self.reason} at {self.number * INSTRUCTION_BYTES:#06x}"
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Unknown:
-    """Each thread may hold anything. Each object stands for one particular value."""
+    """Each thread may hold anything. Each object stands for one value, and never changes."""
 
     cause: Cause
     is_data: bool = False  # each thread loaded its own
@@ -50,28 +50,28 @@ class Unset(Unknown):
     """No instruction has written it, so a correct program does not use it."""
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
+@dataclass(eq=False, kw_only=True)
 class Strided(Unknown):
     """A known multiple of a run-time stride in each thread, plus something traceable."""
 
     multiples: Cases
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
+@dataclass(eq=False, kw_only=True)
 class Apart(Unknown):
     """Lanes took different paths or trips, so each has its own unknown part of `value`."""
 
     value: Value
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
+@dataclass(eq=False, kw_only=True)
 class Packed(Unknown):
     """Predicates that are kept as the bits of a register."""
 
     bits: tuple[PredicateMask, ...]  # the lowest first
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
+@dataclass(eq=False, kw_only=True)
 class Swapped(Unknown):
     """What `source` is in the lane whose number differs in one bit, as in a butterfly."""
 
@@ -79,7 +79,7 @@ class Swapped(Unknown):
     lane_bit: int
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
+@dataclass(eq=False, kw_only=True)
 class Reduced(Unknown):
     """Lanes have the same in it if their numbers differ only in these bits."""
 

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from functools import lru_cache, reduce
 from operator import or_
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,6 +16,7 @@ from sassprobe.analysis.lanes.domain import (
     Cause,
     Packed,
     Strided,
+    Swapped,
     Unknown,
     Word,
     assumptions_of,
@@ -25,7 +27,7 @@ from sassprobe.analysis.lanes.domain import (
     uniformity_of,
 )
 from sassprobe.analysis.lanes.evaluation import CLUSTER_RANK, Evaluation
-from sassprobe.analysis.lanes.templates import Formula, formulas_of, register_for
+from sassprobe.analysis.lanes.templates import Bound, formulas_of
 from sassprobe.analysis.lanes.threads import PredicateMask, Threads, Uniformity
 from sassprobe.analysis.lanes.values import BITS, Untraceable, Value, constant, unknown
 from sassprobe.ir.expr import Op
@@ -47,27 +49,27 @@ from sassprobe.sass.kinds import (
     Space,
     SpecialRead,
 )
-from sassprobe.sass.operands import Kind, Operand, is_predicate, is_uniform
+from sassprobe.sass.operands import FIRST_PREDICATE, Kind, Operand, is_predicate, is_uniform
 from sassprobe.sass.operation import Operation
-from sassprobe.semantics.meaning import Constant, Register, Special
+from sassprobe.semantics.meaning import Constant, Special
 
 _POINTER_BYTES = 8
 _PARAMETER = unknown().but(beside_parameter=BITS)
 _AXES = {Special.THREAD_X: "X", Special.THREAD_Y: "Y", Special.THREAD_Z: "Z"}
 _BY_WARP = (Special.PLACE, Special.ACTIVE_LANES, Special.LIVE_LANES)
 _COMMUTATIVE = (Op.ADD, Op.MUL, Op.AND, Op.OR, Op.XOR)
-_MOST_REMEMBERED = 1 << 13
+_MOST_REMEMBERED = 1 << 15
 _remembered: dict[Hashable, AbstractValue] = {}
 
 
 class Reader(ABC):
     """An instruction's view of the registers. `number` is always its place, for messages."""
 
+    function: Function
+    threads: Threads
     evaluation = Evaluation
-
-    def __init__(self, function: Function, threads: Threads, has_collectives: bool = True) -> None:
-        """Without collectives, the first unknown input of an instruction settles its result."""
-        self.function, self.threads, self._has_collectives = function, threads, has_collectives
+    # Without collectives, the first unknown input of an instruction settles its result.
+    _has_collectives = False
 
     @abstractmethod
     def register(self, register: int) -> AbstractValue:
@@ -86,9 +88,8 @@ class Reader(ABC):
         """A special register, by the name that `Special` has for it."""
         return _special(Special(name), self.threads)
 
-    def _input(self, what: Hashable, operation: Operation) -> AbstractValue:
-        if isinstance(what, Register):
-            return self.register(register_for(what.number, operation))
+    def _input(self, what: Hashable) -> AbstractValue:
+        """One that is no register."""
         if isinstance(what, Constant):
             return self.constant(what.bank, what.offset)
         if isinstance(what, Special):
@@ -133,7 +134,19 @@ class Reader(ABC):
 
     def result(self, operation: Operation, number: int, register: int) -> AbstractValue:
         """What it writes to one register, in the threads for which its guard holds."""
-        result = self._in_each_thread(operation, number, register)
+        plan = _plan_of(operation, self.function.arch)
+        bound = plan.formulas.get(register)
+        result: AbstractValue
+        if plan.commuting and self._has_collectives and (step := self._butterfly_step(plan)):
+            result = step
+        elif bound is None:
+            result = self._without_formula(operation, number)
+        elif plan.is_real:
+            result = self._real(bound, operation, number)
+        else:
+            result = self._evaluated(bound, operation, number)
+        if register < FIRST_PREDICATE:
+            return result
         if is_uniform(register) and uniformity_of(result, self.threads) is Uniformity.LANE:
             result = unknown(Uniformity.WARP)  # it is one lane's
             return undecided_by([result], self.threads) if is_predicate(register) else result
@@ -143,32 +156,32 @@ class Reader(ABC):
             return resting_on(undecided_by([result], self.threads), result.assumptions)
         return result
 
-    def _in_each_thread(self, operation: Operation, number: int, register: int) -> AbstractValue:
+    def _without_formula(self, operation: Operation, number: int) -> Word:
         kind = operation.kind
         if operation.writes is None:
             return Unknown(
                 Cause(number, f"passes {operation.mnemonic}, whose effects are not known")
             )
-        if isinstance(kind, Access) and (
-            kind.space is not Space.CONSTANT or any(place.terms for place in operation.sources)
-        ):
+        if isinstance(kind, Access) and _loads_by_address(operation):
             return self._loaded(operation, kind, number)
-        if self._has_collectives and (step := self._butterfly_step(operation)):
-            return step
-        if _is_real(kind):
-            inputs = self._inputs(operation)
-            if not all(isinstance(held, Value) and held.constant is not None for held in inputs):
-                return self._in_general(operation, number, inputs)
-        if formula := formulas_of(operation, self.function.arch).get(register):
-            return self._evaluated(formula, operation, number)
         return self._in_general(operation, number)
 
-    def _evaluated(self, formula: Formula, operation: Operation, number: int) -> AbstractValue:
+    def _real(self, bound: Bound, operation: Operation, number: int) -> AbstractValue:
+        inputs = self._inputs(operation)
+        if all(isinstance(held, Value) and held.constant is not None for held in inputs):
+            return self._evaluated(bound, operation, number)
+        return self._in_general(operation, number, inputs)
+
+    def _evaluated(self, bound: Bound, operation: Operation, number: int) -> AbstractValue:
+        formula, registers = bound
         inputs: list[AbstractValue] = []
-        assumptions, can_recur = 0, True
+        can_recur = True
         settling: Unknown | None = None  # stands in for the words that need not be traced
-        for leaf in formula.inputs:
-            held = settling if settling and leaf.width > 1 else self._input(leaf.detail, operation)
+        for leaf, register in zip(formula.inputs, registers, strict=True):
+            if settling and leaf.width > 1:
+                inputs.append(settling)
+                continue
+            held = self._input(leaf.detail) if register is None else self.register(register)
             if isinstance(held, Unknown):
                 if formula.expr is leaf:
                     return held
@@ -177,19 +190,20 @@ class Reader(ABC):
                     if formula.expr.width > 1:
                         return settling
                 can_recur = False
-            elif held.assumptions:
-                assumptions |= int(held.assumptions)
             inputs.append(held)
 
-        key = formula.expr, formula.effects, self.threads, self.evaluation, *inputs
+        key = formula, self.threads, self.evaluation, *inputs
         result = _remembered.get(key) if can_recur else None
         if result is None:
             cause = Cause(number, f"passes through {operation.mnemonic}")
             known = dict(zip(formula.inputs, inputs, strict=True))
             evaluation = self.evaluation(known, formula.effects, cause, self.threads)
-            result = resting_on(evaluation.of(formula.expr), assumptions | evaluation.assumptions)
+            result = evaluation.of(formula.expr)
             if isinstance(result, Unknown):
                 return result
+            result = resting_on(
+                result, reduce(or_, map(assumptions_of, inputs), evaluation.assumptions)
+            )
             if can_recur and not any(isinstance(v, Value) and v.family for v in (result, *inputs)):
                 if len(_remembered) > _MOST_REMEMBERED:
                     _remembered.clear()
@@ -248,12 +262,34 @@ class Reader(ABC):
             return loaded
         return Unknown(cause, is_data=True, differs=any(map(_surely_differs, inputs)))
 
-    def _butterfly_step(self, operation: Operation) -> Word | None:
-        operands = _commuting_operands(operation, self.function.arch)
-        if not operands:
-            return None
-        first, second = ([self.register(r) for r in registers] for registers in operands)
-        return exchanges.butterfly_step(first, second)
+    def _butterfly_step(self, plan: _Plan) -> Word | None:
+        first, second = [list(map(self.register, registers)) for registers in plan.commuting]
+        if isinstance(first[0], Swapped) or isinstance(second[0], Swapped):
+            return exchanges.butterfly_step(first, second)
+        return None
+
+
+class _Plan(NamedTuple):
+    """How an instruction is worked out, wherever it stands."""
+
+    formulas: Mapping[int, Bound]
+    is_real: bool
+    commuting: list[list[int]]
+
+
+@lru_cache(maxsize=1 << 16)
+def _plan_of(operation: Operation, arch: Arch) -> _Plan:
+    if operation.writes is None or _loads_by_address(operation):
+        return _Plan({}, False, [])
+    formulas = formulas_of(operation, arch)
+    return _Plan(formulas, _is_real(operation.kind), _commuting_operands(operation, formulas))
+
+
+def _loads_by_address(operation: Operation) -> bool:
+    kind = operation.kind
+    return isinstance(kind, Access) and (
+        kind.space is not Space.CONSTANT or any(place.terms for place in operation.sources)
+    )
 
 
 @lru_cache(maxsize=1024)
@@ -293,22 +329,21 @@ def _least_uniformity(operation: Operation) -> Uniformity:
     return Uniformity.BLOCK if is_pure and not isinstance(kind, SpecialRead) else Uniformity.LANE
 
 
-@lru_cache(maxsize=1 << 12)
-def _commuting_operands(operation: Operation, arch: Arch) -> list[list[int]]:
+def _commuting_operands(operation: Operation, formulas: Mapping[int, Bound]) -> list[list[int]]:
     """The registers of each operand, if it has just two and their order cannot matter."""
     kind = operation.kind
-    if not isinstance(kind, Arithmetic) or any(
-        p.register is not None for p in operation.predicates
-    ):
+    if not isinstance(kind, Arithmetic):
         return []
     if kind.type.is_integer and kind.operator is not Operator.EXTREME:
-        formulas = list(formulas_of(operation, arch).values())
-        expr = formulas[0].expr if len(formulas) == 1 else None
-        if expr is None or expr.op not in _COMMUTATIVE:
+        if len(formulas) != 1:
             return []
-        if not all(isinstance(argument.detail, Register) for argument in expr.args):
+        ((formula, registers),) = formulas.values()
+        if formula.expr.op not in _COMMUTATIVE or set(formula.expr.args) != set(formula.inputs):
             return []
-        return [[register_for(argument.detail.number, operation)] for argument in expr.args]
+        operands = [[register] for register in registers if register is not None]
+        return operands if len(operands) == 2 and formula.expr.width > 1 else []
+    if any(predicate.register is not None for predicate in operation.predicates):
+        return []
     if kind.operator not in (Operator.ADD, Operator.MULTIPLY, Operator.EXTREME):
         return []
     sources = operation.sources

@@ -5,7 +5,7 @@ The answers hold at every trip of every loop, for the threads that get there.
 
 from __future__ import annotations
 
-from functools import cached_property, partial, reduce
+from functools import partial, reduce
 from typing import TYPE_CHECKING
 
 from sassprobe.analysis.assumptions import Assumption
@@ -62,6 +62,7 @@ class Lanes(FixedPoint):
         super().__init__()
         self.threads, self.function, self.assumptions = Threads.of(block), function, assumptions
         self.ssa, self.dominators, self.forest = ssa, dominators, forest
+        self.has_collectives = Collective in ssa.kinds
         self.constants = function.given_constants()
         self.specials: dict[str, int] = {}  # the special registers whose values are given
         self.paths = Paths(ssa.graph, dominators, forest)
@@ -148,16 +149,14 @@ class Lanes(FixedPoint):
     def seen_from(self, node: int, definition: Source) -> AbstractValue:
         """Threads that left a loop at different times took different values with them."""
         held = self._answer(definition)
-        loop = self.forest.innermost.get(definition.node) if self.forest.loops else None
+        if not self.forest.loops or (origin := definition.node) == node:
+            return held
+        loop = self.forest.innermost.get(origin)
         while loop and node not in loop.nodes and not merging.is_fixed(held):
             choice = self._widest(self.paths.deciding_exit(loop), definition.register)
             held = merging.at_any_time(held, choice, self._start(loop.headers[0]))
             loop = loop.parent
         return held
-
-    @cached_property
-    def has_collectives(self) -> bool:
-        return any(isinstance(operation.kind, Collective) for operation in self.ssa.operations)
 
     def _mask(self, query: Query) -> PredicateMask:
         mask = self._answer(query)
@@ -303,9 +302,9 @@ class SiteReader(Reader):
     """For the threads for which `guard` holds."""
 
     def __init__(self, lanes: Lanes, site: Site, guard: Guard | None) -> None:
-        super().__init__(lanes.function, lanes.threads, lanes.has_collectives)
         self._lanes, self._site, self._guard = lanes, site, guard
-        self.evaluation = lanes.evaluation
+        self.function, self.threads = lanes.function, lanes.threads
+        self.evaluation, self._has_collectives = lanes.evaluation, lanes.has_collectives
 
     def constant(self, bank: int, offset: int) -> Value:
         given = None if bank else self._lanes.constants.get(offset)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from dataclasses import dataclass
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -13,7 +14,7 @@ from sassprobe.sass.instruction import Mnemonic
 from sassprobe.sass.operands import FIRST_PREDICATE, Kind
 from sassprobe.sass.operation import Operation
 from sassprobe.semantics import Undefined, lift
-from sassprobe.semantics.meaning import Ballot, Effect, ReadClock, Reduce, Result, Shuffle
+from sassprobe.semantics.meaning import Ballot, Effect, ReadClock, Reduce, Register, Result, Shuffle
 
 _REGISTER = re.compile(r"\bU?([RP])\d+")
 _SPACING = 8  # between the placeholders of two operands, since each may name several registers
@@ -21,7 +22,8 @@ _FOLLOWED_EFFECTS = (Ballot, Shuffle, Reduce, ReadClock)
 _LARGEST = 80  # operators in an expression that is worth following
 
 
-class Formula(NamedTuple):
+@dataclass(frozen=True, eq=False, slots=True)
+class Formula:
     """What an instruction writes to one register, in terms of placeholder registers."""
 
     expr: Expr
@@ -30,20 +32,37 @@ class Formula(NamedTuple):
     can_ignore_inputs: bool  # it selects among them, or has lanes exchange them
 
 
-@lru_cache(maxsize=1 << 14)
-def formulas_of(operation: Operation, arch: Arch) -> dict[int, Formula]:
+_formula = lru_cache(maxsize=1 << 13)(Formula)  # equal ones are one object, which is quick to hash
+
+
+class Bound(NamedTuple):
+    """A formula, with the register that each of its inputs stands for. None is for any other."""
+
+    formula: Formula
+    registers: tuple[int | None, ...]
+
+
+def formulas_of(operation: Operation, arch: Arch) -> dict[int, Bound]:
     """By the register that is written. There are none if its meaning cannot be followed."""
-    others = [operand for operand in operation.operands if operand.kind > Kind.PREDICATE]
-    if any(operand.terms or operand.register is not None for operand in others):
-        return {}
-    texts = tuple(
-        _with_placeholder(operand.text, position)
-        if operand.kind <= Kind.PREDICATE
-        else operand.text
-        for position, operand in enumerate(operation.operands)
+    texts = []
+    for position, operand in enumerate(operation.operands):
+        if operand.kind <= Kind.PREDICATE:
+            texts.append(_with_placeholder(operand.text, position))
+        elif operand.terms or operand.register is not None:
+            return {}
+        else:
+            texts.append(operand.text)
+    return {
+        register_for(written, operation): Bound(formula, _registers_of(formula, operation))
+        for written, formula in _formulas_of_form(operation.mnemonic, tuple(texts), arch).items()
+    }
+
+
+def _registers_of(formula: Formula, operation: Operation) -> tuple[int | None, ...]:
+    named = [leaf.detail for leaf in formula.inputs]
+    return tuple(
+        [register_for(n.number, operation) if isinstance(n, Register) else None for n in named]
     )
-    formulas = _formulas_of_form(operation.mnemonic, texts, arch)
-    return {register_for(written, operation): formula for written, formula in formulas.items()}
 
 
 @lru_cache(maxsize=1 << 12)
@@ -79,5 +98,5 @@ def _formulas_of_form(mnemonic: Mnemonic, texts: tuple[str, ...], arch: Arch) ->
             leaves = dict.fromkeys([*leaves_of(expr), *of_effects])
             inputs = tuple(leaf for leaf in leaves if not isinstance(leaf.detail, Result))
             selects = expr.op is Op.SELECT and expr.width > 1 and expr.args[0].op is Op.INPUT
-            formulas[register] = Formula(expr, effects, inputs, selects or bool(effects))
+            formulas[register] = _formula(expr, effects, inputs, selects or bool(effects))
     return formulas

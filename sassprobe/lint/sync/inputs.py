@@ -44,7 +44,7 @@ class Shape(NamedTuple):
 
 class Inputs(Reader):
     def __init__(self, function: Function, shape: Shape) -> None:
-        super().__init__(function, Threads.of(shape.block), has_collectives=False)
+        self.function, self.threads = function, Threads.of(shape.block)
         self.symbols: Registers = {}
         self.origins = 0  # of all that the instruction has read
         self.reads_block_shape = False  # whether any instruction has
