@@ -76,8 +76,22 @@ class Graph:
 
     def is_in_helper(self, node: int) -> bool:
         """Whether it runs within a subroutine that CUDA supplied, or that has no name."""
-        calls = (self._layout.endings[frame.caller] for frame in self._stacks[node])
-        return any(is_helper(name) or name == UNNAMED for call in calls for name in call.callees)
+        return node in self.in_helpers
+
+    @cached_property
+    def in_helpers(self) -> set[int]:
+        endings = self._layout.endings
+        stacks = {
+            stack
+            for stack in set(self._stacks)
+            for frame in stack
+            if any(is_helper(name) or name == UNNAMED for name in endings[frame.caller].callees)
+        }
+        return (
+            {node for node, stack in enumerate(self._stacks) if stack in stacks}
+            if stacks
+            else set()
+        )
 
     @cached_property
     def predecessors(self) -> list[list[int]]:

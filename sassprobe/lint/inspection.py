@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, partial
+from itertools import chain, compress, repeat
 
 from sassprobe.analysis.accesses import Access, sides_of
 from sassprobe.analysis.body import Body
@@ -16,6 +17,7 @@ from sassprobe.analysis.ssa import Definition, Site, Written, is_copy
 from sassprobe.errors import InputError
 from sassprobe.lint.findings import Finding, Heat
 from sassprobe.lint.workload import Workload
+from sassprobe.sass import kinds
 from sassprobe.sass.instruction import INSTRUCTION_BYTES, Instruction
 from sassprobe.sass.kinds import Branch, Flow, InstructionKind, Space, SpaceTest
 from sassprobe.sass.operands import Kind, Operand
@@ -23,55 +25,77 @@ from sassprobe.sass.operation import Operation
 
 _LONGEST_SLICE = 600  # instructions
 _LOOPED_SHARE = 0.25  # of a function's instructions
+_MOVING_DATA = kinds.Access, kinds.Copy
 KindTest = Callable[[InstructionKind], bool]
 
 
 class Inspection:
     def __init__(self, body: Body) -> None:
         self.body, self.function, self.sm = body, body.function, body.function.arch.number
+        self._accesses: dict[Space, list[Access]] = {}
 
     def __getitem__(self, site: Site) -> Operation:
         return self.body.operations[site.number]
 
-    def of_kind(self, *kinds: type) -> list[Operation]:
+    def of_kind(self, *classes: type) -> list[Operation]:
         """Wherever they lie. This is quick, since it needs no graph."""
-        numbers = self.numbers_of(lambda kind: isinstance(kind, kinds))
-        return [self.body.operations[number] for number in numbers]
+        operations = self.body.operations
+        return [operations[number] for number in self._numbers_of_kind(classes)]
 
-    def sites_of_kind(self, *kinds: type) -> list[Site]:
-        return self.select(lambda kind: isinstance(kind, kinds))
+    def sites_of_kind(self, *classes: type) -> list[Site]:
+        return self._authors_sites(self._numbers_of_kind(classes))
 
-    def _authors_site(self, number: int) -> Site | None:
-        if self.body.operations[number].never_runs:
-            return None
-        nodes = self.body.graph.nodes_at(number * INSTRUCTION_BYTES)
-        return next((Site(node, number) for node in nodes if not self.is_library(node)), None)
+    def _numbers_of_kind(self, classes: tuple[type, ...]) -> list[int]:
+        found = compress(self._numbers, map(isinstance, self._kinds, repeat(classes)))
+        return sorted(chain.from_iterable(found))
+
+    def _authors_sites(self, numbers: list[int]) -> list[Site]:
+        """The first copy of each that is not in a library."""
+        if not numbers:
+            return []
+        operations, copies, library = self.body.operations, self.body.graph.copies, self._library
+        sites = []
+        for number in numbers:
+            for node in () if operations[number].never_runs else copies[number]:
+                if node not in library:
+                    sites.append(Site(node, number))
+                    break
+        return sites
 
     @cached_property
-    def _by_mnemonic(self) -> list[tuple[InstructionKind, list[int]]]:
-        """Each distinct mnemonic's kind, with the numbers of its instructions."""
-        operations, numbers = self.body.operations, defaultdict(list)
-        for number, operation in enumerate(operations):
-            numbers[operation.mnemonic].append(number)
-        return [(operations[same[0]].kind, same) for same in numbers.values()]
+    def _numbers(self) -> list[list[int]]:
+        """Those of the instructions of each distinct mnemonic."""
+        numbers = defaultdict(list)
+        for number, operation in enumerate(self.body.operations):
+            numbers[id(operation.kind)].append(number)  # each mnemonic has one such object
+        return list(numbers.values())
+
+    @cached_property
+    def _kinds(self) -> list[InstructionKind]:
+        """Each distinct mnemonic's."""
+        return [self.body.operations[numbers[0]].kind for numbers in self._numbers]
 
     def contains(self, test: KindTest) -> bool:
         """Anywhere in its code. This is quick, since it needs no graph."""
-        return any(test(kind) for kind, _ in self._by_mnemonic)
+        return any(map(test, self._kinds))
 
     def numbers_of(self, test: KindTest) -> list[int]:
         """Of all such instructions, in order, also of those in a library's slow paths."""
-        return sorted(n for kind, numbers in self._by_mnemonic if test(kind) for n in numbers)
+        return sorted(chain.from_iterable(compress(self._numbers, map(test, self._kinds))))
 
     def select(self, test: KindTest) -> list[Site]:
         """Those that can run and that the author wrote, unlike a library's slow paths. In order."""
-        return list(filter(None, map(self._authors_site, self.numbers_of(test))))
+        return self._authors_sites(self.numbers_of(test))
 
     def accesses(self, space: Space) -> list[Access]:
         """The loads, stores and copies there that `select` would give, without atomics."""
-        sites = self.select(lambda kind: any(side.space is space for side in sides_of(kind)))
-        found = (access for site in sites for access in self.body.accesses.at(site))
-        return [a for a in found if a.space is space and not (a.reads and a.writes)]
+        if space not in self._accesses:
+            sites = self.select(partial(_has_side_in, space))
+            found = (access for site in sites for access in self.body.accesses.at(site))
+            self._accesses[space] = [
+                a for a in found if a.space is space and not (a.reads and a.writes)
+            ]
+        return self._accesses[space]
 
     def without_space_arms(self, accesses: list[Access]) -> list[Access]:
         """A generic atomic has an arm for each space, which runs only for a pointer to it."""
@@ -100,10 +124,11 @@ class Inspection:
         return self.body.lanes.activity.at(site, self.body.lanes)
 
     def is_library(self, node: int) -> bool:
-        graph = self.body.graph
-        return node in self._slow_paths or (
-            graph.is_in_subroutine(node) and graph.is_in_helper(node)
-        )
+        return node in self._library
+
+    @cached_property
+    def _library(self) -> set[int]:
+        return self._slow_paths | self.body.graph.in_helpers
 
     @cached_property
     def _slow_paths(self) -> set[int]:
@@ -225,6 +250,10 @@ class Inspection:
         """Triton gives each kernel a required block, and a name that is not mangled."""
         function = self.function
         return bool(function.resources.required_block) and not function.symbol.startswith("_Z")
+
+
+def _has_side_in(space: Space, kind: InstructionKind) -> bool:
+    return isinstance(kind, _MOVING_DATA) and any(side.space is space for side in sides_of(kind))
 
 
 def by_node(sites: Iterable[Site]) -> list[list[Site]]:

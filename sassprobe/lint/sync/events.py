@@ -36,6 +36,7 @@ from sassprobe.sass.kinds import (
     Reduction,
     Scope,
     Space,
+    SpaceTest,
     SpecialRead,
     Wait,
 )
@@ -158,11 +159,24 @@ def find_events(code: Inspection) -> dict[int, Event]:
     of_shared = ThreadAccess, BulkAccess, Barrier, MBarrier
     if not (lends_shared or any(isinstance(event, of_shared) for event in events.values())):
         return {}
+    if not (lends_shared or has_generic_pointers) and _are_in_dead_arms(code, events):
+        return {}
     events.update(_warp_syncs(code))
     events.update(calls)
     events.update(_loads_before_swaps(code, events))
     events.update(_polls(code, events))
     return events
+
+
+def _are_in_dead_arms(code: Inspection, events: dict[int, Event]) -> bool:
+    """A generic atomic has an arm for shared memory, which runs only if a pointer leads there."""
+    if code.function.resources.shared or not code.of_kind(SpaceTest):
+        return False
+    accesses = [event for event in events.values() if not isinstance(event, WarpSync)]
+    if not all(isinstance(event, ThreadAccess) and _is_load_or_atomic(event) for event in accesses):
+        return False
+    sites = (site for number in events for site in code.body.ssa.sites(number))
+    return not code.without_space_arms([a for site in sites for a in code.body.accesses.at(site)])
 
 
 def _may_use_shared(kind: InstructionKind) -> bool:
@@ -171,6 +185,10 @@ def _may_use_shared(kind: InstructionKind) -> bool:
     if isinstance(kind, Barrier):
         return kind.scope is not Scope.WARP
     return isinstance(kind, Copy | MBarrier) or (isinstance(kind, Mma) and kind.is_asynchronous)
+
+
+def _is_load_or_atomic(access: ThreadAccess) -> bool:
+    return access.effect.is_atomic or not access.effect.writes
 
 
 def _may_matter(kind: InstructionKind) -> bool:

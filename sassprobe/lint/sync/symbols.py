@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from functools import reduce
+from functools import lru_cache, reduce
 from itertools import count
 from operator import or_
 from typing import NamedTuple
@@ -12,7 +12,7 @@ from sassprobe.analysis.lanes import merging, values
 from sassprobe.analysis.lanes.domain import Packed
 from sassprobe.analysis.lanes.threads import PredicateMask, Threads, Uniformity
 from sassprobe.analysis.lanes.values import Untraceable, Value
-from sassprobe.sass.kinds import Access, Space
+from sassprobe.sass.kinds import Access, Mma, Space
 from sassprobe.sass.operands import is_predicate
 from sassprobe.sass.operation import Operation
 
@@ -108,9 +108,12 @@ def next_serial() -> int:
     return next(_serials)
 
 
+@lru_cache(maxsize=1 << 15)
 def inputs_of(operation: Operation) -> list[int]:
     """The registers that its results depend on, as far as the model can tell."""
     kind = operation.kind
+    if isinstance(kind, Mma):
+        return []
     if isinstance(kind, Access) and (kind.atomic or kind.space in (Space.LOCAL, Space.TEXTURE)):
         return []
     if isinstance(kind, Access):
