@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cache, cached_property
 from typing import TYPE_CHECKING, Protocol
 
 from sassprobe.analysis.accesses import Accesses
@@ -45,6 +45,7 @@ class Body:
     def __init__(self, function: Function, code: Code | None = None) -> None:
         self.function, self.code = function, code or function.code
         self._makes_calls = bool(function.callees) or function.calls_pointers
+        self._operations = cache(self.code.operations)  # with no cycle, a body is freed at once
         self._matching: dict[Finder, set[int]] = {}
 
     @cached_property
@@ -89,11 +90,11 @@ class Body:
 
     @cached_property
     def loops(self) -> LoopRoles:
-        return LoopRoles(self.forest, self.code, lambda: self.operations)
+        return LoopRoles(self.forest, self.code, self._operations)
 
     @cached_property
     def operations(self) -> Sequence[Operation]:
-        return self.code.operations()
+        return self._operations()
 
     @cached_property
     def ssa(self) -> Ssa:

@@ -119,11 +119,12 @@ class Expansion:
             return self._edge(stack, block + 1, EdgeKind.FALL_THROUGH)
         edges: list[Edge] = []
         flow, test = flow_of(jump), warp_test_of(jump)
+        calls = flow is Flow.CALL and is_call(jump)
         if flow is Flow.RETURN:
             if stack:
                 edges = self._edge(stack[:-1], stack[-1].caller + 1, EdgeKind.RETURN)
                 self._returns.setdefault(stack, []).append(node)
-        elif is_call(jump):
+        elif calls:
             edges = self._call(node, jump)
         elif jump.targets:
             kind = EdgeKind.INDIRECT if flow is Flow.INDIRECT else EdgeKind.TAKEN
@@ -132,7 +133,7 @@ class Expansion:
             for target in dict.fromkeys(self._layout.targets(jump)):
                 edges += self._edge(stack, target, kind)
 
-        calls_elsewhere = is_call(jump) and (not jump.targets or jump.is_indirect_call)
+        calls_elsewhere = calls and (not jump.targets or jump.is_indirect_call)
         if calls_elsewhere or may_fall_through(jump):
             is_detour = test is WarpTest.CONVERGED and not jump.is_predicated
             kind = EdgeKind.DETOUR if is_detour else EdgeKind.FALL_THROUGH

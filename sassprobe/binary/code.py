@@ -232,8 +232,8 @@ class CubinCode:
         address, row = (found.positions[index] - self._start) * INSTRUCTION_BYTES, found.rows[index]
         parts = parse_text(found.decoded.text_of(row))
         instruction = Instruction(address, *parts, immediate=found.decoded.immediates.get(row))
-        links, operands = self.entry.links, instruction.operands
-        if instruction.mnemonic.opcode == "CALL" and address in links.relocations:
+        links, (predicate, mnemonic, operands) = self.entry.links, parts
+        if mnemonic.opcode == "CALL" and address in links.relocations:
             if not instruction.is_indirect_call:
                 callee = links.relocations[address]
                 targets = (0,) if callee == self.entry.symbol else ()
@@ -243,12 +243,10 @@ class CubinCode:
         elif is_direct_jump(instruction):
             target = int(operands[-1], 16) - found.decoded.address_of(row) + address
             callees: tuple[str, ...] = ()
-            if instruction.mnemonic.opcode == "CALL" and (
-                not target or target in links.subroutines
-            ):
+            if mnemonic.opcode == "CALL" and (not target or target in links.subroutines):
                 callees = (links.subroutines.get(target, self.entry.symbol),)
             operands = (*operands[:-1], callees[0] if callees else hex(target))
-            return instruction._replace(operands=operands, targets=(target,), callees=callees)
+            return Instruction(address, predicate, mnemonic, operands, (target,), callees)
         return _with_links(instruction, self.entry)
 
     def operations(self) -> Sequence[Operation]:

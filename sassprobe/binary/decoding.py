@@ -26,7 +26,7 @@ from sassprobe.toolkit.discover import Toolkit
 from sassprobe.toolkit.process import in_parallel
 
 REFUSED = 0  # the mnemonic number of a word that nvdisasm does not accept
-_MOST_OPERATIONS = 100_000  # kept parsed
+_MOST_OPERATIONS = 200_000  # kept parsed
 _SMALLEST_RUN, _LARGEST_RUN = 40_000, 200_000  # nvdisasm's start-up is worth 40,000 words
 _MOST_AT_ONCE = 8  # runs, which bounds memory
 _NAME = re.compile(r"(?:@\S+ +|)([A-Z][\w.]*|).*\n", re.A)

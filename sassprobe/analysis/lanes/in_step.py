@@ -8,6 +8,7 @@ The same goes for the end of a row, where a flat index is divided into coordinat
 from __future__ import annotations
 
 import math
+from functools import lru_cache
 
 import numpy as np
 
@@ -15,6 +16,7 @@ from sassprobe.analysis.assumptions import Assumption
 from sassprobe.analysis.lanes import merging, values
 from sassprobe.analysis.lanes.bits import may_be_an_index
 from sassprobe.analysis.lanes.domain import AbstractValue, Strided, resting_on
+from sassprobe.analysis.lanes.queries import Query
 from sassprobe.analysis.lanes.quotients import MOST_EDGES, Quotients, as_index, slope_of
 from sassprobe.analysis.lanes.solver import Lanes, SiteReader
 from sassprobe.analysis.lanes.threads import PredicateMask, Uniformity
@@ -27,6 +29,7 @@ from sassprobe.sass.operands import Operand
 
 _MANY_ROWS = 16  # in one warp
 _MANY_DIMENSIONS, _SAMPLED = 8, 2
+_OF_COORDINATES = int(Assumption.LONG_ROWS | Assumption.DENSE)
 _WITH_CARRY = Operator.ADD, Operator.MULTIPLY_ADD
 _OF_SIGN = Relation.GE, Relation.LT
 _SCATTERING = 0x9E3779B1  # its odd multiples stand for strides that have nothing in common
@@ -51,18 +54,49 @@ class InStep(Lanes):
             return self._clamped(site, reader) or held
         return held
 
+    def _work_out(self, query: Query) -> AbstractValue:
+        return self._by_its_lanes(super()._work_out(query))
+
+    def _around_loop(self, phi: Phi, trial: AbstractValue) -> AbstractValue:
+        return self._by_its_lanes(super()._around_loop(phi, trial))
+
+    def _by_its_lanes(self, held: AbstractValue) -> AbstractValue:
+        """A coordinate or an offset may also be a constant, as for a size of 0. That costs less."""
+        if not (isinstance(held, Value) and held.family and self._grounds & _OF_COORDINATES):
+            return held
+        if held.uniformity is Uniformity.LANE:
+            return held
+        return _without_level_cases(held.cases.tobytes(), len(held.cases)) or held
+
     def ways_into(self, phi: Phi) -> list[int]:
         """The predecessors whose values count."""
         return self._solve(lambda: self._sampled_ways(phi)) or self.ssa.graph.predecessors[phi.node]
 
     def _sampled_ways(self, phi: Phi) -> list[int]:
-        """The first exits of an unrolled loop over a tensor's dimensions, if that is what ends."""
+        """A few of the ways into a phi, if they stand for the rest. Otherwise none."""
         ways = sorted(self.paths.arriving(phi.node))
-        if len(ways) < _MANY_DIMENSIONS:
-            return []
-        offsets = self._arriving(phi, ways[:_SAMPLED])
-        is_dense = all(_varies_under(Assumption.DENSE, offset) for offset in offsets)
-        return ways[:_SAMPLED] if is_dense else []
+        if len(ways) == 2 and self.ssa.graph.in_helpers:
+            # The division of small operands gives what the call for large ones would.
+            for small, large in (ways, ways[::-1]):
+                if self._follows_helper(large) and self._divides(small):
+                    return [small]
+        elif len(ways) >= _MANY_DIMENSIONS:
+            # These are the exits of an unrolled loop over a tensor's dimensions.
+            offsets = self._arriving(phi, ways[:_SAMPLED])
+            is_known = all(isinstance(offset, Value) for offset in offsets)
+            if is_known and _varies_under(Assumption.DENSE, offsets[-1]):
+                return ways[:_SAMPLED]
+        return []
+
+    def _follows_helper(self, node: int) -> bool:
+        graph = self.ssa.graph
+        return node not in graph.in_helpers and graph.in_helpers.issuperset(
+            graph.predecessors[node]
+        )
+
+    def _divides(self, node: int) -> bool:
+        kinds = (self.ssa.operations[number].kind for number in self.ssa.graph.spans[node])
+        return any(isinstance(kind, Arithmetic) and kind.function == "RCP" for kind in kinds)
 
     def _arriving(self, phi: Phi, ways: list[int]) -> list[AbstractValue]:
         return [self.seen_from(phi.node, self.ssa.leaving(way, phi.register)) for way in ways]
@@ -71,8 +105,9 @@ class InStep(Lanes):
         ways = self._sampled_ways(phi)
         if not ways:
             return super()._merged(phi)
-        offsets = self._arriving(phi, ways)
-        return merging.one_of(offsets, Uniformity.WARP, self._start(phi.node), self.threads)
+        return merging.one_of(
+            self._arriving(phi, ways), Uniformity.WARP, self._start(phi.node), self.threads
+        )
 
     def _clamped(self, site: Site, reader: SiteReader) -> Value | None:
         """An index's magnitude, or its minimum or maximum with a bound, is alike in a warp."""
@@ -97,7 +132,12 @@ class InStep(Lanes):
         *factors, addend = (reader.value(source, site.number) for source in operation.sources)
         if not isinstance(addend, Value):
             return product
-        if any(map(_is_coordinate, factors)):
+        if coordinate := next(
+            (f for f in factors if isinstance(f, Value) and _is_coordinate(f)), None
+        ):
+            is_longer = slope_of(coordinate).span > slope_of(addend).span
+            if _varies_under(Assumption.DENSE, addend) and not is_longer:
+                return addend  # only one coordinate runs along the lanes
             stride, assumption = 1, Assumption.DENSE
         elif len(set(product.multiples[0, :WARP].tolist())) < _MANY_ROWS:
             stride, assumption = _SCATTERING * (2 * site.number + 1), Assumption.WORST_STRIDES
@@ -211,6 +251,14 @@ def _is_coordinate(word: AbstractValue) -> bool:
 def has_stride(word: AbstractValue) -> bool:
     """Whether a run-time stride lies between its lanes, which was taken to be one."""
     return _varies_under(Assumption.DENSE | Assumption.UNIT_STRIDE, word)
+
+
+@lru_cache(maxsize=1024)
+def _without_level_cases(numbers: bytes, count: int) -> Value | None:
+    """None unless that leaves just one case."""
+    cases = np.frombuffer(numbers, np.uint32).reshape(count, -1)
+    rising = [case[None] for case in cases if values.variation(case[None]) is Uniformity.LANE]
+    return values.of(rising[0], 0, Uniformity.WARP) if len(rising) == 1 else None
 
 
 def _without_edges(value: Value) -> Value:

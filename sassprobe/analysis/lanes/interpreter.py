@@ -194,6 +194,8 @@ class Reader(ABC):
 
         key = formula, self.threads, self.evaluation, *inputs
         result = _remembered.get(key) if can_recur else None
+        if isinstance(result, Value) and result.family:
+            return values.unlinked(result)
         if result is None:
             cause = Cause(number, f"passes through {operation.mnemonic}")
             known = dict(zip(formula.inputs, inputs, strict=True))
@@ -204,7 +206,7 @@ class Reader(ABC):
             result = resting_on(
                 result, reduce(or_, map(assumptions_of, inputs), evaluation.assumptions)
             )
-            if can_recur and not any(isinstance(v, Value) and v.family for v in (result, *inputs)):
+            if can_recur and not any(isinstance(v, Value) and v.family for v in inputs):
                 if len(_remembered) > _MOST_REMEMBERED:
                     _remembered.clear()
                 _remembered[key] = result

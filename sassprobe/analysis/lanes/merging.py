@@ -110,7 +110,7 @@ def renewed(held: AbstractValue) -> AbstractValue:
         return replace(held)  # the path that has a stride does have it, whatever the others have
     if isinstance(held, Unknown):
         return held.derived()
-    return held.but(family=0) if isinstance(held, Value) and held.family else held
+    return values.unlinked(held) if isinstance(held, Value) and held.family else held
 
 
 def _if_useful(value: Value, number: int, is_data: bool) -> Word:

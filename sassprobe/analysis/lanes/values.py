@@ -30,7 +30,8 @@ MOST_NEW_BITS = 10  # of an unknown part, that one step may turn into cases
 STRIDED = "multiplies a lane's number by a run-time value"  # a reason for being untraceable
 _MOST_NUMBERS = 1 << 20  # in all the cases of one value
 _FEW_CASES = 8
-_REMEMBERED = 4096
+_REMEMBERED = 1 << 13
+_PARTS = "cases", "alignment", "uniformity", "family", "beside_parameter", "assumptions"
 _families = count(1)
 
 
@@ -67,8 +68,7 @@ class Value:
         return variation(self.cases)
 
     def but(self, **changes: Any) -> Value:
-        names = "cases", "alignment", "uniformity", "family", "beside_parameter", "assumptions"
-        return of(**{name: getattr(self, name) for name in names} | changes)
+        return of(**{name: getattr(self, name) for name in _PARTS} | changes)
 
 
 class Untraceable(Exception):
@@ -109,8 +109,14 @@ def _shared(
     return Value(cases, alignment, uniformity, 0, beside_parameter, assumptions)
 
 
+def unlinked(value: Value) -> Value:
+    """The same, but its cases have nothing to do with any other value's."""
+    parts = value.alignment, value.uniformity, 0, value.beside_parameter, value.assumptions
+    return of(value.cases, *parts)
+
+
 def remembered(operation: _Function) -> _Function:
-    """Only results with one case are kept: two that shared a family would seem to be linked."""
+    """Only for arguments with one case, since the others seldom recur."""
     results: dict[Hashable, Value] = {}
 
     @wraps(operation)
@@ -120,9 +126,10 @@ def remembered(operation: _Function) -> _Function:
             result = operation(*arguments)
             if len(results) > _REMEMBERED:
                 results.clear()
-            if not any(isinstance(v, Value) and v.family for v in (result, *arguments)):
+            if not any(isinstance(v, Value) and v.family for v in arguments):
                 results[arguments] = result
-        return result
+            return result
+        return unlinked(result) if result.family else result
 
     return cast(_Function, recall)
 

@@ -116,7 +116,8 @@ def _is_in_row(code: Inspection, access: Access, places: Set[tuple[object, int]]
 def _runs(code: Inspection, by_offset: dict[int, Access]) -> Iterator[Finding | Skip]:
     end = min(by_offset)
     for offset, first in sorted(by_offset.items()):
-        if offset < end or offset + first.size not in by_offset:
+        following = by_offset.get(offset + first.size)
+        if offset < end or following is None or not _go_together(code, [first, following]):
             continue
         if first.space is Space.GLOBAL:
             address = access_costs.global_address(code.body.lanes, first.site)
@@ -155,15 +156,17 @@ def _all_run(run: Sequence[Access]) -> bool:
 
 def _go_together(code: Inspection, run: Sequence[Access]) -> bool:
     """Either all run, or only a look at one value decides on the next load. Bounds do not do."""
-    # A __syncwarp() can leave only a NOP, which is of no kind.
-    if any(synchronises(kind) or isinstance(kind, Other) for kind in _between(code, run)):
+    if not _all_run(run) and (run[0].writes or not _each_decides_on_the_next(code, run)):
         return False
-    if _all_run(run) or run[0].writes:
-        return _all_run(run)
+    # A __syncwarp() can leave only a NOP, which is of no kind.
+    return not any(synchronises(kind) or isinstance(kind, Other) for kind in _between(code, run))
+
+
+def _each_decides_on_the_next(code: Inspection, run: Sequence[Access]) -> bool:
     return all(
         code.body.dominators.dominates(earlier.node, later.node)
         and code.loop_of(earlier) is code.loop_of(later)
-        and all(isinstance(code[user].kind, Comparison) for user in code.body.ssa.uses(earlier))
+        and all(isinstance(code[user].kind, Comparison) for user in code.body.ssa.users(earlier))
         for earlier, later in pairwise(access.site for access in run)
     )
 

@@ -126,6 +126,10 @@ class Evaluator:
         return view._replace(threads=view.threads & mask.may, is_exact=is_exact, condition=literal)
 
     def run(self, step: Compute, view: View) -> None:
+        if step.operation.guard is None and len(step.registers) == 1:
+            (register,) = step.registers
+            view.registers[register] = self._result(step, register, view)
+            return
         guarded = self.under_guard(view, step.operation)
         if not guarded.threads:
             return

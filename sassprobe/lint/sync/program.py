@@ -75,11 +75,14 @@ class Program:
         )
         self._order = [node for node in body.forest.order if node in self._graph.usual]
         self._edges = {node: self._edges_from(node) for node in self._order}
-        self.steps: dict[int, list[Step]] = {}
+        # Each node's instructions that matter, from the last, with their results that are needed.
+        self._kept: dict[int, list[tuple[int, tuple[int, ...]]]] = {}
+        self._event_inputs = {n: self._inputs_of(self._operations[n], e) for n, e in events.items()}
         self.live: dict[int, frozenset[int]] = {}  # the registers needed on entering each node
         self._branches: set[int] = set()  # those whose sides lead to different things
 
-        stale = {node for number in events for node, _ in body.ssa.sites(number)}
+        self._with_events = {node for number in events for node in self._graph.copies[number]}
+        stale = set(self._with_events)
         while True:
             self._slice(stale)
             known = set(self._branches)
@@ -87,6 +90,7 @@ class Program:
             if not (stale := self._branches - known):
                 break
         self._ways: dict[int, list[Way]] = {}
+        self.steps = {node: self._steps_in(node) for node in self._kept}
         self.size = sum(map(len, self.steps.values())) + len(self._branches)
 
     @cached_property
@@ -139,14 +143,16 @@ class Program:
 
     def _edges_from(self, node: int) -> list[Way]:
         edges, jump = self._graph.edges[node], self._graph.jump(node)
+        if jump is None:
+            return [Way(target, target, None) for target, _ in edges]
         usual = [edge for edge in edges if edge.kind is not EdgeKind.DETOUR] or edges
         is_a_table = sum(edge.kind is not EdgeKind.FALL_THROUGH for edge in usual) > 1
-        is_decided = bool(jump and self.conditions(node)) and not is_a_table
+        is_decided = bool(self.conditions(node)) and not is_a_table
         ways = [
             Way(target, target, kind is not EdgeKind.FALL_THROUGH if is_decided else None)
             for target, kind in usual
         ]
-        if jump and flow_of(jump) is Flow.EXIT:
+        if flow_of(jump) is Flow.EXIT:
             ways.append(Way(END, END, True if is_decided else None))
         if len(ways) > 1 and not (self._has_every_return or node in self.return_matters):
             return [way for way in ways if not self.only_exits(way.successor)] or ways[:1]
@@ -166,50 +172,61 @@ class Program:
 
     def _slice_node(self, node: int) -> frozenset[int]:
         live: set[int] = set()
-        live.update(*(self.live.get(way.successor, ()) for way in self._edges[node]))
-        span = self._graph.spans[node]
-        steps: list[Step] = []
+        for way in self._edges[node]:
+            live.update(self.live.get(way.successor, ()))
+        span, operations, event_inputs = (
+            self._graph.spans[node],
+            self._operations,
+            self._event_inputs,
+        )
         if node in self._branches and span:
-            live.update(self._operations[span[-1]].reads or ())
-        for number in reversed(span):
-            operation = self._operations[number]
-            is_needed = operation.writes is None or not live.isdisjoint(operation.writes)
-            if number in self.events or (live and is_needed):
-                steps += reversed(self._steps_of(Site(node, number), live))
-        self.steps[node] = steps[::-1]
+            live.update(operations[span[-1]].reads or ())
+        kept = self._kept[node] = []
+        for number in reversed(span) if live or node in self._with_events else ():
+            operation = operations[number]
+            if operation.writes is None:
+                if live or number in event_inputs:
+                    raise UnknownEffects(operation, number)
+            elif number in event_inputs or not live.isdisjoint(operation.writes):
+                kept.append((number, self._step_back(number, operation.writes, live)))
         return frozenset(live)
 
-    def _steps_of(self, site: Site, live: set[int]) -> list[Step]:
-        """It also changes `live` from what is needed after the instruction to before it."""
-        operation, event = self._operations[site.number], self.events.get(site.number)
-        if operation.writes is None:
-            raise UnknownEffects(operation, site.number)
-        steps: list[Step] = []
-        results = tuple(live.intersection(operation.writes))
+    def _step_back(self, number: int, writes: tuple[int, ...], live: set[int]) -> tuple[int, ...]:
+        """Its results to compute. `live` changes from what is needed after it to before it."""
+        operation, event = self._operations[number], self.events.get(number)
+        results = tuple(live.intersection(writes))
         if not operation.guard:
             live.difference_update(results)
-        elif not isinstance(event, Poll):
-            live.update(self._registers(operation, [operation.guard]))
+        elif operation.guard.register is not None and not isinstance(event, Poll):
+            live.add(operation.guard.register)
         if event:
-            if operation.guard and not isinstance(event, ThreadAccess | BulkAccess | Poll):
-                steps.append(Guard(site, operation.guard))
-            steps.append(Act(site, operation, event))
-            live.update(self._registers(operation, operands_of(event, operation)))
-        gives_its_own = (
-            isinstance(event, MBarrier) and event.action is not MBarrierAction.INITIALISE
-        )
-        if results and not gives_its_own:
-            steps.append(Compute(site, operation, results))
+            live.update(self._event_inputs[number])
+            if isinstance(event, MBarrier) and event.action is not MBarrierAction.INITIALISE:
+                return ()  # it gives its own results
+        if results:
             live.update(inputs_of(operation))
+        return results
+
+    def _steps_in(self, node: int) -> list[Step]:
+        steps: list[Step] = []
+        for number, results in reversed(self._kept[node]):
+            site, operation = Site(node, number), self._operations[number]
+            if event := self.events.get(number):
+                if operation.guard and not isinstance(event, ThreadAccess | BulkAccess | Poll):
+                    steps.append(Guard(site, operation.guard))
+                steps.append(Act(site, operation, event))
+            if results:
+                steps.append(Compute(site, operation, results))
         return steps
 
     @staticmethod
-    def _registers(operation: Operation, operands: Iterable[Operand]) -> list[int]:
+    def _inputs_of(operation: Operation, event: Event) -> list[int]:
+        operands = operands_of(event, operation)
         return [r for operand in operands for r in registers_of(operand, 1, operation.mnemonic)]
 
     def _find_targets(self) -> dict[int, int]:
         """From each node, the first that matters. A branch matters if that is not just one."""
-        kept = {ENTRY, *self._branches, *(node for node, steps in self.steps.items() if steps)}
+        kept = {ENTRY, *self._branches, *(node for node, kept in self._kept.items() if kept)}
         while True:
             kept |= self._headers_around(kept)
             targets = {END: END} | {node: node for node in kept}
@@ -231,8 +248,11 @@ class Program:
         while is_changing:
             is_changing = False
             for node in reversed(self._order):
-                successors = (way.successor for way in self._edges[node])
-                ahead = {targets[successor] for successor in successors if successor in targets}
+                if node in targets and (node in branches or len(self._edges[node]) < 2):
+                    continue
+                ahead = {
+                    targets[way.successor] for way in self._edges[node] if way.successor in targets
+                }
                 if len(ahead) > 1 and node not in branches:
                     branches.add(node)
                     if targets.setdefault(node, node) != node:

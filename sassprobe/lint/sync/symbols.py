@@ -33,7 +33,7 @@ _serials = count()
 class Symbol:
     """An abstract value. Wherever one symbol turns up, a thread has the same bits in it."""
 
-    __slots__ = ("latest", "origins", "packed", "serial", "value")
+    __slots__ = ("is_known", "latest", "origins", "packed", "serial", "value")
 
     def __init__(
         self, value: Value | PredicateMask, origins: int = 0, latest: GuardedWrite | None = None
@@ -45,14 +45,9 @@ class Symbol:
                 origins |= OPAQUE
         self.value, self.latest, self.serial = value, latest, next(_serials)
         self.packed: Packed | None = None  # the predicates that its bits are, if they are known
+        # Whether each thread's value is.
+        self.is_known = value.is_fixed if isinstance(value, Value) else not value.open
         self.origins = origins & (WINDOW | REMOTE) if self.is_known else origins
-
-    @property
-    def is_known(self) -> bool:
-        """Whether each thread's value is."""
-        if isinstance(self.value, Value):
-            return self.value.is_fixed
-        return not self.value.open
 
     @property
     def is_private_data(self) -> bool:
