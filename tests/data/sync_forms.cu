@@ -394,3 +394,31 @@ KERNEL(shared_bounds__any_index__skip) {
   __syncthreads();
   y[AT] = s[keys[AT]];
 }
+
+// ---- Healthy for their own blocks, which are smaller than their shared memory suggests
+
+KERNEL(four_warps_and_a_total) {
+  __shared__ __align__(16) float sums[8];
+  float total = 0;
+  ROLLED for (int step = 0; step < n; ++step) {
+    sums[T / 32] = warp_sum(x[step * 128 + T]);
+    __syncthreads();
+    if (T == 0) sums[4] = sums[0] + sums[1] + sums[2] + sums[3];
+    __syncthreads();
+    total += sums[4];
+  }
+  y[T] = total;
+}
+
+KERNEL(one_warp_and_its_total) {
+  __shared__ float total;
+  float sum = 0;
+  ROLLED for (int step = 0; step < n; ++step) {
+    float part = warp_sum(x[step * 32 + T]);
+    if (T == 31) total = part;
+    __syncthreads();
+    sum += total;
+    __syncwarp();
+  }
+  y[T] = sum;
+}

@@ -70,6 +70,18 @@ def test_the_edge_of_what_is_decided(statuses):
     assert {k: verdicts[k] for k in kernels if not k.endswith(verdicts[k])} == {}
 
 
+@pytest.mark.parametrize(
+    ("kernel", "too_large"), [("four_warps_and_a_total", 256), ("one_warp_and_its_total", 64)]
+)
+def test_a_guessed_block_that_is_too_large_shows_no_race(statuses, kernel, too_large):
+    def status(block):
+        return statuses("sync_forms.cu", "sm_90", f"--kernel {kernel} {block}")[kernel][
+            "shared-race"
+        ]
+
+    assert (status(""), status(f"--block {too_large}")) == ("skipped", "fail")
+
+
 def test_a_wgmma_that_only_commits_its_group_reads_nothing(check, write, listing):
     body = "HGMMA.64x8x16.F16 RZ, gdesc[URZ], RZ, !UPT, gsb0; WARPGROUP.DEPBAR.LE gsb0, 0x0; EXIT"
     done = check(write("k.sass", listing({"k": body}, "sm_90a")), "lint wrong")

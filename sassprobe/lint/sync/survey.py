@@ -29,13 +29,14 @@ from sassprobe.lint.sync.inputs import Shape
 from sassprobe.lint.sync.program import Program
 from sassprobe.lint.sync.simulation import TOO_LONG, Outcome, simulate
 from sassprobe.lint.sync.trials import shown_by_trials
-from sassprobe.sass.kinds import Barrier, SpecialRead
+from sassprobe.sass.kinds import Barrier, Collective, Exchange, InstructionKind, SpecialRead
 from sassprobe.sass.launch import MOST_THREADS, Block
 from sassprobe.semantics.meaning import Special
 
 _TWO_WARPS = Block(2 * WARP)
 _PLANES = Block(16, 16), Block(32, 8), Block(32, 32)
 _SMALL = 400  # steps of a program for which blocks are guessed
+_HALF_PADDING = 32  # bytes of shared memory, of which half may be padding
 _PATIENCE = 1000  # steps after the first hazard, where the block is not known
 _UNKNOWN_BLOCK = "it depends on the block, which --block gives"
 
@@ -53,6 +54,7 @@ class Survey:
         self.events = find_events(code)
         self._stores = [number for number, event in self.events.items() if stores_plainly(event)]
         indices = (o.operands[-1].text for o in code.of_kind(SpecialRead)) if self.events else ()
+        self._shuffles = bool(self.events) and code.contains(_is_shuffle)
         self.has_rows = not {Special.THREAD_Y.value, Special.THREAD_Z.value}.isdisjoint(indices)
 
     @cached_property
@@ -139,12 +141,23 @@ class Survey:
             return [], None
         if not filling and not is_pointed_to and self._may_be_for_one_warp(proof):
             shown = [hazard for hazard in shown if hazard.fault is not Fault.RACE]
+        if shown and filling and self._may_be_padded(program, block):
+            return [], None
         return shown, block
 
+    def _may_be_padded(self, program: Program, block: Block) -> bool:
+        """Whether half the block may be what fills its few slots, and then shows no fault."""
+        resources = self._body.function.resources
+        is_tiny = (resources.shared or 0) <= _HALF_PADDING
+        if not is_tiny or resources.max_threads or block.threads <= _TWO_WARPS.threads:
+            return False
+        return not simulate(program, Shape(Block(block.threads // 2)), _PATIENCE).sure
+
     def _may_be_for_one_warp(self, proof: Outcome) -> bool:
+        """For a kernel with no shared slot for each thread or warp."""
         events = self.events.values()
         if any(isinstance(event, Barrier) for event in events):
-            return False
+            return self._shuffles  # several warps would need such slots to join their results
         return proof.reads_block_shape or any(isinstance(event, WarpSync) for event in events)
 
     def _in_a_plane(self, program: Program, proof: Outcome) -> tuple[list[Hazard], Block | None]:
@@ -165,6 +178,10 @@ class Survey:
             return True
         sites = hazard.site, hazard.earlier
         return all(site and writes_shared(self.events[site.number]) for site in sites)
+
+
+def _is_shuffle(kind: InstructionKind) -> bool:
+    return isinstance(kind, Collective) and kind.exchange is Exchange.SHUFFLE
 
 
 def _is_suspect(proof: Outcome) -> bool:
