@@ -123,7 +123,7 @@ def remembered(operation: _Function) -> _Function:
     def recall(*arguments: Hashable) -> Value:
         result = results.get(arguments)
         if result is None:
-            result = operation(*arguments)
+            result = cast(Value, operation(*arguments))
             if len(results) > _REMEMBERED:
                 results.clear()
             if not any(isinstance(v, Value) and v.family for v in arguments):
