@@ -9,7 +9,7 @@ from typing import Any
 
 from sassprobe.analysis.loops import Forest, Loop
 from sassprobe.analysis.regions import Region
-from sassprobe.isa.opcodes import TENSOR, OpcodeSet, group
+from sassprobe.isa.opcodes import TENSOR, group
 from sassprobe.isa.tables import read_table
 from sassprobe.sass.classify import kind_of
 from sassprobe.sass.function import Code
@@ -111,8 +111,12 @@ class LoopRoles:
             return not any(map(_moves_data, body))
         if {operation.opcode for operation in body} - group("bookkeeping") - set(marks["memory"]):
             return False
-        tests = self._code.select(OpcodeSet(["FSETP", "UFSETP"]))
-        return any(marks["threshold"] in test.operands for test in tests)
+        return marks["threshold"] in self._compared_floats
+
+    @cached_property
+    def _compared_floats(self) -> set[str]:
+        tests = (o for o in self._operations() if o.opcode in ("FSETP", "UFSETP"))
+        return {operand.text for test in tests for operand in test.operands}
 
     def holding(self, addresses: Iterable[int]) -> list[Loop]:
         """Each loop that holds one of these and has no inner loop that does.

@@ -234,7 +234,7 @@ class Ssa:
 
     def _uses_of(self, result: Written) -> Iterator[tuple[Site, int]]:
         site, register = result
-        spans, entered = self.graph.spans, set()
+        spans, operations, entered = self.graph.spans, self.operations, set()
         pending = [(0, site.node, site.number + 1)]
         is_certain = not self.operations[site.number].guard  # until a guard comes into it
         while pending:
@@ -244,7 +244,9 @@ class Ssa:
                     continue
                 entered.add(node)
             for number in range(first, spans[node].stop):
-                operation = self.operation(number)
+                operation = operations[number]
+                if operation.writes is None or number in self.summarised_calls:
+                    self.operation(number)  # which says why it cannot go on
                 if register in (operation.reads or ()) and not operation.never_runs:
                     reader = Site(node, number)
                     if is_certain or result in self.definitions(reader, register):

@@ -57,11 +57,17 @@ _MOST_NAMED_FUNCTIONS = 10_000  # more would not fit in one argument of nvdisasm
 
 class OpenCubin:
     def __init__(
-        self, image: Image, arch: Arch, entries: Sequence[FunctionEntry], toolkit: Toolkit
+        self,
+        image: Image,
+        arch: Arch,
+        wanted: Sequence[FunctionEntry],
+        toolkit: Toolkit,
+        callees: Sequence[FunctionEntry] = (),
     ) -> None:
-        if entries and arch.number < OLDEST_SM:  # its words have another size and layout
+        if wanted and arch.number < OLDEST_SM:  # its words have another size and layout
             raise ToolError(too_old(arch))
-        self.image, self.arch, self.entries = image, arch, entries
+        self.image, self.arch, self.wanted = image, arch, wanted
+        self.entries = [*wanted, *callees]
         self.candidates: Candidates | None = None
         self.listed: dict[int, ListedCode] = {}
         self.toolkit = toolkit
@@ -71,7 +77,7 @@ class OpenCubin:
         """nvdisasm is slow to start, and whoever keeps asking is likely to ask for the others."""
         if entry.symbol_index not in self.listed:
             if self.candidates:  # during a scan they will all be asked the same
-                self.disassemble(self.entries)
+                self.disassemble(self.wanted if entry in self.wanted else self.entries)
             else:
                 others = [other for other in self.entries if other.symbol_index not in self.listed]
                 ahead = 2 ** (self._times_asked + 1) if self._times_asked else 0

@@ -79,7 +79,6 @@ class _Work:
     cubin: OpenCubin | None = None
     cuda: Version | None = None
     unit: Unit = field(default_factory=Unit)
-    wanted: int = 0  # how many of the cubin's entries were asked for; the rest are their callees
     error: SassprobeError | None = None
     kept: bytes | None = None
     digests: list[bytes] = field(default_factory=list)
@@ -201,11 +200,10 @@ class _Wave:
         cubin = Cubin(data, image.arch.suffix)
         if cubin.arch.number != (image.built_for or image.arch).number:
             raise InputError(f"it is damaged: code for {cubin.arch} is filed under {image.arch}")
-        entries = cubin.functions(lambda symbol: self._wanted(image, symbol))
-        work.wanted = len(entries)
+        wanted = cubin.functions(lambda symbol: self._wanted(image, symbol))
         work.unit = replace(cubin.unit(), read_tables=partial(_reopened, image))
-        entries += cubin.callees_of(entries)
-        work.cubin, work.cuda = OpenCubin(image, cubin.arch, entries, self._toolkit), cubin.cuda
+        work.cubin = OpenCubin(image, cubin.arch, wanted, self._toolkit, cubin.callees_of(wanted))
+        work.cuda, entries = cubin.cuda, work.cubin.entries
         if self._demand.digests:
             work.unit = replace(work.unit, names_digest=names_digest(cubin))
             work.digests = code_digests(cubin, entries)
@@ -334,7 +332,7 @@ class _Wave:
             for n, entry in enumerate(cubin.entries)
         ]
         work.unit.functions.update((function.symbol, function) for function in functions)
-        return functions[: work.wanted]
+        return functions[: len(cubin.wanted)]
 
 
 @lru_cache(maxsize=2)  # `diff` goes back and forth between two

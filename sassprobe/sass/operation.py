@@ -107,8 +107,9 @@ class Operation:
     def reads(self) -> tuple[int, ...] | None:
         if self._reads is None and self.roles is not None:
             read = [] if not self.guard or self.guard.register is None else [self.guard.register]
-            for position in range(len(self.operands)):
-                read += self.reads_at(position)
+            for position, operand in enumerate(self.operands):
+                if operand.register is not None or operand.terms or operand.kind is Kind.OTHER:
+                    read += self.reads_at(position)
             self._reads = (*read, *_ARGUMENTS) if self.calls_elsewhere else tuple(read)
         return self._reads
 

@@ -41,6 +41,7 @@ _SMALL_KERNEL = 400  # instructions
 _QUOTIENT, _RECIPROCAL, _CALL, _BYPASS = 10, 30, 100, 6
 _WIDE = "The cure is for operands that are not negative and fit in 32 bits. Check that on the host."
 _REMAINDER_MASKS = {3, 7, 15, 31}
+_NEAR = 100  # instructions from a quotient, within which its trips are counted
 _LONGEST_COUNT = 24  # instructions from a quotient's estimate to its uses
 _SIGNED_CALL = "This one is signed: cast to int, not unsigned, if an operand can be negative."
 _SIGNED = (
@@ -179,13 +180,21 @@ def _takes_high_word(operation: Operation) -> bool:
     return _multiplies(operation.kind) and form in operation.modifiers
 
 
+def _constants_of(operation: Operation) -> set[int]:
+    return {int(source.value) for source in operation.sources[:2] if source.kind is Kind.INTEGER}
+
+
 def _counts_trips(code: Inspection, quotient: Site) -> bool:
     """Whether it only tells how many trips are left over from unrolling, and if there are more."""
+    near = code.body.operations[max(0, quotient.number - _NEAR) : quotient.number + _NEAR]
+    logic = (operation for operation in near if computes(operation.kind, Operator.LOGIC))
+    if not any(_constants_of(operation) & _REMAINDER_MASKS for operation in logic):
+        return False  # which is far quicker to see than its users are
     masks, bounds, seen, pending = set(), set(), {quotient}, [quotient]
     while pending:
         for user in code.body.ssa.users(pending.pop()):
             operation, kind = code[user], code[user].kind
-            constants = {int(s.value) for s in operation.sources[:2] if s.kind is Kind.INTEGER}
+            constants = _constants_of(operation)
             if isinstance(kind, Comparison):
                 bounds |= constants
             elif computes(kind, Operator.LOGIC) and constants & _REMAINDER_MASKS:
