@@ -32,7 +32,7 @@ from sassprobe.lint.registry import severity_of
 from sassprobe.loading.survey import survey
 from sassprobe.measure.mode import NO_STEPS
 from sassprobe.report.common import table
-from sassprobe.report.findings import advice_for, price_of, rank_of
+from sassprobe.report.findings import advice_for, price_of, rank_of, why_a_hint
 from sassprobe.results import ERROR, Result
 from sassprobe.sass.names import KernelFilter, shorten, template_name
 from sassprobe.targets.selection import Selection
@@ -124,6 +124,7 @@ def coverage(results, opcode_counts):
             counts[result.check] += places
             counts[f"decided {result.check}"] += max(0, places - unknown)
     counts["functions"] = len({result.function for result in results})
+    counts["dense"] = len({result.function for result in results if result.assumes_layout})
     counts["decided functions"] = counts["functions"] - len(undecided)
     return counts
 
@@ -131,9 +132,10 @@ def coverage(results, opcode_counts):
 def coverage_row(name, population, counts, found):
     kinds = ("functions", "checks", *ACCESSES)
     shares = (f"{counts[f'decided {kind}'] / max(1, counts[kind]):.0%}" for kind in kinds)
+    dense = f"{counts['dense'] / max(1, counts['functions']):.0%}"
     groups = Counter(one.group for one in found)
     totals = (str(groups[group]) for group in ("wrong", "slow", "hint"))
-    return name, f"{counts['functions']:,} of {population:,}", *shares, *totals
+    return name, f"{counts['functions']:,} of {population:,}", *shares, dense, *totals
 
 
 def draw(found, options):
@@ -152,8 +154,8 @@ def illustration(number, one):
     result, finding = one.result, one.finding
     yield f"#{number} {' | '.join(one.row)}"
     assumed = f"Assumed block: {block}." if (block := result.details.assumed_block) else ""
-    said = finding.heat.words, price_of(result, finding), assumed, advice_for(finding)
-    yield " ".join(filter(None, said))
+    said = finding.heat.words, price_of(result, finding), why_a_hint(finding), assumed
+    yield " ".join(filter(None, (*said, advice_for(finding))))
     yield f"sassprobe show {result.target} --kernel {result.function.symbol}"
     for instruction in result.function.code.listing():
         if any(abs(instruction.address - at) <= 16 * CONTEXT for at in finding.addresses[:3]):
@@ -186,7 +188,7 @@ def main():
 
     toolkit, found, total, population = Toolkit(jobs=options.jobs), [], Counter(), 0
     families = set()
-    rows = [("", "functions", "whole", "checks", *ACCESSES, "wrong", "slow", "hint")]
+    rows = [("", "functions", "whole", "checks", *ACCESSES, "if dense", "wrong", "slow", "hint")]
     for wheel in sorted(options.wheels):
         started, name = time.monotonic(), library_name(wheel)
         entries = unpack(wheel, options.work / name, toolkit)
