@@ -106,6 +106,12 @@ KERNEL narrow_access__complex(float* __restrict__ y, const float* __restrict__ x
   STRIDE(i, n) y[i] = sqrtf(x[2 * i] * x[2 * i] + x[2 * i + 1] * x[2 * i + 1]);
 }
 
+KERNEL serial_loads__add_rows(float* y, const float* x, int pitch) {
+  for (int j = 0; j < 4; ++j) y[j * pitch + AT] += x[j * pitch + AT];
+}
+
+KERNEL narrow_access__magnitude(float* __restrict__ y, const float* x) { y[AT] = x[2 * AT] * x[2 * AT + 1]; }
+
 KERNEL serial_loads__axpy(float* y, const float* x, float a, int n) {
   for (int j = 0; j < 8; ++j) y[blockIdx.x * 2048 + j * 256 + threadIdx.x] = a * x[blockIdx.x * 2048 + j * 256 + threadIdx.x];
 }
@@ -159,6 +165,30 @@ KERNEL __launch_bounds__(128) bank_conflict__hint_staging(float* y, const float*
     y[i * 128 + threadIdx.x] = t[threadIdx.x & ~1];
     __syncthreads();
   }
+}
+
+KERNEL serial_loads__hint_neighbours(char* y, const char* x, int size) {
+#pragma unroll 4
+  for (int j = 0; j < size; ++j) y[size_t(AT) * size + j] = x[size_t(AT) * size + j];
+}
+
+KERNEL narrow_access__hint_lone_pair(int* __restrict__ y, const int* a, const int* b, const int* c) {
+  y[AT] = a[2 * AT] * a[2 * AT + 1] + b[AT] * c[AT];
+}
+
+struct Ray { float v[10]; };
+KERNEL uncoalesced__hint_whole_records(float* __restrict__ y, const Ray* rays, int n) {
+#pragma unroll 1
+  for (int i = AT; i < n; i += 4096) {
+    float sum = 0;
+    for (float v : rays[i].v) sum += v;
+    y[i] = sum;
+  }
+}
+
+KERNEL slow_convert__hint_scattered(char* __restrict__ y, const float* x, int n, int w) {
+#pragma unroll 1
+  for (int i = AT; i < n; i += 4096) y[i] = fminf(fmaxf(x[i] * x[i + w] + x[i + n] * x[i - w], -127.f), 127.f);
 }
 
 // A short pass over memory fails, though the loops after it take far longer.

@@ -67,6 +67,12 @@ def test_everyday_faults_fail_and_slight_ones_are_hints(cli, cubin):
     assert found == wanted
 
 
+def test_restrict_is_not_advised_if_other_loads_would_still_wait(cli, cubin):
+    kernels = cubin("lint_worth.cu", "sm_90")
+    for kernel, helps in (("serial_loads__axpy", True), ("serial_loads__add_rows", False)):
+        assert ("Mark the pointers" in cli("lint", kernels, "--kernel", kernel).out) == helps
+
+
 @pytest.mark.parametrize("form", ["text", "json", "sarif", "github", "markdown", "html"])
 def test_a_hint_has_its_reason(cli, cubin, form):
     kernel = "--kernel", "stray_fp64__hint_one_thread"

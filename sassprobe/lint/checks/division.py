@@ -169,7 +169,7 @@ def _beside(code: Inspection, call: Site) -> Site | None:
     sides = graph.successors[code.body.dominators.parent[call.node]]
     for node in (side for side in sides if side != call.node):
         sites = [Site(node, number) for number in reversed(graph.spans[node])]
-        if any(_starts_reciprocal(code[site].kind) for site in sites):
+        if any(computes(code[site].kind, Operator.SPECIAL) for site in sites):
             return next((site for site in sites if _takes_high_word(code[site])), None)
     return None
 

@@ -3,7 +3,8 @@
 The compiler joins them only if the pointer's type promises the alignment. They are reported where
 every lane's address is known to have it, given that pointer parameters are aligned. In Triton they
 are also reported where a thread moves four or more elements of a row one by one, for lack of a hint
-that an offset, a stride or a mask's bound is a multiple of 16.
+that an offset, a stride or a mask's bound is a multiple of 16. Outside loops, a lone pair among
+several accesses is only a hint.
 """
 
 from __future__ import annotations
@@ -40,6 +41,7 @@ from sassprobe.sass.kinds import (
 )
 
 _WIDEST = 16  # bytes
+_SEVERAL = 4  # accesses
 _FEWEST_ELEMENTS, _LANES_IN_A_ROW = 4, 4
 _MASKED = (
     "Each has a mask of its own. If the bound cannot be padded, handle whole blocks in a branch "
@@ -63,11 +65,19 @@ def find(code: Inspection) -> Iterator[Finding | Skip]:
         if _could_be_wider(code, access):
             groups[code[access.site].mnemonic, access.base].setdefault(access.offset, access)
     remarks = [remark for by_offset in groups.values() for remark in _runs(code, by_offset)]
-    yield from remarks
+    excuse = _excuse(code, [remark for remark in remarks if isinstance(remark, Finding)])
+    yield from (one.as_hint(excuse) if isinstance(one, Finding) else one for one in remarks)
     if code.is_triton:
         told = {a for remark in remarks if isinstance(remark, Finding) for a in remark.addresses}
         accesses = (a for a in code.accesses(Space.GLOBAL) if _could_be_wider(code, a))
         yield from _without_hint(code, [a for a in accesses if a.site.address not in told])
+
+
+def _excuse(code: Inspection, findings: Sequence[Finding]) -> str:
+    is_one_pair = len(findings) == 1 and len(findings[0].addresses) == 2 and not findings[0].heat
+    if is_one_pair and len(code.accesses(Space.GLOBAL)) >= _SEVERAL:
+        return "it would save one of several accesses, once"
+    return ""
 
 
 def _without_hint(code: Inspection, accesses: Sequence[Access]) -> Iterator[Finding]:

@@ -1,16 +1,19 @@
 """Loads that wait behind stores which might alias them.
 
 Unless the compiler knows that two pointers differ, it keeps each load after the store before it.
-Where that store needs an earlier load, every load pays memory's whole latency in turn.
+Where that store needs an earlier load, every load pays memory's whole latency in turn. It is only a
+hint where the loads are optional, or next to one before them, whose data is then in the L1 cache.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import takewhile
 
 from sassprobe.analysis.accesses import Access
 from sassprobe.analysis.pointers import Parameter
 from sassprobe.analysis.ssa import Site
+from sassprobe.isa.banks import SECTOR_BYTES
 from sassprobe.lint.findings import Finding
 from sassprobe.lint.inspection import Inspection, by_node
 from sassprobe.lint.kind_tests import (
@@ -29,7 +32,8 @@ from sassprobe.sass.kinds import (
 
 _FEWEST_WAITS = 2
 _WAIT = 24  # cycles: the latency of a load, shared among the dozen warps of a scheduler
-_ONE_POINTER = "The loads and stores go through one pointer, so __restrict__ cannot help."
+_CHEAP = "its loads are optional, or find their data in L1 after the load before"
+_ONE_POINTER = "Some loads and the stores go through one pointer, so __restrict__ cannot help."
 _WRITTEN = "The kernel also writes the buffer that it loads here, so __restrict__ cannot help."
 _DEPENDENT_LAUNCH = (
     "Do not use __restrict__ here. This kernel has a grid-dependency wait, and the compiler may "
@@ -52,21 +56,51 @@ def find(code: Inspection) -> Iterator[Finding]:
                 f"{len(pairs)} times, a load waits for a store that waits for an earlier "
                 "load, though it needs neither."
             )
-            cure, advice = _cure(code, pairs)
-            loads = [load.site for _, load in pairs]
-            finding = code.finding(loads, summary, cure, advice=advice)
-            yield finding.wasting(_WAIT * code.workload.runs(loads))
+            accesses = [access for site in sites for access in code.body.accesses.at(site)]
+            held = {store: _held_back(code, load, accesses) for store, load in pairs}
+            cure, advice = _cure(code, held)
+            finding = code.finding([load.site for _, load in pairs], summary, cure, advice=advice)
+            slow = [
+                store.site
+                for store, loads in held.items()
+                if any(_is_slow(store, load, accesses) for load in loads)
+            ]
+            finding = finding.wasting(_WAIT * code.workload.runs(slow))
+            yield finding.as_hint(_CHEAP if len(slow) < _FEWEST_WAITS else "")
 
 
-def _cure(code: Inspection, pairs: Sequence[tuple[Access, Access]]) -> tuple[str, str]:
+def _is_slow(store: Access, load: Access, accesses: Sequence[Access]) -> bool:
+    """Not if it is optional beside its store, or if an earlier load has fetched its neighbour."""
+    if load.guard and not store.guard:
+        return False
+    earlier = (other for other in accesses if other.reads and other.site < load.site)
+    return not any(
+        other.base == load.base and abs(other.offset - load.offset) < SECTOR_BYTES
+        for other in earlier
+    )
+
+
+def _held_back(code: Inspection, first: Access, accesses: Sequence[Access]) -> list[Access]:
+    """The loads from this one up to the next store. A cure must free them all."""
+    later = takewhile(lambda access: access.reads, (a for a in accesses if a.site >= first.site))
+    return [load for load in later if not _is_read_only(code[load.site].kind)]
+
+
+def _is_read_only(kind: InstructionKind) -> bool:
+    return isinstance(kind, kinds.Access) and kind.is_read_only
+
+
+def _cure(code: Inspection, held: Mapping[Access, Sequence[Access]]) -> tuple[str, str]:
+    """`held` has the loads that wait for each store."""
     if code.is_triton:
         return "load_first", ""
     dependencies = code.body.with_callees.code.histogram(opcodes_of(GridDependency))
     if GridDependency(waits=True) in map(kind_of, dependencies):
         return "load_first", _DEPENDENT_LAUNCH
-    stored, loaded = (
-        {root for pair in pairs for root in code.pointers.roots(pair[side])} for side in (0, 1)
-    )
+    stored = {root for store in held for root in code.pointers.roots(store)}
+    # The compiler can tell apart the constant offsets of one address.
+    waiting = (load for store in held for load in held[store] if load.base != store.base)
+    loaded = {root for load in waiting for root in code.pointers.roots(load)}
     if any(isinstance(root, Parameter) for root in stored & loaded):
         return "load_first", _ONE_POINTER
     stores = (access for access in code.accesses(Space.GLOBAL) if access.writes)

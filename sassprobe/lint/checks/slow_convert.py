@@ -7,7 +7,7 @@ clamps and packs two floats to bytes at full rate, and from sm_80 F2FP does so f
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Sequence, Set
 
 from sassprobe.analysis.loops import Loop
 from sassprobe.analysis.ssa import Site
@@ -32,6 +32,7 @@ from sassprobe.sass.kinds import (
 from sassprobe.sass.operation import Operation
 
 _FIRST_WITH_F2IP, _FIRST_WITH_F2FP = 86, 80
+_WORTH_IF_SCATTERED = 0.2  # of their cycles, since the cure must first bring the values together
 
 
 def find(code: Inspection) -> Iterator[Finding]:
@@ -80,7 +81,18 @@ def to_bytes(code: Inspection) -> Iterator[Finding]:
         )
         cure, advice = f"pack_{form.type or 's8'}_{form.rounding}", " ".join(_differences(form))
         finding = code.finding(sites, summary, cure, count * (1 + form.rounds_first), advice)
-        yield finding.wasting(code.workload.cycles({*sites, *absorbed_by_f2ip(code, sites)}))
+        steps = {*sites, *absorbed_by_f2ip(code, sites)}
+        worth = _WORTH_IF_SCATTERED if _are_stored_apart(code, steps) else 1
+        yield finding.wasting(worth * code.workload.cycles(steps))
+
+
+def _are_stored_apart(code: Inspection, steps: Set[Site]) -> bool:
+    """Whether the bytes go to memory one by one, and no two of them side by side."""
+    users = {user for step in steps for user in code.users(step)}
+    stores = [access for user in users for access in code.body.accesses.at(user) if access.writes]
+    places = {(store.base, store.offset) for store in stores if store.size == 1}
+    is_one_by_one = bool(stores) and all(store.size == 1 for store in stores)
+    return is_one_by_one and not any((base, offset + 1) in places for base, offset in places)
 
 
 def _differences(form: ToByte) -> Iterator[str]:

@@ -3,7 +3,8 @@
 Memory moves whole sectors, so most of what is fetched is wasted. A stride that only the run knows
 is a finding only where it is plainly a row's length: something else steps along that row. A kernel
 that gives each coordinate of a flat index its own stride is judged for dense tensors. It is only a
-hint if each thread uses a whole record outside the main loop, or fills its own row with stores.
+hint if each thread uses the whole of a small record, or of any outside the main loop, or if it
+fills its own row with stores.
 """
 
 from __future__ import annotations
@@ -37,6 +38,7 @@ _FILLED = "each thread goes on to fill its row, and L2 joins those stores"
 _SECTOR = 2  # cycles of a scheduler
 _SHORTEST_ROW = 16  # bytes
 _WASTE = 4  # times the sectors that would do
+_LARGEST_RECORD = 64  # bytes
 _MANY_WIDTHS = 3  # of the accesses at one address, whose type the run then chooses
 _MANY_STRIDES = 3  # in one address, which is then that of a tensor of any layout
 _OF_LAYOUT = Assumption.LONG_ROWS | Assumption.DENSE | Assumption.UNIT_STRIDE
@@ -71,7 +73,7 @@ def _of_base(code: Inspection, neighbours: list[Access]) -> Iterator[Remark]:
                 yield AssumedLayout()
         else:
             for remark in _of_doubtful(code, same, address):
-                yield _weighed(remark, neighbours) if isinstance(remark, Finding) else remark
+                yield _weighed(remark, neighbours, address)
 
 
 def _is_cheap_in_step(
@@ -196,11 +198,16 @@ def _finding(code: Inspection, same: list[Access], summary: str, sectors: int) -
     return finding.wasting(_SECTOR * sectors * code.workload.runs(sites))
 
 
-def _weighed(finding: Finding, neighbours: list[Access]) -> Finding:
+def _weighed(finding: Remark, neighbours: list[Access], address: Word) -> Remark:
+    if not isinstance(finding, Finding):
+        return finding
     first = min(access.offset for access in neighbours)
     used = {access.offset - first + byte for access in neighbours for byte in range(access.size)}
     fetched = SECTOR_BYTES * len({byte // SECTOR_BYTES for byte in used})
-    is_used = 2 * len(used) >= fetched and finding.heat is not Heat.MAIN_LOOP
+    pitch = _least_span(address) // (WARP - 1) if isinstance(address, Value) else 0
+    # Records that lie side by side leave nothing to a later trip, unlike the rows of a matrix.
+    is_record = 0 < pitch <= 2 * sum(byte < pitch for byte in used) and pitch <= _LARGEST_RECORD
+    is_used = 2 * len(used) >= fetched and (is_record or finding.heat is not Heat.MAIN_LOOP)
     return finding.as_hint(_USED_WHOLE if is_used else "")
 
 
