@@ -45,6 +45,16 @@ def pytest_runtest_setup(item):
         pytest.skip(_device())
 
 
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_protocol(item):
+    """Workers take turns on the GPU, since another process's kernels would spoil a timing."""
+    if not item.get_closest_marker("gpu"):
+        return (yield)
+    with Path(__file__).open() as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        return (yield)
+
+
 @pytest.fixture(scope="session")
 def device():
     return _device()
