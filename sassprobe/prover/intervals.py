@@ -12,7 +12,7 @@ import numpy as np
 from sassprobe.ir.expr import Expr, Op, Table
 from sassprobe.ir.floats import Format, Mode
 from sassprobe.prover.native import Row, on_rows
-from sassprobe.prover.terms import takes_floats
+from sassprobe.prover.terms import ARITHMETIC, takes_floats
 from sassprobe.toolkit.cache import Cache
 
 WIDEST = 64  # of the terms that have intervals
@@ -44,6 +44,13 @@ class Interval(NamedTuple):
     def varying(self) -> Row:
         """A mask of the bits that may differ within a box."""
         return with_lower_bits(self.low ^ self.high)
+
+    @property
+    def most(self) -> Row:
+        """The greatest magnitude of a float."""
+        mask = _ones(self.width - 1)
+        known = mask if self.greatest_magnitude is None else self.greatest_magnitude
+        return np.where(self.has_one_sign, self.high & mask, known)
 
     def is_within(self, least: int, greatest: int) -> Row:
         """Whether a float has one sign, and a magnitude between these."""
@@ -104,6 +111,8 @@ def _of_integer_operator(term: Expr, args: Sequence[Interval]) -> Interval | Non
         case Op.AND if a.greatest_magnitude is not None and term.args[1].value == mask >> 1:
             magnitude = Interval(np.zeros_like(a.low), a.greatest_magnitude, width)
             return _bitwise(term.op, a, b).where(a.has_one_sign, magnitude)
+        case Op.XOR if a.greatest_magnitude is not None and term.args[1].value == mask // 2 + 1:
+            return _bitwise(term.op, a, b)._replace(greatest_magnitude=a.greatest_magnitude)
         case Op.AND | Op.OR | Op.XOR:
             return _bitwise(term.op, a, b)
         case Op.SHL:
@@ -128,9 +137,7 @@ def _of_integer_operator(term: Expr, args: Sequence[Interval]) -> Interval | Non
         case Op.CONCAT:
             return Interval(a.low << b.width | b.low, a.high << b.width | b.high, width)
         case Op.SELECT:
-            chosen = args[1]
-            hull = Interval(np.minimum(chosen.low, b.low), np.maximum(chosen.high, b.high), width)
-            return hull.where(~a.is_point, chosen.where(a.low == 1, b))
+            return _chosen(a, args[1], b)
         case Op.EQ:
             overlap = (a.low <= b.high) & (b.low <= a.high)
             return _truth(overlap & a.is_point & b.is_point, overlap)
@@ -145,6 +152,15 @@ def _of_integer_operator(term: Expr, args: Sequence[Interval]) -> Interval | Non
             between = Interval(least_from[first], greatest_until[last], width)
             return Interval(entries, entries, width).where(first == last, between)
     return None
+
+
+def _chosen(condition: Interval, a: Interval, b: Interval) -> Interval:
+    hull = Interval(np.minimum(a.low, b.low), np.maximum(a.high, b.high), a.width)
+    either = hull.where(~condition.is_point, a.where(condition.low == 1, b))
+    if a.greatest_magnitude is None and b.greatest_magnitude is None:
+        return either
+    most = np.maximum(a.most * condition.high, b.most * (1 - condition.low))
+    return either._replace(greatest_magnitude=most)
 
 
 def _truth(must: Row, may: Row) -> Interval:
@@ -212,18 +228,21 @@ def _extremes_of(table: Table) -> tuple[Row, Row]:
 
 
 def _of_float_operator(term: Expr, args: Sequence[Interval], at: Callable[..., Row]) -> Interval:
-    """While each argument keeps its sign, the result is monotone in it, for every rounding.
+    """The result is monotone in each argument, for every rounding, so its extremes are at corners.
 
-    So its extremes are at the corners, and so are the zeros and infinities that make a NaN.
+    While no argument changes its sign, so are the zeros and infinities that make a NaN.
     """
     of: Format = term.detail.format
-    ends = ([x.low] if x.is_point.all() else [x.low, x.high] for x in args)
-    corners = [at(*corner) for corner in product(*ends)]
-    found = Interval(reduce(np.minimum, corners), reduce(np.maximum, corners), term.width)
-    is_valid, has_nan = args[0].has_one_sign, np.zeros(len(found.low), bool)
+    is_valid, has_nan = args[0].has_one_sign, np.zeros(len(args[0].low), bool)
     for x in args if takes_floats(term) else ():
         is_valid &= x.is_within(0, of.infinity)
         has_nan |= x.is_within(of.infinity + 1, of.nan)
+    ends = [[x.low] if x.is_point.all() else [x.low, x.high] for x in args]
+    if term.op in ARITHMETIC and not is_valid.all():  # as after the residual of a Newton step
+        is_valid |= reduce(np.logical_and, (x.most < of.infinity for x in args))
+        ends = [_signed_ends(x, of) if len(e) > 1 else e for x, e in zip(args, ends, strict=True)]
+    corners = [at(*corner) for corner in product(*ends)]
+    found = Interval(reduce(np.minimum, corners), reduce(np.maximum, corners), term.width)
     if term.op is Op.FEQ and term.args[0] is not term.args[1]:
         a, b = args  # If their bits are apart, they are equal only as zeros, which are corners.
         are_apart = (a.high < b.low) | (b.high < a.low)
@@ -236,3 +255,8 @@ def _of_float_operator(term: Expr, args: Sequence[Interval], at: Callable[..., R
     greatest = np.where(is_valid, reduce(np.maximum, (corner & mask for corner in corners)), mask)
     is_known = has_nan | is_valid & found.has_one_sign
     return found.where(is_known)._replace(greatest_magnitude=greatest)
+
+
+def _signed_ends(x: Interval, of: Format) -> list[Row]:
+    ends = (x.low, x.most), (x.high, x.most | of.sign_bit)
+    return [np.where(x.has_one_sign, own, widest) for own, widest in ends]

@@ -74,6 +74,7 @@ def float_program(seed, of, steps):
             *(of.multiply(a, b, rounding), of.fma(a, b, c, rounding), of.fma(c, b, a, rounding)),
             *(of.to_integral(a, rounding), wider.convert(product, of, rounding)),
             of.from_integer(of.to_integer(a, 32, signed, rounding), signed, rounding),
+            *(of.fma(of.add(a, of.negated(a + 1)), b, c, rounding), of.negated(of.add(a, b))),
             *(of.absolute(a), of.absolute(b) | a & of.sign_bit, of.flushed(a)),
             *(select(of.less(a, b), a, c), select(of.less(b, a), c, a)),
             *(select(of.equal(a, b), c, a), select(a.lt(b, signed), a, c), select(a.eq(b), c, a)),
