@@ -30,7 +30,7 @@ from sassprobe.toolkit.discover import Toolkit
 
 ROOT = Path(__file__).parents[1]
 sys.path.append(str(ROOT / "tests"))
-from mutants import Functions, kernel_pairs, without_replays  # noqa: E402
+from mutants import Functions, kernel_pairs, pairs_with_no_launch, without_replays  # noqa: E402
 from proof_jobs import function_proofs  # noqa: E402
 
 MUTANT_WORK = 300
@@ -71,11 +71,10 @@ def catalogue(options, toolkit):
 def subjects(options, toolkit):
     """Each with its name, and the work for one of its mutants."""
     for arch in options.arch.split(","):
-        for name, subject in kernel_pairs(arch, toolkit):
+        for name, subject in (*kernel_pairs(arch, toolkit), *pairs_with_no_launch(arch, toolkit)):
             yield f"{arch} {name}", subject, 4 * MUTANT_WORK
     for arch, claim, job in pure_pairs(options, toolkit):
-        if not job.ranges:
-            yield f"{arch} {claim}", Functions(job, toolkit), MUTANT_WORK
+        yield f"{arch} {claim}", Functions(job, toolkit), options.work or MUTANT_WORK
 
 
 def mutants(options, toolkit):
@@ -85,7 +84,8 @@ def mutants(options, toolkit):
             if not isinstance(subject.verdict(work), Proved):
                 continue
             counts["subjects"] += 1
-            for instruction, verdict, is_false in subject.outcomes(options.count, work):
+            outcomes = subject.outcomes(options.count, work, options.seed)
+            for instruction, verdict, is_false in outcomes:
                 counts["mutants"] += 1
                 counts["proved"] += isinstance(verdict, Proved)
                 counts["false proofs"] += is_false
@@ -120,6 +120,7 @@ if __name__ == "__main__":
     parser.add_argument("--arch", default="sm_80,sm_90,sm_120")
     parser.add_argument("--work", type=int, help="units for each proof, in place of the default")
     parser.add_argument("--count", type=int, default=30, help="mutants of each function")
+    parser.add_argument("--seed", default="", help="any text, for other mutants")
     options = parser.parse_args()
     gc.set_threshold(200_000, 50)  # as in the worker that runs a proof
     sys.exit(measures[options.measure](options, Toolkit()))

@@ -11,6 +11,7 @@ import numpy as np
 
 from sassprobe.backends.arguments import geometry_of
 from sassprobe.backends.cpu import Cpu
+from sassprobe.backends.distances import worst_of
 from sassprobe.backends.kernels import Kernel, LoadedCubin
 from sassprobe.backends.layouts import Lane, edge_values
 from sassprobe.backends.protocol import Fault
@@ -19,6 +20,7 @@ from sassprobe.emulator.module import Module
 from sassprobe.errors import Unfinished
 from sassprobe.isa.arch import Arch
 from sassprobe.measure.trials import describe
+from sassprobe.prover.any_launch import compare_kernels
 from sassprobe.prover.comparison import Comparison, Options
 from sassprobe.prover.functions import Signature, compare_functions
 from sassprobe.prover.launches import Call, compare_launches
@@ -56,8 +58,8 @@ def _variants(text, registers, rng):
         yield from edits(r"(?<=, )0x[0-9a-f]+", lambda m, change=change: hex(change(int(m[0], 16))))
 
 
-def mutants_of(listing, count, seed):
-    """Of the instructions that compute, from the first load to the last store."""
+def mutants_of(listing, count, seed, from_start):
+    """Of the instructions that compute, from the start or else from the first load."""
     rng, texts = random.Random(seed), list(map(str, listing))
     registers = sorted({*re.findall(r"\bR\d+\b", " ".join(texts)), "RZ"})
     loads = [n for n, instruction in enumerate(listing) if instruction.opcode.startswith("LDG")]
@@ -65,7 +67,7 @@ def mutants_of(listing, count, seed):
         listing[n]._replace(
             **dict(zip(("predicate", "mnemonic", "operands"), parse_text(text), strict=True))
         )
-        for n in range(min(loads, default=0), len(listing))
+        for n in range(0 if from_start else min(loads, default=0), len(listing))
         if listing[n].opcode not in ("NOP", "EXIT", "BRA", "CALL", "RET", "BSSY", "BSYNC")
         for text in dict.fromkeys(_variants(texts[n], registers, rng))
         if text != texts[n]
@@ -97,6 +99,7 @@ def mutated(symbol, instruction):
         patch.object(Module, "locate", locate_mutant),
         patch("sassprobe.prover.functions.cached", lambda _, *rest: cached(_NoCache(), *rest)),
         patch("sassprobe.prover.launches.cached", lambda _, *rest: cached(_NoCache(), *rest)),
+        patch("sassprobe.prover.any_launch.cached", lambda _, *rest: cached(_NoCache(), *rest)),
         patch.dict("os.environ", SASSPROBE_MAX_BLOCK_STEPS="1M"),
     ):
         yield
@@ -114,13 +117,24 @@ def _values(lane, count, rng):
     return np.choose(rng.integers(0, len(choices), count), choices)
 
 
-def _inputs(layouts):
+def _within(lane, span, values, rng):
+    """Those outside the range become its ends, or any value in it."""
+    ranks = lane.ranks_in(span)
+    others = rng.integers(ranks[0], ranks[-1], len(values), np.uint64, endpoint=True)
+    others[::8], others[1::8] = ranks[0], ranks[-1]
+    pairs = zip(values.tolist(), others.tolist(), strict=True)
+    return [value if lane.rank(value) in ranks else lane.unrank(rank) for value, rank in pairs]
+
+
+def _inputs(layouts, ranges):
     """As `equals` lays them out."""
     rng, arrays = np.random.default_rng(0), []
-    for layout in layouts:
+    for position, layout in enumerate(layouts):
         arrays.append(raw := np.zeros(INPUTS * layout.size, np.uint8))
         for lane, column in zip(layout.lanes, layout.columns(raw), strict=True):
             column[:] = _values(lane, INPUTS, rng)
+            if position in ranges:
+                column[:] = _within(lane, ranges[position], column, rng)
     return np.concatenate(arrays)
 
 
@@ -130,15 +144,17 @@ def without_replays():
 
 
 class _Subject:
+    _mutates_from_start = False
+
     def __init__(self, cubin, kernels, names, toolkit):
         self._sides = tuple(Side(cubin, *side) for side in zip(kernels, names, strict=True))
         self._cubin, self._toolkit = cubin, toolkit
 
-    def outcomes(self, count, work):
+    def outcomes(self, count, work, seed=""):
         """Each mutant, its verdict, and whether that is a false proof."""
         _, symbol, name = self._sides[0]
         listing = Module(self._cubin, Memory(), self._toolkit).function(symbol).code.listing()
-        for instruction in mutants_of(listing, count, name):
+        for instruction in mutants_of(listing, count, name + seed, self._mutates_from_start):
             with mutated(symbol, instruction):
                 verdict = self.verdict(work)
                 is_false = isinstance(verdict, Proved) and not self.emulator_agrees()
@@ -150,6 +166,9 @@ class _Subject:
             ours, theirs = (self._results(Kernel(module, side.symbol)) for side in self._sides)
         except Fault:
             return False
+        return self._agree(ours, theirs)
+
+    def _agree(self, ours, theirs):
         return all(map(np.array_equal, ours, theirs))
 
 
@@ -192,18 +211,48 @@ class Kernels(_Subject):
         return results
 
 
+def pairs_with_no_launch(arch, toolkit):
+    source = Path(__file__).with_name("data") / "prover/any_launch.cu"
+    cubin = compile_source(toolkit, source, Arch.parse(arch)).cubin
+    for name in re.findall(r"KERNEL\(true_(\w+)", source.read_text()):
+        kernels = f"true_{name}", name
+        yield kernels[0], AnyLaunch(cubin, kernels, kernels, toolkit)
+
+
+class AnyLaunch(_Subject):
+    """A pair of kernels with the parameters of any_launch.cu. No loop gets more than 4 trips."""
+
+    _mutates_from_start = True
+
+    def verdict(self, work):
+        return compare_kernels(self._sides, Options(work=work), self._toolkit)
+
+    def _results(self, kernel):
+        rng, results = np.random.default_rng(0), []
+        for n, grid, block in ((0, 1, 64), (1, 2, 64), (100, 3, 128), (255, 1, 64), (500, 2, 64)):
+            y, x = (_values(Lane("f", 4), 1024, rng).view(np.float32) for _ in range(2))
+            kernel.launch(y, x, np.float32(rng.standard_normal()), n, grid=grid, block=block)
+            results += y.view(np.uint32), x.view(np.uint32)
+        return results
+
+
 class Functions(_Subject):
-    """A pair of functions with no ranges or bounds, from a `FunctionProof`."""
+    """A pair of functions, from a `FunctionProof`."""
 
     def __init__(self, job, toolkit):
         super().__init__(job.cubin, job.kernels, job.names, toolkit)
         self._arguments, self._result = describe(LoadedCubin(Cpu(toolkit), job.cubin), job.describe)
-        self._inputs = _inputs(self._arguments)
+        self._inputs = _inputs(self._arguments, job.ranges)
+        self._ranges, self._bounds = job.ranges, job.bounds
 
     def verdict(self, work):
-        signature = Signature(self._arguments, self._result, {})
-        options = Options(may_trap=False, work=work)
+        signature = Signature(self._arguments, self._result, self._ranges)
+        options = Options(self._bounds, may_trap=False, work=work)
         return compare_functions(self._sides, signature, options, self._toolkit)
+
+    def _agree(self, ours, theirs):
+        lanes = zip(self._result.lanes, ours, theirs, strict=True)
+        return not any(worst_of(lane, a, b, self._bounds).fails for lane, a, b in lanes)
 
     def _results(self, kernel):
         raw = np.zeros(INPUTS * self._result.size, np.uint8)
