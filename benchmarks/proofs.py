@@ -15,6 +15,7 @@ import runpy
 import statistics
 import sys
 from collections import Counter, defaultdict
+from contextlib import nullcontext
 from pathlib import Path
 
 from sassprobe.backends.arguments import geometry_of
@@ -30,7 +31,7 @@ from sassprobe.toolkit.discover import Toolkit
 
 ROOT = Path(__file__).parents[1]
 sys.path.append(str(ROOT / "tests"))
-from mutants import Functions, kernel_pairs, pairs_with_no_launch, without_replays  # noqa: E402
+from mutants import Functions, kernel_pairs, pairs_with_no_launch, without_replays, without_samples  # noqa: E402
 from proof_jobs import function_proofs  # noqa: E402
 
 MUTANT_WORK = 300
@@ -80,7 +81,7 @@ def subjects(options, toolkit):
 def mutants(options, toolkit):
     counts = Counter()
     for name, subject, work in subjects(options, toolkit):
-        with without_replays():
+        with without_replays(), without_samples() if options.no_samples else nullcontext():
             if not isinstance(subject.verdict(work), Proved):
                 continue
             counts["subjects"] += 1
@@ -121,6 +122,7 @@ if __name__ == "__main__":
     parser.add_argument("--work", type=int, help="units for each proof, in place of the default")
     parser.add_argument("--count", type=int, default=30, help="mutants of each function")
     parser.add_argument("--seed", default="", help="any text, for other mutants")
+    parser.add_argument("--no-samples", action="store_true", help="let no sample refute a mutant")
     options = parser.parse_args()
     gc.set_threshold(200_000, 50)  # as in the worker that runs a proof
     sys.exit(measures[options.measure](options, Toolkit()))

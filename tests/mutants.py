@@ -24,6 +24,7 @@ from sassprobe.prover.any_launch import compare_kernels
 from sassprobe.prover.comparison import Comparison, Options
 from sassprobe.prover.functions import Signature, compare_functions
 from sassprobe.prover.launches import Call, compare_launches
+from sassprobe.prover.samples import Samples
 from sassprobe.prover.verdicts import Proved, Side, cached
 from sassprobe.sass.instruction import parse_text
 from sassprobe.toolkit.compile import compile_source
@@ -141,6 +142,11 @@ def _inputs(layouts, ranges):
 def without_replays():
     """A replay compiles the mutant, which is most of its cost, and can only refute it."""
     return patch.object(Comparison, "emulate", side_effect=Unfinished("it was not replayed"))
+
+
+def without_samples():
+    """They refute most mutants, so that the later steps of a proof would meet few false claims."""
+    return patch.object(Samples, "witness", return_value=None)
 
 
 class _Subject:
