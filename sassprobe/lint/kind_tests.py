@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from sassprobe.sass.datatypes import Rounding
 from sassprobe.sass.kinds import (
     Access,
     Arithmetic,
     Barrier,
+    Conversion,
     Copy,
     Fence,
     GridDependency,
@@ -57,6 +59,11 @@ def reads_shared_by_descriptor(kind: InstructionKind) -> bool:
 
 def sets_registers(kind: InstructionKind) -> bool:
     return isinstance(kind, RegisterLimit)
+
+
+def starts_reciprocal(kind: InstructionKind) -> bool:
+    """Whether it makes a float of an integer divisor, rounded up."""
+    return isinstance(kind, Conversion) and kind.source.is_integer and kind.rounding is Rounding.UP
 
 
 def computes(kind: InstructionKind, *operators: Operator) -> bool:

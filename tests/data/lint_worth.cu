@@ -112,6 +112,14 @@ KERNEL serial_loads__add_rows(float* y, const float* x, int pitch) {
 
 KERNEL narrow_access__magnitude(float* __restrict__ y, const float* x) { y[AT] = x[2 * AT] * x[2 * AT + 1]; }
 
+KERNEL serial_loads__block_stride(float* y, const float* x, int n) {
+  int step = blockDim.x;
+#pragma unroll 4
+  for (int i = threadIdx.x; i < n; i += step) y[blockIdx.x * n + i] = 2 * x[blockIdx.x * n + i];
+}
+
+KERNEL stray_fp64__quotient(float* x, float a, float b) { x[AT] = x[AT] / (1.0 - a) / (1.0 - b); }
+
 KERNEL serial_loads__axpy(float* y, const float* x, float a, int n) {
   for (int j = 0; j < 8; ++j) y[blockIdx.x * 2048 + j * 256 + threadIdx.x] = a * x[blockIdx.x * 2048 + j * 256 + threadIdx.x];
 }
@@ -189,6 +197,24 @@ KERNEL uncoalesced__hint_whole_records(float* __restrict__ y, const Ray* rays, i
 KERNEL slow_convert__hint_scattered(char* __restrict__ y, const float* x, int n, int w) {
 #pragma unroll 1
   for (int i = AT; i < n; i += 4096) y[i] = fminf(fmaxf(x[i] * x[i + w] + x[i + n] * x[i - w], -127.f), 127.f);
+}
+
+KERNEL serial_loads__hint_grid_stride(float* y, const float* x, int n) {
+  int step = gridDim.x * blockDim.x;
+#pragma unroll 4
+  for (int i = AT; i < n; i += step) y[i] = 2 * x[i];
+}
+
+KERNEL division__hint_probe(int* slots, const int* keys, const int* table, unsigned size) {
+  unsigned at = keys[AT];
+  do at = (at + 1) % size;
+  while (table[at] != keys[AT]);
+  slots[AT] = at;
+}
+
+KERNEL division__hint_hash(size_t* keys, size_t size) {
+  size_t key = keys[AT] * 0x9e3779b97f4a7c15;
+  keys[AT] = (key ^ key >> 29) % size;
 }
 
 // A short pass over memory fails, though the loops after it take far longer.

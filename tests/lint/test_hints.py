@@ -73,6 +73,11 @@ def test_restrict_is_not_advised_if_other_loads_would_still_wait(cli, cubin):
         assert ("Mark the pointers" in cli("lint", kernels, "--kernel", kernel).out) == helps
 
 
+def test_a_double_quotient_is_cured_by_its_literal(cli, cubin):
+    done = cli("lint", cubin("lint_worth.cu", "sm_90"), "--kernel", "stray_fp64__quotient")
+    assert "Give each literal an f" in done.out
+
+
 @pytest.mark.parametrize("form", ["text", "json", "sarif", "github", "markdown", "html"])
 def test_a_hint_has_its_reason(cli, cubin, form):
     kernel = "--kernel", "stray_fp64__hint_one_thread"

@@ -3,8 +3,9 @@
 There is no integer divider. A 32-bit quotient takes about twenty instructions, half of which stay
 in a loop even if the divisor never changes, and a 64-bit one is a call of about eighty. Small
 operands skip that call, so outside loops it is only a hint in a kernel with much other work. So is
-a division in a loop that has inner loops, and one by each thread's own data. The compiler itself
-divides to unroll a loop whose step is a run-time value, and the finding says so.
+a division in a loop that has inner loops, one in a search that waits for memory on each trip, one
+by each thread's own data, and that of a 64-bit hash. The compiler itself divides to unroll a loop
+whose step is a run-time value, and the finding says so.
 """
 
 from __future__ import annotations
@@ -22,15 +23,18 @@ from sassprobe.lint.inspection import Inspection
 from sassprobe.lint.kind_tests import (
     computes,
     computes_integer,
+    starts_reciprocal,
 )
+from sassprobe.lint.loop_exits import is_a_search
+from sassprobe.lint.reductions import step_of
 from sassprobe.lint.registry import Check, Severity
-from sassprobe.sass.datatypes import Rounding
 from sassprobe.sass.kinds import (
     Arithmetic,
     Comparison,
     Conversion,
     InstructionKind,
     Operator,
+    Reduction,
 )
 from sassprobe.sass.operands import Kind
 from sassprobe.sass.operation import Operation
@@ -54,11 +58,6 @@ _CHANGING = (
 )
 
 
-def _starts_reciprocal(kind: InstructionKind) -> bool:
-    """The divisor becomes a float, rounded up."""
-    return isinstance(kind, Conversion) and kind.source.is_integer and kind.rounding is Rounding.UP
-
-
 def _multiplies(kind: InstructionKind) -> bool:
     return computes_integer(kind, Operator.MULTIPLY_ADD)
 
@@ -71,7 +70,7 @@ def find(code: Inspection) -> Iterator[Finding]:
             with_calls.add(code.loop_of(site))
             yield _of_call(code, site, *match.groups())
 
-    if not code.contains(_starts_reciprocal):
+    if not code.contains(starts_reciprocal):
         return
     for site in (
         site for number in _high_products(code) for site in code.body.ssa.sites(number)[:1]
@@ -128,16 +127,29 @@ def _of_call(code: Inspection, call: Site, operation: str, sign: str, bits: str)
     finding = code.finding([call], summary, "divide_32", 4, advice, fitting)
     cycles = _BYPASS if bypass else _CALL if bits == "64" else _RECIPROCAL
     finding = finding.wasting(cycles * code.workload.runs([call]))
+    if not bypass and _follows_a_hash(code, call):
+        return finding.as_hint("its operand looks like a hash, which does not fit in 32 bits")
     # Operands that the cure suits skip the call already. It then saves a few instructions once.
     has_other_work = code.body.loops.main or len(code.body.operations) > _SMALL_KERNEL
     return finding.as_hint("small operands skip the call" if bypass and has_other_work else "")
 
 
+def _follows_a_hash(code: Inspection, call: Site) -> bool:
+    """The compiler leaves out the path for small operands if one comes from an XOR."""
+    before = (code.body.operations[number] for number in code.body.graph.spans[call.node])
+    steps = (step_of(operation, 0) for operation in before)
+    return any(step and step.reduction is Reduction.XOR for step in steps)
+
+
 def _in_loop(code: Inspection, site: Site, finding: Finding, cycles: int) -> Finding:
     """It is a hint in an outer loop, such as a GEMM's over its tiles: inner ones do the work."""
     finding = finding.wasting(cycles * code.workload.runs([site]))
-    is_innermost = code.loop_of(site) in code.body.loops.innermost
-    return finding if is_innermost else finding.as_hint("its loop's work is in inner loops")
+    loop = code.loop_of(site)
+    if loop is None or loop not in code.body.loops.innermost:
+        return finding.as_hint("its loop's work is in inner loops")
+    return finding.as_hint(
+        "each trip waits far longer for memory" if is_a_search(code, loop) else ""
+    )
 
 
 def _constant_behind(code: Inspection, reciprocal: Site) -> int | None:
@@ -146,7 +158,7 @@ def _constant_behind(code: Inspection, reciprocal: Site) -> int | None:
     while len(producers := code.producers(site)) == 1 and not code[producers[0]].guard:
         site, kind = producers[0], code[producers[0]].kind
         if not (
-            _starts_reciprocal(kind) or computes(kind, Operator.ABSOLUTE) or is_copy(code[site])
+            starts_reciprocal(kind) or computes(kind, Operator.ABSOLUTE) or is_copy(code[site])
         ):
             return None
     source = code[site].sources[-1]

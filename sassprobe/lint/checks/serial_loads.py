@@ -3,6 +3,7 @@
 Unless the compiler knows that two pointers differ, it keeps each load after the store before it.
 Where that store needs an earlier load, every load pays memory's whole latency in turn. It is only a
 hint where the loads are optional, or next to one before them, whose data is then in the L1 cache.
+So it is where the compiler has unrolled a grid-stride loop, which a large grid leaves at once.
 """
 
 from __future__ import annotations
@@ -19,8 +20,10 @@ from sassprobe.lint.inspection import Inspection, by_node
 from sassprobe.lint.kind_tests import (
     is_global_load,
     is_global_store,
+    starts_reciprocal,
     synchronises,
 )
+from sassprobe.lint.loop_exits import steps_by_the_grid
 from sassprobe.lint.registry import Check, Severity
 from sassprobe.sass import kinds
 from sassprobe.sass.classify import kind_of, opcodes_of
@@ -32,7 +35,6 @@ from sassprobe.sass.kinds import (
 
 _FEWEST_WAITS = 2
 _WAIT = 24  # cycles: the latency of a load, shared among the dozen warps of a scheduler
-_CHEAP = "its loads are optional, or find their data in L1 after the load before"
 _ONE_POINTER = "Some loads and the stores go through one pointer, so __restrict__ cannot help."
 _WRITTEN = "The kernel also writes the buffer that it loads here, so __restrict__ cannot help."
 _DEPENDENT_LAUNCH = (
@@ -66,7 +68,17 @@ def find(code: Inspection) -> Iterator[Finding]:
                 if any(_is_slow(store, load, accesses) for load in loads)
             ]
             finding = finding.wasting(_WAIT * code.workload.runs(slow))
-            yield finding.as_hint(_CHEAP if len(slow) < _FEWEST_WAITS else "")
+            yield finding.as_hint(_excuse(code, sites[0], len(slow)))
+
+
+def _excuse(code: Inspection, site: Site, slow_waits: int) -> str:
+    if slow_waits < _FEWEST_WAITS:
+        return "its loads are optional, or find their data in L1 after the load before"
+    loop = code.loop_of(site)
+    # To unroll such a loop, the compiler counts its trips with a division.
+    if loop and code.contains(starts_reciprocal) and steps_by_the_grid(code, loop):
+        return "its loop steps by the grid, and a large grid makes one trip"
+    return ""
 
 
 def _is_slow(store: Access, load: Access, accesses: Sequence[Access]) -> bool:

@@ -33,7 +33,7 @@ from sassprobe.sass.operands import Kind, is_predicate
 
 _ADDRESSES = 4  # the constant bank that holds those of global variables
 _MOST_WIDENED = 8  # values in one result; more make a sum
-_LONGEST_EXPRESSION = 8  # operations; more are a function's polynomial
+_MOST_LITERALS = 8  # or their halves, in an expression; more are a function's polynomial
 
 
 def _widens(kind: InstructionKind) -> bool:
@@ -135,7 +135,8 @@ def _narrowed(code: Inspection, sink: Site) -> Iterator[Finding]:
             f"{len(widened)} float{'s are' if len(widened) > 1 else ' is'} widened for "
             f"{len(work)} FP64 operation{'s' if len(work) > 1 else ''}, and no double is kept."
         )
-        cure = "float_function" if len(work) > _LONGEST_EXPRESSION else "float_literal"
+        numbers = {code[s].sources[-1].text for s in behind if _is_literal(code, s)}
+        cure = "float_function" if len(numbers) > _MOST_LITERALS else "float_literal"
         finding = code.finding([*sorted(work), sink], summary, cure)
         yield finding.wasting(code.workload.cycles([*widened, *work, sink]))
 

@@ -137,7 +137,11 @@ def _shown_in_step(code: Inspection, same: list[Access], address: Word) -> Findi
         f"its own if a row has {SECTOR_BYTES} bytes or more."
     )
     is_filled = access.writes and not terms.has_a_column
-    return _finding(code, same, summary, WARP).as_hint(_FILLED if is_filled else "")
+    finding = _finding(code, same, summary, WARP).as_hint(_FILLED if is_filled else "")
+    is_aside = code.body.loops.main and finding.heat is not Heat.MAIN_LOOP
+    return finding.as_hint(
+        "the rows may be short, and it is outside the main loop" if is_aside else ""
+    )
 
 
 def _has_a_row_for_each_lane(address: Value) -> bool:
