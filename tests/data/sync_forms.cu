@@ -422,3 +422,10 @@ KERNEL(one_warp_and_its_total) {
   }
   y[T] = sum;
 }
+
+KERNEL(one_warp_and_its_row) {
+  extern __shared__ float row[];
+  for (int i = 0; i < 4; ++i) row[T + 32 * i] = x[T + 32 * i];
+  float sum = warp_sum(x[T + 128]);
+  ROLLED for (int i = 0; i < 4; ++i) y[T + 32 * i] = row[T + 32 * i] / sum;
+}

@@ -156,8 +156,10 @@ class Survey:
     def _may_be_for_one_warp(self, proof: Outcome) -> bool:
         """For a kernel with no shared slot for each thread or warp."""
         events = self.events.values()
+        if self._shuffles:  # several warps would need such slots to join their results
+            return True
         if any(isinstance(event, Barrier) for event in events):
-            return self._shuffles  # several warps would need such slots to join their results
+            return False
         return proof.reads_block_shape or any(isinstance(event, WarpSync) for event in events)
 
     def _in_a_plane(self, program: Program, proof: Outcome) -> tuple[list[Hazard], Block | None]:
