@@ -13,7 +13,7 @@ class Assumption(IntFlag):
     FULL_WARPS = 8  # a run-time bound, or a test of each thread's data, lets every lane through
     INITIALISED = 16  # no thread uses a register that it never wrote
     OWN_WINDOW = 32  # shared addresses count from the block's own start, whatever its cluster rank
-    # Only `InStep` makes these.
+    # Only `Coordinates` makes these.
     LONG_ROWS = 64  # an index is divided by a run-time size that is well over a warp
     DENSE = 128  # the run-time stride of the coordinate that this leaves to the lanes is one
     UNIT_STRIDE = 256  # so is any other that would put each lane or two in a row of its own

@@ -30,7 +30,7 @@ from sassprobe.sass.operation import Operation
 
 if TYPE_CHECKING:
     from sassprobe.analysis.divergence import Divergence
-    from sassprobe.analysis.lanes.in_step import InStep
+    from sassprobe.analysis.lanes.coordinates import Coordinates
     from sassprobe.analysis.lanes.solver import Lanes
     from sassprobe.analysis.lanes.trips import FirstTrip, OneBlock
 
@@ -216,10 +216,10 @@ class Body:
         )
 
     @cached_property
-    def in_step(self) -> InStep:
-        from sassprobe.analysis.lanes.in_step import InStep
+    def in_step(self) -> Coordinates:
+        from sassprobe.analysis.lanes.coordinates import Coordinates
 
-        return InStep(
+        return Coordinates(
             self.ssa, self.dominators, self.forest, self.block, self.function, self._assumptions
         )
 

@@ -12,9 +12,9 @@ from functools import cached_property
 from sassprobe.analysis.accesses import Access
 from sassprobe.analysis.assumptions import Assumption
 from sassprobe.analysis.lanes import values
-from sassprobe.analysis.lanes.domain import AbstractValue, Word
-from sassprobe.analysis.lanes.in_step import has_stride
-from sassprobe.analysis.lanes.threads import PredicateMask, Uniformity
+from sassprobe.analysis.lanes.coordinates import has_stride
+from sassprobe.analysis.lanes.domain import Word
+from sassprobe.analysis.lanes.threads import Uniformity
 from sassprobe.analysis.lanes.values import Value
 from sassprobe.analysis.ssa import Definition, Phi, Site, Written, is_copy
 from sassprobe.ir.evaluate import signed
@@ -34,84 +34,67 @@ class AddressTerms:
         self._code, self._access, self._lanes = code, access, code.body.in_step
 
     @cached_property
-    def _sum(self) -> dict[Written, Word]:
+    def _sum(self) -> dict[Site, Value]:
         """Its partial sums and their terms, without what runs along the lanes with no stride."""
         ssa, found = self._code.body.ssa, {}
         seen: set[Definition] = set()
-        pending = [(self._access.site.node, definition) for definition in self._access.base]
+        pending = list(self._access.base)
         while pending:
-            node, definition = pending.pop()
-            if definition in seen:
-                continue
+            definition = pending.pop()
+            held = None if definition in seen else self._lanes.worked_out(definition)
             seen.add(definition)
+            if not isinstance(held, Value):
+                continue
             if isinstance(definition, Phi):
-                ways = self._lanes.ways_into(definition)
-                pending += ((way, ssa.leaving(way, definition.register)) for way in ways)
+                ways = ssa.graph.predecessors[definition.node]
+                pending += (ssa.leaving(way, definition.register) for way in ways)
             elif isinstance(definition, Written):
-                site, held = definition.site, self._lanes.defined(node, definition)
-                is_wanted = has_stride(held) or not _is_by_lane(held)
+                site = definition.site
                 registers = [definition.register] if self._code[site].guard else []
-                if is_wanted and not isinstance(held, PredicateMask):
-                    found[definition] = held
-                    terms = (
-                        self._terms_of(site)
-                        if _adds_up(self._code[site]) or has_stride(held)
-                        else ()
-                    )
-                    registers += (
-                        t.register
-                        for t in terms
-                        if t.kind is Kind.REGISTER and t.register is not None
-                    )
-                pending += ((site.node, ssa.before(site, register)) for register in registers)
+                if has_stride(held) or values.uniformity_of(held) is not Uniformity.LANE:
+                    found[site] = held
+                    registers += self._registers_added(site, held)
+                pending += (ssa.before(site, register) for register in registers)
         return found
+
+    def _registers_added(self, site: Site, held: Value) -> list[int]:
+        """Whatever is done to a value that has the stride, its terms still count."""
+        terms = self._terms_of(site) if _adds_up(self._code[site]) or has_stride(held) else ()
+        return [t.register for t in terms if t.kind is Kind.REGISTER and t.register is not None]
 
     @cached_property
     def indices(self) -> list[Value]:
         """The terms with no stride that a warp's lanes share, apart from constants and loads."""
-        return [
-            held
-            for (site, _), held in self._sum.items()
-            if isinstance(held, Value) and held.constant is None and not has_stride(held)
-            if not isinstance(self._code[site].kind, kinds.Access)
-            and not _adds_up(self._code[site])
-        ]
+        leaves = (site for site in self._sum if not _adds_up(self._code[site]))
+        computed = (s for s in leaves if not isinstance(self._code[s].kind, kinds.Access))
+        held = map(self._sum.__getitem__, computed)
+        return [value for value in held if value.constant is None and not has_stride(value)]
 
     @cached_property
     def strides(self) -> int:
         """How many of its terms are products of two values that only the run knows."""
-        products = (
-            w.site
-            for w in self._sum
-            if computes_integer(self._code[w.site].kind, Operator.MULTIPLY_ADD)
-        )
-        factors = (
-            [self._lanes.operand(site, o) for o in self._code[site].sources[:2]]
-            for site in products
-        )
-        return sum(
-            all(isinstance(f, Value) and f.constant is None for f in pair) for pair in factors
-        )
+        return sum(map(self._has_run_time_factors, self._sum))
+
+    def _has_run_time_factors(self, site: Site) -> bool:
+        operation = self._code[site]
+        if not computes_integer(operation.kind, Operator.MULTIPLY_ADD):
+            return False
+        factors = (self._lanes.operand(site, factor) for factor in operation.sources[:2])
+        return all(isinstance(factor, Value) and factor.constant is None for factor in factors)
 
     @cached_property
     def steps_along(self) -> bool:
         """Whether its loop adds a little to it on each trip."""
         loop = self._code.loop_of(self._access.site)
-        in_loop = (written for written in self._sum if loop and written.node in loop.nodes)
-        return any(map(self._counts, in_loop))
+        return any(self._counts(site) for site in self._sum if loop and site.node in loop.nodes)
 
-    def _counts(self, written: Written) -> bool:
-        site = written.site
+    def _counts(self, site: Site) -> bool:
         operation = self._code[site]
         kind = operation.kind
-        if (
-            not isinstance(kind, Arithmetic)
-            or kind.operator is not Operator.ADD
-            or kind.shifts_first
-        ):
+        if not isinstance(kind, Arithmetic) or kind.shifts_first:
             return False
-        steps = (o.value for o in operation.sources if o.kind is Kind.INTEGER)
-        is_short = any(0 < step <= _SHORT_STEP for step in steps)
+        steps = (source.value for source in operation.sources if source.kind is Kind.INTEGER)
+        is_short = kind.operator is Operator.ADD and any(0 < step <= _SHORT_STEP for step in steps)
         return is_short and site in self._code.body.ssa.producers(site)
 
     @property
@@ -155,7 +138,3 @@ def _is_short_shift(amount: Operand) -> bool:
 def _is_size(factor: Word) -> bool:
     size = factor.constant if isinstance(factor, Value) else None
     return size is not None and abs(signed(size, values.BITS)) <= _WIDEST_ELEMENT
-
-
-def _is_by_lane(word: AbstractValue) -> bool:
-    return not isinstance(word, Value) or values.uniformity_of(word) is Uniformity.LANE

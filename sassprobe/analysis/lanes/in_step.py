@@ -1,38 +1,35 @@
-"""Lanes as they are away from the edge of the data, with run-time strides kept apart.
+"""Lanes as they are away from the edge of the data.
 
 A test such as `i < n` parts the lanes of one warp, where the data ends. In every other warp they
-stay in step, and here all warps do. A test that can part a warp in many places is left as it is.
-The same goes for the end of a row, where a flat index is divided into coordinates.
+stay in step, and here all warps do. The same goes for the end of a row, where a flat index is
+divided. A test that can part a warp in many places is left as it is.
 """
 
 from __future__ import annotations
 
 import math
-from functools import lru_cache
 
-import numpy as np
-
-from sassprobe.analysis.assumptions import Assumption
-from sassprobe.analysis.lanes import merging, values
+from sassprobe.analysis.lanes import values
 from sassprobe.analysis.lanes.bits import may_be_an_index
-from sassprobe.analysis.lanes.domain import AbstractValue, Strided, resting_on
-from sassprobe.analysis.lanes.queries import Query
-from sassprobe.analysis.lanes.quotients import MOST_EDGES, Quotients, as_index, slope_of
+from sassprobe.analysis.lanes.domain import AbstractValue, Unknown
+from sassprobe.analysis.lanes.quotients import (
+    MOST_EDGES,
+    Quotients,
+    as_index,
+    is_coordinate,
+    slope_of,
+)
 from sassprobe.analysis.lanes.solver import Lanes, SiteReader
 from sassprobe.analysis.lanes.threads import PredicateMask, Uniformity
-from sassprobe.analysis.lanes.values import Untraceable, Value
+from sassprobe.analysis.lanes.values import Value
 from sassprobe.analysis.loops import Loop
-from sassprobe.analysis.ssa import Guard, Phi, Site, Written
+from sassprobe.analysis.ssa import Guard, Site, Written
 from sassprobe.isa.occupancy import WARP
 from sassprobe.sass.kinds import Arithmetic, Comparison, Operator, Relation
 from sassprobe.sass.operands import Operand
 
-_MANY_ROWS = 16  # in one warp
-_MANY_DIMENSIONS, _SAMPLED = 8, 2
-_OF_COORDINATES = int(Assumption.LONG_ROWS | Assumption.DENSE)
 _WITH_CARRY = Operator.ADD, Operator.MULTIPLY_ADD
 _OF_SIGN = Relation.GE, Relation.LT
-_SCATTERING = 0x9E3779B1  # its odd multiples stand for strides that have nothing in common
 
 
 class InStep(Lanes):
@@ -48,66 +45,12 @@ class InStep(Lanes):
             if len(held.cases) > 1 and held.variation is Uniformity.LANE:
                 return _without_edges(held)
         elif held.cause.number == site.number and not held.is_data:
-            reader = SiteReader(self, site, guard)
-            if isinstance(held, Strided):
-                return self._with_stride(held, site, reader)
-            return self._clamped(site, reader) or held
+            return self._recovered(held, site, SiteReader(self, site, guard))
         return held
 
-    def _work_out(self, query: Query) -> AbstractValue:
-        return self._by_its_lanes(super()._work_out(query))
-
-    def _around_loop(self, phi: Phi, trial: AbstractValue) -> AbstractValue:
-        return self._by_its_lanes(super()._around_loop(phi, trial))
-
-    def _by_its_lanes(self, held: AbstractValue) -> AbstractValue:
-        """A coordinate or an offset may also be a constant, as for a size of 0. That costs less."""
-        if not (isinstance(held, Value) and held.family and self._grounds & _OF_COORDINATES):
-            return held
-        if held.uniformity is Uniformity.LANE:
-            return held
-        return _without_level_cases(held.cases.tobytes(), len(held.cases)) or held
-
-    def ways_into(self, phi: Phi) -> list[int]:
-        """The predecessors whose values count."""
-        return self._solve(lambda: self._sampled_ways(phi)) or self.ssa.graph.predecessors[phi.node]
-
-    def _sampled_ways(self, phi: Phi) -> list[int]:
-        """A few of the ways into a phi, if they stand for the rest. Otherwise none."""
-        ways = sorted(self.paths.arriving(phi.node))
-        if len(ways) == 2 and self.ssa.graph.in_helpers:
-            # The division of small operands gives what the call for large ones would.
-            for small, large in (ways, ways[::-1]):
-                if self._follows_helper(large) and self._divides(small):
-                    return [small]
-        elif len(ways) >= _MANY_DIMENSIONS:
-            # These are the exits of an unrolled loop over a tensor's dimensions.
-            offsets = self._arriving(phi, ways[:_SAMPLED])
-            is_known = all(isinstance(offset, Value) for offset in offsets)
-            if is_known and _varies_under(Assumption.DENSE, offsets[-1]):
-                return ways[:_SAMPLED]
-        return []
-
-    def _follows_helper(self, node: int) -> bool:
-        graph = self.ssa.graph
-        return node not in graph.in_helpers and graph.in_helpers.issuperset(
-            graph.predecessors[node]
-        )
-
-    def _divides(self, node: int) -> bool:
-        kinds = (self.ssa.operations[number].kind for number in self.ssa.graph.spans[node])
-        return any(isinstance(kind, Arithmetic) and kind.function == "RCP" for kind in kinds)
-
-    def _arriving(self, phi: Phi, ways: list[int]) -> list[AbstractValue]:
-        return [self.seen_from(phi.node, self.ssa.leaving(way, phi.register)) for way in ways]
-
-    def _merged(self, phi: Phi) -> AbstractValue:
-        ways = self._sampled_ways(phi)
-        if not ways:
-            return super()._merged(phi)
-        return merging.one_of(
-            self._arriving(phi, ways), Uniformity.WARP, self._start(phi.node), self.threads
-        )
+    def _recovered(self, lost: Unknown, site: Site, reader: SiteReader) -> AbstractValue:
+        """The result of an instruction at which the trail would end."""
+        return self._clamped(site, reader) or lost
 
     def _clamped(self, site: Site, reader: SiteReader) -> Value | None:
         """An index's magnitude, or its minimum or maximum with a bound, is alike in a warp."""
@@ -121,33 +64,6 @@ class InStep(Lanes):
             return None
         a, b = (as_index(reader.value(source, site.number)) for source in operation.sources)
         return values.one_of(a, b, Uniformity.WARP) if a and b else None
-
-    def _with_stride(self, product: Strided, site: Site, reader: SiteReader) -> AbstractValue:
-        """A run-time stride gets a value, and the result says which."""
-        operation = self.ssa.operations[site.number]
-        kind = operation.kind
-        is_product = isinstance(kind, Arithmetic) and kind.operator is Operator.MULTIPLY_ADD
-        if not is_product or not set(operation.modifiers) <= {"WIDE", "U32"}:
-            return product
-        *factors, addend = (reader.value(source, site.number) for source in operation.sources)
-        if not isinstance(addend, Value):
-            return product
-        if coordinate := next(
-            (f for f in factors if isinstance(f, Value) and _is_coordinate(f)), None
-        ):
-            is_longer = slope_of(coordinate).span > slope_of(addend).span
-            if _varies_under(Assumption.DENSE, addend) and not is_longer:
-                return addend  # only one coordinate runs along the lanes
-            stride, assumption = 1, Assumption.DENSE
-        elif len(set(product.multiples[0, :WARP].tolist())) < _MANY_ROWS:
-            stride, assumption = _SCATTERING * (2 * site.number + 1), Assumption.WORST_STRIDES
-        else:
-            stride, assumption = 1, Assumption.UNIT_STRIDE
-        rows = values.of(product.multiples * np.uint32(stride & values.ONES), 0, Uniformity.WARP)
-        try:
-            return resting_on(values.add(rows, addend), assumption)
-        except Untraceable:
-            return product
 
     def _is_edge_test(self, site: Site, reader: SiteReader) -> bool:
         """High words are passed over, since their low words have been tested."""
@@ -170,7 +86,7 @@ class InStep(Lanes):
         ):
             return False
         slopes = map(slope_of, compared.values())
-        ends_a_row = any(map(_is_coordinate, compared.values()))
+        ends_a_row = any(map(is_coordinate, compared.values()))
         return all(
             slope.is_monotonic and (ends_a_row or self._is_outrun(site, compared, slope.span))
             for slope in slopes
@@ -235,30 +151,6 @@ class InStep(Lanes):
         if held.constant is not None:
             return min(held.constant, (1 << values.BITS) - held.constant)
         return 1 << min(held.alignment, values.trailing_zeros(held.cases))
-
-
-def _varies_under(assumption: Assumption, word: AbstractValue) -> bool:
-    if not isinstance(word, Value):
-        return False
-    return word.variation is Uniformity.LANE and bool(assumption & word.assumptions)
-
-
-def _is_coordinate(word: AbstractValue) -> bool:
-    """Whether it is what a division by a run-time size has left of a flat index."""
-    return _varies_under(Assumption.LONG_ROWS, word)
-
-
-def has_stride(word: AbstractValue) -> bool:
-    """Whether a run-time stride lies between its lanes, which was taken to be one."""
-    return _varies_under(Assumption.DENSE | Assumption.UNIT_STRIDE, word)
-
-
-@lru_cache(maxsize=1024)
-def _without_level_cases(numbers: bytes, count: int) -> Value | None:
-    """None unless that leaves just one case."""
-    cases = np.frombuffer(numbers, np.uint32).reshape(count, -1)
-    rising = [case[None] for case in cases if values.variation(case[None]) is Uniformity.LANE]
-    return values.of(rising[0], 0, Uniformity.WARP) if len(rising) == 1 else None
 
 
 def _without_edges(value: Value) -> Value:

@@ -51,6 +51,18 @@ def as_index(word: object) -> Value | None:
     return word if isinstance(word, Value) and is_known and slope_of(word).is_monotonic else None
 
 
+def varies_under(assumptions: Assumption, word: object) -> bool:
+    """Whether it is known to differ between lanes, and rests on one of these."""
+    if not isinstance(word, Value) or word.variation is not Uniformity.LANE:
+        return False
+    return bool(int(assumptions) & int(word.assumptions))
+
+
+def is_coordinate(word: object) -> bool:
+    """Whether it is what a division by a run-time size has left of a flat index."""
+    return varies_under(Assumption.LONG_ROWS, word)
+
+
 class Quotients(Evaluation):
     def _word_by_rule(self, expr: Expr, index: int) -> Word:
         word = super()._word_by_rule(expr, index)

@@ -88,10 +88,6 @@ class Lanes(FixedPoint):
         assert not isinstance(held, PredicateMask)
         return held
 
-    def defined(self, node: int, definition: Source) -> AbstractValue:
-        """What a definition gives, as a node sees it."""
-        return self._solve(lambda: self.seen_from(node, definition))
-
     def _handed_out(self, held: AbstractValue, site: Site) -> AbstractValue:
         held = resting_on(held, self.assumptions)
         if isinstance(held, Value) and held.uniformity is Uniformity.LANE:

@@ -18,8 +18,8 @@ import numpy as np
 from sassprobe.analysis import access_costs
 from sassprobe.analysis.accesses import Access
 from sassprobe.analysis.assumptions import Assumption
+from sassprobe.analysis.lanes.coordinates import has_stride
 from sassprobe.analysis.lanes.domain import Unknown, Word
-from sassprobe.analysis.lanes.in_step import has_stride
 from sassprobe.analysis.lanes.solver import Lanes
 from sassprobe.analysis.lanes.values import Value
 from sassprobe.analysis.ssa import Site
