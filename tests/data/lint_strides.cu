@@ -207,3 +207,11 @@ KERNEL hashed__skipped(float* y, const float* x, unsigned n) {
   FLAT(unsigned);
   y[i] = x[__umulhi(i * 2654435761u, n)];
 }
+
+// The compiler unrolls its loop, so each thread uses whole sectors, but of a row and not a record.
+KERNEL sum_of_each_row__fail(float* y, const float* x, int n) {
+  FLAT(int);
+  float sum = 0;
+  for (int column = 0; column < n; ++column) sum += x[i * n + column];
+  y[i] = sum;
+}

@@ -429,3 +429,13 @@ KERNEL(one_warp_and_its_row) {
   float sum = warp_sum(x[T + 128]);
   ROLLED for (int i = 0; i < 4; ++i) y[T + 32 * i] = row[T + 32 * i] / sum;
 }
+
+// It is for several warps, though its stores come after a loop and do not show how many.
+KERNEL(slots_with_no_barrier) {
+  __shared__ float sums[8];
+  float sum = 0;
+  for (int i = T; i < n; i += 256) sum += x[i];
+  sum = warp_sum(sum);
+  if (T % 32 == 0) sums[T / 32] = sum;
+  y[T] = sums[0] + sums[1] + sums[2] + sums[3] + sums[4] + sums[5] + sums[6] + sums[7];
+}

@@ -38,7 +38,7 @@ def test_json_has_the_callers(cli, twice):
 def test_bounds_and_strides(check, cubin, arch):
     results = check(cubin("lint_strides.cu", arch), "lint uncoalesced").results()
     found = {result["kernel"]: result["status"] for result in results}
-    assert len(found) == 34
+    assert len(found) == 35
     assert found == {name: name.partition("__")[2] for name in found}
     assuming = {result["kernel"] for result in results if result.get("assumed_layout") == "dense"}
     assert assuming == {name for name in found if "dense" in name}
@@ -50,10 +50,14 @@ def test_one_warning_covers_the_assumed_layouts(cli, cubin):
 
 
 def test_a_record_that_is_read_whole_is_a_hint(cli, cubin):
-    kernels = "--kernel", "whole_records*", "--kernel", "*over_records*"
+    kernels = "--kernel", "whole_records*", "--kernel", "*over_records*", "--kernel", "sum_of*"
     run = cli("lint", cubin("lint_strides.cu"), *kernels, "--format", "json")
     found = {r["kernel"]: r["findings"][0]["group"] for r in run.results(rule="lint uncoalesced")}
-    assert found == {"whole_records__fail": "hint", "block_stride_over_records__fail": "slow"}
+    assert found == {
+        "whole_records__fail": "hint",
+        "block_stride_over_records__fail": "slow",
+        "sum_of_each_row__fail": "slow",
+    }
 
 
 def test_conflicts_that_cost_little_or_never_happen(cli, cubin):

@@ -83,6 +83,11 @@ def test_a_guessed_block_that_is_too_large_shows_no_race(statuses, kernel, too_l
     assert (status(""), status(f"--block {too_large}")) == ("skipped", "fail")
 
 
+def test_a_slot_for_each_warp_shows_that_there_are_several(statuses):
+    found = statuses("sync_forms.cu", "sm_90", "--kernel slots_with_no_barrier")
+    assert found["slots_with_no_barrier"]["shared-race"] == "fail"
+
+
 def test_a_wgmma_that_only_commits_its_group_reads_nothing(check, write, listing):
     body = "HGMMA.64x8x16.F16 RZ, gdesc[URZ], RZ, !UPT, gsb0; WARPGROUP.DEPBAR.LE gsb0, 0x0; EXIT"
     done = check(write("k.sass", listing({"k": body}, "sm_90a")), "lint wrong")

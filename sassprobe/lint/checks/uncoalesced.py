@@ -208,7 +208,9 @@ def _weighed(finding: Remark, neighbours: list[Access], address: Word) -> Remark
     first = min(access.offset for access in neighbours)
     used = {access.offset - first + byte for access in neighbours for byte in range(access.size)}
     fetched = SECTOR_BYTES * len({byte // SECTOR_BYTES for byte in used})
-    pitch = _least_span(address) // (WARP - 1) if isinstance(address, Value) else 0
+    pitch = 0
+    if isinstance(address, Value) and not has_stride(address):
+        pitch = _least_span(address) // (WARP - 1)
     # Records that lie side by side leave nothing to a later trip, unlike the rows of a matrix.
     is_record = 0 < pitch <= 2 * sum(byte < pitch for byte in used) and pitch <= _LARGEST_RECORD
     is_used = 2 * len(used) >= fetched and (is_record or finding.heat is not Heat.MAIN_LOOP)

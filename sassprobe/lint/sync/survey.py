@@ -12,6 +12,9 @@ from functools import cached_property
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
+from sassprobe.analysis.lanes.threads import Uniformity
+from sassprobe.analysis.lanes.values import Value
+from sassprobe.analysis.ssa import Site
 from sassprobe.isa.occupancy import WARP, most_registers
 from sassprobe.lint.findings import AssumedBlock, Finding, Remark, Skip
 from sassprobe.lint.inspection import Inspection
@@ -154,13 +157,25 @@ class Survey:
         return not simulate(program, Shape(Block(block.threads // 2)), _PATIENCE).sure
 
     def _may_be_for_one_warp(self, proof: Outcome) -> bool:
-        """For a kernel with no shared slot for each thread or warp."""
+        """For a kernel whose shared memory does not point to a block."""
         events = self.events.values()
-        if self._shuffles:  # several warps would need such slots to join their results
-            return True
+        if self._shuffles:  # several warps would need slots to join their results in
+            stores = (site for number in self._stores for site in self._body.ssa.sites(number))
+            return not any(map(self._is_by_warp, stores))
         if any(isinstance(event, Barrier) for event in events):
             return False
         return proof.reads_block_shape or any(isinstance(event, WarpSync) for event in events)
+
+    def _is_by_warp(self, store: Site) -> bool:
+        """Whether each warp stores one word, to a place of its own."""
+        lanes, threads = self._body.lanes, self._body.lanes.threads
+        address = lanes.address(store, self._body.operations[store.number].addresses[0])
+        if not isinstance(address, Value) or address.variation is Uniformity.BLOCK:
+            return False
+        return (
+            address.variation is Uniformity.WARP
+            or threads.most_in_a_warp(lanes.running(store)) == 1
+        )
 
     def _in_a_plane(self, program: Program, proof: Outcome) -> tuple[list[Hazard], Block | None]:
         resources = self._body.function.resources
