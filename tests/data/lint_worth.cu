@@ -234,3 +234,15 @@ KERNEL stray_fp64__none_computed_bound(float* y, const float* x, double low, dou
 KERNEL local_memory__none_generic_atomic(unsigned** flags, unsigned v) {
   cuda::atomic_ref<unsigned>(*flags[AT]).store(v, cuda::memory_order_relaxed);
 }
+
+KERNEL stray_fp64__doubled(int* steps, int most) {
+  float cx = AT * 0.003f - 2, cy = blockIdx.y * 0.003f - 1, x = 0, y = 0;
+  int i = 0;
+  for (; i < most && x * x + y * y < 4; ++i) { float t = x * x - y * y + cx; y = 2.0 * x * y + cy; x = t; }
+  steps[AT] = i;
+}
+
+KERNEL uncoalesced__unrolled_chunks(float* __restrict__ y, const float* __restrict__ x) {
+  int first = AT * 64;
+  for (int i = 0; i < 64; ++i) y[first + i] = 2 * x[first + i];
+}

@@ -89,6 +89,9 @@ def _is_only_use(code: Inspection, comparison: Site) -> bool:
 
 def _is_literal(code: Inspection, site: Site) -> bool:
     operation = code[site]
+    is_sum = _is_fp64_arithmetic(operation.kind) and computes(operation.kind, Operator.ADD)
+    if is_sum and len({o.text.removesuffix(".reuse") for o in operation.sources}) == 1:
+        return True  # 2.0 * x is compiled as x + x
     if _is_fp64_arithmetic(operation.kind) or _compares_fp64(operation.kind):
         numbers = (o for o in operation.sources if o.kind in (Kind.REAL, Kind.CONSTANT))
         return any(not code.is_parameter(operand) for operand in numbers)

@@ -3,7 +3,7 @@
 Memory moves whole sectors, so most of what is fetched is wasted. A stride that only the run knows
 is a finding only where it is plainly a row's length: something else steps along that row. A kernel
 that gives each coordinate of a flat index its own stride is judged for dense tensors. It is only a
-hint if each thread uses the whole of a small record, or of any outside the main loop, or if it
+hint if each thread uses the whole of a small record, or of any beside a main loop, or if it
 fills its own row with stores.
 """
 
@@ -73,7 +73,7 @@ def _of_base(code: Inspection, neighbours: list[Access]) -> Iterator[Remark]:
                 yield AssumedLayout()
         else:
             for remark in _of_doubtful(code, same, address):
-                yield _weighed(remark, neighbours, address)
+                yield _weighed(code, remark, neighbours, address)
 
 
 def _is_cheap_in_step(
@@ -202,7 +202,7 @@ def _finding(code: Inspection, same: list[Access], summary: str, sectors: int) -
     return finding.wasting(_SECTOR * sectors * code.workload.runs(sites))
 
 
-def _weighed(finding: Remark, neighbours: list[Access], address: Word) -> Remark:
+def _weighed(code: Inspection, finding: Remark, neighbours: list[Access], address: Word) -> Remark:
     if not isinstance(finding, Finding):
         return finding
     first = min(access.offset for access in neighbours)
@@ -213,7 +213,9 @@ def _weighed(finding: Remark, neighbours: list[Access], address: Word) -> Remark
         pitch = _least_span(address) // (WARP - 1)
     # Records that lie side by side leave nothing to a later trip, unlike the rows of a matrix.
     is_record = 0 < pitch <= 2 * sum(byte < pitch for byte in used) and pitch <= _LARGEST_RECORD
-    is_used = 2 * len(used) >= fetched and (is_record or finding.heat is not Heat.MAIN_LOOP)
+    is_slight = bool(code.body.loops.main) or len(used) <= _LARGEST_RECORD
+    is_aside = is_slight and finding.heat is not Heat.MAIN_LOOP
+    is_used = 2 * len(used) >= fetched and (is_record or is_aside)
     return finding.as_hint(_USED_WHOLE if is_used else "")
 
 
