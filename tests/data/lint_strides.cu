@@ -134,8 +134,8 @@ KERNEL any_rank_dense__pass(float* y, const float* x, Tensor t) {
   y[i] = x[offset];
 }
 
-KERNEL three_strides_dense__pass(float* y, const float* x, int s0, int s1, int s2) {
-  y[threadIdx.x] = x[threadIdx.x * s0 + blockIdx.x * s1 + blockIdx.y * s2];
+KERNEL two_strides_dense__pass(float* y, const float* x, int s0, int s1) {
+  y[threadIdx.x] = x[threadIdx.x * s0 + blockIdx.x * s1];
 }
 
 KERNEL any_type_dense__pass(float* y, const char* x, int size) {

@@ -40,7 +40,7 @@ _SHORTEST_ROW = 16  # bytes
 _WASTE = 4  # times the sectors that would do
 _LARGEST_RECORD = 64  # bytes
 _MANY_WIDTHS = 3  # of the accesses at one address, whose type the run then chooses
-_MANY_STRIDES = 3  # in one address, which is then that of a tensor of any layout
+_MANY_STRIDES = 2  # in one address, which is then that of a tensor of any layout
 _OF_LAYOUT = Assumption.LONG_ROWS | Assumption.DENSE | Assumption.UNIT_STRIDE
 
 
@@ -94,7 +94,10 @@ def _is_cheap_in_step(
     terms = AddressTerms(code, access)
     if terms.indices or terms.steps_along:
         return False
-    return Assumption.DENSE in address.assumptions or terms.strides >= _MANY_STRIDES
+    if Assumption.DENSE in address.assumptions:
+        return True
+    has_remainder = Assumption.LONG_ROWS in address.assumptions  # whose product is no stride
+    return terms.strides - has_remainder >= _MANY_STRIDES
 
 
 def _of_doubtful(code: Inspection, same: list[Access], in_step: Word) -> Iterator[Remark]:
