@@ -1,6 +1,7 @@
 """Deciding whether terms can differ, by the cheapest means first.
 
-Normalise; try samples; prove inner values equal and merge them; sweep; and only then ask a solver.
+Normalise; try samples; prove inner values equal and merge them; expand polynomials; sweep; and only
+then ask a solver.
 """
 
 from __future__ import annotations
@@ -32,6 +33,7 @@ from sassprobe.prover.terms import (
     Model,
     all_of,
     conjuncts,
+    is_hard,
     is_product,
     needed_bits,
 )
@@ -120,6 +122,7 @@ class Decider:
             if found is Outcome.UNDECIDED:
                 # The next round asks several questions, and may be in vain. A sweep is sure to end.
                 goal = self.normalised(all_of([*facts, claim.fails]))
+                self._sweep_of(goal).plan()
                 if self._sweep_cost(goal) <= min(_GROWTH * units, self.work.left):
                     found = self._sweep(goal)
                 else:
@@ -248,18 +251,20 @@ class Decider:
             return self._sweep(goal)
         return found
 
-    def _planned(self, goal: Expr) -> Sweep:
+    def _sweep_of(self, goal: Expr) -> Sweep:
+        """It is planned at once if the goal has operators with which a solver would struggle."""
         goal, _ = needed_bits(goal)
         if goal not in self._sweeps:
             self._sweeps[goal] = Sweep(goal, self.work, self._store)
-            self._sweeps[goal].plan()
+            if any(map(is_hard, walk([goal]))):
+                self._sweeps[goal].plan()
         return self._sweeps[goal]
 
     def _sweep_cost(self, goal: Expr) -> float:
-        return self._planned(goal).cost
+        return self._sweep_of(goal).cost
 
     def _sweep(self, goal: Expr) -> Model | Outcome:
-        sweep = self._planned(goal)
+        sweep = self._sweep_of(goal)
         found = sweep.run(self._cores)
         if sweep.tries_every_input:
             self.most_swept_bits = max(self.most_swept_bits, sweep.bits)

@@ -26,13 +26,12 @@ from sassprobe.toolkit.cache import Cache
 
 _MOST_BITS = 40
 _LOOK_UP, _DIRECTED = 30, 100  # the cost of a look-up and of a directed rounding, in terms
-_FIRST_CUT, _NEXT_CUT = (
-    9,
-    2,
-)  # the bits of the count that tell the first boxes apart, and later ones
+_FIRST_CUT = 9  # the bits of the count that tell the first boxes apart: a float's sign and exponent
+_NEXT_CUT = 2  # the bits that each later cut adds
 _LEAST_BOX_BITS = 8
+_MOST_BOXES, _MOST_TERMS = 1 << 22, 4000  # which bound a plan's memory
 _PROBES = 128  # boxes of each size, which show how many of that size would be dropped
-_RARE = 1 / 16
+_RARE = 1 / 16  # the share of vectors in which a choice may go the unusual way
 _BATCH = 4096  # boxes whose intervals fit the processor's cache
 
 
@@ -83,8 +82,9 @@ class Sweep:
         if self._is_planned or self.cost == np.inf:
             return
         self._is_planned = True
-        is_dear = self.cost - self._compiling > 4 * SHAPED * len(self._terms)
-        if not is_dear or self.bits < _FIRST_CUT + _LEAST_BOX_BITS:
+        if len(self._terms) > _MOST_TERMS or self.bits < _FIRST_CUT + _LEAST_BOX_BITS:
+            return
+        if 4 * SHAPED * len(self._terms) > min(self._running, self._work.left):
             return
         if all(term.width <= WIDEST for term in self._terms):
             self._starts = self._distinct(self._parts(self._starts, _FIRST_CUT))
@@ -101,6 +101,8 @@ class Sweep:
     def run(self, cores: int = 1) -> Model | None:
         """An input on which the goal holds, if there is one."""
         for _ in range(self._cuts):
+            if len(self._starts) << _NEXT_CUT > _MOST_BOXES:
+                break
             parts, bits = self._parts(self._starts, _NEXT_CUT), self._box_bits - _NEXT_CUT
             are_kept = self._may_hold(parts, parts + ((1 << bits) - 1))
             self._starts, self._box_bits = parts[are_kept], bits
@@ -173,7 +175,9 @@ class Sweep:
         are_kept = self._may_hold((counts & ~within).ravel(), (counts | within).ravel())
         cutting, kept = 0.0, 1.0
         for cuts, probes in enumerate(are_kept.reshape(len(sizes), _PROBES), 1):
-            cutting += self._bounding(kept * (boxes << cuts * _NEXT_CUT))
+            if (parts := kept * (boxes << cuts * _NEXT_CUT)) > _MOST_BOXES:
+                break
+            cutting += self._bounding(parts)
             kept = probes.mean()
             if (cost := cutting + self._compiling + kept * running) < self.cost:
                 self.cost, self._cuts = cost, cuts
