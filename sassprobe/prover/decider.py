@@ -6,6 +6,7 @@ then ask a solver.
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 
 from sassprobe.ir.expr import (
@@ -27,6 +28,7 @@ from sassprobe.prover.nans import NanSteps
 from sassprobe.prover.normaliser import Normaliser
 from sassprobe.prover.samples import Samples
 from sassprobe.prover.solver import BITWUZLA, CVC5, Outcome, solve
+from sassprobe.prover.speculation import goal_or_dependence
 from sassprobe.prover.splitting import anonymous, by_small_input, input_bits
 from sassprobe.prover.sweeps import Sweep
 from sassprobe.prover.terms import (
@@ -42,6 +44,8 @@ from sassprobe.toolkit.cache import Cache
 
 _GLANCE, _LOOK = 100, 400  # units of work, for an inner pair and for a first try at a claim
 _GROWTH = 6  # of the work, from one try to the next
+_ROUND = 16  # what a round of tries may cost in all, in multiples of the work for one
+_FEW_INPUTS = 8  # among which idle ones are looked for
 _SHORT_SWEEP = 1200  # units of work. Looking for a cheaper proof could cost as much.
 
 
@@ -120,17 +124,26 @@ class Decider:
             found = self.attempt(claim, facts, units)
             units, is_thorough = units * _GROWTH, True
             if found is Outcome.UNDECIDED:
-                # The next round asks several questions, and may be in vain. A sweep is sure to end.
-                goal = self.normalised(all_of([*facts, claim.fails]))
-                self._sweep_of(goal).plan()
-                if self._sweep_cost(goal) <= min(_GROWTH * units, self.work.left):
-                    found = self._sweep(goal)
-                else:
-                    found = self._sweep_loaded(claim, facts, min(_GROWTH * units, self.work.left))
+                # The next round asks many questions, and may be in vain. A sweep is sure to end.
+                found = self._sweep_claim(claim, facts, min(_ROUND * units, self.work.left))
             if found is not Outcome.UNDECIDED:
                 return found if isinstance(found, Model) else None
             if units >= _GROWTH * self.work.limit:
                 raise self.work.exhausted()
+
+    def _sweep_claim(self, claim: Claim, facts: list[Expr], units: float) -> Model | Outcome:
+        goal = test = self.normalised(all_of([*facts, claim.fails]))
+        if any(term.op is Op.APPLY for term in walk([goal])):
+            return self._sweep_loaded(claim, facts, units)
+        if self._sweep_cost(goal) == math.inf and len(leaves := inputs_of([goal])) <= _FEW_INPUTS:
+            tests = {leaf: goal_or_dependence(goal, [leaf]) for leaf in leaves}
+            idle = [leaf for leaf in leaves if self.samples.witness(tests[leaf]) is None]
+            test = goal_or_dependence(goal, idle)
+        self._sweep_of(test).plan()
+        if self._sweep_cost(test) > min(units, self.work.left):
+            return Outcome.UNDECIDED
+        found = self._sweep(test)
+        return Outcome.UNDECIDED if isinstance(found, Model) and not found[goal] else found
 
     def _sweep_loaded(self, claim: Claim, facts: list[Expr], units: float) -> Model | Outcome:
         """Sweep the values that a kernel loads, and only then look for a thread that loads them."""

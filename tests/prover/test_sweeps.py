@@ -14,8 +14,9 @@ from sassprobe.prover.intervals import Interval
 from sassprobe.prover.native import LOW_COUNT
 from sassprobe.prover.samples import Samples
 from sassprobe.prover.shapes import CONSTANT, COUNTING, Shaped, Shapes
-from sassprobe.prover.speculation import goal_or_surprise
+from sassprobe.prover.speculation import goal_or_dependence, goal_or_surprise
 from sassprobe.prover.sweeps import Sweep
+from sassprobe.prover.terms import Model
 from sassprobe.prover.work import Work
 from sassprobe.sass.datatypes import Rounding
 
@@ -120,6 +121,17 @@ def test_a_guess_about_choices_hides_no_input(toolkit):
         *_, a, b = float_program(seed, SINGLE, 20)
         test = goal_or_surprise(a.lt(b), lambda _: rng.choice([True, False, None]))
         assert (samples[test] >= samples[a.lt(b)]).all()
+
+
+def test_doing_without_an_input_hides_none_of_its_values():
+    for seed in range(300):
+        a, b = (expressions.tree(n, [X, X, Y]).bit(0) for n in (seed, -seed - 1))
+        for goal in (a & b, a | ~b, select(X.bit(0), a, b) & ~a):
+            test = goal_or_dependence(goal, [Y])
+            for x, y in expressions.numbers(seed, 32, (4, 2)).tolist():
+                assert Model({X: x})[test] >= Model({X: x, Y: y})[goal]
+    stale = select(X.lt(5), select(X.lt(9), X, Y), X)
+    assert not any(Model({X: x})[goal_or_dependence(stale.ne(X), [Y])] for x in range(12))
 
 
 def swept(goal, toolkit):
