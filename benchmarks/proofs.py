@@ -5,7 +5,7 @@
     python benchmarks/proofs.py gemm        64x64x64, tiled against plain, in under a minute
 
 Times are CPU seconds, with the solver's. Give it an empty SASSPROBE_CACHE_DIR, or the verdicts
-may come from the cache.
+may come from the cache. `--work 1500` measures the short proof of `equals`.
 """
 
 import argparse
