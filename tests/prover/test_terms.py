@@ -89,6 +89,14 @@ def test_the_solver_computes_floats_as_the_evaluator_does(of, toolkit):
         assert_encoded(term, cases, BITWUZLA, toolkit)
 
 
+def test_the_solver_adds_a_constant_zero_as_the_evaluator_does(toolkit):
+    x = variable("x", 16)
+    cases = [Model({x: number}) for number in (0, 0x8000, 1, 0xBC01, 0xFC00, 0xFC01)]
+    roundings = Rounding.NEAREST, Rounding.ZERO, Rounding.DOWN, Rounding.UP
+    for zero, rounding in itertools.product((0, 0x8000), roundings):
+        assert_encoded(HALF.add(x, x.like(zero), rounding), cases, BITWUZLA, toolkit)
+
+
 @pytest.mark.slow
 def test_so_do_its_circuits_when_it_cannot_fold_constants(toolkit):
     for term, cases in float_cases(HALF, 12):
