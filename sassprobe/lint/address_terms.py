@@ -50,7 +50,9 @@ class AddressTerms:
                 pending += (ssa.leaving(way, definition.register) for way in ways)
             elif isinstance(definition, Written):
                 site = definition.site
-                registers = [definition.register] if self._code[site].guard else []
+                registers = (
+                    [definition.register] if self._lanes.keeps_earlier_value(definition) else []
+                )
                 if has_stride(held) or values.uniformity_of(held) is not Uniformity.LANE:
                     found[site] = held
                     registers += self._registers_added(site, held)

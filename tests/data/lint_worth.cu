@@ -246,3 +246,9 @@ KERNEL uncoalesced__unrolled_chunks(float* __restrict__ y, const float* __restri
   int first = AT * 64;
   for (int i = 0; i < 64; ++i) y[first + i] = 2 * x[first + i];
 }
+
+KERNEL local_memory__hint_kilobytes(float* y, const float* __restrict__ x, int n) {
+  float table[1024];
+  for (int i = 0; i < n; ++i) table[i] = x[i * 4096 + AT];
+  for (int i = 0; i < n; ++i) y[i * 4096 + AT] = table[n - 1 - i];
+}

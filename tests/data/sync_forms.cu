@@ -397,7 +397,7 @@ KERNEL(shared_bounds__any_index__skip) {
 
 // ---- Healthy for their own blocks, which are smaller than their shared memory suggests
 
-KERNEL(four_warps_and_a_total) {
+extern "C" __global__ void __launch_bounds__(1024) four_warps_and_a_total(float* y, const float* x, int n) {
   __shared__ __align__(16) float sums[8];
   float total = 0;
   ROLLED for (int step = 0; step < n; ++step) {

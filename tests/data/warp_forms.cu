@@ -104,3 +104,6 @@ KERNEL quiet__one_lane(float* y, const float* x) { if (threadIdx.x % 32 == 0) at
 KERNEL quiet__histogram(float* y, const int* x) { atomicAdd(y + x[threadIdx.x], 1.f); }
 KERNEL quiet__rare_error(int* flag, const float* x) { if (isnan(x[threadIdx.x])) atomicExch(flag, 1); }
 KERNEL quiet__rare_sum(float* y, const float* x) { if (x[threadIdx.x] > 1e6f) atomicAdd(y, 1.f); }
+
+// ptxas sums a whole warp's values by shuffles, and keeps the plain atomic for a partial warp.
+KERNEL quiet__reserved_ranges(int* y, int* count) { y[threadIdx.x] = atomicAdd(count, y[threadIdx.x]); }

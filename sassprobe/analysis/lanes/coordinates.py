@@ -36,10 +36,14 @@ def has_stride(word: AbstractValue) -> bool:
 
 class Coordinates(InStep):
     def worked_out(self, definition: Definition) -> AbstractValue | None:
-        """None unless some answer has needed it."""
+        """None unless some answer has needed it. Of a guarded write, what it writes."""
         unguarded = Unguarded(*definition) if isinstance(definition, Written) else definition
         answer = self._answers.get(unguarded) or self._answers.get(definition)
         return answer[0] if answer else None
+
+    def keeps_earlier_value(self, written: Written) -> bool:
+        """Whether some answer has needed what it leaves in the threads that its guard skips."""
+        return bool(self.ssa.operations[written.site.number].guard) and written in self._answers
 
     def _work_out(self, query: Query) -> AbstractValue:
         return self._by_its_lanes(super()._work_out(query))

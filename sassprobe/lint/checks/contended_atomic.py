@@ -22,7 +22,8 @@ from sassprobe.lint.reductions import BITWISE, FIRST_WITH_REDUX, Update, step_of
 from sassprobe.lint.registry import Check, Severity
 from sassprobe.sass import kinds
 from sassprobe.sass.datatypes import F32, U32
-from sassprobe.sass.kinds import InstructionKind, Reduction, SpecialRead
+from sassprobe.sass.kinds import Collective, InstructionKind, Reduction, SpecialRead
+from sassprobe.sass.operands import Kind
 
 # How two lanes' values are joined.
 _STEPS = {
@@ -78,6 +79,8 @@ def _judged(code: Inspection, site: Site) -> Iterator[Remark]:
             return
     elif uniformity_of(address) is Uniformity.LANE:
         return
+    if _is_for_partial_warps(code, site):
+        return
     running = code.running(site)
     if running.quota.most < WARP or WHOLE_WARP not in lanes.threads.by_warp(running.may):
         return
@@ -95,6 +98,18 @@ def _judged(code: Inspection, site: Site) -> Iterator[Remark]:
         if code.body.assumed_block:
             yield AssumedBlock(code.body.assumed_block)
         yield _finding(code, site, any(c.uniformity is Uniformity.LANE for c in conditions))
+
+
+def _is_for_partial_warps(code: Inspection, site: Site) -> bool:
+    """ptxas sums a whole warp's atomics itself, and leaves this one for when `activemask != ~0`."""
+    guard = code[site].guard
+    if guard is None or guard.register is None:
+        return False
+    return any(
+        any(source.kind is Kind.INTEGER and source.value == -1 for source in code[test].sources)
+        and any(isinstance(code[mask].kind, Collective) for mask in code.producers(test))
+        for test in code.body.ssa.producers(site, [guard.register])
+    )
 
 
 def _conditions(code: Inspection, lanes: Lanes, site: Site) -> Iterator[PredicateMask]:

@@ -3,7 +3,7 @@
 Local memory is global memory behind the L1 cache, and far slower than registers. The arguments of
 printf, and the stack that the maths library's slow paths use, are not findings. Spills are only a
 hint if they are a few words outside the innermost loops, or if they are under a tenth of the work
-and not in a main loop of tensor instructions.
+and not in a main loop of tensor instructions. So is an array on a stack of a kilobyte or more.
 """
 
 from __future__ import annotations
@@ -29,6 +29,7 @@ from sassprobe.sass.operands import STACK_POINTER, Kind, Operand
 
 _MOST_REGISTERS = 248  # any more is as good as the limit of a thread
 _SMALLEST_COPY, _SMALL_SPILL = 16, 32  # bytes
+_LARGEST_ARRAY = 4 * _MOST_REGISTERS  # bytes
 _LARGE_SHARE = 0.1  # of the work
 _WARPS_THAT_FILL_AN_SM = 8  # with 256 registers for each thread
 
@@ -57,7 +58,9 @@ def find(code: Inspection) -> Iterator[Finding | Skip]:
         summary = (
             f"An array is on the stack, since {len(indexed)} of its accesses have a run-time index."
         )
-        yield code.finding(indexed, summary, "constant_index").wasting(_cycles(code, others))
+        finding = code.finding(indexed, summary, "constant_index").wasting(_cycles(code, others))
+        is_large = (function.resources.stack or 0) > _LARGEST_ARRAY
+        yield finding.as_hint("its stack is too large for the registers" if is_large else "")
     elif not function.resources.marks_spills and any(access.reads for access in others):
         yield Skip("only CUDA 12.9 and later mark which accesses are spills")
 

@@ -144,17 +144,21 @@ class Survey:
             return [], None
         if not filling and not is_pointed_to and self._may_be_for_one_warp(proof):
             shown = [hazard for hazard in shown if hazard.fault is not Fault.RACE]
-        if shown and filling and self._may_be_padded(program, block):
+        if shown and self._may_be_smaller(program, block):
             return [], None
         return shown, block
 
-    def _may_be_padded(self, program: Program, block: Block) -> bool:
-        """Whether half the block may be what fills its few slots, and then shows no fault."""
+    def _may_be_smaller(self, program: Program, block: Block) -> bool:
+        """Padding or other variables can make an array seem longer than its block needs."""
         resources = self._body.function.resources
         is_tiny = (resources.shared or 0) <= _HALF_PADDING
-        if not is_tiny or resources.max_threads or block.threads <= _TWO_WARPS.threads:
+        is_odd = block.threads.bit_count() > 1
+        is_bound = block.threads == resources.max_threads
+        if not (is_tiny or is_odd) or is_bound or block.threads <= _TWO_WARPS.threads:
             return False
-        return not simulate(program, Shape(Block(block.threads // 2)), _PATIENCE).sure
+        next_power = 1 << (block.threads - 1).bit_length()
+        smaller = Block(next_power // 2)
+        return not simulate(program, Shape(smaller), _PATIENCE).sure
 
     def _may_be_for_one_warp(self, proof: Outcome) -> bool:
         """For a kernel whose shared memory does not point to a block."""
