@@ -16,6 +16,7 @@ __device__ size_t divide_32_plain(size_t index, size_t width) {
 // sass: forbid CALL|BRA
 // sass: expect MUFU.RCP == 1
 // sass: equals divide_32_plain
+// sass: proves divide_32_before for index in [0, 0xffffffff], width in [1, 0xffffffff]
 // sass: faster divide_32_before >= 1.05 on sm_90
 __device__ size_t divide_32_after(size_t index, size_t width) {
   return unsigned(index) / unsigned(width);
