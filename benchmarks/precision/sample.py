@@ -182,7 +182,7 @@ def main():
     parser.add_argument("--longest", type=int, default=4000, help="function, in instructions")
     parser.add_argument("--findings", type=int, default=100)
     parser.add_argument("--hints", type=int, default=10)
-    parser.add_argument("--seed", type=int, default=5)
+    parser.add_argument("--seed", type=int, default=6)
     parser.add_argument("--jobs", type=int)
     options = parser.parse_args()
 
