@@ -261,16 +261,21 @@ class Ssa:
                     heapq.heappush(pending, (distance, successor, spans[successor].start))
 
     def through_moves(self, site: Site, forwards: bool) -> Iterator[Site]:
-        """Its users or its producers, and beyond each one that is a move, that one's too."""
-        seen, pending = set(), [site]
+        """Its users or its producers, and beyond each one that is a move, that one's too.
+
+        A move is followed at once, since most callers stop at the first that is no move.
+        """
+        neighbours = self.users if forwards else self.producers
+        seen, pending = set(), [iter(neighbours(site))]
         while pending:
-            site = pending.pop()
-            for other in self.users(site) if forwards else self.producers(site):
-                if other not in seen:
-                    seen.add(other)
-                    yield other
-                    if is_copy(self.operations[other.number]):
-                        pending.append(other)
+            other = next(pending[-1], None)
+            if other is None:
+                pending.pop()
+            elif other not in seen:
+                seen.add(other)
+                yield other
+                if is_copy(self.operations[other.number]):
+                    pending.append(iter(neighbours(other)))
 
     def longest_chain(self, order: Sequence[Site]) -> list[Site]:
         """Of register dependencies among these sites. No back edge counts, so loops run once."""
