@@ -356,6 +356,17 @@ KERNEL(shared_race__a_block_leaves_early__fail) {
   cluster.sync();
   y[AT] = cluster.map_shared_rank(s, cluster.block_rank() ^ 1)[T];
 }
+template <bool FENCES> __device__ void after_a_relaxed_barrier(float* y, const float* x) {
+  __shared__ float s[128];
+  auto cluster = cooperative_groups::this_cluster();
+  s[T] = x[AT];
+  if (FENCES) PTX("fence.acq_rel.cluster;");
+  PTX("barrier.cluster.arrive.relaxed.aligned; barrier.cluster.wait.aligned;");
+  y[AT] = cluster.map_shared_rank(s, cluster.block_rank() ^ 1)[T];
+  PTX("barrier.cluster.arrive.relaxed.aligned; barrier.cluster.wait.aligned;");
+}
+KERNEL(shared_race__relaxed_cluster_barrier__fail) { after_a_relaxed_barrier<false>(y, x); }
+KERNEL(shared_race__fence_and_relaxed_cluster_barrier__pass) { after_a_relaxed_barrier<true>(y, x); }
 KERNEL(load_before_wait__on_request__skip) {
   if (n) cudaGridDependencySynchronize();
   y[AT] = x[AT];

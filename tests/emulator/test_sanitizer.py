@@ -57,6 +57,8 @@ HAZARDS = {
     "bulk_source_reused": (90, LATE),
     "exit_in_flight": (90, "may exit while a bulk copy"),
     "cluster": (90, "two blocks of a cluster"),
+    "cluster_relaxed": (90, "nothing releases a store"),
+    "cluster_arrival_for_one_block": (90, "nothing releases a store"),
     "cluster_not_started": (90, "which may not have started"),
     "cluster_exited": (90, "which may have exited"),
     "wgmma_not_awaited": (90, LATE),

@@ -24,7 +24,11 @@ _CLOCK_BYTES = size_of(Clock)
 def new_clock(sanitizer: Sanitizer) -> Clock:
     clock, size = Clock(allocate(sanitizer, _CLOCK_BYTES)), sanitizer.clock_rows * ROW_BYTES
     clock.known = Pointer[u32](allocate(sanitizer, size))
-    clock.fenced = Pointer[u32](allocate(sanitizer, size)) if sanitizer.has_proxy else clock.known
+    clock.fenced, clock.released = clock.known, clock.known
+    if sanitizer.has_proxy:
+        clock.fenced = Pointer[u32](allocate(sanitizer, size))
+    if sanitizer.has_clusters:
+        clock.released = Pointer[u32](allocate(sanitizer, size))
     return clock
 
 
@@ -44,6 +48,7 @@ def extend(clock: Clock, rows: int) -> None:
     for row in range(clock.rows, rows):
         store_lanes(clock.known + LANES * row, 0, ALL_LANES)
         store_lanes(clock.fenced + LANES * row, 0, ALL_LANES)
+        store_lanes(clock.released + LANES * row, 0, ALL_LANES)
     clock.rows = max(clock.rows, rows)
 
 
@@ -57,14 +62,19 @@ def lanes_after(times: Pointer[u32], rows: int, row: int, time: int) -> int:
     return int(vector(times + LANES * row) > time) if row < rows else 0
 
 
+def lift_rows(to: Pointer[u32], source: Pointer[u32], rows: int) -> None:
+    for row in range(rows):
+        lift_to(to + LANES * row, vector(source + LANES * row), ALL_LANES)
+
+
 @outlined
 def join_local(to: Clock, source: Clock) -> None:
     extend(to, source.rows)
-    for row in range(source.rows):
-        lift_to(to.known + LANES * row, vector(source.known + LANES * row), ALL_LANES)
+    lift_rows(to.known, source.known, source.rows)
     if to.fenced.address != to.known.address:
-        for row in range(source.rows):
-            lift_to(to.fenced + LANES * row, vector(source.fenced + LANES * row), ALL_LANES)
+        lift_rows(to.fenced, source.fenced, source.rows)
+    if to.released.address != to.known.address:
+        lift_rows(to.released, source.released, source.rows)
 
 
 def join(sanitizer: Sanitizer, to: Clock, source: Clock) -> None:
@@ -112,7 +122,7 @@ def snapshot_of(sanitizer: Sanitizer, clock: Clock) -> int:
     """The link to a copy of what it knows of its own cluster. A snapshot never changes."""
     copy = Clock(allocate(sanitizer, _CLOCK_BYTES))
     copy.known = Pointer[u32](allocate(sanitizer, clock.rows * ROW_BYTES))
-    copy.fenced = copy.known
+    copy.fenced, copy.released = copy.known, copy.known
     join_local(copy, clock)
     return link_to(sanitizer, copy.address)
 

@@ -27,6 +27,7 @@ _FAULT_CURES = {
 }
 _CURES = {
     Kind.NO_PROXY_FENCE: "Put fence.proxy.async after the stores, before the barrier that follows.",
+    Kind.NO_RELEASE: "Arrive with .release and the scope .cluster, as cluster.sync() does.",
     Kind.NOT_IN_MASK: "Give the mask a bit for every lane that runs it: 0xffffffff for a warp.",
     Kind.SKIPPED_BARRIER: "Move the barrier out of the condition, or give all threads equal trips.",
     Kind.BLOCK_NOT_STARTED: "Put a cluster barrier before the first access to another block.",
@@ -44,6 +45,10 @@ _WAITS = {
     Agent.BULK: f"cp.async.bulk.commit_group and wait_group {_THEN_BARRIER}",
     Agent.WGMMA: "wgmma.commit_group and wait_group, before the tile is released or written",
     Agent.MBARRIER: "a wait for the phase of the mbarrier that counts the copy's bytes",
+}
+_MISSING_FENCES = {
+    Kind.NO_PROXY_FENCE: "no proxy fence comes between a store and an asynchronous access",
+    Kind.NO_RELEASE: "nothing releases a store to the other block that uses it",
 }
 _ABSENCES = {Kind.BLOCK_NOT_STARTED: "may not have started", Kind.BLOCK_EXITED: "may have exited"}
 _RANKS: dict[int, int] = {Kind.OUTSIDE_ARRAY: -2, Kind.RACE_OF_CLUSTERS: -1, Kind.RACE_IN_WARP: 1}
@@ -167,9 +172,8 @@ class Reader:
     def _race(self, entry: state.Finding, earlier: Party, later: Party) -> Finding:
         acts = self._act(_verb(earlier), earlier), self._act(_verb(later), later)
         place = self._place(entry.memory, entry.offset)
-        if entry.kind == Kind.NO_PROXY_FENCE:
-            summary = f"no proxy fence comes between a store and an asynchronous access, at {place}"
-            return Finding("race", summary, acts, _CURES[Kind.NO_PROXY_FENCE])
+        if (kind := Kind(entry.kind)) in _MISSING_FENCES:
+            return Finding("race", f"{_MISSING_FENCES[kind]}, at {place}", acts, _CURES[kind])
         first, second = (act.thread for act in acts)
         assert first and second
         if agent := earlier.flags >> state.AGENT_SHIFT:

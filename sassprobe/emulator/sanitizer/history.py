@@ -29,6 +29,7 @@ from sassprobe.emulator.sanitizer.state import (
     Record,
     Sanitizer,
     Sector,
+    Treatment,
     Watch,
     are_laid_out_alike,
     lanes_at,
@@ -104,9 +105,12 @@ def _unordered_by_lane(watch: Watch, old: Record, new: Record, unknown: int, own
 def _are_morally_strong(watch: Watch, old: Record, new: Record) -> bool:
     if not old.flags & _ANY_STRONG or not new.flags & _ANY_STRONG:
         return False
+    return _are_of_one_block(watch, old, new) or old.flags & new.flags & STRONG != 0
+
+
+def _are_of_one_block(watch: Watch, old: Record, new: Record) -> bool:
     warps = watch.warp.block.warp_count
-    is_one_block = old.ticket == new.ticket and old.warp // warps == new.warp // warps
-    return is_one_block or old.flags & new.flags & STRONG != 0
+    return old.ticket == new.ticket and old.warp // warps == new.warp // warps
 
 
 @outlined
@@ -133,13 +137,27 @@ def report_race(
         party_of(finding, True).flags = new.flags
 
 
-def _require_proxy_fence(watch: Watch, old: Record, new: Record, start: int) -> None:
-    if _agent(new) > Agent.COPY and _agent(old) == Agent.THREAD and old.ticket == new.ticket:
-        fenced = lanes_after(watch.clock.fenced, watch.clock.rows, old.row, old.time)
-        for byte in lanes_of(old.bytes & new.bytes if old.lanes & ~fenced else 0):
-            if lanes_at(old, byte) & ~fenced:
-                report_race(watch, Kind.NO_PROXY_FENCE, old, new, 1 << byte, start)
-                return
+def _require_fences(watch: Watch, old: Record, new: Record, start: int) -> None:
+    """Of a weak store that came before. Another proxy or block needs a fence to see it."""
+    if _agent(old) != Agent.THREAD or old.ticket != new.ticket:
+        return
+    if _agent(new) > Agent.COPY:
+        _require_among(watch, watch.clock.fenced, Kind.NO_PROXY_FENCE, old, new, start)
+    # The fence for an mbarrier's initialisation leaves no trace.
+    may_need_release = watch.sanitizer.has_clusters and watch.treatment != Treatment.MBARRIER
+    if may_need_release and not _are_of_one_block(watch, old, new):
+        _require_among(watch, watch.clock.released, Kind.NO_RELEASE, old, new, start)
+
+
+@outlined
+def _require_among(
+    watch: Watch, times: Pointer[u32], kind: int, old: Record, new: Record, start: int
+) -> None:
+    fenced = lanes_after(times, watch.clock.rows, old.row, old.time)
+    for byte in lanes_of(old.bytes & new.bytes if old.lanes & ~fenced else 0):
+        if lanes_at(old, byte) & ~fenced:
+            report_race(watch, kind, old, new, 1 << byte, start)
+            return
 
 
 def check_read(watch: Watch, sector: Sector, new: Record, start: int) -> None:
@@ -152,7 +170,7 @@ def check_read(watch: Watch, sector: Sector, new: Record, start: int) -> None:
             racing = _unordered(watch, old, new)
             ordered |= old.bytes & ~racing
             if not racing:
-                _require_proxy_fence(watch, old, new, start)
+                _require_fences(watch, old, new, start)
             elif not unordered & ~ordered:
                 culprit, unordered = old, racing
         link = old.next
@@ -198,7 +216,7 @@ def check_write(watch: Watch, sector: Sector, new: Record, start: int) -> None:
             elif racing:
                 report_race(watch, Kind.RACE, old, new, racing, start)
             else:
-                _require_proxy_fence(watch, old, new, start)
+                _require_fences(watch, old, new, start)
             old.bytes &= ~forgets | repeated
         head = _past(sanitizer, head, old)
     # Storing again what another thread stored changes nothing for anyone.

@@ -222,7 +222,9 @@ def _complete_in_cluster(watch: Watch) -> None:
     cluster = watch.warp.block.cluster
     for index in range(cluster.warp_count):
         if not Warp(cluster.warps[index]).live:
-            release(Watch(Warp(cluster.warps[index]).watch), ALL_LANES, watch.cluster.arriving)
+            exited = Watch(Warp(cluster.warps[index]).watch)
+            _release_to_cluster(exited, ALL_LANES)
+            release(exited, ALL_LANES, watch.cluster.arriving)
     join(watch.sanitizer, watch.cluster.arrived, watch.cluster.arriving)
     for index in range(cluster.warp_count):
         warp = Warp(cluster.warps[index])
@@ -272,8 +274,7 @@ def fence_proxy(warp: Warp, lanes: int) -> int:
     clock = watch.clock
     if watch.sanitizer.has_proxy:
         clocks.extend(clock, watch.number + 1)
-        for row in range(clock.rows):
-            lift_to(clock.fenced + LANES * row, vector(clock.known + LANES * row), ALL_LANES)
+        clocks.lift_rows(clock.fenced, clock.known, clock.rows)
         watch.time += 1
         store_lanes(clock.fenced + LANES * watch.number, watch.time, lanes)
     return Status.NEXT
@@ -293,6 +294,7 @@ def end_phase(watch: Watch, mbarrier: Variable) -> None:
 def fence(warp: Warp, lanes: int, reaches_gpu: int) -> int:
     """It only releases. What acquires is the invalidation of L1 that may follow it."""
     watch = Watch(warp.watch)
+    _release_to_cluster(watch, lanes | ALL_LANES & ~warp.live)
     if reaches_gpu:
         release(watch, lanes, watch.in_gpu)
         watch.fenced_in_gpu, watch.snapshot = watch.fenced_in_gpu | lanes, 0
@@ -300,6 +302,20 @@ def fence(warp: Warp, lanes: int, reaches_gpu: int) -> int:
     watch.fenced_in_block |= lanes
     watch.just_fenced |= lanes
     return Status.NEXT
+
+
+@outlined
+def _release_to_cluster(watch: Watch, lanes: int) -> None:
+    """A barrier or an mbarrier shows other blocks only the stores that came before a fence."""
+    clock = watch.clock
+    if watch.sanitizer.has_clusters:
+        clocks.extend(clock, watch.number + 1)
+        clocks.lift_rows(clock.released, clock.known, clock.rows)
+        watch.time += 1
+        own = clock.released + LANES * watch.number
+        store_lanes(own, watch.time, lanes)
+        for lane in lanes_of(lanes if watch.has_peers else 0):
+            lift_to(own, vector(watch.peers + LANES * lane), ALL_LANES)
 
 
 def acquire(warp: Warp, lanes: int) -> int:
@@ -337,5 +353,6 @@ def observe(watch: Watch, variable: Variable) -> None:
         clocks.join_remote(sanitizer, watch.clock, released.observed, acquired, released.tickets)
     if ticket < released.tickets and released.observed[ticket]:
         own = Clock(follow(sanitizer, released.observed[ticket]))
-        for row in range(own.rows):
-            learn(watch.clock, row, vector(own.known + LANES * row), ALL_LANES)
+        clocks.extend(watch.clock, own.rows)
+        clocks.lift_rows(watch.clock.known, own.known, own.rows)
+        clocks.lift_rows(watch.clock.released, own.known, own.rows)  # a fence made the snapshot

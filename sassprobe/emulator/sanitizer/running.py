@@ -104,6 +104,7 @@ def _attach(launch: Launch, sites: Sites, arena: int, capacity: int) -> state.Sa
     if not asks_for_reserved_shared(survey.operands, module.arch):
         sanitizer.shared_floor = launch.native.shared_start
     sanitizer.has_proxy = any(map(_uses_async_proxy, kinds))
+    sanitizer.has_clusters = math.prod(geometry.cluster_shape) > 1
     sanitizer.has_shared_flags = sites.has_shared_flags(launch.kernel)
     is_asynchronous = sanitizer.has_proxy or any(isinstance(k, Copy | MBarrier) for k in kinds)
     sanitizer.clock_rows = _clock_rows(geometry, bool(is_asynchronous))

@@ -72,9 +72,10 @@ class Kind(IntEnum):
     EARLY_SUM = 12
     OUTSIDE_ARRAY = 13
     DIVIDED_WARP = 14  # its lanes wait at different barriers
+    NO_RELEASE = 15
     # A pair of instructions may race at several distances, and the widest decides the cure.
-    RACE_IN_WARP = 15
-    RACE_OF_CLUSTERS = 16
+    RACE_IN_WARP = 16
+    RACE_OF_CLUSTERS = 17
 
 
 class Clock(Struct):
@@ -83,6 +84,7 @@ class Clock(Struct):
     rows: int  # the later ones are zero
     known: Pointer[u32]
     fenced: Pointer[u32]  # those that the async proxy has been shown too
+    released: Pointer[u32]  # those that a fence has shown to the cluster's other blocks
     tickets: int  # how many of the next two's entries may be set
     # For each other cluster, the link to a snapshot of `known`. A fence acquires those observed.
     observed: Pointer[u32]
@@ -189,6 +191,7 @@ class Sanitizer(Struct):
     clock_rows: int
     clock_tickets: int
     has_proxy: int  # the kernel uses the async proxy
+    has_clusters: int  # of more than one block
     has_shared_flags: int  # it may synchronise through plain accesses to shared memory
     shared_floor: int  # the kernel has no business below this address
     findings: int

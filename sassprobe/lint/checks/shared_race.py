@@ -25,7 +25,7 @@ _RIVALS = {
 
 
 def find(code: Inspection) -> Iterator[Remark]:
-    return judge(code, writes_shared, [*_RIVALS, Fault.OUTLIVED_BLOCK], _finding)
+    return judge(code, writes_shared, [*_RIVALS, Fault.OUTLIVED_BLOCK, Fault.NO_RELEASE], _finding)
 
 
 def _finding(code: Inspection, hazard: Hazard) -> Finding:
@@ -35,6 +35,13 @@ def _finding(code: Inspection, hazard: Hazard) -> Finding:
         summary = f"{name} uses another block's shared memory, and that block may have exited."
         advice = "End the kernel with a cluster barrier."
         return code.finding([site], summary, "barrier_between", advice=advice)
+    if fault is Fault.NO_RELEASE:
+        summary = (
+            f"The cluster barrier does not release the {code[earlier].opcode} at {at(earlier)} to "
+            f"another block's {name} at {at(site)}."
+        )
+        advice = "Leave out .relaxed, or call cluster.sync()."
+        return code.finding([site, earlier], summary, "barrier_between", advice=advice)
     if earlier == site and fault is Fault.RACE:
         summary = (
             f"Several threads store different values to one word with the {name} at {at(site)}."

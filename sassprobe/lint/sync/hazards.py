@@ -13,6 +13,7 @@ class Fault(Enum):
     RACE = auto()  # between warps
     RACE_IN_WARP = auto()
     RACE_IN_CLUSTER = auto()
+    NO_RELEASE = auto()  # of a store, before the cluster barrier that another block waits at
     OUTLIVED_BLOCK = auto()  # another block's memory is used when that block may have exited
     IN_FLIGHT = auto()  # an access overlaps asynchronous work that has not been awaited
     EXIT_IN_FLIGHT = auto()

@@ -57,7 +57,7 @@ class Memory:
             for e in events
             if isinstance(e, ThreadAccess | BulkAccess)
         )
-        self.cluster = ClusterAccesses() if any(may_be_remote) else None
+        self.cluster = ClusterAccesses(program) if any(may_be_remote) else None
 
     def access(self, state: State, group: Group, step: Act, access: ThreadAccess) -> None:
         evaluator, effect = self._evaluator, access.effect

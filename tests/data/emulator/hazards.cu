@@ -365,6 +365,36 @@ TWINS(cluster) {
   cluster.sync();
 }
 
+TWINS(cluster_relaxed) {
+  auto cluster = cooperative_groups::this_cluster();
+  __shared__ int s[128];
+  s[T] = x[I];
+  if (OK) {
+    __syncthreads();
+    if (T == 0) PTX("fence.acq_rel.cluster;" ::);
+  }
+  PTX("barrier.cluster.arrive.relaxed; barrier.cluster.wait;" ::);
+  if (cluster.block_rank()) y[I] = *cluster.map_shared_rank(s + T, 0);
+  if (OK) PTX("barrier.cluster.arrive.relaxed; barrier.cluster.wait;" ::);
+  else cluster.sync();
+}
+
+TWINS(cluster_arrival_for_one_block) {
+  auto cluster = cooperative_groups::this_cluster();
+  __shared__ int s[128];
+  __shared__ unsigned long long barrier;
+  if (T == 0) PTX("mbarrier.init.shared.b64 [%0], 128; fence.mbarrier_init.release.cluster;" ::SMEM(&barrier));
+  PTX("barrier.cluster.arrive.relaxed; barrier.cluster.wait;" ::);
+  unsigned remote;
+  asm("mapa.shared::cluster.u32 %0, %1, %2;" : "=r"(remote) : SMEM(&barrier), "r"(1 - cluster.block_rank()));
+  *cluster.map_shared_rank(s + T, 1 - cluster.block_rank()) = x[I];
+  if (OK) PTX("mbarrier.arrive.release.cluster.shared::cluster.b64 _, [%0];" ::"r"(remote));
+  else PTX("mbarrier.arrive.shared::cluster.b64 _, [%0];" ::"r"(remote));
+  wait(&barrier, 0);
+  y[I] = s[T];
+  cluster.sync();
+}
+
 template <bool HAS_STARTED, bool STAYS> __device__ void visit(int* y, const int* x) {
   auto cluster = cooperative_groups::this_cluster();
   __shared__ int s[128];
