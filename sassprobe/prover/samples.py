@@ -16,13 +16,15 @@ from sassprobe.prover.terms import Model, unseen
 from sassprobe.prover.work import TERM, Work
 from sassprobe.toolkit.cache import Cache
 
-SAMPLES = 1024
+_SEPARATE, _ALIKE = 1024, 320  # samples, by whether the inputs of each are drawn separately
+SAMPLES = _SEPARATE + _ALIKE
 _MOST_ROWS = 50_000
 _POOL = 251  # the values among which an unknown function chooses, for each style of sample
+_LARGEST_CODES = 1, 3, 6, 7, 8, 15, 16, 31, 32, 127, 128, 255, 448  # of narrow formats
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
 # The inputs of one sample are of one style, so that they suit each other.
 _STYLES = _RANDOM, _MODERATE, _WIDE, _FLOAT_EDGE, _INTEGER_EDGE, _SMALL, _SHORT, _MIXED = range(8)
-_STYLE = np.arange(SAMPLES) % len(_STYLES)
+_STYLE = np.concatenate([np.arange(_SEPARATE) % len(_STYLES), np.full(_ALIKE, _FLOAT_EDGE)])
 
 Adjustment = Callable[[Row, np.random.Generator], Row]  # of an input's values, to fit its domain
 
@@ -32,9 +34,13 @@ def _edges(kind: str, size: int) -> Row:
     return np.array(edge_values(kind, size), np.uint64)
 
 
+def _size_of(width: int) -> int:
+    return 2 if width <= 16 else 4 if width <= 32 else 8
+
+
 def _drawn(width: int, styles: Row, random: np.random.Generator) -> Row:
     """Numbers of up to 64 bits."""
-    count, size = len(styles), 2 if width <= 16 else 4 if width <= 32 else 8
+    count, size = len(styles), _size_of(width)
     floats, normal = Lane("f", size), random.standard_normal(count)
     bits = random.integers(0, 1 << 64, count, np.uint64)
     choices = [
@@ -48,6 +54,29 @@ def _drawn(width: int, styles: Row, random: np.random.Generator) -> Row:
     ]
     styles = np.where(styles == _MIXED, random.integers(0, _MIXED, count), styles)
     values: Row = np.choose(styles, [choice.astype(np.uint64) for choice in choices])
+    return values & np.uint64((1 << width) - 1)
+
+
+def _alike(width: int, random: np.random.Generator) -> Row:
+    """Much the same for every input. Some faults need a whole row that is masked, or negative."""
+    size, count = _size_of(width), _ALIKE // 5
+    floats = Lane("f", size)
+    equal = np.resize(_edges("f", size), 2 * count)
+
+    exponents = np.linspace(0, 1 << floats.bits - floats.mantissa, count, False, dtype=np.uint64)
+    mantissas = random.integers(0, 1 << floats.mantissa, count, np.uint64)
+    of_one_binade = exponents << np.uint64(floats.mantissa) | mantissas
+
+    is_masked = random.random(count) < np.linspace(0.8, 1, count)
+    masks = np.resize([-np.inf, 0, -np.inf, np.nan], count)
+    mostly_masked = np.where(is_masked, masks, random.standard_normal(count))
+
+    # A quantiser's scale is then exactly two, which makes each odd number a tie.
+    largest = 2 * np.resize(_LARGEST_CODES, count)
+    whole = np.clip(np.rint(largest * random.standard_normal(count)), -largest, largest)
+
+    others = floats.to_bits(np.append(mostly_masked, whole)).astype(np.uint64)
+    values: Row = np.concatenate([equal, of_one_binade, others])
     return values & np.uint64((1 << width) - 1)
 
 
@@ -103,7 +132,8 @@ class Samples:
                 columns[:, column] = term.detail >> 64 * column & (1 << 64) - 1
                 continue
             random = _random_for((term.detail, column))
-            values = _drawn(min(term.width - 64 * column, 64), _STYLE, random)
+            width = min(term.width - 64 * column, 64)
+            values = np.append(_drawn(width, _STYLE[:_SEPARATE], random), _alike(width, random))
             adjust = self.adjustments.get(term)
             columns[:, column] = adjust(values, random) if adjust else values
         return row
