@@ -13,12 +13,12 @@ import numpy as np
 from sassprobe.backends.layouts import Lane
 from sassprobe.emulator.state import LANES
 from sassprobe.errors import Unfinished
-from sassprobe.ir.expr import FALSE, Expr, variable
+from sassprobe.ir.expr import FALSE, Expr, const, variable
 from sassprobe.prover import threads
-from sassprobe.prover.any_memory import AnyMemory, Event, parameter, stored_over
-from sassprobe.prover.any_replay import KernelShape, Obligation, Replayer, Suspect
+from sassprobe.prover.any_memory import AnyMemory, Event, contents, parameter, stored_over
+from sassprobe.prover.any_replay import OTHER_WORK, KernelShape, Obligation, Replayer, Suspect
 from sassprobe.prover.claims import Claim
-from sassprobe.prover.comparison import NOT_REPLAYED, Comparison, Options
+from sassprobe.prover.comparison import Comparison, Options
 from sassprobe.prover.effects import PERFORMERS
 from sassprobe.prover.executor import Warp
 from sassprobe.prover.native import Row
@@ -154,9 +154,7 @@ class _Kernels:
                 return differs
         if self._offers:
             raise NeedsWarp
-        raise Unfinished(
-            NOT_REPLAYED if suspects else "their threads store in different ways; give a launch"
-        )
+        raise Unfinished(self._replayer.obstacle if suspects else OTHER_WORK)
 
     @cached_property
     def _replayer(self) -> Replayer:
@@ -258,15 +256,22 @@ def _is_plain_store(event: Event) -> bool:
 
 
 def _same_contents(ours: list[Event], theirs: list[Event], assuming: Expr) -> list[Obligation]:
-    """Between any two barriers, both write any one place or leave it, and write the same there."""
+    """Between any two barriers, both write any one place or leave it, and write the same there.
+
+    We may leave out a store of theirs that changes nothing. To add one could make a race.
+    """
     everything = [*ours, *theirs]
     size = min(event.value.width for event in everything) // 8
     obligations = []
-    for chosen in everything:
+    for number, chosen in enumerate(everything):
+        is_before_barriers = chosen.kind[0] is Space.GLOBAL and chosen.barriers.value == 0
         for offset in range(0, chosen.value.width // 8, size):
+            before = variable(Given("what was there"), 8 * size)
+            if is_before_barriers and number >= len(ours):
+                before = contents(Space.GLOBAL, size, const(0), chosen.address + offset)
             sides = []
             for events in (ours, theirs):
-                value = variable(Given("what was there"), 8 * size)
+                value = before
                 for store in events:
                     is_then = store.happens & store.barriers.eq(chosen.barriers)
                     value = stored_over(

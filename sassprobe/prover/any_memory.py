@@ -47,6 +47,10 @@ class Reach(NamedTuple):
     is_read_only: bool
 
 
+def contents(space: Space, size: int, barriers: Expr, address: Expr) -> Expr:
+    return applied(Contents(space, size), 8 * size, barriers, address)
+
+
 def is_global_load(term: Expr) -> bool:
     return isinstance(term.detail, Contents) and term.detail.space is Space.GLOBAL
 
@@ -137,8 +141,7 @@ class AnyMemory(Memory):
         since = self._now(self._global_barriers if is_global else self._barriers, request)
         barriers, words = self._now(self._barriers, request), []
         for address in self._pieces(request):
-            contents = Contents(request.space, size)
-            value = applied(contents, 8 * size, const(0) if is_fixed else since, address)
+            value = contents(request.space, size, const(0) if is_fixed else since, address)
             for store in () if is_fixed else self._stores[request.space]:
                 self.run.work.spend(4 * TERM)
                 is_recent = store.happens & store.barriers.eq(barriers)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from copy import copy
 from functools import cached_property, partial
@@ -9,14 +10,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sassprobe.backends.layouts import Lane
+from sassprobe.backends.layouts import Lane, edge_values
 from sassprobe.emulator.memory import Allocation
 from sassprobe.emulator.state import LANES
 from sassprobe.ir.expr import Expr, Op, const, inputs_of, substitute, walk
 from sassprobe.prover import threads
 from sassprobe.prover.any_memory import AnyMemory, Reach, is_global_load, parameter
 from sassprobe.prover.claims import Claim
-from sassprobe.prover.comparison import Comparison
+from sassprobe.prover.comparison import NOT_REPLAYED, Comparison, Ending
 from sassprobe.prover.native import Row
 from sassprobe.prover.number_types import NumberTypes
 from sassprobe.prover.terms import Model, all_of, any_of
@@ -32,9 +33,14 @@ _FILLED_BYTES = 8 << 10
 _DYNAMIC_SHARED = 16 << 10
 _FACTOR = 1.5
 # Of the data in each replay. An update in place, such as a clamp, leaves most small values alone.
-_SCALES = 0, 1, -1000, 1000
+_SCALES = 0, 1, -1000, 1000, math.inf
 _MARK = 0xA5
 _SMALL = 0xFF  # a mask for integer arguments, which are mostly sizes
+OTHER_WORK = "their threads store in different ways; give a launch"
+_TOO_LARGE = (
+    "their threads differ, but in no launch that is small enough to replay; an index that "
+    "overflows can do that"
+)
 
 _Buffers = dict[int, Allocation]  # by the offset of the parameter that points at each
 
@@ -70,6 +76,7 @@ class Replayer:
         self._least_threads, self._types = least_threads, types
         self._reaches = [reach for memory in memories for reach in memory.reaches]
         self._size = max((offset + size for offset, size in shape.parameters), default=0)
+        self.obstacle = _TOO_LARGE  # why it has shown no difference so far
 
     def difference(self, suspect: Suspect, is_thorough: bool) -> Differs | None:
         memory = self._comparison.cpu.memory
@@ -78,6 +85,8 @@ class Replayer:
             for geometry in self._launches()[: None if is_thorough else 1]:
                 if not (model := self._narrowed(suspect.posed, geometry, buffers)):
                     continue
+                if self.obstacle == _TOO_LARGE:
+                    self.obstacle = NOT_REPLAYED
                 for scale in _SCALES:
                     inputs = self._with_factors(model) if scale else model
                     if differs := self._replayed(suspect, geometry, buffers, inputs, scale):
@@ -183,7 +192,7 @@ class Replayer:
     # Running it
 
     def _replayed(
-        self, suspect: Suspect, geometry: Geometry, buffers: _Buffers, model: Model, scale: int
+        self, suspect: Suspect, geometry: Geometry, buffers: _Buffers, model: Model, scale: float
     ) -> Differs | None:
         """Buffers hold random numbers of that scale, where the counterexample leaves them open."""
         comparison, allocations = self._comparison, list(buffers.values())
@@ -197,21 +206,29 @@ class Replayer:
             *self._enter(model, suspect.posed, allocations, scale),
         ]
         block = x + geometry.grid[0] * (y + geometry.grid[1] * z)
-        launch = partial(
-            comparison.new_launch, parameters=parameters, geometry=geometry, block=block
-        )
-        endings = comparison.emulate(launch, allocations)
-        differs = None
-        if comparison.faults_differ(endings):
-            a, b = (ending.fault or "no fault" for ending in endings)
-            differs = Differs(shown, "", (a, b), "")
-        for allocation in endings[0].contents if not differs else ():
-            lane = self._stored_lane(allocation, model)
-            if found := comparison.mismatch(endings, allocation, lane):
-                output = f"{allocation.name}[{found.offset // lane.size}]"
-                differs = Differs(shown, output, found.results, found.error)
-                break
+        launch = partial(comparison.new_launch, parameters=parameters, geometry=geometry)
+        endings = comparison.emulate(partial(launch, block=block), allocations)
+        differs = self._difference_between(endings, shown, model)
+        if differs and geometry.grid != (1, 1, 1) and comparison.options.may_move_work:
+            whole = comparison.emulate(launch, allocations)
+            # Only the one block's accesses are known to stay within the buffers.
+            if not any(ending.fault for ending in whole):
+                differs = self._difference_between(whole, shown, model)
+                self.obstacle = self.obstacle if differs else OTHER_WORK
         return differs and self._with_parting(differs, suspect, model)
+
+    def _difference_between(
+        self, endings: Sequence[Ending], shown: list[str], model: Model
+    ) -> Differs | None:
+        if self._comparison.faults_differ(endings):
+            a, b = (ending.fault or "no fault" for ending in endings)
+            return Differs(shown, "", (a, b), "")
+        for allocation in endings[0].contents:
+            lane = self._stored_lane(allocation, model)
+            if found := self._comparison.mismatch(endings, allocation, lane):
+                output = f"{allocation.name}[{found.offset // lane.size}]"
+                return Differs(shown, output, found.results, found.error)
+        return None
 
     def _with_parting(self, differs: Differs, suspect: Suspect, model: Model) -> Differs:
         runs = copy(self._memories[0].run), copy(self._memories[1].run)
@@ -235,7 +252,7 @@ class Replayer:
                 yield f"{self._name_at(offset)}: {_shown(parameters[offset : offset + size], lane)}"
 
     def _enter(
-        self, model: Model, failed: Obligation, buffers: list[Allocation], scale: int
+        self, model: Model, failed: Obligation, buffers: list[Allocation], scale: float
     ) -> list[str]:
         """Put what a counterexample reads into the buffers, and describe it."""
         roots = [failed.assuming, *(side for claim in failed.claims for side in claim[:2])]
@@ -246,7 +263,8 @@ class Replayer:
             buffer.contents[:] = 0
             if scale and (lane := self._read_lane(buffer, model)):
                 buffer.contents[:_FILLED_BYTES] = _random_bytes(lane, scale, seed=number)
-                shown.append(f"{buffer.name}: random numbers, but for any that follow")
+                drawn = "edge values" if math.isinf(scale) else "random numbers"
+                shown.append(f"{buffer.name}: {drawn}, but for any that follow")
             elif abs(scale) > 1:  # or a store of zero would not show
                 buffer.contents[:_FILLED_BYTES] = _MARK
                 shown.append(f"{buffer.name}: filled with the byte {_MARK:#x}")
@@ -282,8 +300,13 @@ class Replayer:
         return Lane("u", 1 if len(buffer.contents) % 4 else 4)
 
 
-def _random_bytes(lane: Lane, scale: int, seed: int) -> Row:
-    numbers = np.random.default_rng(seed).normal(size=_FILLED_BYTES // lane.size)
+def _random_bytes(lane: Lane, scale: float, seed: int) -> Row:
+    """An infinite scale stands for edge values."""
+    random, count = np.random.default_rng(seed), _FILLED_BYTES // lane.size
+    if math.isinf(scale):
+        edges = np.array(edge_values(lane.kind, lane.size), f"u{lane.size}")
+        return random.choice(edges, count).view(np.uint8)
+    numbers = random.normal(size=count)
     if not lane.mantissa:  # they may be indices, so at first they are small and not negative
         numbers = np.abs(8 * numbers).astype(int) + (scale != 1)
     return lane.to_bits(scale * numbers).view(np.uint8)

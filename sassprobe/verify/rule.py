@@ -102,7 +102,14 @@ def _job(skip: Result, loaded: Loaded, subject: Runnable, assembly: Assembly) ->
         Runnable(assembly.reference, subject.symbol),
         _NAMES,
         # PTX does not say which NaN an operation gives.
-        Options(work=work, any_nan=True, keeps_launch=True, block=block, parameter_names=names),
+        Options(
+            work=work,
+            any_nan=True,
+            keeps_launch=True,
+            may_move_work=False,
+            block=block,
+            parameter_names=names,
+        ),
         launch,
         varies_integers=True,
     )

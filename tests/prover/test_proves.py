@@ -68,6 +68,8 @@ def test_kernels(check, data):
     cleared = results["false_clear", "proves"]["data"]["counterexample"]
     assert cleared["inputs"][1:] == ["n: 0 (0x00000000)", "y: filled with the byte 0xa5"]
     assert results["false_cap", "proves"]["data"]["counterexample"]["results"][0].startswith("6.0 ")
+    assert "give a launch" in messages["undecided_blocks_reversed", "proves"]
+    assert "overflows" in messages["undecided_index_overflows", "proves"]
 
 
 def test_out_of_work_is_an_error(check, data, monkeypatch):

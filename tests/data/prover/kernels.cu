@@ -189,3 +189,74 @@ extern "C" __global__ void cap(float* y, int n) {
 extern "C" __global__ void false_cap(float* y, int n) {
   if (int(threadIdx.x) <= n) y[threadIdx.x] = fminf(y[threadIdx.x], 6);
 }
+
+// A store may be left out where it would change nothing.
+extern "C" __global__ void floor_at_zero(int* y) { y[threadIdx.x] = max(y[threadIdx.x], 0); }
+
+// sass: proves floor_at_zero
+extern "C" __global__ void true_stores_only_changes(int* y) { if (y[threadIdx.x] < 0) y[threadIdx.x] = 0; }
+
+// sass: proves true_stores_only_changes
+extern "C" __global__ void undecided_stores_more(int* y) { y[threadIdx.x] = max(y[threadIdx.x], 0); }
+
+extern "C" __global__ void axpy(float* y, const float* x, float a) { y[threadIdx.x] += a * x[threadIdx.x]; }
+
+// sass: proves axpy
+extern "C" __global__ void false_skips_zero(float* y, const float* x, float a) {
+  if (a != 0) y[threadIdx.x] += a * x[threadIdx.x];
+}
+
+// sass: proves false_skips_zero
+extern "C" __global__ void false_adds_zero(float* y, const float* x, float a) { y[threadIdx.x] += a * x[threadIdx.x]; }
+
+// They differ only where a value lies halfway between two codes.
+template <float (*ROUND)(float)> __device__ void quantise_by(float* y, const float* x) {
+  float most = fmaxf(0, fabsf(x[threadIdx.x]));
+  for (int step = 16; step; step /= 2) most = fmaxf(most, __shfl_xor_sync(~0u, most, step));
+  y[threadIdx.x] = ROUND(x[threadIdx.x] / (most / 127));
+}
+
+extern "C" __global__ void quantise(float* y, const float* x) { quantise_by<roundf>(y, x); }
+
+// sass: proves quantise with problems.py:vector
+extern "C" __global__ void false_for_ties(float* y, const float* x) { quantise_by<rintf>(y, x); }
+
+// They differ only if the whole row is masked.
+__device__ void less_the_most(float* y, const float* x, float most) {
+  for (int i = 0; i < 64; ++i) most = fmaxf(most, x[i]);
+  y[threadIdx.x] = __expf(x[threadIdx.x] - most);
+}
+
+extern "C" __global__ void exponentials(float* y, const float* x) { less_the_most(y, x, -INFINITY); }
+
+// sass: proves exponentials with problems.py:vector
+extern "C" __global__ void false_for_a_whole_row(float* y, const float* x) { less_the_most(y, x, -1e30f); }
+
+// Each block differs, and the launch as a whole may not.
+extern "C" __global__ void twice(float* y, const float* x) {
+  int i = blockIdx.x * blockDim.x + threadIdx.x;
+  y[i] = 2 * x[i];
+}
+
+// sass: proves twice
+extern "C" __global__ void undecided_blocks_reversed(float* y, const float* x) {
+  int i = (gridDim.x - 1 - blockIdx.x) * blockDim.x + threadIdx.x;
+  y[i] = 2 * x[i];
+}
+
+// sass: proves twice
+extern "C" __global__ void false_blocks_left_out(float* y, const float* x) {
+  int i = blockIdx.x / 2 * blockDim.x + threadIdx.x;
+  y[i] = 2 * x[i];
+}
+
+extern "C" __global__ void fill(int* y, size_t n) {
+  size_t i = size_t(blockIdx.x) * blockDim.x + threadIdx.x;
+  if (i < n) y[i] = 1;
+}
+
+// sass: proves fill
+extern "C" __global__ void undecided_index_overflows(int* y, size_t n) {
+  size_t i = blockIdx.x * blockDim.x + threadIdx.x;
+  if (i < n) y[i] = 1;
+}
