@@ -76,7 +76,7 @@ class ClusterAccesses:
     def _unfenced_before(self, arrival: Site) -> set[Site]:
         """The plain stores from which some path leads to it past no fence."""
         body, events = self._program.body, self._program.events
-        stores, seen, pending = set(), set(), [arrival]
+        stores, seen, pending = set[Site](), set[int](), [arrival]
         while pending:
             node, end = pending.pop()
             for number in reversed(range(body.graph.spans[node].start, end)):
