@@ -9,6 +9,8 @@ from typing import NamedTuple
 from sassprobe.sass.instruction import SourceLine
 from sassprobe.sass.launch import Block
 
+LEAST_SHARE = 0.05  # of the work, for a waste that is sure and that its cure surely removes
+
 
 class Heat(IntEnum):
     STRAIGHT = 0
@@ -52,9 +54,11 @@ class Finding(NamedTuple):
     mentions: tuple[Mention, ...] = ()
     padding: Padding | None = None
     waste: float = 0  # cycles of the function's `Workload`; a finding with none is not weighed
+    least_share: float = LEAST_SHARE  # of those cycles, that it must waste in order to fail
 
-    def wasting(self, cycles: float) -> Finding:
-        return self._replace(waste=cycles)
+    def wasting(self, cycles: float, least_share: float = LEAST_SHARE) -> Finding:
+        """The more of the waste that may be hidden or absent in a run, the more it must be."""
+        return self._replace(waste=cycles, least_share=least_share)
 
     @property
     def is_hint(self) -> bool:

@@ -70,9 +70,17 @@ class Workload:
     def of_loop(self, loop: Loop) -> float:
         return sum(self._by_node.get(node, 0) for node in loop.nodes)
 
-    def streams(self, loop: Loop) -> bool:
-        """Whether it makes a pass over global memory, and is no other loop's fallback."""
-        return self._widths.get(loop, 0) > 0 and loop not in self._fallbacks
+    def is_a_pass(self, loop: Loop) -> bool:
+        """Whether it is an outermost loop from global memory to global memory, and no fallback."""
+        if loop.parent or loop in self._fallbacks:
+            return False
+        numbers = (number for node in loop.nodes for number in self._body.graph.spans[node])
+        kinds = (self._body.operations[number].kind for number in numbers)
+        accesses = [kind for kind in kinds if isinstance(kind, Access) and _global_bytes(kind)]
+        return any(kind.is_load for kind in accesses) and any(kind.is_store for kind in accesses)
+
+    def is_the_main_pass(self, loop: Loop) -> bool:
+        return 2 * self.of_loop(loop) >= self.total and self.is_a_pass(loop)
 
     @cached_property
     def _by_node(self) -> dict[int, float]:

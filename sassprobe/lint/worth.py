@@ -13,12 +13,11 @@ from sassprobe.lint.inspection import Inspection
 from sassprobe.lint.registry import Check
 from sassprobe.sass.instruction import INSTRUCTION_BYTES
 
-_LEAST_SHARE = 0.05  # of the function's work
-_LEAST_SHARE_OF_A_PASS = 0.2  # of one loop over global memory, which may run longer than the others
+_MORE_OF_A_PASS = 0.15  # a pass over global memory may run longer than the other loops
 _NEGLIGIBLE = 0.005  # of the function's work, even in such a loop
 
 _RUNS_ONCE = "it runs once, and the work is in loops"
-_SMALL_PART = f"it seems to be under {_LEAST_SHARE:.0%} of the work; a LAUNCH would tell"
+_SMALL_PART = "it seems to be under {:.0%} of the work; a LAUNCH would tell"
 _ONE_THREAD = "only one thread of a block runs it"
 
 
@@ -32,7 +31,7 @@ def weighed(check: Check, code: Inspection, findings: Sequence[Finding]) -> list
         if not finding.waste:
             return ""
         if not wastes.is_much(finding):
-            return _SMALL_PART
+            return _SMALL_PART.format(finding.least_share)
         return _ONE_THREAD if _is_for_one_thread(code, finding) else ""
 
     return [one if one.is_hint else one.as_hint(excuse(one)) for one in findings]
@@ -71,10 +70,11 @@ class _Wastes:
         """With those that run no more often, so that a main loop does not speak for a prologue."""
         workload, by_loop = self._code.workload, self._by_cure[finding.cure]
         loops = {self._code.loop_of(site) for site in _sites_of(self._code, finding)}
-        for loop in (loop for loop in loops if loop and workload.streams(loop)):
-            is_much_of_it = by_loop[loop] >= _LEAST_SHARE_OF_A_PASS * workload.of_loop(loop)
+        share_of_a_pass = finding.least_share + _MORE_OF_A_PASS
+        for loop in (loop for loop in loops if loop and workload.is_a_pass(loop)):
+            is_much_of_it = by_loop[loop] >= share_of_a_pass * workload.of_loop(loop)
             if is_much_of_it and by_loop[loop] >= _NEGLIGIBLE * workload.total:
                 return True
         most_trips = max(map(workload.trips, loops))
         together = sum(by_loop[loop] for loop in by_loop if workload.trips(loop) <= most_trips)
-        return together >= _LEAST_SHARE * workload.total
+        return together >= finding.least_share * workload.total

@@ -252,3 +252,136 @@ KERNEL local_memory__hint_kilobytes(float* y, const float* __restrict__ x, int n
   for (int i = 0; i < n; ++i) table[i] = x[i * 4096 + AT];
   for (int i = 0; i < n; ++i) y[i * 4096 + AT] = table[n - 1 - i];
 }
+
+// A fault whose waste is in doubt fails as the main work, and is a hint beside this much other work.
+template <int Steps> __device__ __forceinline__ float some_work(float v) {
+#pragma unroll
+  for (int k = 0; k < Steps; ++k) v = v * v + k;
+  return v;
+}
+#define ROLLED _Pragma("unroll 1")
+#define BOTH(check, what, steps, parameters, ...)                         \
+  KERNEL check##__##what parameters { constexpr int N = 0; __VA_ARGS__ } \
+  KERNEL check##__hint_##what parameters { constexpr int N = steps; __VA_ARGS__ }
+
+BOTH(uncoalesced, run_time_pitch, 150, (float* y, const float* x, int w, int h),
+  y[threadIdx.y * w + AT] = some_work<N>(x[AT * h + threadIdx.y]);)
+
+BOTH(uncoalesced, known_pitch, 600, (float* y, const float* x), y[AT] = some_work<N>(x[32 * AT]);)
+
+BOTH(bank_conflict, once, 200, (float* y),
+  __shared__ float t[1024];
+  t[8 * threadIdx.x] = y[AT];
+  __syncthreads();
+  y[AT] = some_work<N>(t[threadIdx.x]);)
+
+BOTH(bank_conflict, on_each_trip, 150, (float* y, int n),
+  __shared__ float t[1024];
+  t[threadIdx.x] = y[AT];
+  __syncthreads();
+  float v = 0;
+  ROLLED for (int i = 0; i < n; ++i) v = some_work<N>(v + t[4 * threadIdx.x + i]);
+  y[AT] = v;)
+
+BOTH(generic_access, shared, 120, (float* y, int n),
+  extern __shared__ char raw[];
+  float* t = (float*)((size_t(raw) + 127) & ~size_t(127));
+  t[threadIdx.x] = y[AT];
+  __syncthreads();
+  float v = 0;
+  ROLLED for (int i = 0; i < n; ++i) v = some_work<N>(v + t[i] * t[i + 256] + t[i + 512] * t[i + 768]);
+  y[AT] = v;)
+
+BOTH(serial_loads, unrolled_loop, 120, (float* y, const float* x, int n),
+  _Pragma("unroll 4") for (int i = 0; i < n; ++i) y[i * 4096 + AT] = some_work<N>(x[i * 4096 + AT]);)
+
+BOTH(stray_fp64, literal, 220, (float* x), x[AT] = some_work<N>(x[AT] * 0.1);)
+
+BOTH(warp_reduce, sum, 250, (int* y, const float* x),
+  int s = some_work<N>(x[AT]);
+  for (int d = 16; d; d /= 2) s += __shfl_xor_sync(~0u, s, d);
+  y[AT] = s;)
+
+BOTH(division, taps, 110, (float* y, const float* x, int n, int taps),
+  float v = 0;
+  ROLLED for (int j = 0; j < taps; ++j) v = some_work<N>(v + x[(AT + j) % n]);
+  y[AT] = v;)
+
+BOTH(not_uniform, prefetch, 2000, (float* x),
+  if (threadIdx.x % 32 == 0)
+    asm volatile("cp.async.bulk.prefetch.L2.global [%0], 4096;" ::"l"(x + threadIdx.x / 32 * 1024));
+  x[AT] = some_work<N>(x[AT]);)
+
+// The main pass over memory fails for a smaller share.
+KERNEL division__wide_bias(float4* y, const float4* x, const float4* b, int n, int c) {
+  STRIDE(i, n) { float4 u = x[i], v = b[i % c]; y[i] = {u.x + v.x, u.y + v.y, u.z + v.z, u.w + v.w}; }
+}
+
+// A loop that only reads may be a short prologue, unlike division__first_pass.
+KERNEL division__hint_prologue(float* y, const float* __restrict__ x, int n, int w) {
+  float v = 0;
+  ROLLED for (int i = threadIdx.x; i < w; i += 128) v += x[i % n];
+  ROLLED for (int i = 0; i < n; ++i) v = work(v);
+  y[AT] = v;
+}
+
+KERNEL division__hint_loaded_divisor(float* __restrict__ y, const float* x, const int* widths, int n) {
+  int w = widths[blockIdx.y];
+  STRIDE(i, n) y[i] = x[i % w];
+}
+
+KERNEL uncoalesced__flat_transpose(float* y, const float* x, int w, int h) { y[AT % w * h + AT / w] = x[AT]; }
+
+KERNEL uncoalesced__hint_channels(float* y, const float* x, unsigned pixels, unsigned channels) {
+  y[AT] = x[(AT / pixels / channels * pixels + AT % pixels) * channels + AT / pixels % channels];
+}
+
+// With 128 elements for each block, and 16 between lanes, a block is 8 threads wide.
+KERNEL uncoalesced__none_narrow_block(float* y) { y[blockIdx.x * 128 + threadIdx.x * 16 + threadIdx.y] = 0; }
+
+KERNEL uncoalesced__wide_block(float* y) { y[blockIdx.x * 512 + threadIdx.x * 16 + threadIdx.y] = 0; }
+
+KERNEL narrow_access__none_odd_address(int* y, const unsigned char* x) {
+  const unsigned char* p = x + 2 * AT;
+  y[AT] = size_t(p) & 1 ? p[0] * p[1] : *(const unsigned short*)p;
+}
+
+KERNEL narrow_access__none_odd_pointer(float* y, const float* x) {
+  if (size_t(x) % 16 == 0) y[AT] = ((const float4*)x)[AT].x * ((const float4*)x)[AT].w;
+  else y[AT + 1] = x[4 * AT] * x[4 * AT + 1] + x[4 * AT + 2] * x[4 * AT + 3];
+}
+
+KERNEL serial_loads__hint_recurrence(float* y, int lag) {
+  for (int j = 0; j < 8; ++j) y[j * 4096 + AT] = 2 * y[(j - lag) * 4096 + AT];
+}
+
+KERNEL serial_loads__hint_scattered_updates(float* y, const int* at) {
+  for (int j = 0; j < 8; ++j) y[at[j * 4096 + AT]] += 1;
+}
+
+template <int Length> __device__ __forceinline__ void reversed(float* y, int n) {
+  float table[Length];
+  ROLLED for (int i = 0; i < n; ++i) table[i] = y[i * 4096 + AT];
+  ROLLED for (int i = 0; i < n; ++i) y[i * 4096 + AT] = table[n - 1 - i];
+}
+KERNEL local_memory__fits_in_registers(float* y, int n) { reversed<64>(y, n); }
+KERNEL local_memory__hint_beyond_registers(float* y, int n) { reversed<244>(y, n); }
+
+template <bool FromMatrix> __device__ __forceinline__ void crossed_operands(float4* y, uint2 b, int n) {
+  __shared__ uint4 tile[1024];
+  tile[threadIdx.x] = ((uint4*)y)[threadIdx.x];
+  __syncwarp();
+  float4 c = {};
+  ROLLED for (int k = 0; k < n; ++k) {
+    uint4 a, *row = tile + 32 * k + threadIdx.x;
+    if (FromMatrix)
+      asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0,%1,%2,%3}, [%4];"
+                   : "=r"(a.x), "=r"(a.y), "=r"(a.z), "=r"(a.w) : "r"(unsigned(__cvta_generic_to_shared(row))));
+    else a = *row;
+    asm volatile("mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, {%0,%1,%2,%3};"
+                 : "+f"(c.x), "+f"(c.y), "+f"(c.z), "+f"(c.w) : "r"(a.w), "r"(a.z), "r"(a.y), "r"(a.x), "r"(b.x), "r"(b.y));
+  }
+  y[threadIdx.x] = c;
+}
+KERNEL operand_copies__ldmatrix(float4* y, uint2 b, int n) { crossed_operands<true>(y, b, n); }
+KERNEL operand_copies__hint_plain_loads(float4* y, uint2 b, int n) { crossed_operands<false>(y, b, n); }

@@ -34,6 +34,18 @@ template <bool Shares> __device__ __forceinline__ void last_steps(float* y) {
 }
 KERNEL others_exit(float* y) { last_steps<false>(y); }
 KERNEL others_go_on(float* y) { last_steps<true>(y); }
+
+template <bool Shares> __device__ __forceinline__ void shrinking_tree(float* y) {
+  __shared__ float s[128];
+  float v = s[threadIdx.x] = y[threadIdx.x];
+  ROLLED for (int half = 64; half > threadIdx.x; half /= 2) {
+    __syncthreads();
+    s[threadIdx.x] = v = fminf(v, s[threadIdx.x + half]);
+  }
+  if (Shares || threadIdx.x == 0) y[threadIdx.x] = v / y[200];
+}
+KERNEL leavers_exit(float* y) { shrinking_tree<false>(y); }
+KERNEL leavers_go_on(float* y) { shrinking_tree<true>(y); }
 """
 
 pytestmark = pytest.mark.slow
@@ -88,9 +100,23 @@ def test_a_hint_has_its_reason(cli, cubin, form):
     )
 
 
-def test_a_barrier_that_the_others_skip_on_their_way_to_an_exit(linted):
+@pytest.mark.parametrize("who", ["others", "leavers"])
+def test_a_barrier_that_some_skip_on_their_way_to_an_exit(linted, who):
     results = linted("divergent-barrier")
-    assert (results["others_exit"]["status"], results["others_go_on"]["status"]) == (
-        "skipped",
-        "fail",
-    )
+    statuses = results[f"{who}_exit"]["status"], results[f"{who}_go_on"]["status"]
+    assert statuses == ("skipped", "fail")
+
+
+@pytest.mark.parametrize(
+    ("kernel", "reason"),
+    [
+        ("uncoalesced__none_narrow_block", "depend on the block's shape"),
+        ("narrow_access__none_odd_address", "not aligned"),
+        ("narrow_access__none_odd_pointer", "not aligned"),
+    ],
+)
+def test_what_the_code_contradicts_is_a_skip(cli, cubin, kernel, reason):
+    check = kernel.partition("__")[0].replace("_", "-")
+    done = cli("lint", cubin("lint_worth.cu", "sm_90"), "--kernel", kernel, "--format", "json")
+    (result,) = done.results(rule=f"lint {check}")
+    assert (result["status"], reason in result["message"]) == ("skipped", True)

@@ -33,6 +33,8 @@ from sassprobe.sass.kinds import (
 )
 
 _WAYS_BY_MISALIGNMENT = 2
+# Other warps' arithmetic hides a few turns, and with no loop so does the wait for global memory.
+_LEAST_SHARE_IN_A_LOOP, _LEAST_SHARE_ONCE = 0.1, 0.3
 _DESCRIPTORS = (
     "If a bulk copy or a wgmma uses this array too, it expects the present layout, and must be "
     "told of the new one."
@@ -119,7 +121,8 @@ def _finding(
         advice.append(_DESCRIPTORS)
     said = "" if code.is_triton else " ".join(advice)  # Triton chooses the layout itself
     finding = code.finding(sites, summary, cure, ways * len(sites), said)
-    finding = finding.wasting((ways - 1) * code.workload.cycles(sites))
+    least_share = _LEAST_SHARE_IN_A_LOOP if finding.heat else _LEAST_SHARE_ONCE
+    finding = finding.wasting((ways - 1) * code.workload.cycles(sites), least_share)
     return finding._replace(padding=layout.padding) if layout else finding
 
 

@@ -4,7 +4,7 @@ There is no integer divider. A 32-bit quotient takes about twenty instructions, 
 in a loop even if the divisor never changes, and a 64-bit one is a call of about eighty. Small
 operands skip that call, so outside loops it is only a hint in a kernel with much other work. So is
 a division in a loop that has inner loops, one in a search that waits for memory on each trip, one
-by each thread's own data, and that of a 64-bit hash. The compiler itself divides to unroll a loop
+by a value from memory, and that of a 64-bit hash. The compiler itself divides to unroll a loop
 whose step is a run-time value, and the finding says so.
 """
 
@@ -14,15 +14,15 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 
-from sassprobe.analysis.lanes.domain import Unknown
 from sassprobe.analysis.loops import Loop
 from sassprobe.analysis.ssa import Site, is_copy
 from sassprobe.errors import InputError
-from sassprobe.lint.findings import Finding
+from sassprobe.lint.findings import LEAST_SHARE, Finding
 from sassprobe.lint.inspection import Inspection
 from sassprobe.lint.kind_tests import (
     computes,
     computes_integer,
+    loads,
     starts_reciprocal,
 )
 from sassprobe.lint.loop_exits import is_a_search
@@ -35,14 +35,17 @@ from sassprobe.sass.kinds import (
     InstructionKind,
     Operator,
     Reduction,
+    Space,
 )
-from sassprobe.sass.operands import Kind
+from sassprobe.sass.operands import Kind, is_predicate
 from sassprobe.sass.operation import Operation
 
 _SUBROUTINE = re.compile(r"__cuda_sm\d+_(div|rem)_([su])(16|64)")
 _SMALL_KERNEL = 400  # instructions
 # The cycles for which each part holds a scheduler.
 _QUOTIENT, _RECIPROCAL, _CALL, _BYPASS = 10, 30, 100, 6
+_LEAST_SHARE_ASIDE = 0.1  # in any loop but the main pass, since that loop may make few trips
+_LOADED = "the divisor is loaded from memory, so the host may be unable to prepare it"
 _WIDE = "The cure is for operands that are not negative and fit in 32 bits. Check that on the host."
 _REMAINDER_MASKS = {3, 7, 15, 31}
 _NEAR = 100  # instructions from a quotient, within which its trips are counted
@@ -92,19 +95,22 @@ def find(code: Inspection) -> Iterator[Finding]:
                 summary = "An integer is divided by a run-time value on every trip."
                 advice = _advice(code, reciprocal, loop)
                 finding = code.finding([site], summary, "divide_by_multiplying", advice=advice)
-                finding = finding.as_hint(_excuse(code, reciprocal))
-                yield _in_loop(code, site, finding, _cost(reciprocal, loop))
+                if _has_loaded_divisor(code, reciprocal):
+                    yield finding.as_hint(_LOADED)
+                else:
+                    yield _in_loop(code, site, finding, _cost(reciprocal, loop))
 
 
-def _excuse(code: Inspection, reciprocal: Site) -> str:
-    """The cure prepares one divisor for all threads."""
-    with suppress(InputError):  # the finding stands without its lanes
-        for conversion in code.producers(reciprocal):
-            register = code[conversion].sources[-1].register
-            divisor = None if register is None else code.body.lanes.value(conversion, register)
-            if isinstance(divisor, Unknown) and divisor.differs:
-                return "each thread loads a divisor of its own, which the host cannot prepare"
-    return ""
+def _has_loaded_divisor(code: Inspection, reciprocal: Site) -> bool:
+    """The cure prepares a divisor on the host, which may not know what the GPU's memory holds."""
+
+    def numbers(site: Site) -> list[int]:
+        return [register for register in code[site].reads or () if not is_predicate(register)]
+
+    with suppress(InputError):  # the finding stands without its divisor
+        behind = (code[producer].kind for _, producer in code.slice(reciprocal, numbers))
+        return any(loads(kind, Space.GLOBAL, Space.GENERIC, Space.SHARED) for kind in behind)
+    return False
 
 
 def _cost(reciprocal: Site, loop: Loop) -> int:
@@ -119,6 +125,9 @@ def _of_call(code: Inspection, call: Site, operation: str, sign: str, bits: str)
     if bypass and code.loop_of(call):
         summary = f"{what} runs on every trip, and calls a subroutine if an operand is large."
         finding = code.finding([call], summary, "divide_by_multiplying", 4, _WIDE)
+        reciprocal = _reciprocal_of(code, bypass)
+        if reciprocal and _has_loaded_divisor(code, reciprocal):
+            return finding.as_hint(_LOADED)
         return _in_loop(code, call, finding, _QUOTIENT + _RECIPROCAL)
     summary = f"{what} calls a subroutine{' if an operand is large' if bypass else ''}."
     advice = _SIGNED_CALL if sign == "s" and not code.is_triton else ""
@@ -143,8 +152,9 @@ def _follows_a_hash(code: Inspection, call: Site) -> bool:
 
 def _in_loop(code: Inspection, site: Site, finding: Finding, cycles: int) -> Finding:
     """It is a hint in an outer loop, such as a GEMM's over its tiles: inner ones do the work."""
-    finding = finding.wasting(cycles * code.workload.runs([site]))
-    loop = code.loop_of(site)
+    loop, workload = code.loop_of(site), code.workload
+    least_share = LEAST_SHARE if loop and workload.is_the_main_pass(loop) else _LEAST_SHARE_ASIDE
+    finding = finding.wasting(cycles * workload.runs([site]), least_share)
     if loop is None or loop not in code.body.loops.innermost:
         return finding.as_hint("its loop's work is in inner loops")
     return finding.as_hint(

@@ -2,6 +2,7 @@
 
 A pointer loses its address space when it passes through an integer. The access then needs a 64-bit
 address, and the hardware must look the space up. A pointer that may be either is not a finding.
+The gain is small, so it is only a hint unless such accesses are much of the work.
 """
 
 from __future__ import annotations
@@ -22,6 +23,8 @@ from sassprobe.sass.kinds import (
     Scope,
     Space,
 )
+
+_LEAST_SHARE = 0.3  # the cure makes an access only a little cheaper, so they must be the main work
 
 
 def _has_fallbacks(kind: InstructionKind) -> bool:
@@ -48,7 +51,7 @@ def find(code: Inspection) -> Iterator[Finding]:
             # A global access needs the 64-bit address too, so it gains only the look-up.
             measure = code.workload.cycles if space is Space.SHARED else code.workload.runs
             finding = code.finding([access.site], summary, "keep_address_space")
-            yield finding.wasting(measure([access.site]))
+            yield finding.wasting(measure([access.site]), _LEAST_SHARE)
 
 
 CHECK = Check("generic-access", Severity.SLOW, __doc__, find, is_cheap_once=True)

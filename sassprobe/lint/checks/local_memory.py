@@ -3,7 +3,7 @@
 Local memory is global memory behind the L1 cache, and far slower than registers. The arguments of
 printf, and the stack that the maths library's slow paths use, are not findings. Spills are only a
 hint if they are a few words outside the innermost loops, or if they are under a tenth of the work
-and not in a main loop of tensor instructions. So is an array on a stack of a kilobyte or more.
+and not in a main loop of tensor instructions. So is an array that the spare registers cannot hold.
 """
 
 from __future__ import annotations
@@ -15,7 +15,7 @@ from sassprobe.analysis.spills import spills_of
 from sassprobe.analysis.ssa import Site
 from sassprobe.isa.occupancy import WARP
 from sassprobe.isa.opcodes import LOCAL
-from sassprobe.lint.findings import Finding, Heat, Mention, Skip
+from sassprobe.lint.findings import LEAST_SHARE, Finding, Heat, Mention, Skip
 from sassprobe.lint.inspection import Inspection
 from sassprobe.lint.kind_tests import (
     loads,
@@ -28,9 +28,9 @@ from sassprobe.sass.kinds import (
 from sassprobe.sass.operands import STACK_POINTER, Kind, Operand
 
 _MOST_REGISTERS = 248  # any more is as good as the limit of a thread
-_SMALLEST_COPY, _SMALL_SPILL = 16, 32  # bytes
-_LARGEST_ARRAY = 4 * _MOST_REGISTERS  # bytes
-_LARGE_SHARE = 0.1  # of the work
+_SMALLEST_COPY, _SMALL_SPILL, _SMALL_ARRAY = 16, 32, 256  # bytes
+_REGISTER_BYTES = 4
+_LEAST_SHARE_OF_SPILLS = 0.1  # fewer may be the price of more resident warps
 _WARPS_THAT_FILL_AN_SM = 8  # with 256 registers for each thread
 
 
@@ -59,7 +59,10 @@ def find(code: Inspection) -> Iterator[Finding | Skip]:
             f"An array is on the stack, since {len(indexed)} of its accesses have a run-time index."
         )
         finding = code.finding(indexed, summary, "constant_index").wasting(_cycles(code, others))
-        is_large = (function.resources.stack or 0) > _LARGEST_ARRAY
+        spare_registers = _MOST_REGISTERS - (function.resources.registers or 0)
+        is_large = (function.resources.stack or 0) > max(
+            _SMALL_ARRAY, _REGISTER_BYTES * spare_registers
+        )
         yield finding.as_hint("its stack is too large for the registers" if is_large else "")
     elif not function.resources.marks_spills and any(access.reads for access in others):
         yield Skip("only CUDA 12.9 and later mark which accesses are spills")
@@ -79,23 +82,22 @@ def _spilled(code: Inspection, spills: Sequence[Access]) -> Finding:
     )
     advice = _for_triton(code.body.block.threads // WARP) if code.is_triton else _for_cuda(code)
     finding = code.finding(sites, summary, "fewer_live_values", len(sites) + 10 * in_loops, advice)
-    finding = finding.wasting(_cycles(code, spills))
-    finding = finding.as_hint(_excuse(code, finding, sites, stored))
+    is_among_mmas = finding.heat is Heat.MAIN_LOOP and code.of_kind(Mma)
+    least_share = LEAST_SHARE if is_among_mmas else _LEAST_SHARE_OF_SPILLS
+    finding = finding.wasting(_cycles(code, spills), least_share)
+    finding = finding.as_hint(_excuse(code, sites, stored))
     if not code.function.unit.has_lines:
         return finding
     made = tuple(spill.definition for spill in spills_of(code.body))
     return finding._replace(mentions=(Mention("The spilled values are made at", made),))
 
 
-def _excuse(code: Inspection, finding: Finding, sites: Sequence[Site], stored: int) -> str:
+def _excuse(code: Inspection, sites: Sequence[Site], stored: int) -> str:
     """A few spills are often the price of more resident warps, which their author chose to pay."""
     loops = code.body.loops
     is_in_inner_loop = any(code.loop_of(site) in loops.innermost for site in sites)
     if stored < _SMALL_SPILL and not is_in_inner_loop:
         return "it spills only a few words, and not in an innermost loop"
-    is_among_mmas = finding.heat is Heat.MAIN_LOOP and code.of_kind(Mma)
-    if finding.waste < _LARGE_SHARE * code.workload.total and not is_among_mmas:
-        return "the spills seem to be under a tenth of the work, and may buy more resident warps"
     return ""
 
 

@@ -4,7 +4,7 @@ The compiler joins them only if the pointer's type promises the alignment. They 
 every lane's address is known to have it, given that pointer parameters are aligned. In Triton they
 are also reported where a thread moves four or more elements of a row one by one, for lack of a hint
 that an offset, a stride or a mask's bound is a multiple of 16. Outside loops, a lone pair among
-several accesses is only a hint.
+several accesses is only a hint. An access that follows a test of its alignment is a skip.
 """
 
 from __future__ import annotations
@@ -22,6 +22,7 @@ from sassprobe.analysis.lanes.threads import Uniformity
 from sassprobe.analysis.lanes.values import Value
 from sassprobe.analysis.ssa import Site
 from sassprobe.isa.banks import BANK_BYTES
+from sassprobe.lint.alignment_tests import follows_alignment_test
 from sassprobe.lint.c_types import BY_SIZE
 from sassprobe.lint.findings import Finding, Skip
 from sassprobe.lint.inspection import Inspection, at
@@ -138,6 +139,9 @@ def _runs(code: Inspection, by_offset: dict[int, Access]) -> Iterator[Finding | 
             return
         if values.uniformity_of(address) is not Uniformity.LANE:
             return  # one address for a warp costs little
+        if follows_alignment_test(code, first):
+            yield Skip(f"{at(first.site)} may run only where its address is not aligned")
+            return
         width = min(_WIDEST, 1 << min(address.alignment, values.trailing_zeros(address.cases)))
         while width > first.size:
             offsets = range(offset, offset + width, first.size)

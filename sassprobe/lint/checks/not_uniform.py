@@ -1,7 +1,8 @@
 """A loop over lanes or a divergence test, added because ptxas could not prove a value uniform.
 
-Bulk copies take uniform registers, and shuffles need a converged warp. A divergence test costs
-little. It is a hint, and only where the warp is shown never to have diverged.
+Bulk copies take uniform registers, and shuffles need a converged warp. A loop over lanes is
+weighed against the rest of the work, unless it is in another loop. A divergence test costs little.
+It is a hint, and only where the warp is shown never to have diverged.
 """
 
 from __future__ import annotations
@@ -41,7 +42,10 @@ def find(code: Inspection) -> Iterator[Finding]:
             summary = "ptxas loops over the lanes here, to give an instruction uniform operands."
             loop = body.forest.innermost.get(site.node)
             is_bulk = loop and any(s.node in loop.nodes for s in code.select(_is_for_one_lane))
-            yield code.finding([site], summary, "elect_one" if is_bulk else "uniform_warp_index", 2)
+            cure = "elect_one" if is_bulk else "uniform_warp_index"
+            finding = code.finding([site], summary, cure, 2)
+            runs_once = loop is not None and loop.parent is None
+            yield finding.wasting(code.workload.of_loop(loop)) if loop and runs_once else finding
         elif _can_lose_its_tests(code) and _is_in_inner_loop(code, site):
             lanes = body.lanes
             around = body.divergence.branches_around(site.node)

@@ -1,7 +1,8 @@
 """Moves that only shuffle the operands of tensor instructions in a loop.
 
 An MMA takes each operand in consecutive registers. If the fragments arrive in another order, they
-are copied on every trip, and each copy takes an issue slot.
+are copied on every trip, and each copy takes an issue slot. The cure is for fragments that ldmatrix
+loads, so with any others it is only a hint.
 """
 
 from __future__ import annotations
@@ -13,6 +14,7 @@ from sassprobe.lint.findings import Finding
 from sassprobe.lint.inspection import Inspection
 from sassprobe.lint.registry import Check, Severity
 from sassprobe.sass.kinds import (
+    Access,
     InstructionKind,
     Mma,
     Scope,
@@ -42,7 +44,14 @@ def find(code: Inspection) -> Iterator[Finding]:
                 f"{len(in_loop)} {code[in_loop[0]].opcode}."
             )
             finding = code.finding(copies, summary, "fragment_order", len(copies) / len(in_loop))
-            yield finding.wasting(code.workload.cycles(copies))
+            finding = finding.wasting(code.workload.cycles(copies))
+            fits = any(_follows_ldmatrix(code, copy) for copy in copies)
+            yield finding.as_hint("" if fits else "the operands do not come from ldmatrix")
+
+
+def _follows_ldmatrix(code: Inspection, move: Site) -> bool:
+    kinds = (code[site].kind for site in code.body.ssa.through_moves(move, forwards=False))
+    return any(isinstance(kind, Access) and kind.matrices for kind in kinds)
 
 
 def _copies_a_register(code: Inspection, site: Site) -> bool:

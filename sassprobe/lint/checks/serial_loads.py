@@ -3,7 +3,9 @@
 Unless the compiler knows that two pointers differ, it keeps each load after the store before it.
 Where that store needs an earlier load, every load pays memory's whole latency in turn. It is only a
 hint where the loads are optional, or next to one before them, whose data is then in the L1 cache.
-So it is where the compiler has unrolled a grid-stride loop, which a large grid leaves at once.
+So it is where the compiler has unrolled a grid-stride loop, which a large grid leaves at once, and
+where a load reads another place of the buffer that is stored to, as a recurrence does, or the
+data chooses the elements to update.
 """
 
 from __future__ import annotations
@@ -13,7 +15,7 @@ from itertools import takewhile
 
 from sassprobe.analysis.accesses import Access
 from sassprobe.analysis.pointers import Parameter
-from sassprobe.analysis.ssa import Site
+from sassprobe.analysis.ssa import Site, Written
 from sassprobe.isa.banks import SECTOR_BYTES
 from sassprobe.lint.findings import Finding
 from sassprobe.lint.inspection import Inspection, by_node
@@ -35,6 +37,8 @@ from sassprobe.sass.kinds import (
 
 _FEWEST_WAITS = 2
 _WAIT = 24  # cycles: the latency of a load, shared among the dozen warps of a scheduler
+# Other warps hide some of the waits, and a short loop never gets to its unrolled copy.
+_LEAST_SHARE_ONCE, _LEAST_SHARE_IN_A_LOOP = 0.1, 0.2
 _ONE_POINTER = "Some loads and the stores go through one pointer, so __restrict__ cannot help."
 _WRITTEN = "The kernel also writes the buffer that it loads here, so __restrict__ cannot help."
 _DEPENDENT_LAUNCH = (
@@ -56,7 +60,7 @@ def find(code: Inspection) -> Iterator[Finding]:
         if len(pairs) >= _FEWEST_WAITS:
             summary = (
                 f"{len(pairs)} times, a load waits for a store that waits for an earlier "
-                "load, though it needs neither."
+                "load, though it needs neither unless they overlap."
             )
             accesses = [access for site in sites for access in code.body.accesses.at(site)]
             held = {store: _held_back(code, load, accesses) for store, load in pairs}
@@ -67,7 +71,10 @@ def find(code: Inspection) -> Iterator[Finding]:
                 for store, loads in held.items()
                 if any(_is_slow(store, load, accesses) for load in loads)
             ]
-            finding = finding.wasting(_WAIT * code.workload.runs(slow))
+            least_share = _LEAST_SHARE_IN_A_LOOP if finding.heat else _LEAST_SHARE_ONCE
+            finding = finding.wasting(_WAIT * code.workload.runs(slow), least_share)
+            if _may_need_the_stores(code, held, accesses):
+                finding = finding.as_hint("a load may read what an earlier step stored")
             yield finding.as_hint(_excuse(code, sites[0], len(slow)))
 
 
@@ -79,6 +86,37 @@ def _excuse(code: Inspection, site: Site, slow_waits: int) -> str:
     if loop and code.contains(starts_reciprocal) and steps_by_the_grid(code, loop):
         return "its loop steps by the grid, and a large grid makes one trip"
     return ""
+
+
+def _may_need_the_stores(
+    code: Inspection, held: Mapping[Access, Sequence[Access]], accesses: Sequence[Access]
+) -> bool:
+    """As in a recurrence, a load is from the buffer that is written, and is no update in place.
+
+    Or the data says where to update, so that two updates may be of one element.
+    """
+    updated = {(access.base, access.offset) for access in accesses if access.writes}
+    updates = (a for a in accesses if a.reads and (a.base, a.offset) in updated)
+    if any(_is_scattered(code, update) for update in updates):
+        return True
+    return any(
+        isinstance(root, Parameter)
+        for store, loads in held.items()
+        for load in loads
+        if load.base != store.base and (load.base, load.offset) not in updated
+        for root in code.pointers.roots(store) & code.pointers.roots(load)
+    )
+
+
+def _is_scattered(code: Inspection, access: Access) -> bool:
+    """Whether its address rests on a load of the same basic block."""
+    found = [base.site for base in access.base if isinstance(base, Written)]
+    for site in found:
+        if site.node == access.site.node and site.number < access.site.number:
+            if is_global_load(code[site].kind):
+                return True
+            found += (step for step in code.producers(site) if step not in found)
+    return False
 
 
 def _is_slow(store: Access, load: Access, accesses: Sequence[Access]) -> bool:

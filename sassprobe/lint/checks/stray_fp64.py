@@ -32,6 +32,7 @@ from sassprobe.sass.kinds import (
 from sassprobe.sass.operands import Kind, is_predicate
 
 _ADDRESSES = 4  # the constant bank that holds those of global variables
+_LEAST_SHARE = 0.1  # FP64 has a pipe of its own, so other work hides a little of it
 _MOST_WIDENED = 8  # values in one result; more make a sum
 _MOST_LITERALS = 8  # or their halves, in an expression; more are a function's polynomial
 
@@ -69,7 +70,7 @@ def find(code: Inspection) -> Iterator[Finding | Skip]:
         if users := code.only_users(site, lambda user: _compares_with_literal(code, user)):
             summary = "A float is widened only to be compared with a double literal."
             finding = code.finding([users[0], site], summary, "float_literal")
-            yield finding.wasting(code.workload.cycles([site, *users]))
+            yield finding.wasting(code.workload.cycles([site, *users]), _LEAST_SHARE)
     if not code.contains(_is_fp64_arithmetic):
         return
     for site in code.select(lambda kind: _narrows(kind) or _compares_fp64(kind)):
@@ -141,7 +142,7 @@ def _narrowed(code: Inspection, sink: Site) -> Iterator[Finding]:
         numbers = {code[s].sources[-1].text for s in behind if _is_literal(code, s)}
         cure = "float_function" if len(numbers) > _MOST_LITERALS else "float_literal"
         finding = code.finding([*sorted(work), sink], summary, cure)
-        yield finding.wasting(code.workload.cycles([*widened, *work, sink]))
+        yield finding.wasting(code.workload.cycles([*widened, *work, sink]), _LEAST_SHARE)
 
 
 def _is_table(code: Inspection, load: Site) -> bool:

@@ -4,7 +4,8 @@ Memory moves whole sectors, so most of what is fetched is wasted. A stride that 
 is a finding only where it is plainly a row's length: something else steps along that row. A kernel
 that gives each coordinate of a flat index its own stride is judged for dense tensors. It is only a
 hint if each thread uses the whole of a small record, or of any beside a main loop, or if it
-fills its own row with stores.
+fills its own row with stores. A row whose length only the run knows may be short. So it is a hint
+unless such accesses are the main work, and also where a flat index has three or more dimensions.
 """
 
 from __future__ import annotations
@@ -27,6 +28,7 @@ from sassprobe.errors import InputError
 from sassprobe.isa.banks import SECTOR_BYTES
 from sassprobe.isa.occupancy import WARP
 from sassprobe.lint.address_terms import AddressTerms
+from sassprobe.lint.block_width import is_for_narrow_blocks
 from sassprobe.lint.findings import AssumedBlock, AssumedLayout, Finding, Heat, Remark, Skip
 from sassprobe.lint.inspection import Inspection, at
 from sassprobe.lint.registry import Check, Severity
@@ -35,6 +37,9 @@ from sassprobe.sass.kinds import Space
 _MANY_SECTORS = 16
 _USED_WHOLE = "each thread uses most of its sectors, so it costs requests and not bandwidth"
 _FILLED = "each thread goes on to fill its row, and L2 joins those stores"
+_MAY_BE_CHANNELS = "the row is one of three or more dimensions, and may be a few channels"
+# The caches serve many of the sectors, and a row whose length only the run knows may be short.
+_LEAST_SHARE, _LEAST_SHARE_IF_LONG = 0.15, 0.6
 _SECTOR = 2  # cycles of a scheduler
 _SHORTEST_ROW = 16  # bytes
 _WASTE = 4  # times the sectors that would do
@@ -140,7 +145,13 @@ def _shown_in_step(code: Inspection, same: list[Access], address: Word) -> Findi
         f"its own if a row has {SECTOR_BYTES} bytes or more."
     )
     is_filled = access.writes and not terms.has_a_column
-    finding = _finding(code, same, summary, WARP).as_hint(_FILLED if is_filled else "")
+    finding = _finding(code, same, summary, WARP, _LEAST_SHARE_IF_LONG)
+    if is_filled:
+        return finding.as_hint(_FILLED)
+    is_flat = bool(address.assumptions & Assumption.LONG_ROWS)
+    # The remainder of a flat index has a product too, which is no stride.
+    if is_flat and terms.strides - 1 >= _MANY_STRIDES:
+        return finding.as_hint(_MAY_BE_CHANNELS)
     is_aside = code.body.loops.main and finding.heat is not Heat.MAIN_LOOP
     return finding.as_hint(
         "the rows may be short, and it is outside the main loop" if is_aside else ""
@@ -191,18 +202,21 @@ def _by_sectors(
     is_filled = sectors <= _MANY_SECTORS and any(offset + size in offsets for offset in offsets)
     if sectors < too_many or is_filled:
         return
-    if any(_fewest_sectors(other, site) < _MANY_SECTORS for other in code.body.other_lanes):
+    in_other_blocks = (_fewest_sectors(other, site) for other in code.body.other_lanes)
+    if min(in_other_blocks, default=WARP) < _MANY_SECTORS or is_for_narrow_blocks(code, same[0]):
         yield Skip(f"the sectors of {at(site)} depend on the block's shape")
     else:
         name = code[site].mnemonic
         summary = f"A warp's {name} touches {sectors} sectors, where {needed} would do."
-        yield _finding(code, same, summary, sectors)
+        yield _finding(code, same, summary, sectors, _LEAST_SHARE)
 
 
-def _finding(code: Inspection, same: list[Access], summary: str, sectors: int) -> Finding:
+def _finding(
+    code: Inspection, same: list[Access], summary: str, sectors: int, least_share: float
+) -> Finding:
     sites = [access.site for access in same]
     finding = code.finding(sites, summary, "lanes_along_rows", sectors * len(sites))
-    return finding.wasting(_SECTOR * sectors * code.workload.runs(sites))
+    return finding.wasting(_SECTOR * sectors * code.workload.runs(sites), least_share)
 
 
 def _weighed(code: Inspection, finding: Remark, neighbours: list[Access], address: Word) -> Remark:

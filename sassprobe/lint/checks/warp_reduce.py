@@ -24,6 +24,7 @@ from sassprobe.sass.kinds import Collective, Exchange, InstructionKind, Operator
 from sassprobe.sass.operands import Kind, is_predicate
 
 _FAMILY_WITH_FLOAT_REDUX = range(100, 110)
+_LEAST_SHARE = 0.1  # other warps hide much of the shuffles' latency
 _DISTANCES = [1, 2, 4, 8, 16]
 _WHOLE_WARP = WARP - 1  # a shuffle's last operand, where it has no segments
 
@@ -54,7 +55,8 @@ def find(code: Inspection) -> Iterator[Finding]:
         if sorted(_distances(code, tree)) == _DISTANCES and _needs_only_the_total(code, tree[-1]):
             steps = [site for level in tree for site in (level.shuffle, level.join)]
             repeats = len(_DISTANCES) // len(tree)  # a tree that is a loop has one level
-            yield _finding(code, tree).wasting(repeats * code.workload.cycles(steps))
+            cycles = repeats * code.workload.cycles(steps)
+            yield _finding(code, tree).wasting(cycles, _LEAST_SHARE)
 
 
 def _has_redux(code: Inspection, update: Update) -> bool:

@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import partial
+from functools import cached_property, partial
 
+from sassprobe.analysis.blocks import flow_of
+from sassprobe.analysis.cfg import reach
+from sassprobe.analysis.lanes.solver import Lanes
 from sassprobe.analysis.lanes.threads import PredicateMask, Uniformity
 from sassprobe.analysis.loops import Loop
 from sassprobe.lint.sync.barriers import is_at_block_barrier, parts_surely
@@ -12,7 +15,7 @@ from sassprobe.lint.sync.evaluation import Evaluator
 from sassprobe.lint.sync.program import END, Guard, Program, Way
 from sassprobe.lint.sync.state import Frame, Group, Leaver, State
 from sassprobe.lint.sync.symbols import OPAQUE, Literal, Symbol, on_any_trip
-from sassprobe.sass.kinds import Branch, WarpTest
+from sassprobe.sass.kinds import Branch, Flow, WarpTest
 
 _Move = Callable[[State, Group], None]
 
@@ -178,26 +181,49 @@ class Branches:
         return min(map(self._forest.position.__getitem__, loop.headers))
 
     def _exit(self, way: Way, state: State, group: Group) -> None:
-        program, body = self._program, self._program.body
+        program = self._program
         state.groups.remove(group)
         state.exited_doubts |= group.doubts
-        does_no_work = program.only_exits(way.successor)
-        is_early_return = does_no_work and len(program.ways(group.node)) > 1
         waiting = list(filter(is_at_block_barrier, state.groups))
+        does_no_work = program.only_exits(way.successor)
+        if not does_no_work and state.groups and (waiting or group.node in program.return_matters):
+            does_no_work = self._all_return_in(way.successor, group)
+        is_early_return = does_no_work and len(program.ways(group.node)) > 1
         # As after `if (warp == 0) { ... __syncthreads(); ... } if (thread != 0) return;`
-        skips_to_exit = (
-            is_early_return
-            and waiting
-            and not any(body.operations[n].addresses for n in body.graph.spans[group.node])
-            and not any(other.frames for other in waiting)
-        )
-        if skips_to_exit:
+        if is_early_return and waiting and not self._has_later_work(group.node, waiting):
             state.leavers |= {Leaver(None, is_sure=False)}
         elif waiting or not is_early_return:
             node = group.node if does_no_work else way.successor
             state.leavers |= {Leaver(node, parts_surely(group))}
         elif group.node in program.return_matters:
             state.leavers |= {Leaver(None, is_sure=False)}
+
+    def _all_return_in(self, node: int, group: Group) -> bool:
+        """Whether the node does no work, and ends in a return that all these threads take."""
+        jump = self._program.body.graph.jump(node)
+        if jump is None or flow_of(jump) is not Flow.EXIT or self._has_accesses(node):
+            return False
+        return not group.threads & ~self._lanes.taken(node).must
+
+    @cached_property
+    def _lanes(self) -> Lanes:
+        """The simulation leaves out the branches that come after the last barrier."""
+        return self._program.body.lanes_of(self._threads.block)
+
+    def _has_later_work(self, node: int, waiting: list[Group]) -> bool:
+        """Whether it has accesses that come after the barrier, and after any loop around that."""
+        if not self._has_accesses(node):
+            return False
+        successors = self._program.body.graph.usual_successors
+        return any(
+            node in reach([other.node], successors)
+            and not any(node in frame.loop.nodes for frame in other.frames)
+            for other in waiting
+        )
+
+    def _has_accesses(self, node: int) -> bool:
+        body = self._program.body
+        return any(body.operations[number].addresses for number in body.graph.spans[node])
 
 
 def _after_unknown_branch(frame: Frame, ways: list[Way]) -> Frame:

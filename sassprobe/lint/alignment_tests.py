@@ -1,0 +1,69 @@
+"""Accesses that run only after their own code has tested the low bits of their address."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from sassprobe.analysis.accesses import Access
+from sassprobe.analysis.cfg import ENTRY
+from sassprobe.analysis.pointers import Parameter
+from sassprobe.analysis.ssa import Site, Written, is_copy
+from sassprobe.lint.inspection import Inspection
+from sassprobe.lint.kind_tests import computes
+from sassprobe.sass.kinds import Comparison, Operator, Space
+from sassprobe.sass.operands import Kind, is_predicate
+
+_LOW_BITS = (1, 3, 7, 15)
+_LONGEST_TEST = 16  # instructions
+
+
+def follows_alignment_test(code: Inspection, access: Access) -> bool:
+    """Then it is most likely the fallback beside a wide access."""
+    addresses = {base.site for base in access.base if isinstance(base, Written)}
+    roots = code.pointers.roots(access) if access.space is Space.GLOBAL else frozenset()
+    offsets = {root.offset for root in roots if isinstance(root, Parameter)}
+
+    def has_the_address(site: Site) -> bool:
+        parameters = filter(code.is_parameter, code[site].operands)
+        return site in addresses or any(parameter.value in offsets for parameter in parameters)
+
+    for decision in _decisions(code, access.site):
+        predicates = list(filter(is_predicate, code[decision].reads or ()))
+        for test in _logic_behind(code, code.body.ssa.producers(decision, predicates)):
+            is_mask = _keeps_low_bits(code, test)
+            if is_mask and any(map(has_the_address, _logic_behind(code, [test]))):
+                return True
+    return False
+
+
+def _decisions(code: Inspection, site: Site) -> Iterator[Site]:
+    """The instruction if it has a guard, and the branches that choose it over other code."""
+    graph, node = code.body.graph, site.node
+    if code[site].guard:
+        yield site
+    while node != ENTRY:
+        above = code.body.dominators.parent[node]
+        sides = [
+            side for side in graph.successors[above] if not code.body.lanes.paths.only_exits(side)
+        ]
+        if len(sides) > 1 and graph.predecessors[node] == [above]:
+            yield Site(above, graph.spans[above][-1])
+        node = above
+
+
+def _logic_behind(code: Inspection, sites: list[Site]) -> list[Site]:
+    """These, and their producers as far back as moves, comparisons and bitwise steps go."""
+    found = list(sites)
+    for site in found:
+        kind = code[site].kind
+        is_logic = isinstance(kind, Comparison) or computes(
+            kind, Operator.LOGIC, Operator.PREDICATES
+        )
+        if (is_logic or is_copy(code[site])) and len(found) < _LONGEST_TEST:
+            found += (step for step in code.body.ssa.producers(site) if step not in found)
+    return found
+
+
+def _keeps_low_bits(code: Inspection, site: Site) -> bool:
+    masks = (source.value for source in code[site].sources[:3] if source.kind is Kind.INTEGER)
+    return computes(code[site].kind, Operator.LOGIC) and any(mask in _LOW_BITS for mask in masks)
