@@ -267,7 +267,7 @@ template <int Steps> __device__ __forceinline__ float some_work(float v) {
 BOTH(uncoalesced, run_time_pitch, 150, (float* y, const float* x, int w, int h),
   y[threadIdx.y * w + AT] = some_work<N>(x[AT * h + threadIdx.y]);)
 
-BOTH(uncoalesced, known_pitch, 600, (float* y, const float* x), y[AT] = some_work<N>(x[32 * AT]);)
+BOTH(uncoalesced, known_pitch, 900, (float* y, const float* x), y[AT] = some_work<N>(x[32 * AT]);)
 
 BOTH(bank_conflict, once, 200, (float* y),
   __shared__ float t[1024];

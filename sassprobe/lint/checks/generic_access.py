@@ -24,7 +24,8 @@ from sassprobe.sass.kinds import (
     Space,
 )
 
-_LEAST_SHARE = 0.3  # the cure makes an access only a little cheaper, so they must be the main work
+# The cure makes an access only a little cheaper, and a loop works out its addresses beforehand.
+_LEAST_SHARE_ONCE, _LEAST_SHARE_IN_A_LOOP = 0.1, 0.3
 
 
 def _has_fallbacks(kind: InstructionKind) -> bool:
@@ -51,7 +52,8 @@ def find(code: Inspection) -> Iterator[Finding]:
             # A global access needs the 64-bit address too, so it gains only the look-up.
             measure = code.workload.cycles if space is Space.SHARED else code.workload.runs
             finding = code.finding([access.site], summary, "keep_address_space")
-            yield finding.wasting(measure([access.site]), _LEAST_SHARE)
+            least_share = _LEAST_SHARE_IN_A_LOOP if finding.heat else _LEAST_SHARE_ONCE
+            yield finding.wasting(measure([access.site]), least_share)
 
 
 CHECK = Check("generic-access", Severity.SLOW, __doc__, find, is_cheap_once=True)

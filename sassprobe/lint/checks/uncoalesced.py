@@ -39,7 +39,7 @@ _USED_WHOLE = "each thread uses most of its sectors, so it costs requests and no
 _FILLED = "each thread goes on to fill its row, and L2 joins those stores"
 _MAY_BE_CHANNELS = "the row is one of three or more dimensions, and may be a few channels"
 # The caches serve many of the sectors, and a row whose length only the run knows may be short.
-_LEAST_SHARE, _LEAST_SHARE_IF_LONG = 0.15, 0.6
+_LEAST_SHARE, _LEAST_SHARE_IF_LONG = 0.1, 0.6
 _SECTOR = 2  # cycles of a scheduler
 _SHORTEST_ROW = 16  # bytes
 _WASTE = 4  # times the sectors that would do
