@@ -178,11 +178,11 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.split("\n")[0])
     parser.add_argument("wheels", nargs="+", type=Path)
     parser.add_argument("--work", type=Path, required=True, help="where the cubins are unpacked")
-    parser.add_argument("--functions", type=int, default=150, help="from each wheel")
+    parser.add_argument("--functions", type=int, default=200, help="from each wheel")
     parser.add_argument("--longest", type=int, default=4000, help="function, in instructions")
     parser.add_argument("--findings", type=int, default=100)
     parser.add_argument("--hints", type=int, default=10)
-    parser.add_argument("--seed", type=int, default=6)
+    parser.add_argument("--seed", type=int, default=7)
     parser.add_argument("--jobs", type=int)
     options = parser.parse_args()
 
