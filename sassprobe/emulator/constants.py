@@ -59,6 +59,11 @@ def asks_for_reserved_shared(operands: Set[str], arch: Arch) -> bool:
     return is_indexed and not operands.isdisjoint(offsets)
 
 
+def groups_scratch(reserved_shared: range) -> int:
+    """The address of the shared memory that cooperative groups has for tiles of several warps."""
+    return reserved_shared.start + len(reserved_shared) // 4
+
+
 def driver_constants(
     arch: Arch,
     geometry: Geometry,
@@ -82,7 +87,7 @@ def driver_constants(
         "all_shared": (all_shared,),
         "reserved_shared": (len(reserved_shared),),
         "reserved_shared_end": (reserved_shared.stop,),
-        "groups_scratch": (reserved_shared.start + len(reserved_shared) // 4,),
+        "groups_scratch": (groups_scratch(reserved_shared),),
         "grid_id": (1,),
         "sms": (SMS,),
         "bank_0_address": (bank_0_address,),

@@ -80,9 +80,8 @@ def describe_place(launch: Launch, address: int, code: int) -> str:
     offset = address - (address >> bits - 1 << bits)
     if space == addressing.IN_SHARED:
         if offset >> RANK_SHIFT > 0:
-            return (
-                f"the shared memory of block {offset >> RANK_SHIFT} in its cluster, which has none"
-            )
+            rank = offset >> RANK_SHIFT
+            return f"the shared memory of block {rank} in its cluster, which has no such block"
         size = native.shared_end - native.shared_start
         return f"byte {offset - native.shared_start:,} of shared memory, which has {size:,}"
     if space == addressing.IN_LOCAL:

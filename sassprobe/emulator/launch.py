@@ -52,7 +52,7 @@ class Launch:
         native.start = module.starts[kernel]
         native.buffers, native.regions = memory.table, memory.regions
         native.threads = geometry.block.threads
-        self._reserved_shared = self._lay_out_shared(attributes.static_shared + geometry.shared)
+        self.reserved_shared = self._lay_out_shared(attributes.static_shared + geometry.shared)
         native.local_bytes = self._stack_bytes()
         for axis in range(3):
             native.clusters[axis] = geometry.clusters[axis]
@@ -105,7 +105,7 @@ class Launch:
             self.geometry,
             stack=native.local_bytes,
             all_shared=native.shared_bytes,
-            reserved_shared=self._reserved_shared,
+            reserved_shared=self.reserved_shared,
             bank_0_address=first.address,
             bank_3_address=module.user_bank.address,
             workspace_address=workspace.address,

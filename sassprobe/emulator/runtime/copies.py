@@ -43,8 +43,10 @@ from sassprobe.semantics.copies import BulkCopy, TensorCopy, ThreadCopy, WarpCop
 BAD_MAP = Problem("trap", "its tensor map has {0} dimensions and type {1}, for a copy in {2}")
 UNDEFINED_MAP = Problem("undefined", "sassprobe has no definition of this kind of tensor map")
 BAD_COORDINATE = Problem("misaligned", "its box starts at element {0}, which is not on 16 bytes")
+BAD_BOX = Problem("misaligned", "its box is at byte {0:,} of shared memory, which is not on 128")
 
 _CHUNK = 16  # bytes; a swizzle moves these as wholes
+_BOX_ALIGNMENT = 128
 _NAN = 0x7FF7  # each half of an element that is filled with NaN
 _ELEMENT_SHIFTS = sum(
     (int(name.lstrip("USFB")) // 8).bit_length() - 1 << 2 * number
@@ -317,7 +319,8 @@ def _copy_box(transfer: Transfer, shared: int, is_load: Static[bool]) -> bool:
     swizzle = transfer.modes >> maps.SWIZZLE_SHIFT & 3
     width, rows = transfer.counts[0] * element, _row_count(transfer)
     pitch = max(width, _CHUNK << swizzle if swizzle else 0)
-    if not find_shared(warp, transfer.lane, shared, 0, 128, is_load):
+    if shared % _BOX_ALIGNMENT:
+        fail(warp, transfer.lane, BAD_BOX, (shared & IN_WINDOW) - warp.launch.shared_start)
         return False
     for row in range(rows):
         start = _row_address(transfer, row)

@@ -76,6 +76,8 @@ def describe(
 def _new_record(watch: Watch, memory: Pointer[u8], flags: int) -> Record:
     new, agent = Record(memory.address), flags >> AGENT_SHIFT
     new.ticket, new.warp, new.pc, new.flags = watch.cluster.ticket, watch.number, watch.pc, flags
+    watch.sanitizer.strong_accesses += flags & STRONG != 0
+    new.order = watch.sanitizer.strong_accesses
     if agent != Agent.MBARRIER:
         new.row, new.time = ordering.row_for(watch, agent), watch.time
     return new
@@ -134,20 +136,35 @@ def _require_inside(watch: Watch, lanes: int, offsets: Vector, size: int) -> Non
     warp, bounds = watch.warp, watch.sanitizer.bounds[watch.pc]
     if max(warp.memory, SHARED_MEMORY) != bounds.memory:
         return
+    if watch.treatment == Treatment.MBARRIER:  # those of st.async are for its data
+        return
     stride = warp.launch.local_bytes if warp.memory == LOCAL_MEMORY else 0
     offsets -= lane_numbers() * stride
     stray = lanes & ((offsets + size <= bounds.start) | (offsets >= bounds.end))
     bounds.has_run = True
     bounds.was_inside |= stray != lanes
     if stray:
-        _report_outside(watch, first_lane(stray), stride)
+        lane = first_lane(stray)
+        _report_outside(watch, lane, warp.offsets[lane] - lane * stride)
+
+
+def _require_span_inside(watch: Watch, lane: int) -> None:
+    """All of a bulk copy must be."""
+    bounds, start = watch.sanitizer.bounds[watch.pc], watch.warp.span[0]
+    starts_inside = start >= bounds.start and start < bounds.end
+    bounds.has_run = True
+    bounds.was_inside |= starts_inside
+    if not starts_inside or start + watch.warp.span[1] > bounds.end:
+        _report_outside(watch, lane, bounds.end if starts_inside else start)
 
 
 @outlined
-def _report_outside(watch: Watch, lane: int, stride: int) -> None:
+def _report_outside(watch: Watch, lane: int, offset: int) -> None:
     finding = report(watch, Kind.OUTSIDE_ARRAY, watch.pc, lane)
     if finding:
-        finding.offset = watch.warp.offsets[lane] - lane * stride
+        finding.offset = offset
+        if watch.flags >> AGENT_SHIFT == Agent.BULK:
+            party_of(finding, True).flags = watch.flags & ~WRITES | READS
 
 
 def _without_twins(watch: Watch, group: int, lanes: int) -> int:
@@ -177,6 +194,8 @@ def touched(watch: Watch, lane: int) -> bool:
     sectors, writes = sectors_of(watch, warp.memory), warp.span[2]
     if not sectors:
         return False
+    if warp.memory <= SHARED_MEMORY and watch.sanitizer.bounds[watch.pc].end:
+        _require_span_inside(watch, lane)
     flags = watch.flags & ~(WRITES | READS) | (WRITES if writes else READS)
     if not writes:  # only a reduction's destination is atomic
         flags &= ~STRONG
@@ -188,6 +207,8 @@ def touched(watch: Watch, lane: int) -> bool:
             address = SHARED_MEMORY - warp.memory << RANK_SHIFT | address & IN_WINDOW
         mbarrier = mbarrier_at(watch, address)
         place = ordering.place_of(watch.cluster, mbarrier)
+        mbarrier.copier, mbarrier.copied_by = watch.address, watch.pc
+        mbarrier.copied_in, mbarrier.rank = mbarrier.phase, address >> RANK_SHIFT
         new.row, new.lanes, new.time = place // LANES, 1 << place % LANES, mbarrier.phase
     elif flags >> AGENT_SHIFT == Agent.BULK:
         watch.copied_by[lane], watch.copied_at[lane] = watch.pc, watch.time

@@ -52,8 +52,8 @@ def _synchronised(watch: Watch, event: int, number: int) -> None:
         ordering.complete(watch, number)
     elif event == Event.FINISHED:
         lifetimes.finish(watch.warp.block.cluster)
-    elif number >> 32:
-        ordering.end_phase(watch, variables.mbarrier_at(watch, number & ALL_LANES))
+    else:
+        variables.deliver(watch, number & ALL_LANES, number >> 32 != 0)
 
 
 def _sectors_for(sanitizer: Sanitizer, size: int) -> int:
@@ -85,6 +85,7 @@ def _start(cluster: Cluster) -> None:
         _new_watches(cluster)
     watches = ClusterWatch(cluster.watch)
     watches.ticket, watches.rows, watches.mbarriers = cluster.ticket, cluster.warp_count, 0
+    watches.counting = 0
     fill_bytes(watches.mbarrier_rows.address, 0, 8 * MBARRIER_ROWS)
     clocks.clear(watches.arriving)
     clocks.clear(watches.arrived)
@@ -106,6 +107,8 @@ def _start_warp(watch: Watch) -> None:
     clocks.clear(watch.in_gpu)
     watch.time, watch.has_peers, watch.warp.follows_unwritten = 0, False, 0
     watch.fenced_in_block, watch.fenced_in_gpu, watch.just_fenced = 0, 0, 0
+    watch.voters = 0
+    store_lanes(watch.tested_masks, ALL_LANES, ALL_LANES)
     store_lanes(watch.exchanged, 0, ALL_LANES)
     store_lanes(watch.last_acts, 0, ALL_LANES)
     if watch.sanitizer.has_proxy:

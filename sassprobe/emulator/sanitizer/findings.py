@@ -17,7 +17,7 @@ from sassprobe.emulator.sanitizer.sites import Sites
 from sassprobe.emulator.sanitizer.state import Agent, Kind, Party
 from sassprobe.sass.classify import kind_of
 from sassprobe.sass.instruction import Instruction
-from sassprobe.sass.kinds import Collective
+from sassprobe.sass.kinds import Collective, MBarrier
 
 _FAULT_CURES = {
     "out-of-bounds": "Test the index against the size before this access, or enlarge the memory.",
@@ -32,10 +32,20 @@ _CURES = {
     Kind.SKIPPED_BARRIER: "Move the barrier out of the condition, or give all threads equal trips.",
     Kind.BLOCK_NOT_STARTED: "Put a cluster barrier before the first access to another block.",
     Kind.EXIT_IN_FLIGHT: "End the thread that copies with cp.async.bulk.wait_group.read 0.",
+    Kind.EXIT_BEFORE_DELIVERY: "Wait for every copy that was started, or start none past the end.",
+    Kind.UNSET_MBARRIER: "Put mbarrier.init before it, and then a barrier of the block or cluster.",
     Kind.EARLY_SUM: "Put wgmma.commit_group and wait_group before the first use of the sums.",
     Kind.BLOCK_EXITED: "Put a cluster barrier after the last access to another block.",
 }
-_ABSENT_LANE_CURE = "Keep every lane running up to the shuffle, or discard what the others give."
+_ABSENT_LANE_CURE = "Keep that lane running and in the mask, or discard what it gives."
+_MBARRIER_CURE = (
+    "Check this mbarrier's count of arrivals, the parity that is awaited, "
+    "and that expect_tx has exactly the bytes that are copied."
+)
+_BEFORE_COPY = (
+    "a wait for the right phase of the copy's mbarrier, if the access is to follow the copy; "
+    "if not, with a barrier or an mbarrier that its thread passes before the copy starts"
+)
 _UNWRITTEN_CURE = "Write that memory first, with zeros where a tile has no data, or discard it."
 _NEVER_SET_CURE = "Give the variable a value on every path, also in the threads of a tail."
 _THEN_BARRIER = "in the thread that copies, and then a barrier if another thread uses the bytes"
@@ -51,7 +61,12 @@ _MISSING_FENCES = {
     Kind.NO_RELEASE: "nothing releases a store to the other block that uses it",
 }
 _ABSENCES = {Kind.BLOCK_NOT_STARTED: "may not have started", Kind.BLOCK_EXITED: "may have exited"}
-_RANKS: dict[int, int] = {Kind.OUTSIDE_ARRAY: -2, Kind.RACE_OF_CLUSTERS: -1, Kind.RACE_IN_WARP: 1}
+_IN_FLIGHT = {Kind.EXIT_IN_FLIGHT: "reads", Kind.EXIT_BEFORE_DELIVERY: "writes"}
+_RANKS: dict[int, int] = {
+    Kind.OUTSIDE_ARRAY: -2,
+    Kind.RACE_OF_CLUSTERS: -1,
+    Kind.RACE_IN_WARP: 1,
+}
 _SINKS = {
     Kind.UNWRITTEN_STORED: "is stored to global memory",
     Kind.UNWRITTEN_ADDRESS: "decides an address",
@@ -80,7 +95,11 @@ class Finding(NamedTuple):
     @classmethod
     def of_fault(cls, fault: KernelFault) -> Finding:
         act = Act("stops", fault.thread, fault.instruction)
-        return cls(fault.kind, fault.what, (act,), _FAULT_CURES[fault.kind])
+        cure = _FAULT_CURES[fault.kind]
+        if fault.kind == "bad-sync" and fault.instruction:
+            is_mbarrier = isinstance(kind_of(fault.instruction.mnemonic), MBarrier)
+            cure = _MBARRIER_CURE if is_mbarrier else cure
+        return cls(fault.kind, fault.what, (act,), cure)
 
 
 def distinct(findings: Sequence[Finding]) -> list[Finding]:
@@ -133,8 +152,15 @@ class Reader:
             acts = self._act("waits", earlier), self._act("waits", later)
             summary = "the lanes of one warp wait at different barriers"
             return Finding("bad-sync", summary, acts, _CURES[Kind.SKIPPED_BARRIER])
-        if kind is Kind.EXIT_IN_FLIGHT:
-            summary = "the block may exit while a bulk copy still reads its shared memory"
+        if kind is Kind.UNSET_MBARRIER:
+            summary = (
+                f"nothing has initialised the mbarrier at {self._place(entry.memory, entry.offset)}"
+            )
+            return Finding("uninitialised", summary, (self._act("uses it", later),), _CURES[kind])
+        if kind in _IN_FLIGHT:
+            summary = (
+                f"the block may exit while a bulk copy still {_IN_FLIGHT[kind]} its shared memory"
+            )
             return Finding("race", summary, (self._act("starts it", later),), _CURES[kind])
         if kind is Kind.EARLY_SUM:
             summary = f"a race between a wgmma and what follows it, in R{entry.offset}"
@@ -159,7 +185,8 @@ class Reader:
         nearest = min(meant, key=lambda array: abs(offset - array.start))
         if not self._arrays.are_confirmed(self._sanitizer, nearest.memory):
             return None
-        summary, act = f"it {_verb(party)} {nearest.place(offset)}", self._act(_verb(party), party)
+        act = self._act(_verb(party), party)
+        summary = f"it {act.verb.split()[0]} {nearest.place(offset)}"
         return Finding("out-of-bounds", summary, (act,), _FAULT_CURES["out-of-bounds"])
 
     def _is_excused(self, *parties: Party) -> bool:
@@ -178,6 +205,8 @@ class Reader:
         assert first and second
         if agent := earlier.flags >> state.AGENT_SHIFT:
             between, order = "an asynchronous access and what follows it", _WAITS[Agent(agent)]
+        elif later.flags >> state.AGENT_SHIFT == Agent.MBARRIER and entry.memory < 0:
+            between, order = "a thread and a bulk copy", _BEFORE_COPY
         elif earlier.ticket != later.ticket:
             between, order = "two blocks", _FLAG
         elif first.block != second.block:
@@ -248,7 +277,8 @@ def _precedence(entry: state.Finding) -> tuple[int, ...]:
     """Of races between the same lines, one that lacks a wait has the best cure, then the widest."""
     earlier, later = party_of(entry, False), party_of(entry, True)
     is_synchronous = not earlier.flags >> state.AGENT_SHIFT
-    return is_synchronous, _RANKS.get(entry.kind, 0), later.pc, earlier.pc, entry.kind
+    is_symptom = entry.kind != Kind.UNSET_MBARRIER
+    return is_symptom, is_synchronous, _RANKS.get(entry.kind, 0), later.pc, earlier.pc, entry.kind
 
 
 def _verb(party: Party) -> str:

@@ -46,14 +46,19 @@ class Following(Translation):
         self._flush()
         self._add(function, self._guard, operands)
 
-    def _follow_across_lanes(self, effect: Effect) -> None:
+    def _follow_across_lanes(self, effect: Effect, members: Expr) -> None:
         if isinstance(effect, meaning.Shuffle):
             value = self._while_following(
                 [self._shadows.of(effect.value), self._shadows.origin([effect.value])]
             )
             source, result = self.rows(effect.lane), self.results(1, may_be_registers=False)
             self._observe(
-                unwritten.follow_shuffle, value=value, source=source, result=result, pc=self.pc
+                unwritten.follow_shuffle,
+                value=value,
+                source=source,
+                masks=self.rows(members),
+                result=result,
+                pc=self.pc,
             )
         elif isinstance(
             effect, meaning.Ballot | meaning.Match | meaning.Reduce | meaning.ReadClock

@@ -20,6 +20,9 @@ from sassprobe.emulator.sanitizer.data import rewrites_the_same
 from sassprobe.emulator.sanitizer.state import (
     AGENT_SHIFT,
     EACH_LANE,
+    FROM_L2,
+    RELEASES_ITSELF,
+    RETURNS,
     STRONG,
     STRONG_IN_BLOCK,
     WRITES,
@@ -54,7 +57,8 @@ def _known_lanes(watch: Watch, old: Record, new: Record) -> int:
     if old.ticket != new.ticket:
         if old.ticket >= clock.tickets:
             return 0
-        link = clock.observed[old.ticket] if new.flags & STRONG else clock.acquired[old.ticket]
+        skips_l1 = new.flags & (STRONG | FROM_L2)
+        link = clock.observed[old.ticket] if skips_l1 else clock.acquired[old.ticket]
         if not link:
             return 0
         clock = Clock(follow(watch.sanitizer, link))
@@ -145,7 +149,7 @@ def _require_fences(watch: Watch, old: Record, new: Record, start: int) -> None:
         _require_among(watch, watch.clock.fenced, Kind.NO_PROXY_FENCE, old, new, start)
     # The fence for an mbarrier's initialisation leaves no trace.
     may_need_release = watch.sanitizer.has_clusters and watch.treatment != Treatment.MBARRIER
-    if may_need_release and not _are_of_one_block(watch, old, new):
+    if may_need_release and not (old.flags & RELEASES_ITSELF or _are_of_one_block(watch, old, new)):
         _require_among(watch, watch.clock.released, Kind.NO_RELEASE, old, new, start)
 
 
@@ -221,11 +225,39 @@ def check_write(watch: Watch, sector: Sector, new: Record, start: int) -> None:
         head = _past(sanitizer, head, old)
     # Storing again what another thread stored changes nothing for anyone.
     stored, new.bytes = new.bytes, new.bytes & ~repeated
+    if sector.strong_writes and forgets and watch.warp.memory > 0:
+        _forget_those_seen(watch, sector, new)
     if sector.reads:
         _check_all(watch, Pointer[u32](sector.address + _READS), new, start, forgets & ~repeated)
     if sector.strong_writes and not new.flags & STRONG:
         _check_all(watch, Pointer[u32](sector.address + _STRONG_WRITES), new, start, forgets)
     new.bytes = stored
+
+
+@outlined
+def _forget_those_seen(watch: Watch, sector: Sector, new: Record) -> None:
+    """A strong write that a thread has seen is over, so it may reset a counter or a flag.
+
+    That holds only for other blocks' writes. Within a block it would hide a missing barrier.
+    """
+    sanitizer = watch.sanitizer
+    for field in range(_STRONG_WRITES, _READS + 1, 4):
+        link = Pointer[u32](sector.address + field)[0]
+        while link:
+            look = Record(follow(sanitizer, link))
+            if look.flags & RETURNS and look.bytes & new.bytes:
+                _forget_before(watch, sector, look, new)
+            link = look.next
+
+
+def _forget_before(watch: Watch, sector: Sector, look: Record, new: Record) -> None:
+    seen = look.bytes & new.bytes & ~_unordered(watch, look, new)
+    link = sector.strong_writes if seen else 0
+    while link:
+        old = Record(follow(watch.sanitizer, link))
+        if old.order < look.order and old.ticket != new.ticket:
+            old.bytes &= ~seen
+        link = old.next
 
 
 def remember(watch: Watch, sector: Sector, new: Record) -> None:
@@ -256,13 +288,14 @@ def _absorbs(last: Record, new: Record) -> bool:
     if not is_same_agent or not are_laid_out_alike(last, new):
         return False
     if last.bytes == new.bytes and last.lanes == new.lanes:
-        last.time, last.pc = new.time, new.pc
+        last.time, last.pc, last.order = new.time, new.pc, new.order
         return True
     if last.time != new.time or last.pc != new.pc:
         return False
     if last.origin == EACH_LANE and last.lanes != new.lanes:
         return False
     last.bytes, last.lanes = last.bytes | new.bytes, last.lanes | new.lanes
+    last.order = new.order
     return True
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from sassprobe.emulator.native.language import first_lane, lanes_of, outlined, size_of, vector
 from sassprobe.emulator.sanitizer.arena import report
 from sassprobe.emulator.sanitizer.clocks import lanes_after
-from sassprobe.emulator.sanitizer.state import Agent, Kind, Record, Watch
+from sassprobe.emulator.sanitizer.state import Agent, Kind, Record, Variable, Watch
 from sassprobe.emulator.state import LANES, SHARED_MEMORY, Block, Cluster, Warp
 
 VISIT_BYTES = size_of(Record)
@@ -47,6 +47,28 @@ def finish(cluster: Cluster) -> None:
         for rank in range(cluster.size):
             if _visit(watch, rank).lanes:
                 _require_stayed(watch, cluster.blocks[rank])
+    mbarrier = Variable(Watch(Warp(cluster.warps[0]).watch).cluster.counting)
+    while mbarrier:
+        _require_delivery_awaited(mbarrier, cluster.blocks[mbarrier.rank])
+        mbarrier = Variable(mbarrier.next_counting)
+
+
+def _require_delivery_awaited(mbarrier: Variable, block: Block) -> None:
+    """A copy that comes late lands in the memory of whichever block runs there next."""
+    row, lane = mbarrier.place // LANES, mbarrier.place % LANES
+    if not _known_to(block, row, mbarrier.copied_in) >> lane & 1:
+        copier = Watch(mbarrier.copier)
+        copier.pc = mbarrier.copied_by
+        _report(copier, Kind.EXIT_BEFORE_DELIVERY, 1, block.rank)
+
+
+def _known_to(block: Block, row: int, time: int) -> int:
+    """The lanes of a row of the clocks whose accesses at this time some thread comes after."""
+    lanes = 0
+    for index in range(block.warp_count):
+        clock = Watch(Warp(block.warps[index]).watch).clock
+        lanes |= lanes_after(clock.known, clock.rows, row, time)
+    return lanes
 
 
 def _require_copies_awaited(watch: Watch) -> None:
@@ -60,10 +82,7 @@ def _require_copies_awaited(watch: Watch) -> None:
 def _require_stayed(watch: Watch, block: Block) -> None:
     """Some thread of the block must have come after the warp's last visit to it."""
     visit = _visit(watch, block.rank)
-    unordered = visit.lanes
-    for index in range(block.warp_count):
-        clock = Watch(Warp(block.warps[index]).watch).clock
-        unordered &= ~lanes_after(clock.known, clock.rows, watch.number, visit.time)
+    unordered = visit.lanes & ~_known_to(block, watch.number, visit.time)
     if unordered:
         watch.pc, watch.flags = visit.pc, visit.flags
         _report(watch, Kind.BLOCK_EXITED, unordered, block.rank)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from sassprobe.emulator.native.language import (
     Pointer,
+    bit_length,
     first_lane,
     lanes_of,
     outlined,
@@ -46,6 +47,7 @@ def place_of(cluster: ClusterWatch, mbarrier: Variable) -> int:
             cluster.rows += 1
         mbarrier.place = cluster.mbarrier_rows[group] * LANES + lane
         cluster.mbarriers += 1
+        mbarrier.next_counting, cluster.counting = cluster.counting, mbarrier.address
     return mbarrier.place
 
 
@@ -107,6 +109,18 @@ def synchronise_by_masks(watch: Watch, lanes: int, masks: Pointer[u32]) -> None:
 
 def meet(warp: Warp, lanes: int, masks: Row) -> int:
     synchronise_by_masks(Watch(warp.watch), lanes, masks)
+    return Status.NEXT
+
+
+def note_masks(warp: Warp, lanes: int, masks: Row) -> int:
+    store_lanes(Watch(warp.watch).tested_masks, vector(masks), lanes)
+    return Status.NEXT
+
+
+def meet_as_tested(warp: Warp, lanes: int) -> int:
+    watch = Watch(warp.watch)
+    synchronise_by_masks(watch, lanes, watch.tested_masks)
+    store_lanes(watch.tested_masks, ALL_LANES, lanes)
     return Status.NEXT
 
 
@@ -291,9 +305,21 @@ def end_phase(watch: Watch, mbarrier: Variable) -> None:
 # Fences and flags
 
 
-def fence(warp: Warp, lanes: int, reaches_gpu: int) -> int:
+def note_voters(warp: Warp, lanes: int) -> int:
+    Watch(warp.watch).voters = lanes
+    return Status.NEXT
+
+
+def acts_for_others(watch: Watch, lanes: int) -> bool:
+    """ptxas merges the lanes' atomics into one by the last lane, which may fence for them too."""
+    return lanes != watch.voters and 2 * lanes == 1 << bit_length(watch.voters)
+
+
+def fence(warp: Warp, lanes: int, reaches_gpu: int, may_be_merged: int) -> int:
     """It only releases. What acquires is the invalidation of L1 that may follow it."""
     watch = Watch(warp.watch)
+    if may_be_merged and acts_for_others(watch, lanes):
+        synchronise(watch, watch.voters & warp.live)
     _release_to_cluster(watch, lanes | ALL_LANES & ~warp.live)
     if reaches_gpu:
         release(watch, lanes, watch.in_gpu)

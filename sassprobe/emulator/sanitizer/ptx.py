@@ -24,7 +24,8 @@ _STATEMENT = re.compile(r"[\s{}]*(?:@\S+\s+)?([a-z][\w.:]*)\s+(.*)")
 _NAME = re.compile(r"[%\w$]+")
 _ADDRESS = re.compile(r"\[\s*([%\w$]+)")
 _ACCESSES = ("ld.", "st.", "atom.", "red.", "ldmatrix.", "stmatrix.", "wmma.", "cp.async.c")
-_COLLECTIVES = ("shfl.sync", "vote.sync", "match.", "redux.sync")
+_BULK_COPIES = ("cp.async.bulk.", "cp.reduce.async.bulk.")
+_COLLECTIVES = ("shfl.sync", "vote.sync", "match.", "redux.sync", "bar.warp.sync")
 _NUMBER = re.compile(r"-?(?:0x[0-9a-fA-F]+|[1-9]\d*|0)")
 _IN_FRAME = re.compile(r",\s*%SPL?,\s*([0-9]+)\s*$")
 ELSEWHERE = ""  # in an array's place: a number, or a pointer that was loaded or passed in
@@ -82,19 +83,19 @@ class PtxFunction:
         return sorted({start for start in starts if start is not None})
 
     @cached_property
-    def partial_masks(self) -> dict[int, int]:
-        """By line, the constant member masks of shuffles and votes that leave out some lane."""
+    def partial_masks(self) -> dict[int, int | None]:
+        """By line, the member masks that may leave out some lane. None is for a variable."""
         definitions: dict[str, list[str]] = defaultdict(list)
         for _, opcode, operands in self._statements:
             result, _, source = operands.partition(",")
             definitions[result.strip()].append(source.strip() if opcode.startswith("mov.") else "")
-        masks = {}
+        masks: dict[int, int | None] = {}
         for line, opcode, operands in self._statements:
             if opcode.startswith(_COLLECTIVES):
                 mask = operands.rpartition(",")[2].strip()
                 text, *others = definitions.get(mask, [mask])
-                if not others and _NUMBER.fullmatch(text):
-                    masks[line] = int(text, 0) & ALL_LANES
+                is_constant = not others and _NUMBER.fullmatch(text)
+                masks[line] = int(text, 0) & ALL_LANES if is_constant else None
         return {line: mask for line, mask in masks.items() if mask != ALL_LANES}
 
     def accesses(self, arrays: Set[str]) -> Iterator[tuple[int, PtxAccess]]:
@@ -102,9 +103,12 @@ class PtxFunction:
         targets = _targets(self._statements, arrays)
         for line, opcode, operands in self._statements:
             is_access = opcode.startswith(_ACCESSES) and not opcode.startswith("param", 3)
-            if is_access and (base := _ADDRESS.search(operands)):
-                found = frozenset(targets.get(base[1]) or [ELSEWHERE])
-                yield line, PtxAccess(opcode, base[1], found)
+            bases = _ADDRESS.findall(operands)
+            if opcode.startswith(_BULK_COPIES):
+                is_access, bases = _has_one_shared_side(opcode), bases[".global.shared" in opcode :]
+            if is_access and bases:
+                found = frozenset(targets.get(bases[0]) or [ELSEWHERE])
+                yield line, PtxAccess(opcode, bases[0], found)
 
 
 class Ptx:
@@ -127,6 +131,10 @@ class Ptx:
             if not depth and "}" in line:  # the next braces may be a section's
                 name, function = "", PtxFunction()
 
+    def lines_with(self, pattern: re.Pattern[str]) -> set[int]:
+        lines = (line for function in self.functions.values() for line in function.lines)
+        return {number for number, text in lines if pattern.search(text)}
+
     def callees_of(self, kernel: str) -> list[PtxFunction]:
         """All that it can reach, in the order of the text."""
         reached = [kernel]
@@ -141,6 +149,10 @@ def _declaration(match: re.Match[str]) -> Declaration:
     for side in re.findall(r"\d+", sides):
         size *= int(side)
     return Declaration(name, space, int(alignment or element) or 1, None if is_dynamic else size)
+
+
+def _has_one_shared_side(opcode: str) -> bool:
+    return opcode.count(".shared") == 1
 
 
 def _local_start(statement: _Statement) -> int | None:

@@ -12,7 +12,7 @@ import numpy as np
 
 from sassprobe._limits import EMULATED_BYTES, SANITIZED_INSTRUCTIONS
 from sassprobe.emulator import running
-from sassprobe.emulator.constants import asks_for_reserved_shared
+from sassprobe.emulator.constants import asks_for_reserved_shared, groups_scratch
 from sassprobe.emulator.faults import KernelFault
 from sassprobe.emulator.launch import Launch
 from sassprobe.emulator.module import Module
@@ -62,8 +62,12 @@ def sanitize(launch: Launch, may_sample: bool = True, share: float = 1) -> Outco
     assert isinstance(launch.program, SanitizedProgram)
     sites, geometry, native = launch.program.sites, launch.geometry, launch.native
     chosen: Sequence[int] = range(native.count)
-    # Blocks that may wait for each other start in their usual order.
-    if may_sample and not launch.module.survey(launch.kernel).may_wait:
+    if launch.module.survey(launch.kernel).may_wait:
+        # They start in their usual order, but no kernel may count on the last to finish last.
+        if 2 < native.count <= _MOST_SAMPLED:
+            chosen = [*chosen[:-2], chosen[-1], chosen[-2]]
+            launch.choose(chosen)
+    elif may_sample:
         chosen = _by_priority(geometry.clusters)
         launch.choose(chosen)
     capacity = min(EMULATED_BYTES.value + HEADROOM, _MOST_BYTES)
@@ -101,8 +105,10 @@ def _attach(launch: Launch, sites: Sites, arena: int, capacity: int) -> state.Sa
     sanitizer.first_unwritten = launch.arena.pointer(16 * module.code_size)
     survey = module.survey(launch.kernel)
     kinds = survey.kinds
-    if not asks_for_reserved_shared(survey.operands, module.arch):
-        sanitizer.shared_floor = launch.native.shared_start
+    if launch.reserved_shared and asks_for_reserved_shared(survey.operands, module.arch):
+        sanitizer.tile_barriers = groups_scratch(launch.reserved_shared)
+    else:
+        sanitizer.shared_floor, sanitizer.tile_barriers = launch.native.shared_start, -1
     sanitizer.has_proxy = any(map(_uses_async_proxy, kinds))
     sanitizer.has_clusters = math.prod(geometry.cluster_shape) > 1
     sanitizer.has_shared_flags = sites.has_shared_flags(launch.kernel)

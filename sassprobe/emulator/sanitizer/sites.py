@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Set
 from functools import cache, cached_property
 
@@ -22,14 +23,18 @@ from sassprobe.semantics.lifting import Lifting
 from sassprobe.semantics.meaning import register
 
 _PEELED = 16  # instructions before a spin loop, among which ptxas may put its first load
+_MATCHED = 32  # and before a test for divergence, among which it compares the lanes' masks
+_CACHE_OPERATOR = re.compile(r"\b(?:ld|st)(?:\.(?:weak|global))*\.(?:cg|ca|wb)\.")
+_MBARRIER_TEST = re.compile(r"\bmbarrier\.test_wait")
 
 
 class Sites:
     def __init__(self, module: Module) -> None:
-        self._module = module
+        self._module, self.loses_masks = module, module.arch.number < 90
         self._body = cache(lambda symbol: Body(module.function(symbol)))
         self._attributes = cache(module.cubin.attributes)
         self._accumulators = cache(self._written_by_wgmma)
+        self._ptx_lines_with = cache(lambda pattern: self.ptx.lines_with(pattern))
         self.polls = cache(self._polls)
 
     @cached_property
@@ -51,19 +56,53 @@ class Sites:
             kinds.WarpTest.CONVERGED,
         ):
             *masks, _ = operation.sources
-            return lifting.signed_value(masks[0]) if masks and not operation.guard else const(-1)
+            if masks and operation.guard:
+                return self._matched_masks(pc)
+            return lifting.signed_value(masks[0]) if masks else const(-1)
         symbol, _, instruction = self._module.locate(pc)
         if instruction is None:
             return None
         if (listed := self._attributes(symbol).warp_wide.get(instruction.address)) is None:
             return None
-        if not listed.is_known and isinstance(kind, kinds.Collective):
-            return const(self._mask_in_ptx(symbol, instruction.address))
-        if listed.register is None or not listed.is_known:
+        if not listed.is_known:
+            mask = self._mask_in_ptx(symbol, instruction.address)
+            return const(-1 if mask is None else mask)
+        if listed.register is None:
             return const(-1)
         return register(listed.register + FIRST_UNIFORM * listed.is_uniform)
 
-    def _mask_in_ptx(self, symbol: str, address: int) -> int:
+    def _matched_masks(self, pc: int) -> Expr:
+        """Where each lane has its own, a MATCH compares them. The jump has only their union."""
+        written: set[int] = set()
+        for earlier in range(pc - 1, max(pc - _MATCHED, 0), -1):
+            if (instruction := self._module.locate(earlier).instruction) is None:
+                break
+            operation = Operation.of(instruction)
+            written.update(operation.writes or ())
+            if operation.opcode == "MATCH":
+                masks = operation.sources[0].register
+                return const(-1) if masks is None or masks in written else register(masks)
+        return const(-1)
+
+    def is_only_hinted(self, pc: int) -> bool:
+        """Whether an access that looks strong has only a cache operator, as `__ldcg` has."""
+        return self._comes_from(pc, _CACHE_OPERATOR)
+
+    def _comes_from(self, pc: int, pattern: re.Pattern[str]) -> bool:
+        (symbol, _, instruction), lines = self._module.locate(pc), self._ptx_lines_with(pattern)
+        if instruction is None or not lines:
+            return False
+        return self._module.ptx_lines(symbol).get(instruction.address) in lines
+
+    def has_lost_mask(self, pc: int) -> bool:
+        """Whether its mask is a variable that only the test for divergence before it has."""
+        symbol, _, instruction = self._module.locate(pc)
+        listed = instruction and self._attributes(symbol).warp_wide.get(instruction.address)
+        if not instruction or not listed or listed.is_known:
+            return False
+        return self._mask_in_ptx(symbol, instruction.address) is None
+
+    def _mask_in_ptx(self, symbol: str, address: int) -> int | None:
         """Before sm_90, the SASS of a converged warp has no trace of it."""
         function = self.ptx.functions.get(symbol)
         if not function or not function.partial_masks:
@@ -82,7 +121,10 @@ class Sites:
 
     def is_poll(self, pc: int) -> bool:
         symbol, _, instruction = self._module.locate(pc)
-        return instruction is not None and instruction.address in self.polls(symbol)
+        if instruction is None or not _is_shared_load(instruction):
+            return False
+        # Before sm_90, a test of an mbarrier is a plain load.
+        return instruction.address in self.polls(symbol) or self._comes_from(pc, _MBARRIER_TEST)
 
     def _polls(self, symbol: str) -> set[int]:
         """The addresses of the loads of shared memory with which it spins."""

@@ -36,7 +36,10 @@ AGENTS_OF_A_WARP = Agent.MBARRIER
 
 # The flags of an access. Its agent is in the bits above them.
 WRITES, READS, STRONG_IN_BLOCK, STRONG = 1, 2, 4, 8
-AGENT_SHIFT = 4
+FROM_L2 = 16  # weak, but no stale line of L1 can answer it: .cg
+RETURNS = 32  # strong, and its thread gets the value
+RELEASES_ITSELF = 64  # st.async, which its mbarrier shows to the other block with no fence
+AGENT_SHIFT = 7
 
 
 class Treatment(IntEnum):
@@ -73,9 +76,11 @@ class Kind(IntEnum):
     OUTSIDE_ARRAY = 13
     DIVIDED_WARP = 14  # its lanes wait at different barriers
     NO_RELEASE = 15
+    UNSET_MBARRIER = 16
+    EXIT_BEFORE_DELIVERY = 17
     # A pair of instructions may race at several distances, and the widest decides the cure.
-    RACE_IN_WARP = 16
-    RACE_OF_CLUSTERS = 17
+    RACE_IN_WARP = 18
+    RACE_OF_CLUSTERS = 19
 
 
 class Clock(Struct):
@@ -101,9 +106,10 @@ class Record(Struct):
     bytes: u32
     lanes: u32
     twins: u32
+    order: u32  # among the launch's strong accesses
     row: u16  # of the clocks
     warp: u16  # in its cluster
-    flags: u8
+    flags: u16
     # If `origin` is not EACH_LANE, byte b was accessed by `twins << origin + (b >> shift)` alone.
     origin: i8
     shift: u8
@@ -144,13 +150,19 @@ class Variable(Struct):
     """A location through which threads synchronise."""
 
     next: u32
-    byte: u32
+    byte: u32  # in its sector, plus the sector's size for each earlier tile that shares it
     ticket: int  # of the cluster that `released.known` is about
     released: Clock
     is_mbarrier: int
     completed: Clock  # an mbarrier's, up to its last whole phase
     phase: int
     place: int  # its entry in the clocks, once a bulk copy has named it
+    # The last bulk copy that it counts, and the next of its cluster's mbarriers that counts any.
+    copier: int  # a Watch
+    copied_by: int
+    copied_in: int  # a phase
+    rank: int
+    next_counting: int
 
 
 class Bounds(Struct):
@@ -194,6 +206,8 @@ class Sanitizer(Struct):
     has_clusters: int  # of more than one block
     has_shared_flags: int  # it may synchronise through plain accesses to shared memory
     shared_floor: int  # the kernel has no business below this address
+    tile_barriers: int  # the address of those of cooperative groups, or -1
+    strong_accesses: int
     findings: int
     finding_count: int
     bounds: Pointer[Bounds]  # by pc
@@ -206,6 +220,7 @@ class ClusterWatch(Struct):
     ticket: int
     rows: int  # of the clocks, that have been given out
     mbarriers: int
+    counting: int  # the first mbarrier that a bulk copy has named, or 0
     mbarrier_rows: Pointer[int] = array(MBARRIER_ROWS)
     shared: Pointer[int] = array(16)  # each block's sectors
     barriers: Pointer[int] = array(16 * 2 * BARRIERS)  # two clocks for each, once it is used
@@ -242,6 +257,8 @@ class Watch(Struct):
     snapshot: int  # of `in_gpu`, once there is one
     fenced_in_block: int
     fenced_in_gpu: int
+    tested_masks: Pointer[u32] = array(LANES)  # in a test for divergence, until they are used
+    voters: int  # the lanes that last asked which of them are active
     just_fenced: int  # and have not stored to shared memory since
     last_acts: Pointer[u32] = array(LANES)  # the pc of each lane's last store or barrier
     local: int  # its sectors
@@ -255,4 +272,5 @@ class Watch(Struct):
     data: Pointer[u32]  # the rows that are stored, or for a copy, those that describe it
     result: Pointer[u32]  # or null
     mbarrier: int  # the address of a bulk copy's
+    copying_lane: int  # its bit
     origin: int  # the pc that read an unwritten value which it stores

@@ -11,7 +11,10 @@ from sassprobe.emulator.sanitizer.following import Following
 from sassprobe.emulator.sanitizer.sites import Sites
 from sassprobe.emulator.sanitizer.state import (
     AGENT_SHIFT,
+    FROM_L2,
     READS,
+    RELEASES_ITSELF,
+    RETURNS,
     STRONG,
     STRONG_IN_BLOCK,
     WRITES,
@@ -53,7 +56,7 @@ class Sanitizing(Following):
         known: Mapping[Expr, Expr],
         store: Cache,
     ) -> None:
-        self._sites = sites
+        self._sites, self._members = sites, sites.member_mask(pc, operation)
         super().__init__(operation, meaning, pc, known, store)
 
     def translate(self) -> list[Any]:
@@ -71,23 +74,23 @@ class Sanitizing(Following):
     def _order_before(self) -> None:
         if self.operation.never_runs:
             return
-        if (members := self._sites.member_mask(self.pc, self.operation)) is not None:
-            masks = self.rows(members)
-            if members.value != state.ALL_LANES:
-                self._observe(ordering.require_membership, masks=masks, pc=self.pc)
-            if isinstance(self.operation.kind, kinds.Other | kinds.Branch):
-                self._observe(ordering.meet, masks=masks)
+        if (members := self._members) is not None:
+            self._meet(members)
         match self.operation.kind:
             case kinds.Barrier(scope=Scope.BLOCK):
                 self._observe(ordering.note_act, pc=self.pc)
-            case kinds.Collective():
+            case kinds.Collective(exchange):
                 self._observe(ordering.exchange)
+                if exchange is kinds.Exchange.VOTE and self.operation.operands[-1].text == "PT":
+                    self._observe(ordering.note_voters)
             case kinds.Access(matrices=count) if count:
                 self._observe(ordering.meet, masks=self.rows(const(-1)))
             case kinds.Fence(proxy=kinds.Proxy.ASYNC):
                 self._observe(ordering.fence_proxy)
-            case kinds.Fence(scope=Scope() as scope):
-                self._observe(ordering.fence, reaches_gpu=scope >= Scope.GPU)
+            case kinds.Fence(scope=Scope() as scope, is_sequentially_consistent=is_full):
+                self._observe(
+                    ordering.fence, reaches_gpu=scope >= Scope.GPU, may_be_merged=not is_full
+                )
             case kinds.CacheControl(invalidates_l1=True):
                 self._observe(ordering.acquire)
             case kinds.Commit(group):
@@ -96,6 +99,19 @@ class Sanitizing(Following):
                 for group in groups:
                     left = self.operation.groups_left
                     self._observe(ordering.wait, agent=_AGENTS[group], groups_left=left)
+
+    def _meet(self, members: Expr) -> None:
+        kind, masks = self.operation.kind, self.rows(members)
+        if members.value != state.ALL_LANES:
+            self._observe(ordering.require_membership, masks=masks, pc=self.pc)
+        if not isinstance(kind, kinds.Collective) and self._sites.has_lost_mask(self.pc):
+            if isinstance(kind, kinds.Other):  # or else it calls a WARPSYNC, which has the mask
+                self._observe(ordering.meet_as_tested)
+            return
+        if self._sites.loses_masks:
+            self._observe(ordering.note_masks, masks=masks)
+        if isinstance(kind, kinds.Other | kinds.Branch):
+            self._observe(ordering.meet, masks=masks)
 
     def _watch_accumulators(self) -> None:
         operation = self.operation
@@ -123,7 +139,7 @@ class Sanitizing(Following):
             self._multiply(effect)
             return
         self._describe(effect)
-        self._follow_across_lanes(effect)
+        self._follow_across_lanes(effect, const(-1) if self._members is None else self._members)
         super()._translate_effect(effect)
         if isinstance(effect, mbarrier.Update):
             kind = self.operation.kind
@@ -150,7 +166,7 @@ class Sanitizing(Following):
             0,
         )
         size = getattr(effect, "bytes", CHUNK_BYTES)
-        flags = _strength(kind)
+        flags = self._strength()
         match effect:
             case meaning.Load():
                 flags, result = flags | READS, self.results(-(-size // 4))
@@ -159,7 +175,7 @@ class Sanitizing(Following):
             case meaning.Store(words=words):
                 flags, data = flags | WRITES, self._with_shadows(words)
             case meaning.Atomic(updated=updated):
-                flags = (flags or STRONG) | READS | WRITES
+                flags |= READS | WRITES | (0 if flags & STRONG_IN_BLOCK else STRONG)
                 result, data = (
                     self.results(len(updated), may_be_registers=False),
                     self._operand_shadows(updated),
@@ -198,6 +214,18 @@ class Sanitizing(Following):
             case _:
                 return
         self._announce(flags, size, treatment, layout, data, result)
+
+    def _strength(self) -> int:
+        kind = self.operation.kind
+        if isinstance(kind, kinds.Copy) and kind.source is None:
+            return RELEASES_ITSELF
+        if not isinstance(kind, kinds.Access) or kind.scope is None:
+            return 0
+        if not kind.atomic and self._sites.is_only_hinted(self.pc):
+            return 0 if kind.scope < Scope.CLUSTER else FROM_L2
+        if kind.scope < Scope.CLUSTER:
+            return STRONG_IN_BLOCK
+        return STRONG | RETURNS if self.operation.writes else STRONG
 
     def _announce(
         self, flags: int, size: int, treatment: int, layout: int, data: int, result: int
@@ -266,12 +294,6 @@ class Sanitizing(Following):
 def _initialises_mbarrier(kind: kinds.InstructionKind) -> bool:
     """All of a warp's lanes run that as one, on behalf of whichever of them asked for it."""
     return isinstance(kind, kinds.MBarrier) and kind.action is kinds.MBarrierAction.INITIALISE
-
-
-def _strength(kind: kinds.InstructionKind) -> int:
-    if not isinstance(kind, kinds.Access) or kind.scope is None:
-        return 0
-    return STRONG_IN_BLOCK if kind.scope < Scope.CLUSTER else STRONG
 
 
 def _matrix_layout(is_transposed: bool) -> Layout:

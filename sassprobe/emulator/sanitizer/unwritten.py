@@ -35,11 +35,11 @@ def require_written(warp: Warp, lanes: int, rows: Row, kind: int, pc: int) -> in
     return Status.NEXT
 
 
-def follow_shuffle(warp: Warp, lanes: int, value: Row, source: Row, result: Row, pc: int) -> int:
+def follow_shuffle(
+    warp: Warp, lanes: int, value: Row, source: Row, masks: Row, result: Row, pc: int
+) -> int:
     """`value` has a shadow and an origin. A lane that takes no part has no value to give."""
-    absent = 0
-    for lane in lanes_of(lanes if lanes != ALL_LANES else 0):
-        absent |= (not lanes >> source[lane] % LANES & 1) << lane
+    absent = lanes & ((vector(masks) & lanes) >> (vector(source) & LANES - 1) & 1 == 0)
     if not absent and not warp.follows_unwritten:
         return Status.NEXT
     was_following = warp.follows_unwritten

@@ -6,21 +6,26 @@ from sassprobe.emulator.native.language import (
     Pointer,
     first_lane,
     outlined,
+    scratch,
     size_of,
+    u8,
     u32,
     vector,
 )
 from sassprobe.emulator.runtime.addressing import IN_WINDOW
 from sassprobe.emulator.runtime.copies import receivers
 from sassprobe.emulator.sanitizer import clocks, history, ordering
-from sassprobe.emulator.sanitizer.arena import allocate, follow, link_to
+from sassprobe.emulator.sanitizer.arena import allocate, follow, link_to, report
 from sassprobe.emulator.sanitizer.sectors import SECTOR_SHIFT, fresh, sectors_of
 from sassprobe.emulator.sanitizer.state import (
+    EACH_LANE,
+    READS,
     SECTOR_BYTES,
     STRONG,
     STRONG_IN_BLOCK,
     WRITES,
     Agent,
+    Kind,
     Record,
     Sector,
     Treatment,
@@ -37,15 +42,18 @@ from sassprobe.emulator.state import (
 )
 from sassprobe.emulator.steps import Row
 
-_VARIABLE_BYTES = size_of(Variable)
+_VARIABLE_BYTES, _RECORD_BYTES = size_of(Variable), size_of(Record)
 _MBARRIER_BYTES = 8
+_TILE_SIZES = 5  # cooperative groups has a word for the tiles of 2 warps, of 4, and so on
 
 
 def name_mbarrier(warp: Warp, lanes: int, places: Row) -> int:
     """Of a bulk copy to shared memory, whose `places` are as for the copy's own step."""
     lane = first_lane(lanes)
     rank = min(first_lane(receivers(places, lane)), warp.block.cluster.size - 1)
-    Watch(warp.watch).mbarrier = rank << RANK_SHIFT | places[LANES + lane] & IN_WINDOW
+    watch = Watch(warp.watch)
+    watch.mbarrier = rank << RANK_SHIFT | places[LANES + lane] & IN_WINDOW
+    watch.copying_lane = 1 << lane
     return Status.NEXT
 
 
@@ -78,6 +86,21 @@ def mbarrier_at(watch: Watch, address: int) -> Variable:
         clocks.clear(variable.completed)
         variable.is_mbarrier = True
     return variable
+
+
+def deliver(watch: Watch, address: int, ends_phase: bool) -> None:
+    """A bulk copy has counted its bytes on this mbarrier, which is a use of it like any other."""
+    memory, offset = SHARED_MEMORY - (address >> RANK_SHIFT), address & IN_WINDOW
+    mbarrier, use = mbarrier_at(watch, address), Record(scratch(Pointer[u8], _RECORD_BYTES).address)
+    use.ticket, use.warp, use.row = watch.cluster.ticket, watch.number, watch.number
+    use.pc, use.time, use.flags = watch.pc, watch.time, READS | WRITES
+    use.origin, use.twins, use.shift = EACH_LANE, 1, SECTOR_SHIFT
+    use.lanes, use.bytes = watch.copying_lane, (1 << _MBARRIER_BYTES) - 1 << offset % SECTOR_BYTES
+    watch.warp.memory, watch.treatment = memory, Treatment.MBARRIER
+    sector = sectors_of(watch, memory)[offset >> SECTOR_SHIFT]
+    _require_initialised(watch, sector, use, offset & -SECTOR_BYTES)
+    if ends_phase:
+        ordering.end_phase(watch, mbarrier)
 
 
 def after_mbarrier(
@@ -115,7 +138,9 @@ def synchronise(watch: Watch, sector: Sector, new: Record, start: int) -> bool:
         byte = first_lane(pending)
         lanes = lanes_at(new, byte) & watch.fenced_in_block
         releases = is_strong and new.flags & WRITES != 0 and lanes != 0
-        variable = _variable(watch, sector, byte, releases)
+        variable = _variable(
+            watch, sector, byte + SECTOR_BYTES * _tile(watch, start + byte), releases
+        )
         pending &= ~((1 << (1 << new.shift)) - 1 << byte)
         if variable and variable.is_mbarrier:
             is_mbarrier = is_strong or not new.flags & WRITES
@@ -130,14 +155,30 @@ def synchronise(watch: Watch, sector: Sector, new: Record, start: int) -> bool:
                 ordering.publish(
                     watch, lanes, variable, watch.warp.memory > 0 and new.flags & STRONG != 0
                 )
+                is_of_several = lanes & lanes - 1 != 0 or ordering.acts_for_others(watch, lanes)
+                if watch.result and is_of_several:  # the last of the lanes comes after the others
+                    ordering.observe(watch, variable)
     if is_mbarrier and new.flags & WRITES:
         _require_initialised(watch, sector, new, start)
     return is_mbarrier or (watch.treatment == Treatment.POLL and watch.warp.memory < 0)
 
 
+def _tile(watch: Watch, offset: int) -> int:
+    """Tiles of several warps share one word as their barrier, but each looks only at its bits."""
+    first = watch.sanitizer.tile_barriers
+    if watch.warp.memory > SHARED_MEMORY or first < 0:
+        return 0
+    word = offset - first >> 2
+    return watch.warp.index >> word + 1 if word >= 0 and word < _TILE_SIZES else 0
+
+
 @outlined
 def _require_initialised(watch: Watch, sector: Sector, new: Record, start: int) -> None:
     """Only an mbarrier's initialisation can race with its use."""
+    if new.bytes & ~sector.written:
+        finding = report(watch, Kind.UNSET_MBARRIER, watch.pc, first_lane(new.lanes))
+        if finding:
+            finding.memory, finding.offset = watch.warp.memory, start + first_lane(new.bytes)
     flags, new.flags = new.flags, new.flags | STRONG
     history.check_read(watch, sector, new, start)
     new.flags = flags

@@ -1,0 +1,151 @@
+// Ways in which threads hand data to each other. Each fault comes as NAME_bad, with a healthy twin
+// NAME_good. All run as four blocks of 128 threads, on 1,024 zeros and 1,024 different numbers.
+#include <cooperative_groups.h>
+
+namespace cg = cooperative_groups;
+
+#define TWINS(name)                                                                  \
+  template <bool OK> __device__ __forceinline__ void name(int* y, const int* x);     \
+  extern "C" __global__ void name##_bad(int* y, const int* x) { name<false>(y, x); } \
+  extern "C" __global__ void name##_good(int* y, const int* x) { name<true>(y, x); } \
+  template <bool OK> __device__ __forceinline__ void name(int* y, const int* x)
+#define PTX(...) asm volatile(__VA_ARGS__ : "memory")
+#define T threadIdx.x
+#define I (blockIdx.x * 128 + T)
+#define SMEM(p) "r"((unsigned)__cvta_generic_to_shared(p))
+#define COUNTER (y + 1000)
+
+template <int SIZE> __device__ void swap_in_tile(int* y, const int* x, int distance) {
+  __shared__ int s[128];
+  auto tile = cg::tiled_partition<SIZE>(cg::this_thread_block());
+  s[T] = x[I];
+  tile.sync();
+  y[I] = s[T ^ distance];
+}
+TWINS(tile_of_lanes) { swap_in_tile<8>(y, x, OK ? 4 : 8); }
+TWINS(tile_of_warps) { swap_in_tile<64>(y, x, OK ? 32 : 64); }
+
+TWINS(shuffle_from_outside_the_mask) {
+  int sum = x[I];
+  for (int d = OK ? 8 : 16; d; d /= 2) sum += __shfl_xor_sync(0xffffu << (T & 16), sum, d);
+  y[I] = sum;
+}
+
+// ptxas has one lane fence and add for its warp.
+TWINS(release_by_every_lane) {
+  __shared__ int s[128], count;
+  if (T == 0) count = 0;
+  __syncthreads();
+  int before;
+  if (OK) s[T] = x[I];
+  PTX("atom.acq_rel.cta.add.s32 %0, [%1], 1;" : "=r"(before) : "l"(&count));
+  if (!OK) s[T] = x[I];
+  if (before == 127)
+    for (int i = 0; i < 128; i++) y[blockIdx.x] += s[i];
+}
+
+TWINS(cache_operator_is_no_atomic) {
+  if (blockIdx.x) {
+    __stcg(y + I, x[I]);
+    __syncthreads();
+    if (OK) __threadfence();
+    if (T == 0) atomicAdd(COUNTER, 1);
+  } else {
+    while (*(volatile int*)COUNTER < 3) {}
+    y[T] = __ldcg(y + 128 + T);
+  }
+}
+
+TWINS(last_block_by_its_index) {
+  if (T) return;
+  y[blockIdx.x] = x[I];
+  __threadfence();
+  int ticket = y[8 + blockIdx.x] = atomicAdd(COUNTER, 1);
+  __threadfence();
+  if ((OK ? ticket : blockIdx.x) == 3) y[4] = y[0] + y[1] + y[2] + y[3];
+}
+
+TWINS(counter_reset) {
+  if (T) return;
+  int ticket = y[blockIdx.x] = atomicAdd(COUNTER, 1);
+  if ((OK ? ticket : blockIdx.x) == 3) *COUNTER = 0;
+}
+
+TWINS(flag_reset) {
+  if (I == 0) atomicAdd(COUNTER, 1);
+  if (I == 128) {
+    while (OK && !*(volatile int*)COUNTER) {}
+    *COUNTER = 0;
+  }
+}
+
+#if __CUDA_ARCH__ >= 900
+using Barrier = unsigned long long;
+
+__device__ void expect_512_bytes(Barrier* barrier, bool initialises = true) {
+  if (T == 0 && initialises) PTX("mbarrier.init.shared.b64 [%0], 1; fence.proxy.async;" ::SMEM(barrier));
+  if (T == 0) PTX("mbarrier.arrive.expect_tx.shared.b64 _, [%0], 512;" ::SMEM(barrier));
+  __syncthreads();
+}
+__device__ void load_512_bytes(int* to, const int* from, Barrier* barrier) {
+  if (T == 0)
+    PTX("cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1], 512, [%2];" ::SMEM(to), "l"(from), SMEM(barrier));
+}
+__device__ void wait(Barrier* barrier) {
+  PTX("{.reg .pred p; L: mbarrier.try_wait.parity.shared.b64 p, [%0], 0; @!p bra L;}" ::SMEM(barrier));
+}
+
+template <int WORDS, bool INITIALISES, bool WAITS> __device__ void bulk_load(int* y, const int* x) {
+  __shared__ alignas(16) int tile[WORDS], next[128];
+  __shared__ Barrier barrier;
+  expect_512_bytes(&barrier, INITIALISES);
+  load_512_bytes(tile, x, &barrier);
+  if (!WAITS) return;
+  wait(&barrier);
+  __syncthreads();
+  next[T] = tile[T % 64];
+  __syncthreads();
+  y[I] = next[127 - T];
+}
+TWINS(bulk_load_too_long) { bulk_load<OK ? 128 : 96, true, true>(y, x); }
+TWINS(mbarrier_not_initialised) { bulk_load<128, OK, true>(y, x); }
+TWINS(exit_before_delivery) { bulk_load<128, true, OK>(y, x); }
+
+TWINS(bulk_store_too_long) {
+  __shared__ alignas(16) int tile[OK ? 128 : 96], next[128];
+  if (OK || T < 96) tile[T] = x[I];
+  next[T] = x[I];
+  PTX("fence.proxy.async;" ::);
+  __syncthreads();
+  if (T == 0)
+    PTX("cp.async.bulk.global.shared::cta.bulk_group [%0], [%1], 512; cp.async.bulk.commit_group; cp.async.bulk.wait_group 0;" ::"l"(y + I), SMEM(tile));
+  y[512 + I] = next[127 - T];
+}
+
+#if __CUDA_ARCH__ == 900
+TWINS(cluster_multicast) {
+  __shared__ alignas(16) int s[128];
+  __shared__ Barrier barrier;
+  expect_512_bytes(&barrier);
+  if (OK) cg::this_cluster().sync();
+  if (I % 256 == 0)
+    PTX("cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes.multicast::cluster [%0], [%1], 512, [%2], 3;" ::SMEM(s), "l"(x), SMEM(&barrier));
+  wait(&barrier);
+  y[I] = s[T];
+  cg::this_cluster().sync();
+}
+
+TWINS(cluster_asynchronous_store) {
+  __shared__ int s[128];
+  __shared__ Barrier barrier;
+  expect_512_bytes(&barrier);
+  cg::this_cluster().sync();
+  PTX("{.reg .b32 a, b; mapa.shared::cluster.u32 a, %0, %2; mapa.shared::cluster.u32 b, %1, %2;"
+      "st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.b32 [a], %3, [b];}"
+      ::SMEM(s + T), SMEM(&barrier), "r"(blockIdx.x % 2 ^ 1), "r"(x[I]));
+  if (OK) wait(&barrier);
+  y[I] = s[T];
+  cg::this_cluster().sync();
+}
+#endif
+#endif

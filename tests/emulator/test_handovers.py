@@ -1,0 +1,41 @@
+"""Tiles, counters and bulk copies order what they should, and no more."""
+
+import numpy as np
+import pytest
+
+LANES, WARPS, BLOCKS = (f"a race between two {who}" for who in ("lanes", "warps", "blocks"))
+ALL, SINCE_90 = ("sm_80", "sm_90a", "sm_120"), ("sm_90a", "sm_120")
+# The archs that show it, and what one of its findings says.
+FAULTS = {
+    "tile_of_lanes": (ALL, LANES),
+    "tile_of_warps": (ALL, WARPS),
+    "shuffle_from_outside_the_mask": (SINCE_90, "a shuffle reads a lane that takes no part"),
+    "release_by_every_lane": (ALL, WARPS),
+    "cache_operator_is_no_atomic": (ALL, BLOCKS),
+    "last_block_by_its_index": (ALL, BLOCKS),
+    "counter_reset": (ALL, BLOCKS),
+    "flag_reset": (ALL, BLOCKS),
+    "bulk_load_too_long": (SINCE_90, "it writes byte 384 of tile in shared memory, which has 384"),
+    "bulk_store_too_long": (SINCE_90, "it reads byte 384 of tile in shared memory, which has 384"),
+    "mbarrier_not_initialised": (SINCE_90, "nothing has initialised the mbarrier at byte 0 of"),
+    "exit_before_delivery": (SINCE_90, "may exit while a bulk copy still writes"),
+    "cluster_multicast": (["sm_90a"], "two blocks of a cluster, at byte 0 of barrier"),
+    "cluster_asynchronous_store": (["sm_90a"], "two blocks of a cluster, at byte"),
+}
+
+
+def summaries(loaded, kernel):
+    arrays = np.zeros(1024, np.int32), np.arange(1024, dtype=np.int32)
+    cluster = 2 if kernel.startswith("cluster") else None
+    outcome = loaded(kernel, *arrays, grid=4, block=128, cluster=cluster).outcome
+    return " | ".join(finding.summary for finding in outcome.findings)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("arch", ALL)
+def test_each_fault_and_its_twin(sanitized, arch):
+    loaded = sanitized("emulator/handovers.cu", arch)
+    for name, (archs, says) in FAULTS.items():
+        if arch in archs:
+            assert summaries(loaded, f"{name}_good") == "", name
+            assert says in summaries(loaded, f"{name}_bad"), name
