@@ -215,3 +215,13 @@ KERNEL sum_of_each_row__fail(float* y, const float* x, int n) {
   for (int column = 0; column < n; ++column) sum += x[i * n + column];
   y[i] = sum;
 }
+
+// The test decides the step, and the step says how often the test parts the lanes.
+KERNEL step_chosen_by_its_own_test__skipped(float* y, int n, int trips, int a, int b) {
+  int i = threadIdx.x;
+#pragma unroll 1
+  for (int trip = 0; trip < trips; ++trip) {
+    y[i] = 0;
+    i += i < n ? a : b;
+  }
+}

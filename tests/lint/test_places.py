@@ -38,7 +38,7 @@ def test_json_has_the_callers(cli, twice):
 def test_bounds_and_strides(check, cubin, arch):
     results = check(cubin("lint_strides.cu", arch), "lint uncoalesced").results()
     found = {result["kernel"]: result["status"] for result in results}
-    assert len(found) == 35
+    assert len(found) == 36
     assert found == {name: name.partition("__")[2] for name in found}
     assuming = {result["kernel"] for result in results if result.get("assumed_layout") == "dense"}
     assert assuming == {name for name in found if "dense" in name}

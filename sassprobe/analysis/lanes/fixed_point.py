@@ -16,6 +16,7 @@ from sassprobe.analysis.lanes import merging
 from sassprobe.analysis.lanes.domain import AbstractValue, Unknown, assumptions_of, resting_on
 from sassprobe.analysis.lanes.queries import Query
 from sassprobe.analysis.ssa import Phi
+from sassprobe.errors import InputError
 
 _Answer = TypeVar("_Answer")
 _DEEPEST = 50  # queries on Python's stack
@@ -127,6 +128,8 @@ class FixedPoint(ABC):
                 self._answer(waiting[-1])
                 waiting.pop()
             except _TooDeep as deep:
+                if deep.query in waiting:
+                    raise InputError("a value's analysis depends on itself") from None
                 waiting.append(deep.query)
 
     def _widen(self) -> int:

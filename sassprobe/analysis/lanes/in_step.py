@@ -142,6 +142,12 @@ class InStep(Lanes):
         is_product = kind.operator is Operator.MULTIPLY_ADD and len(others) == 2
         if len(others) != len(sources) - 1 or not (is_sum or is_product):
             return 0
+        # A step that is worked out later in the trip may itself depend on the test.
+        position = self.forest.position
+        if (position[update.node], update.number) > (position[test.node], test.number):
+            steps = (operand.register for operand in others if operand.register is not None)
+            if any(self._changes_in(loop, update, step) for step in steps):
+                return 0
         return math.prod(self._least_size(update, operand) for operand in others)
 
     def _least_size(self, site: Site, operand: Operand) -> int:
