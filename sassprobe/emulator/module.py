@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from bisect import bisect_right
 from collections.abc import Sequence
+from functools import lru_cache
 from itertools import accumulate
 from typing import NamedTuple
 
@@ -41,12 +42,18 @@ class Located(NamedTuple):
     instruction: Instruction | None  # None in the padding
 
 
+@lru_cache(maxsize=4)  # each proof loads its two cubins anew, and nvdisasm is slow to start
+def _opened(contents: bytes, toolkit: Toolkit) -> tuple[Cubin, OpenCubin]:
+    cubin = Cubin(contents)
+    return cubin, OpenCubin(Image.of_cubin(contents), cubin.arch, cubin.functions(), toolkit)
+
+
 class Module:
     def __init__(self, cubin: bytes, memory: Memory, toolkit: Toolkit) -> None:
-        self.cubin, self.memory, self.toolkit = Cubin(cubin), memory, toolkit
+        self.memory, self.toolkit = memory, toolkit
+        self.cubin, self._code = _opened(cubin, toolkit)
         self.arch, self.data = self.cubin.arch, self.cubin.module_data
-        self._entries = self.cubin.functions()
-        self._code = OpenCubin(Image.of_cubin(cubin), self.arch, self._entries, toolkit)
+        self._entries = self._code.wanted
         sizes = (entry.size // INSTRUCTION_BYTES for entry in self._entries)
         self._starts = list(accumulate(sizes, initial=_FIRST_PC))
         self.code_size = self._starts[-1]
@@ -99,7 +106,10 @@ class Module:
         if kernel not in self._surveys:
             entries = [entry for entry in self._entries if entry.symbol == kernel]
             entries += self.cubin.callees_of(entries)
-            self._code.disassemble(self._entries if self.code_size <= _SMALL_CODE else entries)
+            if self.code_size <= _SMALL_CODE:
+                self._code.disassemble(self._entries)
+            elif len(entries) > 1:  # a lone kernel brings those that may be asked for next
+                self._code.disassemble(entries)
             code = [i for entry in entries for i in self._code.listing_of(entry).listing()]
             externs = {name for entry in entries for name in entry.links.externs}
             self._surveys[kernel] = survey(code, externs)
