@@ -11,7 +11,7 @@ from collections.abc import Hashable, Iterable, Iterator
 from math import prod
 
 from sassprobe.ir.expr import Expr, Op, walk
-from sassprobe.prover.terms import is_product, rewritten
+from sassprobe.prover.terms import is_product
 from sassprobe.prover.work import MONOMIAL, Work
 
 Monomial = int  # a bit for each unknown in a product
@@ -84,7 +84,6 @@ class Algebra:
         self._uppers: dict[tuple[Expr, int], Polynomial] = {}
 
     def are_equal(self, a: Expr, b: Expr) -> bool:
-        a, b = rewritten([a, b], _with_plain_borrow)
         for term in walk([a, b]):
             self._classify(term)
         difference = self._sum((self._value(a), 1), (self._value(b), -1))
@@ -332,16 +331,6 @@ def _collected(parts: Iterable[tuple[Monomial, int]]) -> Polynomial:
     for monomial, coefficient in parts:
         sums[monomial] = sums.get(monomial, 0) + coefficient
     return {monomial: coefficient for monomial, coefficient in sums.items() if coefficient}
-
-
-def _with_plain_borrow(term: Expr) -> Expr:
-    """SASS subtracts by adding the negation, which carries unless it borrows."""
-    for is_zero, wraps in (term.args, term.args[::-1]) if term.op is Op.OR else ():
-        if wraps.op is Op.ULT and (difference := wraps.args[0]).op is Op.SUB:
-            x, y = difference.args
-            if wraps.args[1] is x and is_zero in (y.le(0), y.eq(0)):
-                return x.ge(y)
-    return term
 
 
 def _left_shift(term: Expr) -> int | None:

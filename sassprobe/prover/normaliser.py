@@ -12,6 +12,7 @@ from itertools import count, takewhile
 
 from sassprobe.ir.expr import Expr, Op, const, make
 from sassprobe.ir.floats import NEAREST, Format, Mode
+from sassprobe.prover.carries import plainer_carry
 from sassprobe.prover.claims import ROUNDS_TWICE_ALIKE
 from sassprobe.prover.extremes import Extremes
 from sassprobe.prover.floors import Floors
@@ -56,6 +57,8 @@ class Normaliser:
             return self([plainer])[0]
         if (plainer := self._floors.simpler(term)) is not None:
             return self([plainer])[0]
+        if (plainer := plainer_carry(term)) is not None:
+            return self([plainer])[0]
         bits = self._bits_from(term)
         if bits and term.op is Op.EXTRACT and (nearer := self._from_origin(term, bits)) is not None:
             return self([nearer])[0]
@@ -73,7 +76,8 @@ class Normaliser:
             if term.op is not Op.CONST and set(polynomial) <= {()}:
                 return self([const(polynomial.get((), 0), term.width)])[0]
         extreme = self._extremes.from_arguments(term)
-        keys += filter(None, [self._polynomials.key_as_high_word(term, polynomial), extreme])
+        as_high_word = self._polynomials.key_as_high_word(term, polynomial)
+        keys += filter(None, [as_high_word, self._polynomials.key_as_carry(term), extreme])
         first = next((self._first[key] for key in keys if key in self._first), term)
         for key in keys:
             self._first.setdefault(key, first)
@@ -216,7 +220,21 @@ class Normaliser:
         return (a ^ b if a in (0, b) else self._gate(1, a, b)) ^ inversion
 
     def _choose(self, choice: int, a: int, b: int) -> int:
-        return self._and(self._and(choice, a) ^ 1, self._and(choice ^ 1, b) ^ 1) ^ 1
+        """A choice between two inverses is the inverse of a choice, as in wide comparisons."""
+        if choice & 1:
+            choice, a, b = choice ^ 1, b, a
+        a = {choice: 1, choice ^ 1: 0}.get(a, a)
+        b = {choice: 0, choice ^ 1: 1}.get(b, b)
+        if a <= 1:
+            return self._and(choice ^ 1, b ^ a) ^ a
+        if b <= 1:
+            return self._and(choice, a ^ b) ^ b
+        flip = a & 1
+        return (
+            self._and(self._and(choice, a ^ flip) ^ 1, self._and(choice ^ 1, b ^ flip) ^ 1)
+            ^ 1
+            ^ flip
+        )
 
 
 @cache

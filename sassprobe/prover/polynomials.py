@@ -121,11 +121,21 @@ class Polynomials:
             pass
         return None
 
+    def key_as_carry(self, term: Expr) -> Hashable | None:
+        """A sum is below one of its two addends just if it is below the other."""
+        if term.op is not Op.ULT or term.args[0] not in self.known:
+            return None
+        total, addend = term.args
+        if (other := self.of_sum([(total, 1), (addend, -1)], total.width)) is None:
+            return None
+        return "carry", frozenset(key_of(part, total.width) for part in (self._of(addend), other))
+
     def _raised(self, word: Polynomial) -> Polynomial:
         """Times 2^32, in 64 bits."""
         parts: list[tuple[Factors, int]] = []
         for factors, coefficient in word.items():
             terms = [self._factors[number] for number in factors]
+            terms.sort(key=lambda term: not _carry_in(term))  # it cancels only if it is raised
             first: Polynomial = self._of_any(_raised(terms[0])) if terms else {(): 1 << _WORD}
             others = (self._of_any(term.zext(_PAIR)) for term in terms[1:])
             signed = coefficient - (coefficient >> _WORD - 1 << _WORD)

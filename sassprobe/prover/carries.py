@@ -1,0 +1,33 @@
+"""One spelling for the carries that ptxas spells in several ways, as in its 64-bit division."""
+
+from __future__ import annotations
+
+from sassprobe.ir.expr import Expr, Op
+
+_WORD, _PAIR = 32, 64
+
+
+def plainer_carry(term: Expr) -> Expr | None:
+    if term.op is Op.ULT:
+        return _by_words(*term.args)
+    return _as_borrow(term) if term.op is Op.OR and term.width == 1 else None
+
+
+def _by_words(total: Expr, addend: Expr) -> Expr | None:
+    """The carry out of a wide multiply-add, as two additions of words would give it."""
+    is_carry = total.op is Op.ADD and total.width == _PAIR and addend in total.args
+    if not is_carry or all(part.op is not Op.MUL for part in total.args):
+        return None
+    (a_low, a_high), (b_low, b_high) = (part.split(_WORD) for part in total.args)
+    carry, high = (a_low + b_low).lt(b_low).zext(_WORD), a_high + b_high
+    return high.lt(b_high) | (high + carry).lt(carry)
+
+
+def _as_borrow(either: Expr) -> Expr | None:
+    """SASS may subtract by adding the negation, which carries unless it borrows."""
+    for is_zero, wraps in (either.args, either.args[::-1]):
+        if wraps.op is Op.ULT and (difference := wraps.args[0]).op is Op.SUB:
+            x, y = difference.args
+            if wraps.args[1] is x and is_zero in (y.le(0), y.eq(0)):
+                return x.ge(y)
+    return None
