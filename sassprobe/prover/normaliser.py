@@ -16,6 +16,7 @@ from sassprobe.prover.carries import plainer_carry
 from sassprobe.prover.claims import ROUNDS_TWICE_ALIKE
 from sassprobe.prover.extremes import Extremes
 from sassprobe.prover.floors import Floors
+from sassprobe.prover.flushes import is_flush
 from sassprobe.prover.polynomials import Polynomials, Sum, key_of
 from sassprobe.prover.smt import result_format
 from sassprobe.prover.terms import unseen, with_arguments
@@ -256,7 +257,7 @@ def _significant(bits: Bits) -> int:
 
 
 def _without_idle_step(term: Expr) -> Expr | None:
-    """Halves are widened by adding -0, and often in two steps."""
+    """Halves are widened by adding -0, or in two steps. A whole float needs no rounding."""
     of, rounding, target = term.detail
     if term.op is Op.FADD and rounding is not Rounding.DOWN:
         for zero, x in (term.args, term.args[::-1]):
@@ -267,6 +268,11 @@ def _without_idle_step(term: Expr) -> Expr | None:
         is_exact = all(map(int.__le__, source, of)) and inner.detail.target == of
         if is_exact and source != target:
             return Format.convert(source, inner.args[0], target, rounding)
+    if term.op in (Op.TO_SIGNED, Op.TO_UNSIGNED):
+        (operand,) = term.args
+        whole = operand.args[2] if is_flush(operand, of) else operand
+        if whole.op is Op.FROUND and whole.detail.format == of:
+            return make(term.op, term.width, whole.args, whole.detail)
     if term.op is Op.FCONVERT and rounding is NEAREST:
         return _rounded_once(term.args[0], of, target)
     return None

@@ -20,6 +20,7 @@ from sassprobe.ir.expr import (
     concat,
     const,
     make,
+    select,
     substitute,
     variable,
 )
@@ -141,6 +142,40 @@ def test_normalising_keeps_every_carry():
         for term in (*words, *map(concat, words[1:], words)):
             (normal,) = normalised([term])
             assert normal is term or all(model[normal] == model[term] for model in cases), term
+
+
+def test_normalising_keeps_wide_carries_borrows_and_choices():
+    normalised, rng = Normaliser(Work(PLENTY)), random.Random(0)
+    inputs = [variable(name) for name in "abcd"]
+    rows = rng.sample(list(itertools.product((0, 1, 2**31, 2**32 - 2, 2**32 - 1), repeat=4)), 80)
+    cases = [Model(dict(zip(inputs, row, strict=True))) for row in rows]
+    for _ in range(60):
+        w, x, y, z = rng.choices([*inputs, inputs[0] + inputs[1], -inputs[2]], k=4)
+        product, addend = w.zext(64) * x.zext(64), concat(y, z)
+        truths = [(product + addend).lt(part) for part in (product, addend, concat(z, y))]
+        truths += (
+            (x + y).lt(x),
+            (x + y).lt(y),
+            (x + y).lt(z),
+            y.eq(0) | (x - y).lt(rng.choice([x, y])),
+        )
+        for _ in range(8):
+            picked = rng.sample(truths, 2)
+            truths.append(select(*rng.choices([*picked, *(~truth for truth in picked)], k=3)))
+        high = (~w + (~x.lt(y)).zext(32)) * z + (product + addend).bits(32, 32)
+        for term in (*truths, high, concat(high, x - y)):
+            (normal,) = normalised([term])
+            assert normal is term or all(model[normal] == model[term] for model in cases), term
+
+
+def test_normalising_keeps_the_integer_of_a_rounded_float():
+    normalised, x = Normaliser(Work(PLENTY)), variable("x")
+    cases = [Model({x: bits}) for bits in edge_values("f", 4)]
+    for first, second, signed in itertools.product(Rounding, Rounding, (False, True)):
+        whole = SINGLE.flushed(SINGLE.to_integral(x, first))
+        (normal,) = normalised([term := SINGLE.to_integer(whole, 32, signed, second)])
+        assert normal is SINGLE.to_integer(x, 32, signed, first)
+        assert all(model[normal] == model[term] for model in cases), term
 
 
 def test_normalising_keeps_zeros_and_nans():
