@@ -16,6 +16,7 @@ from sassprobe.emulator.native.jit import jit
 from sassprobe.emulator.runtime import scheduler
 from sassprobe.emulator.runtime.divergence import PC_MASK
 from sassprobe.emulator.state import Cluster, Status, Warp
+from sassprobe.emulator.waiting import TimedWaits
 from sassprobe.errors import Unfinished
 from sassprobe.sass.names import qualified_name
 
@@ -24,6 +25,7 @@ _PATIENCE = (
     64_000_000  # instructions, after which a cluster's lanes stop waiting for those that yield
 )
 _REPEATS = 3  # of a state, which show that nothing will change
+_AN_AGE = 1 << 42  # nanoseconds, after which any wait with a time limit has given up
 _MOST_RESIDENT_WARPS = scheduler.SMS * 64
 
 
@@ -47,12 +49,13 @@ class _Resident:
     def __init__(self, cluster: Cluster) -> None:
         self.cluster, self.ticket = cluster, -1
         self.states: set[int] = set()
-        self.repeats = 0
+        self.repeats, self.has_aged = 0, False
 
     def observe(self, launch: Launch) -> bool:
         """Whether it is the same cluster as at the last pause."""
         if self.ticket != self.cluster.ticket:
             self.ticket, self.states, self.repeats = self.cluster.ticket, set(), 0
+            self.has_aged = False
             return False
         state = launch.digest(self.cluster)
         self.repeats = self.repeats + 1 if state in self.states else 0
@@ -73,6 +76,7 @@ class _Run:
         self._errors: dict[float, BaseException] = {}  # by ticket
         self._last_ticket = math.inf  # of those that must still finish
         self._lock = threading.Lock()
+        self._timed_waits = TimedWaits(launch)
 
     def finish(self) -> int:
         try:
@@ -155,13 +159,15 @@ class _Run:
         cluster.is_impatient = (
             cluster.is_impatient or resident.repeats > 0 or cluster.executed > _PATIENCE
         )
+        cluster.is_timeless = self._timed_waits.hold(cluster)
+        resident.has_aged &= bool(cluster.is_timeless)
         has_room = (len(residents) + 1) * cluster.warp_count <= _MOST_RESIDENT_WARPS
         started = min(native.taken[0], native.count)
         can_start = self._communicates and has_room and started < self._count
         if can_start and (cluster.yields or resident.repeats):
             native.taken[0], native.count = started, max(native.count, started + 1)
             residents.insert(0, self._new_resident())
-        elif all(other.repeats >= _REPEATS for other in residents):
+        elif all(other.repeats >= _REPEATS for other in residents) and not _age(residents):
             what = "a deadlock or an endless loop: nothing changes any more"
             raise self._stuck(min(residents, key=lambda r: r.ticket).cluster, "bad-sync", what)
 
@@ -174,6 +180,15 @@ class _Run:
 
     def _stuck(self, cluster: Cluster, kind: str, what: str) -> KernelFault:
         return fault_at(self._launch, *_first_live_thread(cluster), kind, what)
+
+
+def _age(residents: list[_Resident]) -> bool:
+    """Let the time limits of waits run out. Returns whether there were any left to try."""
+    young = [r for r in residents if r.cluster.is_timeless and not r.has_aged]
+    for resident in young:
+        resident.cluster.clock += _AN_AGE
+        resident.repeats, resident.has_aged = 0, True
+    return bool(young)
 
 
 def _first_live_thread(cluster: Cluster) -> tuple[Warp, int, int]:

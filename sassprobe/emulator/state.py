@@ -125,6 +125,7 @@ class Cluster(Struct):
     turn: int  # the warp that is running
     phase: int  # of its barrier
     not_arrived: int  # live warps, in this phase
+    is_timeless: int  # its clock stands still, so that a deadlock's state repeats
     is_impatient: int  # then lanes that yield are not waited for
     executed: int  # warps' instructions, since it started
     executed_before: int  # by the earlier clusters that had this memory

@@ -91,7 +91,7 @@ def _translate_clock(to: Translation, effect: ReadClock) -> None:
 def read_clock(warp: Warp, lanes: int, result: Row) -> int:
     """Time passes only when it is read, so that it is the same in every run."""
     cluster = warp.block.cluster
-    cluster.clock += _TICKS
+    cluster.clock += 0 if cluster.is_timeless else _TICKS
     store_lanes(result, cluster.clock, lanes)
     store_lanes(result + LANES, cluster.clock >> 32, lanes)
     return Status.NEXT

@@ -61,7 +61,7 @@ def _start(cluster: Cluster, ticket: int) -> None:
     cluster.executed_before += cluster.executed
     cluster.ticket, cluster.executed, cluster.turn, cluster.phase = ticket, 0, 0, 0
     cluster.live_warps, cluster.not_arrived = cluster.warp_count, cluster.warp_count
-    cluster.is_impatient, cluster.clock = False, 0
+    cluster.is_impatient, cluster.is_timeless, cluster.clock = False, False, 0
     number = launch.chosen[ticket] if launch.chosen else ticket
     for rank in range(cluster.size):
         _start_block(cluster.blocks[rank], number)

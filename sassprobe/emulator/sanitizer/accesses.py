@@ -61,11 +61,12 @@ def describe(
     layout: int,
     data: int,
     result: int,
+    unused: int,
 ) -> int:
     """The step before an access. `data` and `result` are the offsets of rows, or 0."""
     watch = Watch(warp.watch)
     watch.pc, watch.flags, watch.size = pc, flags, size
-    watch.treatment, watch.layout = treatment, layout
+    watch.treatment, watch.layout, watch.unused = treatment, layout, unused
     watch.data = Pointer[u32](warp.address + data if data else 0)
     watch.result = Pointer[u32](warp.address + result if result else 0)
     if flags & WRITES:
@@ -125,7 +126,7 @@ def located(watch: Watch, lanes: int) -> bool:
                 new.origin, new.twins = lane - (byte >> new.shift), first >> lane
                 new.bytes |= all_bytes << byte + step * size
                 group, step = group | first << step, step + 1
-        new.lanes = group
+        new.lanes, new.bytes = group, new.bytes & ~watch.unused
         _access(watch, sectors[offset >> SECTOR_SHIFT], new, start, has_unwritten)
         lanes &= ~group
     return True

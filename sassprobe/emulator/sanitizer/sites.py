@@ -12,6 +12,8 @@ from sassprobe.analysis.roles import Role
 from sassprobe.binary.provenance import provenance_of
 from sassprobe.emulator.module import Module
 from sassprobe.emulator.sanitizer.ptx import Ptx
+from sassprobe.emulator.sanitizer.state import SECTOR_BYTES
+from sassprobe.emulator.sanitizer.widening import unused_words
 from sassprobe.errors import InputError
 from sassprobe.ir.expr import Expr, const
 from sassprobe.sass import kinds
@@ -118,6 +120,16 @@ class Sites:
         listing = self._body(symbol).code.listing()
         wgmmas = (Operation.of(instruction) for instruction in listing if _is_wgmma(instruction))
         return {register for wgmma in wgmmas for register in wgmma.writes or ()}
+
+    def unused_bytes(self, pc: int, size: int) -> int:
+        """A bit for each byte of a sector that this load would fetch only to discard."""
+        symbol, _, instruction = self._module.locate(pc)
+        if instruction is None or size <= 4 or not _is_shared_load(instruction):
+            return 0
+        words = unused_words(self._body(symbol), instruction.address)
+        if 4 * len(words) >= size:  # it is there for its own sake, as a volatile one is
+            return 0
+        return sum(15 << at + 4 * word for word in words for at in range(0, SECTOR_BYTES, size))
 
     def is_poll(self, pc: int) -> bool:
         symbol, _, instruction = self._module.locate(pc)

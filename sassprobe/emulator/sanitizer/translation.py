@@ -166,12 +166,14 @@ class Sanitizing(Following):
             0,
         )
         size = getattr(effect, "bytes", CHUNK_BYTES)
-        flags = self._strength()
+        flags, unused = self._strength(), 0
         match effect:
             case meaning.Load():
                 flags, result = flags | READS, self.results(-(-size // 4))
                 if self._sites.is_poll(self.pc):
                     treatment = Treatment.POLL
+                else:
+                    unused = self._sites.unused_bytes(self.pc, size)
             case meaning.Store(words=words):
                 flags, data = flags | WRITES, self._with_shadows(words)
             case meaning.Atomic(updated=updated):
@@ -213,7 +215,7 @@ class Sanitizing(Following):
                     )
             case _:
                 return
-        self._announce(flags, size, treatment, layout, data, result)
+        self._announce(flags, size, treatment, layout, data, result, unused)
 
     def _strength(self) -> int:
         kind = self.operation.kind
@@ -228,7 +230,14 @@ class Sanitizing(Following):
         return STRONG | RETURNS if self.operation.writes else STRONG
 
     def _announce(
-        self, flags: int, size: int, treatment: int, layout: int, data: int, result: int
+        self,
+        flags: int,
+        size: int,
+        treatment: int,
+        layout: int,
+        data: int,
+        result: int,
+        unused: int = 0,
     ) -> None:
         self._observe(
             accesses.describe,
@@ -239,6 +248,7 @@ class Sanitizing(Following):
             layout=layout,
             data=data,
             result=result,
+            unused=unused,
         )
 
     def _multiply(self, effect: tensor.Multiply | tensor.MultiplyDoubles) -> None:

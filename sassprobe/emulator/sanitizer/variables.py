@@ -150,6 +150,8 @@ def synchronise(watch: Watch, sector: Sector, new: Record, start: int) -> bool:
                 clocks.join(watch.sanitizer, watch.clock, variable.completed)
         elif variable and is_strong:
             if watch.result:
+                if sector.writes and watch.warp.memory > 0:  # as for an mbarrier's test
+                    history.check_read(watch, sector, new, start)
                 ordering.observe(watch, variable)
             if releases:
                 ordering.publish(

@@ -1,7 +1,9 @@
 // Ways in which threads hand data to each other. Each fault comes as NAME_bad, with a healthy twin
 // NAME_good. All run as four blocks of 128 threads, on 1,024 zeros and 1,024 different numbers.
 #include <cooperative_groups.h>
+#include <cuda/barrier>
 
+#pragma nv_diag_suppress static_var_with_dynamic_init
 namespace cg = cooperative_groups;
 
 #define TWINS(name)                                                                  \
@@ -77,6 +79,42 @@ TWINS(flag_reset) {
     while (OK && !*(volatile int*)COUNTER) {}
     *COUNTER = 0;
   }
+}
+
+TWINS(reset_after_the_release) {
+  volatile int* round = COUNTER + 1;
+  for (int r = 0; r < 2 && T == 0; r++) {
+    __threadfence();
+    if (atomicAdd(COUNTER, 1) == 3) {
+      if (OK) *COUNTER = 0;
+      __threadfence();
+      *round = r + 1;
+      if (!OK) *COUNTER = 0;
+    }
+    while (*round == r) {}
+    __threadfence();
+  }
+}
+
+// ptxas loads the counter along with the parts, and discards it.
+TWINS(load_widened_over_a_counter) {
+  __shared__ int count, parts[4];
+  if (T == 0) count = 0;
+  __syncthreads();
+  if (T % 32) return;
+  parts[T / 32] = x[I];
+  if (OK) __threadfence_block();
+  if (atomicAdd(&count, 1) == 3) y[blockIdx.x] = parts[0] + parts[1] + parts[2] + parts[3];
+}
+
+// Its wait reads the time, to back off. The healthy one gives up after an hour.
+TWINS(barrier_that_never_fills) {
+  __shared__ cuda::barrier<cuda::thread_scope_block> barrier;
+  if (T == 0) init(&barrier, 129);
+  __syncthreads();
+  if (blockIdx.x) return;
+  if (OK) y[I] = barrier.try_wait_for(barrier.arrive(), cuda::std::chrono::hours(1));
+  else barrier.arrive_and_wait();
 }
 
 #if __CUDA_ARCH__ >= 900
