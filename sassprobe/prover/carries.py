@@ -10,6 +10,8 @@ _WORD, _PAIR = 32, 64
 def plainer_carry(term: Expr) -> Expr | None:
     if term.op is Op.ULT:
         return _by_words(*term.args)
+    if term.op is Op.AND and term.width == 1:
+        return _without_inequality(term)
     return _as_borrow(term) if term.op is Op.OR and term.width == 1 else None
 
 
@@ -21,6 +23,14 @@ def _by_words(total: Expr, addend: Expr) -> Expr | None:
     (a_low, a_high), (b_low, b_high) = (part.split(_WORD) for part in total.args)
     carry, high = (a_low + b_low).lt(b_low).zext(_WORD), a_high + b_high
     return high.lt(b_high) | (high + carry).lt(carry)
+
+
+def _without_inequality(both: Expr) -> Expr | None:
+    """It is what remains of a wide comparison whose low words cannot decide."""
+    for unequal, less in (both.args, both.args[::-1]):
+        if less.op in (Op.ULT, Op.SLT) and unequal is less.args[0].ne(less.args[1]):
+            return less
+    return None
 
 
 def _as_borrow(either: Expr) -> Expr | None:

@@ -1,4 +1,8 @@
-"""Splitting a claim in two, where its sides compute alike for all but one value."""
+"""Splitting a claim in two, where its sides compute alike for all but one value.
+
+To divide, one build converts the divisor's magnitude to a float as signed and another as unsigned.
+That differs only in the sign, and only for the least integer, which is its own magnitude.
+"""
 
 from __future__ import annotations
 
@@ -7,23 +11,22 @@ from sassprobe.prover.claims import Claim
 
 
 def cases_of(claim: Claim) -> list[Claim]:
-    """Claims that together imply this one, or else none.
-
-    To divide, one build converts the divisor's magnitude to a float as signed and another as
-    unsigned. That differs only for the least integer, which is its own magnitude.
-    """
-    terms = dict.fromkeys(walk(claim[:2]))
-    for signed in (term for term in terms if term.op is Op.FROM_SIGNED):
-        unsigned = make(Op.FROM_UNSIGNED, signed.width, signed.args, signed.detail)
-        if unsigned in terms and (x := _of_magnitude(signed.args[0])) is not None:
-            least = x.like(1 << x.width - 1)
-            sides = (substitute(claim[:2], case) for case in ({signed: unsigned}, {x: least}))
-            return list(map(claim.with_sides, sides))
+    """Claims that together imply this one, or else none."""
+    left, right = (dict.fromkeys(walk([side])) for side in claim[:2])
+    unshared = (term for term in left | right if (term in left) != (term in right))
+    for term in (argument for user in unshared for argument in user.args):
+        if (unsigned := as_unsigned(term)) is not None:
+            x = term.args[0].args[2]
+            cases = {term: unsigned}, {x: x.like(1 << x.width - 1)}
+            return [claim.with_sides(substitute(claim[:2], case)) for case in cases]
     return []
 
 
-def _of_magnitude(term: Expr) -> Expr | None:
-    if term.op is not Op.SELECT:
+def as_unsigned(term: Expr) -> Expr | None:
+    """If it converts a magnitude as signed, the other conversion."""
+    if term.op is not Op.FROM_SIGNED or (magnitude := term.args[0]).op is not Op.SELECT:
         return None
-    x = term.args[2]
-    return x if term is select(x.lt(0, signed=True), -x, x) else None
+    x = magnitude.args[2]
+    if magnitude is not select(x.lt(0, signed=True), -x, x):
+        return None
+    return make(Op.FROM_UNSIGNED, term.width, term.args, term.detail)

@@ -109,9 +109,6 @@ class Decider:
         return None
 
     def _decide(self, claim: Claim, facts: list[Expr], merger: Merger) -> Model | None:
-        cases = [case.with_sides(self._normalised(case[:2])) for case in cases_of(claim)]
-        if cases and not any(c.a is not c.b and self._decide(c, facts, merger) for c in cases):
-            return None
         goal = self.normalised(all_of([*facts, claim.fails]))
         if self._sweep_cost(goal) <= min(_SHORT_SWEEP, self.work.left):
             found = self._settle(claim, facts, _LOOK)
@@ -171,6 +168,12 @@ class Decider:
         return normal if (normal := self.normalised(term)).op is Op.CONST else term
 
     def attempt(self, claim: Claim, facts: list[Expr], units: float) -> Model | Outcome:
+        cases = [case.with_sides(self._normalised(case[:2])) for case in cases_of(claim)]
+        if cases and all(self._attempt(case, facts, units) is Outcome.IMPOSSIBLE for case in cases):
+            return Outcome.IMPOSSIBLE
+        return self._attempt(claim, facts, units)
+
+    def _attempt(self, claim: Claim, facts: list[Expr], units: float) -> Model | Outcome:
         if claim.a is claim.b:
             return Outcome.IMPOSSIBLE
         # A model of something more general may be no counterexample, so only a proof counts.

@@ -8,11 +8,12 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Sequence
 from functools import cache
-from itertools import count, takewhile
+from itertools import count, islice, takewhile
 
 from sassprobe.ir.expr import Expr, Op, const, make
 from sassprobe.ir.floats import NEAREST, Format, Mode
 from sassprobe.prover.carries import plainer_carry
+from sassprobe.prover.cases import as_unsigned
 from sassprobe.prover.claims import ROUNDS_TWICE_ALIKE
 from sassprobe.prover.extremes import Extremes
 from sassprobe.prover.floors import Floors
@@ -164,6 +165,10 @@ class Normaliser:
             return tuple([term.detail >> at & 1 for at in range(width)])
         if op in (Op.AND, Op.OR, Op.XOR, Op.SELECT):
             return self._gated(op, list(map(self._bits_of, term.args)))
+        if op is Op.FROM_UNSIGNED:
+            return *islice(self._new_bits, width - 1), 0
+        if width >= _WORD and (unsigned := as_unsigned(term)) is not None:
+            return *self._bits_of(self([unsigned])[0])[:-1], next(self._new_bits)
         if op in (Op.SHL, Op.LSHR, Op.ASHR, Op.MUL):
             return self._shifted(term)
         if op is Op.ADD and self._are_apart(term):
@@ -218,7 +223,13 @@ class Normaliser:
 
     def _xor(self, a: int, b: int) -> int:
         inversion, (a, b) = (a ^ b) & 1, sorted((a & ~1, b & ~1))
-        return (a ^ b if a in (0, b) else self._gate(1, a, b)) ^ inversion
+        if a in (0, b):
+            return a ^ b ^ inversion
+        gate = self._gate(1, a, b)
+        # To XOR it with either again gives the other.
+        self._gates.setdefault((1, *sorted((a, gate))), b)
+        self._gates.setdefault((1, *sorted((b, gate))), a)
+        return gate ^ inversion
 
     def _choose(self, choice: int, a: int, b: int) -> int:
         """A choice between two inverses is the inverse of a choice, as in wide comparisons."""
@@ -270,9 +281,11 @@ def _without_idle_step(term: Expr) -> Expr | None:
             return Format.convert(source, inner.args[0], target, rounding)
     if term.op in (Op.TO_SIGNED, Op.TO_UNSIGNED):
         (operand,) = term.args
-        whole = operand.args[2] if is_flush(operand, of) else operand
-        if whole.op is Op.FROUND and whole.detail.format == of:
-            return make(term.op, term.width, whole.args, whole.detail)
+        bare = operand.args[2] if is_flush(operand, of) else operand
+        if bare.op is Op.FROUND and bare.detail.format == of:
+            return make(term.op, term.width, bare.args, bare.detail)
+        if bare is not operand and rounding in (NEAREST, Rounding.ZERO):
+            return with_arguments(term, (bare,))
     if term.op is Op.FCONVERT and rounding is NEAREST:
         return _rounded_once(term.args[0], of, target)
     return None

@@ -101,6 +101,10 @@ class Polynomials:
         if op is Op.NOT or (op is Op.ZEXT and first.op is Op.NOT):
             inverted = self._of(first) if op is Op.NOT else self._of_any((~first).zext(width))
             return _collected([((), (1 << first.width) - 1), *_scaled(inverted, -1)], width)
+        if op is Op.ZEXT and first.op is Op.OR and all(x.op is Op.ULT for x in first.args):
+            a, b = first.args  # a sum of three words has its two carries as their OR and their AND
+            parts = (a, 1), (b, 1), (a & b, -1)
+            return self.of_sum([(truth.zext(width), sign) for truth, sign in parts], width)
         if op is Op.POPCOUNT:
             return self.of_sum([(bit.zext(width), 1) for bit in first.split(1)], width)
         if op is Op.CONCAT and first.width == last.width == _WORD:

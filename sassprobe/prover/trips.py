@@ -31,7 +31,7 @@ def trip_cases(
 ) -> list[Case]:
     """Cases that cover the assumption, and that simplify these terms."""
     ours, theirs = (dict.fromkeys(map(decider.normalised, run.loop_tests)) for run in runs)
-    if ours.keys() == theirs.keys():
+    if _looks_of(ours, decider) == _looks_of(theirs, decider):
         return whole()
     conditions = [TRUE]
     for test in theirs | ours:
@@ -45,6 +45,11 @@ def trip_cases(
     leaves = {term for term in walk(ours | theirs) if term.op in (Op.INPUT, Op.APPLY)}
     within = _made_of(leaves, roots, decider)
     return [Case(holds, _settled(within, assuming & holds, decider)) for holds in conditions]
+
+
+def _looks_of(tests: Iterable[Expr], decider: Decider) -> list[bytes]:
+    """Loops that are unrolled alike may still spell their tests differently."""
+    return sorted(decider.samples[decider.plain(test)].tobytes() for test in tests)
 
 
 def _made_of(leaves: set[Expr], roots: Iterable[Expr], decider: Decider) -> list[Expr]:

@@ -176,6 +176,8 @@ def test_normalising_keeps_the_integer_of_a_rounded_float():
         (normal,) = normalised([term := SINGLE.to_integer(whole, 32, signed, second)])
         assert normal is SINGLE.to_integer(x, 32, signed, first)
         assert all(model[normal] == model[term] for model in cases), term
+        (normal,) = normalised([term := SINGLE.to_integer(SINGLE.flushed(x), 32, signed, first)])
+        assert all(model[normal] == model[term] for model in cases), term
 
 
 def test_normalising_keeps_zeros_and_nans():

@@ -11,7 +11,13 @@ import pytest
 from sassprobe.binary.cubin import Cubin
 from sassprobe.toolkit.discover import Toolkit
 
-MISCOMPILED = {"negated_maximum", "widened_negation", "compared_magnitude", "saturated_product"}
+MISCOMPILED = {
+    "negated_maximum",
+    "widened_negation",
+    "compared_magnitude",
+    "saturated_product",
+    "clamped_nan",
+}
 SOURCE = """\
     __device__ float unrounded(float a, float b, float c) {  // which ptxas may fuse
       asm("mul.f32 %0, %0, %1;\\n add.f32 %0, %0, %2;" : "+f"(a) : "f"(b), "f"(c));
@@ -243,7 +249,7 @@ def test_a_device_function_takes_no_launch(check, write):
 @pytest.mark.slow
 def test_other_spellings_are_proved_for_the_sass_that_ships(cli, data):
     done = cli("verify", data / "verify/respelled.cu", "--arch", "sm_90", "--format", "json")
-    assert list(statuses(done).values()) == ["pass"] * 8
+    assert list(statuses(done).values()) == ["pass"] * 11
     limits = {kernel: result["data"]["limits"] for kernel, result in by_kernel(done).items()}
     assert limits.pop("reduced") == ["if the lanes of a warp meet at its shuffles"]
     assert not any(limits.values())
