@@ -13,12 +13,12 @@ from sassprobe.backends.layouts import Lane
 from sassprobe.ir.evaluate import real, rounded, signed
 from sassprobe.ir.expr import Op, concat, const, select, variable, walk
 from sassprobe.ir.floats import BFLOAT, DOUBLE, HALF, NEAREST, SINGLE
-from sassprobe.prover.algebra import Algebra, TooLarge, _with_plain_borrow
+from sassprobe.prover.algebra import Algebra, TooLarge
 from sassprobe.prover.bounds import exceeding
 from sassprobe.prover.claims import Claim
 from sassprobe.prover.decider import Decider
 from sassprobe.prover.exact import with_shared_results
-from sassprobe.prover.terms import Model, rewritten
+from sassprobe.prover.terms import Model
 from sassprobe.prover.work import Work
 from sassprobe.sass.datatypes import Rounding
 
@@ -75,11 +75,10 @@ def test_a_polynomial_has_the_value_of_its_term(count):
         except TooLarge:
             continue
         checked += 1
-        (term,) = rewritten([original := term], _with_plain_borrow)
         for row in [[63] * 3, *expressions.numbers(seed, 6, (5, 3)).tolist()]:
             model = Model(dict(zip(inputs, row, strict=True)))
             number = value_of_polynomial(algebra, algebra._value(term), model)
-            assert number % (1 << term.width) == model[original], seed
+            assert number % (1 << term.width) == model[term], seed
     assert checked > count * 3 / 4
 
 
