@@ -32,6 +32,7 @@ from sassprobe.toolkit.discover import Toolkit
 # for its return.
 SYSTEM_PCS = {name: 2 + 2 * number for number, name in enumerate(SYSTEM_CALLS)}
 _FIRST_PC = 16
+LINK_IT = "compile it without -rdc, or give the linked program or the cubin of `nvcc -dlink -cubin`"
 _SMALL_CODE = 20_000  # instructions; disassembling so few costs about as much as starting nvdisasm
 _USER_BANK = f".nv.constant{data.USER_BANK}"
 
@@ -136,9 +137,7 @@ class Module:
                 symbol.name, code_address(PC_MASK + 1 + len(self.missing))
             )
         if symbol.section is None or self.cubin.unit().is_relocatable:
-            raise Unfinished(
-                f"it needs {qualified_name(symbol.name)} from the linker; link it first"
-            )
+            raise Unfinished(f"it needs {qualified_name(symbol.name)} from the linker; {LINK_IT}")
         raise Unfinished(f"the CPU cannot give {qualified_name(symbol.name)} an address")
 
     def variable(self, symbol: Symbol) -> Allocation:

@@ -42,3 +42,10 @@ def test_each_fault_and_its_twin(sanitized, arch):
         if arch in archs:
             assert summaries(loaded, f"{name}_good") == "", name
             assert says in summaries(loaded, f"{name}_bad"), name
+
+
+@pytest.mark.slow
+def test_a_debug_builds_commit_of_a_wgmma_reads_no_tile(sanitized):
+    loaded = sanitized("emulator/handovers.cu", "sm_90a", "-G")
+    assert summaries(loaded, "proxy_fence_before_a_wgmma_good") == ""
+    assert "no proxy fence" in summaries(loaded, "proxy_fence_before_a_wgmma_bad")

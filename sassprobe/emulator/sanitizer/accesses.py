@@ -192,6 +192,8 @@ def _flags(watch: Watch, lanes: int) -> int:
 def touched(watch: Watch, lane: int) -> bool:
     """A piece of a copy, or of a wgmma's factor."""
     warp = watch.warp
+    if watch.unused:
+        return True
     sectors, writes = sectors_of(watch, warp.memory), warp.span[2]
     if not sectors:
         return False

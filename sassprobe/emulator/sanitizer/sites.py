@@ -26,6 +26,7 @@ from sassprobe.semantics.meaning import register
 
 _PEELED = 16  # instructions before a spin loop, among which ptxas may put its first load
 _MATCHED = 32  # and before a test for divergence, among which it compares the lanes' masks
+_LEAST_SUMS = 2  # registers
 _CACHE_OPERATOR = re.compile(r"\b(?:ld|st)(?:\.(?:weak|global))*\.(?:cg|ca|wb)\.")
 _MBARRIER_TEST = re.compile(r"\bmbarrier\.test_wait")
 
@@ -130,6 +131,16 @@ class Sites:
         if 4 * len(words) >= size:  # it is there for its own sake, as a volatile one is
             return 0
         return sum(15 << at + 4 * word for word in words for at in range(0, SECTOR_BYTES, size))
+
+    def is_idle_wgmma(self, pc: int) -> bool:
+        """With -G, a commit is a least product of null tiles, which nothing reads."""
+        symbol, _, instruction = self._module.locate(pc)
+        if instruction is None or not _is_wgmma(instruction):
+            return False
+        sums = Operation.of(instruction).writes or ()
+        return (
+            len(sums) == _LEAST_SUMS == len(unused_words(self._body(symbol), instruction.address))
+        )
 
     def is_poll(self, pc: int) -> bool:
         symbol, _, instruction = self._module.locate(pc)

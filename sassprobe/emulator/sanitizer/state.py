@@ -267,7 +267,7 @@ class Watch(Struct):
     pc: int
     flags: int
     size: int
-    unused: int  # the bytes of a sector that a wide load discards
+    unused: int  # the bytes of a sector that a wide load discards; of a wgmma, all or none
     treatment: int
     layout: int
     data: Pointer[u32]  # the rows that are stored, or for a copy, those that describe it

@@ -258,9 +258,8 @@ class Sanitizing(Following):
         else:
             (left, right, sums), adds = effect.layouts, TRUE
         assert isinstance(sums, Fragment)
-        self._announce(
-            READS | Agent.WGMMA << AGENT_SHIFT, CHUNK_BYTES, Treatment.ORDINARY, Layout.NONE, 0, 0
-        )
+        flags, unused = READS | Agent.WGMMA << AGENT_SHIFT, self._sites.is_idle_wgmma(self.pc)
+        self._announce(flags, CHUNK_BYTES, Treatment.ORDINARY, Layout.NONE, 0, 0, unused)
         factors = {
             **self._factor("left", left, effect.left),
             **self._factor("right", right, effect.right),

@@ -160,7 +160,21 @@ TWINS(bulk_store_too_long) {
   y[512 + I] = next[127 - T];
 }
 
-#if __CUDA_ARCH__ == 900
+#ifdef __CUDA_ARCH_FEAT_SM90_ALL
+TWINS(proxy_fence_before_a_wgmma) {
+  __shared__ alignas(128) int s[512];
+  for (int i = T; i < 512; i += 128) s[i] = 0;
+  if (OK) PTX("fence.proxy.async;" ::);
+  __syncthreads();
+  float d[4] = {};
+  unsigned long long tile = __cvta_generic_to_shared(s) >> 4 | 8 << 16 | 16ull << 32;
+  PTX("wgmma.fence.sync.aligned; wgmma.mma_async.sync.aligned.m64n8k16.f32.f16.f16 {%0,%1,%2,%3}, %4, %4, 0, 1, 1, 0, 0;"
+      : "+f"(d[0]), "+f"(d[1]), "+f"(d[2]), "+f"(d[3]) : "l"(tile));
+  PTX("wgmma.commit_group.sync.aligned;" ::);
+  PTX("wgmma.wait_group.sync.aligned 0;" : "+f"(d[0]), "+f"(d[1]), "+f"(d[2]), "+f"(d[3]) :);
+  y[I] = d[0];
+}
+
 TWINS(cluster_multicast) {
   __shared__ alignas(16) int s[128];
   __shared__ Barrier barrier;
