@@ -165,7 +165,7 @@ class Normaliser:
             return tuple([term.detail >> at & 1 for at in range(width)])
         if op in (Op.AND, Op.OR, Op.XOR, Op.SELECT):
             return self._gated(op, list(map(self._bits_of, term.args)))
-        if op is Op.FROM_UNSIGNED:
+        if op is Op.FROM_UNSIGNED:  # it has no sign, and a signed magnitude differs only in that
             return *islice(self._new_bits, width - 1), 0
         if width >= _WORD and (unsigned := as_unsigned(term)) is not None:
             return *self._bits_of(self([unsigned])[0])[:-1], next(self._new_bits)
@@ -241,12 +241,9 @@ class Normaliser:
             return self._and(choice ^ 1, b ^ a) ^ a
         if b <= 1:
             return self._and(choice, a ^ b) ^ b
-        flip = a & 1
-        return (
-            self._and(self._and(choice, a ^ flip) ^ 1, self._and(choice ^ 1, b ^ flip) ^ 1)
-            ^ 1
-            ^ flip
-        )
+        if a & 1:
+            return self._choose(choice, a ^ 1, b ^ 1) ^ 1
+        return self._and(self._and(choice, a) ^ 1, self._and(choice ^ 1, b) ^ 1) ^ 1
 
 
 @cache

@@ -144,6 +144,7 @@ def test_normalising_keeps_every_carry():
             assert normal is term or all(model[normal] == model[term] for model in cases), term
 
 
+@pytest.mark.slow
 def test_normalising_keeps_wide_carries_borrows_and_choices():
     normalised, rng = Normaliser(Work(PLENTY)), random.Random(0)
     inputs = [variable(name) for name in "abcd"]
@@ -178,6 +179,17 @@ def test_normalising_keeps_the_integer_of_a_rounded_float():
         assert all(model[normal] == model[term] for model in cases), term
         (normal,) = normalised([term := SINGLE.to_integer(SINGLE.flushed(x), 32, signed, first)])
         assert all(model[normal] == model[term] for model in cases), term
+
+
+def test_normalising_keeps_the_float_of_a_magnitude():
+    normalised, x, y = Normaliser(Work(PLENTY)), variable("x"), variable("y")
+    cases = [Model({x: bits, y: 0x1234}) for bits in edge_values("u", 4)]
+    magnitude = select(x.lt(0, signed=True), -x, x)
+    for of, signed, rounding in itertools.product((HALF, SINGLE), (False, True), Rounding):
+        real = of.from_integer(magnitude, signed, rounding)
+        for term in (real, of.absolute(real), real & of.sign_bit, x ^ y ^ x, x ^ y ^ ~y):
+            (normal,) = normalised([term])
+            assert all(model[normal] == model[term] for model in cases), term
 
 
 def test_normalising_keeps_zeros_and_nans():
