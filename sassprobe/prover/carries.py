@@ -8,21 +8,22 @@ _WORD, _PAIR = 32, 64
 
 
 def plainer_carry(term: Expr) -> Expr | None:
-    if term.op is Op.ULT:
-        return _by_words(*term.args)
     if term.op is Op.AND and term.width == 1:
         return _without_inequality(term)
     return _as_borrow(term) if term.op is Op.OR and term.width == 1 else None
 
 
-def _by_words(total: Expr, addend: Expr) -> Expr | None:
-    """The carry out of a wide multiply-add, as two additions of words would give it."""
+def word_carries(term: Expr) -> tuple[Expr, ...]:
+    """If it is the carry out of a wide multiply-add, it is also the OR of these two."""
+    if term.op is not Op.ULT:
+        return ()
+    total, addend = term.args
     is_carry = total.op is Op.ADD and total.width == _PAIR and addend in total.args
     if not is_carry or all(part.op is not Op.MUL for part in total.args):
-        return None
+        return ()
     (a_low, a_high), (b_low, b_high) = (part.split(_WORD) for part in total.args)
     carry, high = (a_low + b_low).lt(b_low).zext(_WORD), a_high + b_high
-    return high.lt(b_high) | (high + carry).lt(carry)
+    return high.lt(b_high), (high + carry).lt(carry)
 
 
 def _without_inequality(both: Expr) -> Expr | None:

@@ -12,7 +12,7 @@ from itertools import count, islice, takewhile
 
 from sassprobe.ir.expr import Expr, Op, const, make
 from sassprobe.ir.floats import NEAREST, Format, Mode
-from sassprobe.prover.carries import plainer_carry
+from sassprobe.prover.carries import plainer_carry, word_carries
 from sassprobe.prover.cases import as_unsigned
 from sassprobe.prover.claims import ROUNDS_TWICE_ALIKE
 from sassprobe.prover.extremes import Extremes
@@ -69,6 +69,8 @@ class Normaliser:
         if polynomial is None and (spelt := self._in_arithmetic(term, bits)) is not None:
             polynomial = self._polynomials.of_sum(spelt, term.width)
         keys = [self._operand_key(term)] if term.args else []
+        if carries := self(word_carries(term)):
+            keys.append(self._operand_key(carries[0] | carries[1]))
         if bits is not None:
             keys.append(bits)
             if term.op is not Op.CONST and max(bits) <= 1:
