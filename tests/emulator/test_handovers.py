@@ -12,6 +12,7 @@ FAULTS = {
     "shuffle_from_outside_the_mask": (SINCE_90, "a shuffle reads a lane that takes no part"),
     "release_by_every_lane": (ALL, WARPS),
     "cache_operator_is_no_atomic": (ALL, BLOCKS),
+    "volatile_data_needs_a_fence": (ALL, BLOCKS),
     "last_block_by_its_index": (ALL, BLOCKS),
     "counter_reset": (ALL, BLOCKS),
     "flag_reset": (ALL, BLOCKS),

@@ -11,6 +11,7 @@ from sassprobe.analysis.cfg import beyond
 from sassprobe.analysis.roles import Role
 from sassprobe.binary.provenance import provenance_of
 from sassprobe.emulator.module import Module
+from sassprobe.emulator.sanitizer.payloads import is_only_data
 from sassprobe.emulator.sanitizer.ptx import Ptx
 from sassprobe.emulator.sanitizer.state import SECTOR_BYTES
 from sassprobe.emulator.sanitizer.widening import unused_words
@@ -28,6 +29,7 @@ _PEELED = 16  # instructions before a spin loop, among which ptxas may put its f
 _MATCHED = 32  # and before a test for divergence, among which it compares the lanes' masks
 _LEAST_SUMS = 2  # registers
 _CACHE_OPERATOR = re.compile(r"\b(?:ld|st)(?:\.(?:weak|global))*\.(?:cg|ca|wb)\.")
+_VOLATILE_LOAD = re.compile(r"\bld\.volatile\.global")
 _MBARRIER_TEST = re.compile(r"\bmbarrier\.test_wait")
 
 
@@ -88,8 +90,13 @@ class Sites:
         return const(-1)
 
     def is_only_hinted(self, pc: int) -> bool:
-        """Whether an access that looks strong has only a cache operator, as `__ldcg` has."""
-        return self._comes_from(pc, _CACHE_OPERATOR)
+        """Whether an access that looks strong is only meant to pass L1, as `__ldcg` is."""
+        if self._comes_from(pc, _CACHE_OPERATOR):
+            return True
+        symbol, _, instruction = self._module.locate(pc)
+        if instruction is None or not self._comes_from(pc, _VOLATILE_LOAD):
+            return False
+        return is_only_data(self._body(symbol), instruction.address)
 
     def _comes_from(self, pc: int, pattern: re.Pattern[str]) -> bool:
         (symbol, _, instruction), lines = self._module.locate(pc), self._ptx_lines_with(pattern)

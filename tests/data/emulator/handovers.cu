@@ -58,6 +58,14 @@ TWINS(cache_operator_is_no_atomic) {
   }
 }
 
+TWINS(volatile_data_needs_a_fence) {
+  volatile int* sums = y;
+  if (T) return;
+  sums[blockIdx.x] = x[I];
+  if (OK) __threadfence();
+  if (atomicAdd(COUNTER, 1) == 3) y[4] = sums[0] + sums[1] + sums[2] + sums[3];
+}
+
 TWINS(last_block_by_its_index) {
   if (T) return;
   y[blockIdx.x] = x[I];
