@@ -16,6 +16,30 @@ __device__ __forceinline__ float warp_sum(float v) {
   return v;
 }
 
+// ---- A barrier that a condition leaves out
+
+// Only thread 0 reads, so no later instruction is sure to come after the read.
+#define ROWS(index, first_step)                                 \
+  __shared__ float s[128];                                      \
+  ROLLED for (index i = blockIdx.y; i < n; i += gridDim.y) {    \
+    first_step;                                                 \
+    __syncthreads();                                            \
+    if (T == 0) y[i] = s[32] / s[64] + s[96];                   \
+  }
+KERNEL(shared_race__barrier_after_the_first_trip__skip) {
+  ROWS(long, if (i != blockIdx.y) __syncthreads(); s[T] = x[i * 128 + T])
+}
+KERNEL(shared_race__barrier_past_the_first_row__skip) {
+  ROWS(int, if (i > blockIdx.y) __syncthreads(); s[T] = x[i * 128 + T])
+}
+KERNEL(shared_race__first_trip_has_its_own_store__skip) {
+  ROWS(int, if (i == blockIdx.y) s[T] = sinf(x[T]); else { __syncthreads(); s[T] = x[i]; y[T] = 0; })
+}
+KERNEL(shared_race__barrier_on_the_first_trip_only__fail) {
+  ROWS(long, if (i == blockIdx.y) __syncthreads(); s[T] = x[i * 128 + T])
+}
+KERNEL(shared_race__no_barrier_between_rows__fail) { ROWS(long, s[T] = x[i * 128 + T]) }
+
 // ---- Values that agree
 
 KERNEL(shared_race__every_lane_stores_the_sum__pass) {

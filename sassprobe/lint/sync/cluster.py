@@ -45,7 +45,7 @@ class ClusterAccesses:
         # For each epoch, whether each access is sure to happen in it.
         self._local: dict[Site | None, dict[tuple[Use, Site], bool]] = defaultdict(dict)
         self._remote: dict[Site | None, dict[tuple[Use, Site], bool]] = defaultdict(dict)
-        self._last: set[Site | None] = set()
+        self._last: dict[Site | None, bool] = {}  # whether some launch surely ends in each
 
     def add(self, epochs: Epochs, use: Use, site: Site, is_remote: bool, is_sure: bool) -> None:
         is_sure = is_sure and use.footprint.is_exact and len(epochs) == 1
@@ -53,8 +53,11 @@ class ClusterAccesses:
             accesses = (self._remote if is_remote else self._local)[epoch.arrival]
             accesses[use, site] = is_sure or accesses.get((use, site), False)
 
-    def exit(self, epochs: Epochs) -> None:
-        self._last.update(epoch.arrival for epoch in epochs)
+    def exit(self, epochs: Epochs, is_sure: bool) -> None:
+        # With several, a condition decided whether a barrier ran.
+        is_sure = is_sure and sum(epoch.is_awaited for epoch in epochs) == 1
+        for epoch in epochs:
+            self._last[epoch.arrival] = is_sure or self._last.get(epoch.arrival, False)
 
     def report(self, hazards: Hazards) -> None:
         self._report_races(hazards)
@@ -100,7 +103,7 @@ class ClusterAccesses:
             for (use, site), is_sure in remote.items():
                 # The other block may have exited, or in the first epoch may not have started.
                 if epoch in self._last or epoch is None:
-                    is_shown = is_sure and epoch in self._last
+                    is_shown = is_sure and self._last.get(epoch, False)
                     hazards.add(Fault.OUTLIVED_BLOCK, site, doubt="" if is_shown else _UNSURE)
                 for (other, other_site), is_also_sure in self._local[epoch].items():
                     if _conflict(use, other):

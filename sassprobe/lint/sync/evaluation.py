@@ -47,6 +47,7 @@ from sassprobe.sass.kinds import (
     Exchange,
     Move,
     Operator,
+    Relation,
     Space,
     SpecialRead,
 )
@@ -206,10 +207,30 @@ class Evaluator:
             self.inputs.origins |= ROUNDED
         elif isinstance(result, PredicateMask) and {result.if_true, result.if_false} != {NO_LIMIT}:
             self.inputs.origins |= OPAQUE  # such as an index that is tested for equality
+        elif self._compares_relatives(operation, view):
+            self.inputs.origins |= OPAQUE
         symbol = self._made(result, register)
         if isinstance(kind, SpecialRead) and operation.operands[-1].text == _OWN_RANK:
             self._own_rank = symbol
         return symbol
+
+    def _compares_relatives(self, operation: Operation, view: View) -> bool:
+        """As `i != first` does, where i started at first. No launch need give both answers."""
+        kind = operation.kind
+        if not isinstance(kind, Comparison):
+            return False
+        a, b = (self._inputs_behind(view, source) for source in operation.sources[:2])
+        if kind.relation in (Relation.EQ, Relation.NE):
+            return bool(a & b)
+        # The ends of a block's range share inputs too, but each has several.
+        return bool(a & b) and min(a.bit_count(), b.bit_count()) == 1
+
+    def _inputs_behind(self, view: View, operand: Operand) -> int:
+        if operand.kind is Kind.CONSTANT:
+            return self.inputs.origin_of((operand.bank, int(operand.value)))
+        if operand.register is None:
+            return 0
+        return self.read(view, operand.register).origins & INPUTS
 
     def _made(self, result: AbstractValue, register: int = 0) -> Symbol:
         origins = self.inputs.origins

@@ -174,7 +174,7 @@ def _note_initialisation(state: State, group: Group, step: Act, address: int) ->
     first = masks.first_lanes(group.threads)
     order = Order(first, writes=True).linked([Link(first, masks.whole_warps(first), True)])
     trace = Trace(step.site, _is_plain(state, group))
-    state.pending.add(order, Use(span(address, _BYTES, first), Effect(writes=True)), trace)
+    state.pending.record(order, Use(span(address, _BYTES, first), Effect(writes=True)), trace)
 
 
 def _is_plain(state: State, group: Group) -> bool:

@@ -189,11 +189,11 @@ class Memory:
         trace = Trace(new.site, new.is_sure, new.conditions, new.selection, depends)
         carried = frozenset([(channel, new.threads)] if channel else ())
         order = Order(new.threads, effect.writes, effect.completion, carried=carried)
-        state.pending.add(order, use, trace)
+        state.pending.record(order, use, trace)
         if self._reads_by_proxy and effect.writes and effect.proxy is Proxy.GENERIC:
             # NVIDIA's own kernels put no fence between a cp.async and a wgmma.
             trace = trace._replace(is_sure=new.is_sure and not effect.completion)
-            state.pending.add(order._replace(is_unfenced=True), use, trace)
+            state.pending.record(order._replace(is_unfenced=True), use, trace)
 
     def _follow_input(self, state: State, new: NewAccess) -> None:
         footprint, effect = new.use
@@ -209,7 +209,7 @@ class Memory:
     def exit(self, state: State) -> None:
         """The block's shared memory is given to the next block."""
         if self.cluster:
-            self.cluster.exit(state.epochs)
+            self.cluster.exit(state.epochs, is_sure=not state.doubts)
         for order, batch in state.pending.batches.items():
             if order.flight is Completion.BULK_GROUP:
                 for trace in batch.values():

@@ -8,7 +8,9 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Hashable, Iterable, Iterator
+from copy import copy
 from enum import IntEnum
+from itertools import count
 from typing import NamedTuple
 
 from sassprobe.analysis.ssa import Site
@@ -114,6 +116,7 @@ class Trace(NamedTuple):
     depends: int = 0  # the inputs that decided, at paths that have joined since, if it is pending
     is_ordered_on_a_path: bool = False
     is_alone: bool = True  # no other instruction made the same use
+    number: int = 0  # among the simulation's accesses, so each trip has its own
 
     def on(self, path: Literals) -> Trace:
         return self._replace(needs=self.needs | path)
@@ -134,13 +137,23 @@ Change = Callable[[Order], Iterable[Order]]
 
 
 class Pending:
-    def __init__(self, batches: dict[Order, Batch] | None = None) -> None:
-        self.batches = batches or {}
+    def __init__(self) -> None:
+        self.batches: dict[Order, Batch] = {}
+        self._made = 0  # a bit for the number of each access on this path, even if it is ordered
+        self._numbers = count()  # shared by all paths
 
     def copy(self) -> Pending:
-        return Pending({order: dict(batch) for order, batch in self.batches.items()})
+        pending = copy(self)
+        pending.batches = {order: dict(batch) for order, batch in self.batches.items()}
+        return pending
 
-    def add(self, order: Order, use: Use, trace: Trace) -> None:
+    def record(self, order: Order, use: Use, trace: Trace) -> None:
+        """An access that has just been made."""
+        number = next(self._numbers)
+        self._made |= 1 << number
+        self._add(order, use, trace._replace(number=number))
+
+    def _add(self, order: Order, use: Use, trace: Trace) -> None:
         batch = self.batches.setdefault(order, {})
         batch[use] = trace.joined(batch[use]) if use in batch else trace
 
@@ -161,7 +174,7 @@ class Pending:
             self.batches[order] = batch
             return
         for use, trace in batch.items():
-            self.add(order, use, trace)
+            self._add(order, use, trace)
 
     def doubt(self, affects: Callable[[Order, Use], bool] = lambda *_: True) -> None:
         """Something that is not modelled may have ordered these."""
@@ -255,6 +268,7 @@ class Pending:
             for use, trace in [item for item in batch.items() if item[1].needs or item[1].depends]:
                 if opposite in trace.needs:
                     del batch[use]
+                    self._made &= ~(1 << trace.number)
                 elif trace.depends & inputs and literal not in trace.needs:
                     batch[use] = trace._replace(is_sure=False)
 
@@ -263,6 +277,8 @@ class Pending:
     ) -> None:
         """`sides` are what holds on just this path, and on just the other."""
         depends = inputs_behind(sides[0] | sides[1])
+        made_on_both = self._made & other._made
+        self._made |= other._made
 
         def one_sided(batch: Batch, rival: Batch, needs: Literals) -> Batch:
             sites = {trace.site for trace in rival.values()}
@@ -271,6 +287,7 @@ class Pending:
                     needs=trace.needs | needs,
                     depends=trace.depends | depends,
                     is_ordered_on_a_path=trace.is_ordered_on_a_path
+                    or bool(made_on_both >> trace.number & 1)
                     or (trace.site not in sites and ran_on_both(trace.site)),
                 )
                 for use, trace in batch.items()
@@ -296,7 +313,7 @@ class Pending:
                 base = use.footprint.base
                 needs = frozenset(need for need in trace.needs if need.symbol.serial < serial)
                 is_new = base is not None and base.serial >= serial
-                self.add(
+                self._add(
                     order,
                     use._replace(footprint=use.footprint._replace(base=None)) if is_new else use,
                     trace if needs == trace.needs else trace._replace(needs=needs, is_sure=False),
