@@ -18,7 +18,7 @@ __device__ __forceinline__ float warp_sum(float v) {
 
 // ---- A barrier that a condition leaves out
 
-// Only thread 0 reads, so no later instruction is sure to come after the read.
+// Only the first step can put a barrier between thread 0's reads and the next trip's stores.
 #define ROWS(index, first_step)                                 \
   __shared__ float s[128];                                      \
   ROLLED for (index i = blockIdx.y; i < n; i += gridDim.y) {    \
@@ -39,6 +39,19 @@ KERNEL(shared_race__barrier_on_the_first_trip_only__fail) {
   ROWS(long, if (i == blockIdx.y) __syncthreads(); s[T] = x[i * 128 + T])
 }
 KERNEL(shared_race__no_barrier_between_rows__fail) { ROWS(long, s[T] = x[i * 128 + T]) }
+
+#define NEIGHBOURS(last_step)                                                 \
+  __shared__ float s[128];                                                    \
+  auto cluster = cooperative_groups::this_cluster();                          \
+  s[T] = x[AT];                                                               \
+  cluster.sync();                                                             \
+  y[AT] = cluster.map_shared_rank(s, cluster.block_rank() ^ 1)[T];            \
+  last_step;                                                                  \
+  keys[AT] = 0;
+KERNEL(shared_race__last_cluster_barrier_always_asked_for__skip) {
+  NEIGHBOURS(if (gridDim.y) cluster.sync())
+}
+KERNEL(shared_race__no_last_cluster_barrier__fail) { NEIGHBOURS() }
 
 // ---- Values that agree
 

@@ -209,7 +209,7 @@ class Memory:
     def exit(self, state: State) -> None:
         """The block's shared memory is given to the next block."""
         if self.cluster:
-            self.cluster.exit(state.epochs, is_sure=not state.doubts)
+            self.cluster.exit(state.epochs, is_sure=not (state.doubts or state.facts))
         for order, batch in state.pending.batches.items():
             if order.flight is Completion.BULK_GROUP:
                 for trace in batch.values():
