@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from sassprobe.analysis.accesses import Access
 from sassprobe.analysis.cfg import ENTRY
@@ -10,21 +10,26 @@ from sassprobe.analysis.pointers import Parameter
 from sassprobe.analysis.ssa import Site, Written, is_copy
 from sassprobe.lint.inspection import Inspection
 from sassprobe.lint.kind_tests import computes
-from sassprobe.sass.kinds import Comparison, Operator, Space
-from sassprobe.sass.operands import Kind, is_predicate
+from sassprobe.sass.kinds import Arithmetic, Comparison, Operator, Space
+from sassprobe.sass.operands import Kind, Operand, is_predicate
+from sassprobe.sass.operation import Operation
 
 _LOW_BITS = (1, 3, 7, 15)
-_LONGEST_TEST = 16  # instructions
+_LONGEST_TEST, _LONGEST_SUM = 16, 16  # instructions
 
 
 def follows_alignment_test(code: Inspection, access: Access) -> bool:
     """Then it is most likely the fallback beside a wide access."""
-    addresses = {base.site for base in access.base if isinstance(base, Written)}
+    bases = [base.site for base in access.base if isinstance(base, Written)]
+    bases += code.body.ssa.producers(access.site, _registers(access.operand.terms))
+    addresses = _summed(code, bases, words=2)
     roots = code.pointers.roots(access) if access.space is Space.GLOBAL else frozenset()
     offsets = {root.offset for root in roots if isinstance(root, Parameter)}
 
     def has_the_address(site: Site) -> bool:
-        parameters = filter(code.is_parameter, code[site].operands)
+        """A test may also add up the low word again, for itself."""
+        operands = (o for step in _summed(code, [site], words=1) for o in code[step].operands)
+        parameters = filter(code.is_parameter, operands)
         return site in addresses or any(parameter.value in offsets for parameter in parameters)
 
     for decision in _decisions(code, access.site):
@@ -34,6 +39,32 @@ def follows_alignment_test(code: Inspection, access: Access) -> bool:
             if is_mask and any(map(has_the_address, _logic_behind(code, [test]))):
                 return True
     return False
+
+
+def _summed(code: Inspection, sites: list[Site], words: int) -> list[Site]:
+    """These, and what they add up. A sum of two words also writes a high word or a carry."""
+    found = list(sites)
+    for site in found:
+        if len(code[site].writes or ()) >= words and len(found) < _LONGEST_SUM:
+            steps = code.body.ssa.producers(site, _registers(_addends(code[site])))
+            found += (step for step in steps if step not in found)
+    return found
+
+
+def _addends(operation: Operation) -> Sequence[Operand]:
+    """Those that it does not scale."""
+    kind, sources = operation.kind, operation.sources
+    if not isinstance(kind, Arithmetic):
+        return ()
+    if kind.operator is Operator.MULTIPLY_ADD:
+        return sources[2:3]
+    if kind.operator is Operator.ADD:
+        return sources[1:2] if kind.shifts_first else sources
+    return ()
+
+
+def _registers(operands: Sequence[Operand]) -> list[int]:
+    return [operand.register for operand in operands if operand.register is not None]
 
 
 def _decisions(code: Inspection, site: Site) -> Iterator[Site]:

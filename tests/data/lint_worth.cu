@@ -1,6 +1,7 @@
 // Everyday kernels. One named CHECK__what fails that check, and one named CHECK__hint_what gets
 // only a hint from it. One named CHECK__none_what has no finding of that check.
 #include <cuda/atomic>
+#include <cuda_fp16.h>
 
 #define KERNEL extern "C" __global__ void
 #define AT (blockIdx.x * blockDim.x + threadIdx.x)
@@ -349,6 +350,40 @@ KERNEL narrow_access__none_odd_address(int* y, const unsigned char* x) {
 KERNEL narrow_access__none_odd_pointer(float* y, const float* x) {
   if (size_t(x) % 16 == 0) y[AT] = ((const float4*)x)[AT].x * ((const float4*)x)[AT].w;
   else y[AT + 1] = x[4 * AT] * x[4 * AT + 1] + x[4 * AT + 2] * x[4 * AT + 3];
+}
+
+// The test is of the tile's start, to which each lane then adds its own offset.
+template <bool TestsAddress> __device__ void tiles(int* y, const unsigned short* x, int n) {
+  _Pragma("unroll 1") for (unsigned at = blockIdx.x * 1024; at < n; at += gridDim.x * 1024) {
+    const unsigned short* tile = x + at;
+    asm("" : "+l"(tile));
+    __builtin_assume(__isGlobal(tile));
+    const unsigned short* p = tile + 4 * threadIdx.x;
+    ushort4 v;
+    if ((TestsAddress ? size_t(tile) : n) & 7) v = make_ushort4(p[0], p[1], p[2], p[3]);
+    else v = *(const ushort4*)p;
+    y[at / 4 + threadIdx.x] = v.x * v.y + v.z * v.w;
+  }
+}
+KERNEL narrow_access__none_odd_tile(int* y, const unsigned short* x, int n) { tiles<true>(y, x, n); }
+KERNEL narrow_access__odd_count(int* y, const unsigned short* x, int n) { tiles<false>(y, x, n); }
+
+KERNEL atomic_loop__scatter(__half2* y, const __half2* x, const int* at) { atomicAdd(y + at[AT], x[AT]); }
+KERNEL atomic_loop__scatter_all(__half2* y, const __half2* x, const int* at, int n) { STRIDE(i, n) atomicAdd(y + at[i], x[i]); }
+KERNEL atomic_loop__hint_old_value(__half2* y, __half2* x, const int* at) { x[AT] = atomicAdd(y + at[AT], x[AT]); }
+KERNEL atomic_loop__hint_one_lane(__half2* y, const __half2* x) { if (threadIdx.x == 0) atomicAdd(y, x[blockIdx.x]); }
+KERNEL atomic_loop__hint_after_the_loop(__half2* y, const __half2* x, int n) {
+  __half2 sum = {};
+  STRIDE(i, n) sum += x[i] * x[i];
+  atomicAdd(y + threadIdx.x, sum);
+}
+
+KERNEL constant_divergent__parameter(int* y, Lengths lengths) { y[AT] *= lengths.of[threadIdx.x]; }
+KERNEL constant_divergent__hint_staged(int* y, Lengths lengths) {
+  __shared__ int s[32];
+  if (threadIdx.x < 32) s[threadIdx.x] = lengths.of[threadIdx.x];
+  __syncthreads();
+  y[AT] = s[y[AT] & 31];
 }
 
 KERNEL serial_loads__hint_recurrence(float* y, int lag) {

@@ -113,6 +113,7 @@ def test_a_barrier_that_some_skip_on_their_way_to_an_exit(linted, who):
         ("uncoalesced__none_narrow_block", "depend on the block's shape"),
         ("narrow_access__none_odd_address", "not aligned"),
         ("narrow_access__none_odd_pointer", "not aligned"),
+        ("narrow_access__none_odd_tile", "not aligned"),
     ],
 )
 def test_what_the_code_contradicts_is_a_skip(cli, cubin, kernel, reason):

@@ -2,7 +2,9 @@
 
 The loop makes a round trip to memory, and another whenever a second thread got there first. A loop
 is a finding only if the atomic would do the same. None takes a float maximum, adds floats in shared
-memory, rounds another way, saturates, works on packed integers or stops at a limit.
+memory, rounds another way, saturates, works on packed integers or stops at a limit. A generic
+atomic that only keeps such a loop in reserve is a hint if its old value is used. So is one that
+runs once, either in one lane of a warp or beside a main loop.
 """
 
 from __future__ import annotations
@@ -110,9 +112,20 @@ def _fallbacks(code: Inspection) -> Iterator[Finding]:
             advice = f"The example is for a pair of FP16, and this is {code[site].mnemonic}."
             kind = code[site].kind
             is_as_shown = isinstance(kind, kinds.Access) and kind.type == F16._replace(elements=2)
-            yield code.finding(
-                [site], summary, "global_atomic", advice="" if is_as_shown else advice
-            )
+            advice = "" if is_as_shown else advice
+            finding = code.finding([site], summary, "global_atomic", advice=advice)
+            yield finding.as_hint(_excuse_for_waiting(code, site))
+
+
+def _excuse_for_waiting(code: Inspection, atomic: Site) -> str:
+    """All that the cure saves is the wait for the atomic's answer."""
+    if not all(map(is_predicate, code[atomic].writes or ())):
+        return "its old value is used, so the thread would wait for it anyway"
+    if code.loop_of(atomic):
+        return ""
+    if code.body.lanes.most_lanes(atomic) == 1:
+        return "one lane of a warp runs it, once"
+    return "it runs once, and the work is in loops" if code.works_in_loops else ""
 
 
 CHECK = Check("atomic-loop", Severity.SLOW, __doc__, find)

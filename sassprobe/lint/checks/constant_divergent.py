@@ -1,7 +1,8 @@
 """Lanes of a warp that index constant memory differently.
 
 The constant cache serves one address at a time, so the load is repeated for each one. A kernel's
-parameters are in constant memory too. A kernel that only copies one to global memory is a hint.
+parameters are in constant memory too. A kernel that only copies one to global memory is a hint,
+and so is a single copy of one to shared memory.
 """
 
 from __future__ import annotations
@@ -21,6 +22,7 @@ from sassprobe.lint.kind_tests import (
     is_global_load,
     is_global_store,
     loads,
+    stores,
 )
 from sassprobe.lint.registry import Check, Severity
 from sassprobe.sass.kinds import (
@@ -32,6 +34,7 @@ _PARAMETERS, _CONSTANTS = 0, 3  # banks; the others hold the compiler's own tabl
 _FEWEST_ADDRESSES = 4
 _TURN = 4  # cycles of a scheduler
 _UPLOAD = "the kernel only copies its parameter to global memory, which is the cure"
+_STAGED = "the parameter is only copied to shared memory, once"
 
 
 def find(code: Inspection) -> Iterator[Finding | Skip]:
@@ -68,8 +71,15 @@ def find(code: Inspection) -> Iterator[Finding | Skip]:
                 summary = f"{what} is indexed {how} {turns} turns."
                 finding = code.finding([site], summary, "table_in_global", turns)
                 finding = finding.wasting(_TURN * (turns - 1) * code.workload.runs([site]))
-                is_upload = operand.bank == _PARAMETERS and _is_only_copied(code, site)
-                yield finding.as_hint(_UPLOAD if is_upload else "")
+                is_parameter = operand.bank == _PARAMETERS
+                yield finding.as_hint(_excuse_for_a_copy(code, site) if is_parameter else "")
+
+
+def _excuse_for_a_copy(code: Inspection, load: Site) -> str:
+    if _is_only_copied(code, load):
+        return _UPLOAD
+    is_staged = code.only_users(load, lambda user: stores(code[user].kind, Space.SHARED))
+    return _STAGED if is_staged and not code.loop_of(load) else ""
 
 
 def _is_only_copied(code: Inspection, load: Site) -> bool:
