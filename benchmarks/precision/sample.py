@@ -6,7 +6,8 @@
 It prints how much was analysed. In the work folder it writes `drawn.tsv`, which has the form of
 `labels.tsv` without the verdicts, and `drawn.txt`, which has each finding with its instructions.
 `score.py` adds up the labels. Before you tune lint on a sample, add its `families.txt` to
-`studied.txt`, so that the next sample is of other templates.
+`studied.txt`, so that the next sample is of other templates. Those of `labels.tsv` are not in it,
+so that this command still draws the same functions. Add them before you draw a new sample.
 """
 
 import argparse

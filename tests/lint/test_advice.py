@@ -108,3 +108,39 @@ def test_fitted_cures_compile_and_have_no_finding(cli, cubin, with_lines, write)
 
 def test_python_never_gets_cuda():
     assert not [name for name in cures() if "__" in remedy(name, is_python=True).code]
+
+
+@pytest.mark.slow
+def test_a_race_gets_the_barrier_that_fits_its_rivals(cli, cubin):
+    barriers = {"warp": "__syncthreads", "lane": "__syncwarp", "block": "cluster.sync()"}
+    kernels = cubin("sync_faults.cu", "sm_90")
+    done = cli("lint", "shared-race", kernels, "--block", "128", "--format", "json")
+    advised = {
+        (rival, barrier)
+        for result in done.results(status="fail")
+        for finding in result["findings"]
+        for rival in barriers
+        for barrier in barriers.values()
+        if finding["summary"].startswith(f"One {rival}'s") and barrier in finding["cure"]
+    }
+    assert advised == set(barriers.items())
+
+
+@pytest.mark.slow
+def test_ways_that_the_run_decides_are_a_range(cli, write):
+    source = """\
+        template <bool Shifts> __global__ void column(float* y, unsigned shift) {
+          __shared__ float s[128 * 32];
+          s[threadIdx.x * (Shifts ? 16 << (shift & 1) : 32)] = y[threadIdx.x];
+          __syncthreads();
+          y[threadIdx.x] = s[threadIdx.x];
+        }
+        template __global__ void column<false>(float*, unsigned);
+        template __global__ void column<true>(float*, unsigned);
+        """
+    options = "--arch", "sm_90", "--block", "128", "--format", "json"
+    results = cli("lint", "bank-conflict", write("column.cu", source), *options).results()
+    assert {r["kernel"]: r["findings"][0]["summary"] for r in results} == {
+        "column<false>": "STS has a bank conflict of 32 ways.",
+        "column<true>": "STS has a bank conflict of 16 to 32 ways.",
+    }

@@ -16,7 +16,7 @@ from sassprobe.analysis.lanes.domain import Cause, Unknown
 from sassprobe.analysis.lanes.solver import Lanes
 from sassprobe.analysis.lanes.values import Value
 from sassprobe.analysis.ssa import Site
-from sassprobe.isa.banks import BANK_BYTES
+from sassprobe.isa.banks import BANK_BYTES, Wavefronts
 from sassprobe.lint.findings import AssumedBlock, Finding, Heat, Remark, Skip
 from sassprobe.lint.inspection import Inspection, at
 from sassprobe.lint.kind_tests import (
@@ -53,10 +53,23 @@ def _ways_of(lanes: Lanes, site: Site, running: int | None) -> int | Unknown:
     cases = access_costs.wavefronts(lanes, site, running)
     if isinstance(cases, Unknown):
         return cases
-    figure = access_costs.figure(cases, lambda warp: warp.ways if warp.needed > warp.ideal else 1)
+    figure = access_costs.figure(cases, _ways_of_warp)
     if figure and figure.low == 1 and figure.high > _WAYS_BY_MISALIGNMENT:
         return Unknown(Cause(site.number, "only the run knows"))
     return int(figure.low) if figure else 1
+
+
+def _ways_of_warp(warp: Wavefronts) -> int:
+    return warp.ways if warp.needed > warp.ideal else 1
+
+
+def _in_words(lanes: Lanes, site: Site, fewest: int) -> str:
+    """A range, if the run decides."""
+    cases = access_costs.wavefronts(lanes, site)
+    figure = None if isinstance(cases, Unknown) else access_costs.figure(cases, _ways_of_warp)
+    if figure and figure.high > fewest:
+        return f"{fewest} to {int(figure.high)} ways"
+    return f"{fewest} ways"
 
 
 def find(code: Inspection) -> Iterator[Remark]:
@@ -83,12 +96,13 @@ def find(code: Inspection) -> Iterator[Remark]:
         elif ways > 1 and any(_ways(other, site) == 1 for other in code.body.other_lanes):
             yield Skip(f"the conflicts of {at(site)} depend on the block's shape")
         elif ways > 1 and lanes is not code.body.lanes:
-            yield _finding(code, same, ways, " on its loop's first trip", None)
+            words = f"{_in_words(lanes, site, ways)} on its loop's first trip"
+            yield _finding(code, same, ways, words, None)
         elif ways > 1:
             key = code[site].mnemonic, ways
             if key not in layouts or code.function.unit.has_lines:
                 layouts[key] = _layout(code, same[0], [group[0] for group in alike.values()])
-            finding = _finding(code, same, ways, "", layouts[key])
+            finding = _finding(code, same, ways, _in_words(lanes, site, ways), layouts[key])
             yield finding.as_hint(_excuse_for_two_ways(code, same[0]) if ways == 2 else "")
 
 
@@ -111,10 +125,10 @@ def _near_producers(code: Inspection, store: Site) -> list[Site]:
 
 
 def _finding(
-    code: Inspection, same: list[Access], ways: int, when: str, layout: Layout | None
+    code: Inspection, same: list[Access], ways: int, words: str, layout: Layout | None
 ) -> Finding:
     sites = [access.site for access in same]
-    summary = f"{code[sites[0]].mnemonic} has a bank conflict of {ways} ways{when}."
+    summary = f"{code[sites[0]].mnemonic} has a bank conflict of {words}."
     cure = "swizzle_columns" if layout and not layout.padding else "pad_rows"
     advice = [f"There is no conflict if you {layout.words}."] if layout else []
     if code.contains(reads_shared_by_descriptor):

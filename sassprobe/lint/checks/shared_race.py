@@ -18,9 +18,9 @@ from sassprobe.lint.sync.hazards import Fault, Hazard
 from sassprobe.lint.sync.survey import judge
 
 _RIVALS = {
-    Fault.RACE: ("warp", "barrier"),
-    Fault.RACE_IN_WARP: ("lane", "__syncwarp"),
-    Fault.RACE_IN_CLUSTER: ("block", "cluster barrier"),
+    Fault.RACE: ("warp", "barrier", "barrier_between"),
+    Fault.RACE_IN_WARP: ("lane", "__syncwarp", "between_lanes"),
+    Fault.RACE_IN_CLUSTER: ("block", "cluster barrier", "between_blocks"),
 }
 
 
@@ -34,26 +34,26 @@ def _finding(code: Inspection, hazard: Hazard) -> Finding:
     if earlier is None:
         summary = f"{name} uses another block's shared memory, and that block may have exited."
         advice = "End the kernel with a cluster barrier."
-        return code.finding([site], summary, "barrier_between", advice=advice)
+        return code.finding([site], summary, "between_blocks", advice=advice)
     if fault is Fault.NO_RELEASE:
         summary = (
             f"The cluster barrier does not release the {code[earlier].opcode} at {at(earlier)} to "
             f"another block's {name} at {at(site)}."
         )
         advice = "Leave out .relaxed, or call cluster.sync()."
-        return code.finding([site, earlier], summary, "barrier_between", advice=advice)
+        return code.finding([site, earlier], summary, "between_blocks", advice=advice)
     if earlier == site and fault is Fault.RACE:
         summary = (
             f"Several threads store different values to one word with the {name} at {at(site)}."
         )
         advice = "Let one thread store it, or use an atomic."
         return code.finding([site], summary, "barrier_between", advice=advice)
-    rival, barrier = _RIVALS[fault]
+    rival, barrier, cure = _RIVALS[fault]
     summary = (
         f"One {rival}'s {name} at {at(site)} and another's {code[earlier].opcode} at {at(earlier)} "
         f"use the same word, with no {barrier} between."
     )
-    return code.finding([site, earlier], summary, "barrier_between")
+    return code.finding([site, earlier], summary, cure)
 
 
 CHECK = Check("shared-race", Severity.WRONG, __doc__, find)
