@@ -14,7 +14,8 @@ from sassprobe.catalogue.index import catalogue_folder
 # Its comment, its directives, and its definition up to the brace that closes it.
 _FUNCTION = re.compile(
     r"(?P<about>(?:^// (?!sass:).*\n)+)(?:^// sass:.*\n)+"
-    r"(?P<code>[^{]*?\b(?P<name>\w+)_(?P<side>before|after)\((?:[^{]*\{.*\}$|(?s:.*?)^\}))",
+    r"(?P<code>(?:(?!^//)[^{])*?\b(?P<name>\w+)_(?P<side>before|after)"
+    r"\((?:[^{]*\{.*\}$|(?s:.*?)^\}))",
     re.M,
 )
 

@@ -37,6 +37,12 @@ def test_every_check_has_a_file_a_reason_and_a_cure():
     assert all(len(check.reason.split("\n\n")) == 2 for check in all_checks().values())
 
 
+def test_an_example_is_one_function_with_its_own_comment():
+    for name, cure in cures().items():
+        assert not cure.before.about.startswith(("The cure", "Cures")), name
+        assert "// sass:" not in cure.before.code + cure.after.code, name
+
+
 def test_the_manuals_reference_is_current():
     """Run `make reference` if this fails."""
     assert (ROOT / "docs/checks.md").read_text() == reference()
