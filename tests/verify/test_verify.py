@@ -17,6 +17,7 @@ MISCOMPILED = {
     "compared_magnitude",
     "saturated_product",
     "clamped_nan",
+    "flushed_comparison",
 }
 SOURCE = """\
     __device__ float unrounded(float a, float b, float c) {  // which ptxas may fuse
