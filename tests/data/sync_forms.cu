@@ -286,6 +286,19 @@ KERNEL(divergent_barrier__trips_counted_in_a_long_loop__skip) {
   }
   y[AT] *= 2;
 }
+// The compiler unrolls these, and counts their trips with a division.
+#define TILES(first, bound)                        \
+  __shared__ float s[128];                         \
+  float sum = 0;                                   \
+  for (int i = first; i < bound; i += 128) {       \
+    s[T] = x[i];                                   \
+    __syncthreads();                               \
+    sum += s[127 - T];                             \
+    __syncthreads();                               \
+  }                                                \
+  y[AT] = sum;
+KERNEL(divergent_barrier__unrolled_trips_by_thread__fail) { TILES(T, n) }
+KERNEL(divergent_barrier__unrolled_whole_tiles__pass) { TILES(T, n * 128) }
 KERNEL(divergent_barrier__trips_from_memory__pass) {
   ROLLED for (int i = keys[blockIdx.x]; i < keys[blockIdx.x + 1]; ++i) {
     y[T] += x[i];

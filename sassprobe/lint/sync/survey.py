@@ -31,7 +31,7 @@ from sassprobe.lint.sync.hazards import OF_BOUNDS, Fault, Hazard
 from sassprobe.lint.sync.inputs import Shape
 from sassprobe.lint.sync.program import Program
 from sassprobe.lint.sync.simulation import TOO_LONG, Outcome, simulate
-from sassprobe.lint.sync.trials import shown_by_trials
+from sassprobe.lint.sync.trials import shown_by_tails, shown_by_trials
 from sassprobe.sass.kinds import Barrier, Collective, Exchange, InstructionKind, SpecialRead
 from sassprobe.sass.launch import MOST_THREADS, Block
 from sassprobe.semantics.meaning import Special
@@ -102,6 +102,7 @@ class Survey:
         if self._given:
             outcome = simulate(program, shape)
             shown = outcome.sure + shown_by_trials(program, self._given, outcome)
+            shown += shown_by_tails(program, self._given, outcome)
             is_open = outcome.unfinished or len(outcome.sure) < len(outcome.hazards)
             if is_open and self._body.function.launch.arguments:
                 # A launch only settles what is open, so a small one hides no fault of the others.
@@ -142,6 +143,8 @@ class Survey:
         shown = outcome.sure
         if any(hazard.fault is Fault.OUT_OF_BOUNDS for hazard in shown):
             return [], None
+        if program.size <= _SMALL:
+            shown += shown_by_tails(program, block, outcome)
         if not filling and not is_pointed_to and self._may_be_for_one_warp(proof):
             shown = [hazard for hazard in shown if hazard.fault is not Fault.RACE]
         if shown and self._may_be_smaller(program, block):

@@ -17,6 +17,7 @@ from sassprobe.lint.sync.simulation import Outcome, simulate
 from sassprobe.sass.launch import Block
 
 _SMALL, _LARGE = 4, 4096
+_TRIPS = 2, 1  # whole ones, before the trip that only a few threads make
 _LONGEST_PROGRAM = 2000  # steps
 
 
@@ -42,6 +43,21 @@ def shown_by_trials(program: Program, block: Block, proof: Outcome) -> list[Haza
     for parameter in (_LARGE, block.threads):
         found = run(parameter) if shown else []
         shown = [hazard for hazard in found if any(_are_alike(hazard, known) for known in shown)]
+    return shown
+
+
+def shown_by_tails(program: Program, block: Block, proof: Outcome) -> list[Hazard]:
+    """A barrier in a loop that some threads leave sooner. Unrolling hides that from the proof."""
+    skipped = [hazard for hazard in proof.hazards if hazard.fault is Fault.SKIPPED_BARRIER]
+    is_suspected = skipped and all(hazard.doubt for hazard in skipped)
+    if not (is_suspected and program.loops_with_barriers) or program.size > _LONGEST_PROGRAM:
+        return []
+    shown: list[Hazard] = []
+    for trips in _TRIPS:
+        size = trips * block.threads + _SMALL
+        found = simulate(program, Shape(block, trial=Trial(size, size, proof.sizes))).sure
+        if not (shown := [hazard for hazard in found if hazard.fault is Fault.SKIPPED_BARRIER]):
+            break
     return shown
 
 
