@@ -299,6 +299,21 @@ KERNEL(divergent_barrier__trips_counted_in_a_long_loop__skip) {
   y[AT] = sum;
 KERNEL(divergent_barrier__unrolled_trips_by_thread__fail) { TILES(T, n) }
 KERNEL(divergent_barrier__unrolled_whole_tiles__pass) { TILES(T, n * 128) }
+// Two groups of warps meet while a third has yet to run.
+template <bool ARRIVES> __device__ void three_roles(float* y) {
+  int warp = __shfl_sync(~0u, T / 32, 0);
+  if (warp) {
+    if (warp == 1) PTX("bar.arrive 2, 64;");
+    PTX("bar.sync 1, 128;");
+    y[T] = 1;
+  } else {
+    ROLLED for (int i = 0; i < 2; ++i) y[i] += 2;
+    PTX("bar.sync 2, 64;");
+    if (ARRIVES) PTX("bar.arrive 1, 128;");
+  }
+}
+KERNEL(divergent_barrier__three_roles__pass) { three_roles<true>(y); }
+KERNEL(divergent_barrier__three_roles_and_no_arrival__fail) { three_roles<false>(y); }
 KERNEL(divergent_barrier__trips_from_memory__pass) {
   ROLLED for (int i = keys[blockIdx.x]; i < keys[blockIdx.x + 1]; ++i) {
     y[T] += x[i];

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable
 from copy import copy
 from dataclasses import dataclass, field
+from itertools import pairwise
 from typing import TYPE_CHECKING, NamedTuple
 
 from sassprobe.analysis.lanes.threads import Threads, Uniformity
@@ -188,7 +189,7 @@ class State:
     def gather(self, threads: Threads) -> None:
         """Merges the groups that are at one place, and puts them in order."""
         self.groups.sort(key=lambda group: (group.place, group.waiting is None, group.threads))
-        for first, second in zip(self.groups, self.groups[1:], strict=False):
+        for first, second in pairwise(self.groups.copy()):
             if first.place == second.place and not first.waiting and not second.waiting:
                 self.groups.remove(first)
                 outstanding = self.exited_doubts.union(*(g.doubts for g in self.others(second)))
