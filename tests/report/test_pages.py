@@ -123,7 +123,10 @@ def test_lint_lists_every_finding_in_rank_with_its_group_cost_and_cure(visit, cl
     page = visit("lint", ops)
     assert page.title() == "sassprobe lint"
     rows = texts(page, ".items .row")
+    failing = {(rule, f["line"]) for rule, f in found if f["group"] != "hint"}
     for rule, finding in found:
+        if finding["group"] == "hint" and (rule, finding["line"]) in failing:
+            continue  # the copies of an unrolled line share the row of the worst
         words = finding["group"], rule.removeprefix("lint "), f"pages.cu:{finding['line']}"
         assert any(all(word in row for word in words) for row in rows), words
     assert all("Cure: " in row for row in rows)
