@@ -26,10 +26,14 @@ test-slow: $(VENV)/.test $(GPU)
 	$(PYTEST) -m slow $(ARGS)
 
 # It shares the tests' compilations, and takes smaller samples and shorter proofs.
+# CI emulates one arch of each generation from Ampere on, to keep within its time.
+GENERATIONS := sm_80 sm_90 sm_100 sm_120 probes/convert/f2ip.cu probes/q8_0
 test-probes: $(VENV)/.core $(GPU)
 	SASSPROBE_CACHE_DIR=$${SASSPROBE_CACHE_DIR:-build/cache} SASSPROBE_SWEEP_STEPS=128M \
-		SASSPROBE_SHORT_PROOF_WORK=250 $(BIN)/sassprobe check probes
+		SASSPROBE_SHORT_PROOF_WORK=250 $(BIN)/sassprobe check probes \
+		$(addprefix --emulate-only ,$(GENERATIONS))
 
+test-all: GENERATIONS :=
 test-all: $(VENV)/.test $(GPU) test-probes
 	$(PYTEST) $(ARGS)
 

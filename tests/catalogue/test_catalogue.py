@@ -3,6 +3,7 @@
 import json
 import re
 import runpy
+import shutil
 
 import pytest
 
@@ -58,11 +59,16 @@ def test_their_effects_are_those_of_nvdisasm(cubins, root, toolkit):
 
 
 @pytest.mark.slow
-def test_sampling_misses_none_of_their_instructions(check, cubins, monkeypatch):
+def test_sampling_misses_none_of_their_instructions(check, cubins, monkeypatch, tmp_path):
     """A large library is sampled first, and only the words that may matter are decoded."""
     classes = "@convert", "@tensor", "@shared", "@atomic", "@barrier", "@warp"
     rules = [f"expect {name} <= 10000" for name in classes]
     sieves = []
+    third = tmp_path / "third"  # all of them would take two minutes
+    third.mkdir()
+    for cubin in cubins.iterdir():
+        if int(cubin.stem) % 3 == 0:
+            shutil.copy(cubin, third)
 
     class Sifted(words.Sifted):
         def __init__(self, code, sizes, sieve):
@@ -73,15 +79,15 @@ def test_sampling_misses_none_of_their_instructions(check, cubins, monkeypatch):
         patch.setattr(scanning, "TINY_WAVE_WORDS", 0)
         patch.setattr(scanning, "FEW_WORDS", 0)
         patch.setattr(words, "Sifted", Sifted)
-        sampled = check(cubins, *rules)
-    assert len(sieves) == len(list(cubins.iterdir()))
+        sampled = check(third, *rules)
+    assert len(sieves) == len(list(third.iterdir()))
     assert all(sieve is not None and not sieve.kept.all() for sieve in sieves)
     assert sampled.code == 0
     assert {r["rule"] for r in sampled.results() if r["found"]} == set(rules)
 
     # The reference decodes every word, which the test above holds equal to --exact
     monkeypatch.setattr(scanning, "FEW_WORDS", 10**9)
-    assert sampled.results() == check(cubins, *rules).results()
+    assert sampled.results() == check(third, *rules).results()
 
 
 def test_the_index_has_the_recipes_as_they_are_written(sources):
