@@ -3,18 +3,11 @@
 #include <cooperative_groups.h>
 #include <cuda/barrier>
 
+#include "twins.cuh"
+
 #pragma nv_diag_suppress static_var_with_dynamic_init
 namespace cg = cooperative_groups;
 
-#define TWINS(name)                                                                  \
-  template <bool OK> __device__ __forceinline__ void name(int* y, const int* x);     \
-  extern "C" __global__ void name##_bad(int* y, const int* x) { name<false>(y, x); } \
-  extern "C" __global__ void name##_good(int* y, const int* x) { name<true>(y, x); } \
-  template <bool OK> __device__ __forceinline__ void name(int* y, const int* x)
-#define PTX(...) asm volatile(__VA_ARGS__ : "memory")
-#define T threadIdx.x
-#define I (blockIdx.x * 128 + T)
-#define SMEM(p) "r"((unsigned)__cvta_generic_to_shared(p))
 #define COUNTER (y + 1000)
 
 template <int SIZE> __device__ void swap_in_tile(int* y, const int* x, int distance) {

@@ -3,15 +3,8 @@
 #include <cooperative_groups.h>
 #include <cuda_fp16.h>
 
-#define TWINS(name)                                                                              \
-  template <bool OK> __device__ __forceinline__ void name(int* y, const int* x);                 \
-  extern "C" __global__ void name##_bad(int* y, const int* x) { name<false>(y, x); }             \
-  extern "C" __global__ void name##_good(int* y, const int* x) { name<true>(y, x); }             \
-  template <bool OK> __device__ __forceinline__ void name(int* y, const int* x)
-#define PTX(...) asm volatile(__VA_ARGS__ : "memory")
-#define T threadIdx.x
-#define I (blockIdx.x * 128 + T)
-#define SMEM(p) "r"((unsigned)__cvta_generic_to_shared(p))
+#include "twins.cuh"
+
 #define ZEROED(s, n)                              \
   __shared__ alignas(1024) int s[n];              \
   for (int i = T; i < n; i += 128) s[i] = 0;      \
