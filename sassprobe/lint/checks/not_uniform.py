@@ -44,8 +44,9 @@ def find(code: Inspection) -> Iterator[Finding]:
             is_bulk = loop and any(s.node in loop.nodes for s in code.select(_is_for_one_lane))
             cure = "elect_one" if is_bulk else "uniform_warp_index"
             finding = code.finding([site], summary, cure, 2)
-            runs_once = loop is not None and loop.parent is None
-            yield finding.wasting(code.workload.of_loop(loop)) if loop and runs_once else finding
+            if loop and loop.parent is None:
+                finding = finding.wasting(code.workload.of_loop(loop))
+            yield finding
         elif _can_lose_its_tests(code) and _is_in_inner_loop(code, site):
             lanes = body.lanes
             around = body.divergence.branches_around(site.node)

@@ -202,8 +202,8 @@ def _by_sectors(
     is_filled = sectors <= _MANY_SECTORS and any(offset + size in offsets for offset in offsets)
     if sectors < too_many or is_filled:
         return
-    in_other_blocks = (_fewest_sectors(other, site) for other in code.body.other_lanes)
-    if min(in_other_blocks, default=WARP) < _MANY_SECTORS or is_for_narrow_blocks(code, same[0]):
+    elsewhere = (_fewest_sectors(other, site) for other in code.body.other_lanes)
+    if any(fewest < _MANY_SECTORS for fewest in elsewhere) or is_for_narrow_blocks(code, same[0]):
         yield Skip(f"the sectors of {at(site)} depend on the block's shape")
     else:
         name = code[site].mnemonic
