@@ -20,7 +20,7 @@ from sassprobe.lint.workload import Workload, global_bytes
 from sassprobe.sass import kinds
 from sassprobe.sass.instruction import INSTRUCTION_BYTES, Instruction
 from sassprobe.sass.kinds import Branch, Flow, InstructionKind, Space, SpaceTest
-from sassprobe.sass.operands import Kind, Operand
+from sassprobe.sass.operands import Kind, Operand, is_predicate
 from sassprobe.sass.operation import Operation
 
 _LONGEST_SLICE = 600  # instructions
@@ -240,6 +240,10 @@ class Inspection:
                 if producer not in seen:
                     seen.add(producer)
                     pending.append(producer)
+
+    def numbers_read(self, site: Site) -> list[int]:
+        """The registers that an instruction reads, apart from predicates."""
+        return [register for register in self[site].reads or () if not is_predicate(register)]
 
     def is_parameter(self, operand: Operand) -> bool:
         is_in_bank = operand.kind is Kind.CONSTANT and operand.bank == 0

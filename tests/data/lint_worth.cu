@@ -48,11 +48,11 @@ KERNEL division__im2col(float* __restrict__ y, const float* __restrict__ x, int 
 
 KERNEL division__bias(float* __restrict__ y, const float* __restrict__ b, int n, int c) { STRIDE(i, n) y[i] += b[i % c]; }
 
-KERNEL division__bias64(float* __restrict__ y, const float* __restrict__ b, size_t n, size_t c) {
+KERNEL division__hint_bias64(float* __restrict__ y, const float* __restrict__ b, size_t n, size_t c) {
   size_t i = blockIdx.x * size_t(blockDim.x) + threadIdx.x; if (i < n) y[i] += b[i % c];
 }
 
-KERNEL division__index64(float* __restrict__ y, const float* __restrict__ x, long n, long w, long h, long s) {
+KERNEL division__hint_index64(float* __restrict__ y, const float* __restrict__ x, long n, long w, long h, long s) {
   long i = blockIdx.x * long(blockDim.x) + threadIdx.x; if (i < n) y[i] = x[i / w / h * s + i / w % h * 7 * w + i % w];
 }
 
@@ -454,3 +454,33 @@ KERNEL local_memory__written_object(float* y, const int* at, float a, float b, f
 KERNEL stray_fp64__pixel(float* y, const unsigned char* x) { y[AT] = x[AT] / 255.0; }
 
 KERNEL stray_fp64__none_wide_integer(float* y, const int* x) { y[AT] = x[AT] / 255.0; }
+
+KERNEL division__wide_product(float* y, const float* x, size_t total, size_t parts) { y[AT] = x[AT * total / parts]; }
+
+KERNEL division__wide_indices(long* y, long n, long w) {
+  ROLLED for (long i = AT; i < n; i += 4096) y[i] = i / w;
+}
+KERNEL division__hint_wide_data(long* y, long n, long w) {
+  ROLLED for (long i = AT; i < n; i += 4096) y[i] /= w;
+}
+
+KERNEL division__counted(int* counts, int n, int w) {
+  ROLLED for (int i = AT; i < n; i += 4096) atomicAdd(counts + i / w / w, 1);
+}
+KERNEL division__hint_tickets(int* counts, int* y, int n, int w) {
+  ROLLED for (int i = AT; i < n; i += 4096) y[i] = atomicAdd(counts + i / w / w, 1);
+}
+
+#define BEFORE_THE_WAIT(what, early)                                                              \
+  KERNEL load_before_wait__##what(float* y, const float* p, float beta, bool is_on_device) {      \
+    early;                                                                                        \
+    cudaGridDependencySynchronize();                                                              \
+    y[AT] *= beta;                                                                                \
+  }
+BEFORE_THE_WAIT(hint_scalar_by_flag, if (is_on_device) beta = *p)
+BEFORE_THE_WAIT(hint_scalars_by_flag, if (is_on_device) beta = some_work<40>(p[0] + p[1]))
+BEFORE_THE_WAIT(scalar, beta = *p)
+BEFORE_THE_WAIT(scalar_unless_null, if (p) beta = *p)
+BEFORE_THE_WAIT(scalar_after_an_exit, if (!is_on_device) return; beta = *p)
+BEFORE_THE_WAIT(scalar_by_thread, if (threadIdx.x < 7) beta = *p)
+BEFORE_THE_WAIT(row_by_flag, if (is_on_device) beta = p[blockIdx.x])

@@ -30,6 +30,21 @@ def test_a_part_of_lint_as_a_rule_and_as_a_command(cli, check, kernels, part, fo
     assert failing(cli("lint", part, kernels, "--format", "json")) == found
 
 
+def test_an_empty_instance_of_a_template_fails_only_where_it_is_named(cli, write):
+    source = write(
+        "t.cu",
+        """\
+        template <int N> __global__ void fill(float* x) { if (N) x[threadIdx.x] = N; }
+        template __global__ void fill<0>(float*);
+        template __global__ void fill<1>(float*);
+        """,
+    )
+    unnamed = cli("lint", source, "--arch", "sm_90")
+    assert (unnamed.code, "one instance of a template" in unnamed.out) == (0, True)
+    named = cli("lint", source, "--arch", "sm_90", "--kernel", "fill", "--format", "json")
+    assert failing(named) == {"fill<0>"}
+
+
 def test_a_group_passes_by_its_name_and_runs_each_check_once(cli, check, kernels):
     assert "lint wrong  1 function" in cli("lint", "wrong", kernels, "--kernel", "widened").out
     both, whole = check(kernels, "lint wrong", "lint"), check(kernels, "lint")

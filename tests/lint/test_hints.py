@@ -74,7 +74,8 @@ def test_everyday_faults_fail_and_slight_ones_are_hints(cli, cubin):
         if result["rule"] == f"lint {check.replace('_', '-')}":
             groups = [finding["group"] for finding in result.get("findings", ())]
             found[result["kernel"]] = groups[0] if groups else "none"
-            wanted[result["kernel"]] = what[:4] if what.startswith(("hint_", "none_")) else "slow"
+            group = "wrong" if check == "load_before_wait" else "slow"
+            wanted[result["kernel"]] = what[:4] if what.startswith(("hint_", "none_")) else group
     assert len(found) > 25
     assert found == wanted
 

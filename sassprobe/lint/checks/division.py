@@ -2,10 +2,10 @@
 
 There is no integer divider. A 32-bit quotient takes about twenty instructions, half of which stay
 in a loop even if the divisor never changes, and a 64-bit one is a call of about eighty. Small
-operands skip that call, so outside loops it is only a hint in a kernel with much other work. So is
-a division in a loop that has inner loops, one in a search that waits for memory on each trip, one
-by a value from memory, and that of a 64-bit hash. The compiler itself divides to unroll a loop
-whose step is a run-time value, and the finding says so.
+operands skip that call. So outside loops it is only a hint, unless a small kernel divides a 64-bit
+product. Also hints are a division in a loop that has inner loops or waits for memory on each trip,
+one by a value from memory, and that of a 64-bit hash or a 64-bit number from memory. The compiler
+itself divides to unroll a loop whose step is a run-time value, and the finding says so.
 """
 
 from __future__ import annotations
@@ -29,7 +29,9 @@ from sassprobe.lint.loop_exits import is_a_search
 from sassprobe.lint.reductions import step_of
 from sassprobe.lint.registry import Check, Severity
 from sassprobe.sass.kinds import (
+    Access,
     Arithmetic,
+    Branch,
     Comparison,
     Conversion,
     InstructionKind,
@@ -37,7 +39,7 @@ from sassprobe.sass.kinds import (
     Reduction,
     Space,
 )
-from sassprobe.sass.operands import Kind, is_predicate
+from sassprobe.sass.operands import Kind
 from sassprobe.sass.operation import Operation
 
 _SUBROUTINE = re.compile(r"__cuda_sm\d+_(div|rem)_([su])(16|64)")
@@ -133,14 +135,14 @@ def _feeds_itself(code: Inspection, step: Site) -> bool:
 
 def _has_loaded_divisor(code: Inspection, reciprocal: Site) -> bool:
     """The cure prepares a divisor on the host, which may not know what the GPU's memory holds."""
-
-    def numbers(site: Site) -> list[int]:
-        return [register for register in code[site].reads or () if not is_predicate(register)]
-
     with suppress(InputError):  # the finding stands without its divisor
-        behind = (code[producer].kind for _, producer in code.slice(reciprocal, numbers))
-        return any(loads(kind, Space.GLOBAL, Space.GENERIC, Space.SHARED) for kind in behind)
+        behind = code.slice(reciprocal, code.numbers_read)
+        return any(_reads_memory(code[producer].kind) for _, producer in behind)
     return False
+
+
+def _reads_memory(kind: InstructionKind) -> bool:
+    return loads(kind, Space.GLOBAL, Space.GENERIC, Space.SHARED)
 
 
 def _cost(reciprocal: Site, loop: Loop) -> int:
@@ -158,6 +160,8 @@ def _of_call(code: Inspection, call: Site, operation: str, sign: str, bits: str)
         reciprocal = _reciprocal_of(code, bypass)
         if reciprocal and _has_loaded_divisor(code, reciprocal):
             return finding.as_hint(_LOADED)
+        if any(_reads_memory(step.kind) for step in _high_words(code, call)):
+            return finding.as_hint("its operand comes from memory, and may not fit in 32 bits")
         return _in_loop(code, call, finding, _QUOTIENT + _RECIPROCAL)
     summary = f"{what} calls a subroutine{' if an operand is large' if bypass else ''}."
     advice = _SIGNED_CALL if sign == "s" and not code.is_triton else ""
@@ -168,9 +172,37 @@ def _of_call(code: Inspection, call: Site, operation: str, sign: str, bits: str)
     finding = finding.wasting(cycles * code.workload.runs([call]))
     if not bypass and _follows_a_hash(code, call):
         return finding.as_hint("its operand looks like a hash, which does not fit in 32 bits")
+    if not bypass:
+        return finding
     # Operands that the cure suits skip the call already. It then saves a few instructions once.
     has_other_work = code.body.loops.main or len(code.body.operations) > _SMALL_KERNEL
-    return finding.as_hint("small operands skip the call" if bypass and has_other_work else "")
+    is_slight = has_other_work or not any(map(_is_wide_product, _high_words(code, call)))
+    return finding.as_hint("small operands skip the call" if is_slight else "")
+
+
+def _high_words(code: Inspection, call: Site) -> list[Operation]:
+    """What makes the high words of its operands, which the branch around the call tests."""
+
+    def inputs(site: Site) -> list[Site]:
+        operation, kind = code[site], code[site].kind
+        is_test = isinstance(kind, Branch | Comparison) or computes(kind, Operator.PREDICATES)
+        if is_test:
+            return code.body.ssa.producers(site)
+        if is_copy(operation) or computes_integer(kind, Operator.ADD, Operator.LOGIC):
+            return code.body.ssa.producers(site, code.numbers_read(site))
+        return []
+
+    above = code.body.dominators.parent[call.node]
+    branch = Site(above, code.body.graph.spans[above][-1])
+    return [code[site] for site in walk([branch], inputs, _LONGEST_DIVISOR)]
+
+
+def _is_wide_product(operation: Operation) -> bool:
+    """Whether a high word is a factor. A thread's index is a product of low words alone."""
+    is_run_time = _multiplies(operation.kind) and not (
+        is_copy(operation) or _constants_of(operation)
+    )
+    return is_run_time and "WIDE" not in operation.modifiers
 
 
 def _follows_a_hash(code: Inspection, call: Site) -> bool:
@@ -187,9 +219,17 @@ def _in_loop(code: Inspection, site: Site, finding: Finding, cycles: int) -> Fin
     finding = finding.wasting(cycles * workload.runs([site]), least_share)
     if loop is None or loop not in code.body.loops.innermost:
         return finding.as_hint("its loop's work is in inner loops")
-    return finding.as_hint(
-        "each trip waits far longer for memory" if is_a_search(code, loop) else ""
-    )
+    waits = is_a_search(code, loop) or _waits_for_an_atomic(code, loop)
+    return finding.as_hint("each trip waits far longer for memory" if waits else "")
+
+
+def _waits_for_an_atomic(code: Inspection, loop: Loop) -> bool:
+    atomics = (site for site in code.select(_is_global_atomic) if site.node in loop.nodes)
+    return any(code[site].writes for site in atomics)
+
+
+def _is_global_atomic(kind: InstructionKind) -> bool:
+    return isinstance(kind, Access) and bool(kind.atomic) and kind.space is not Space.SHARED
 
 
 def _constant_behind(code: Inspection, reciprocal: Site) -> int | None:

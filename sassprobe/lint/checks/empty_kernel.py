@@ -1,8 +1,9 @@
 """A kernel that is only a trap or an exit on this arch.
 
 An #if on the arch has usually removed its body, so it builds, launches and does nothing. A stub
-that traps or prints a message was left there on purpose. It is only a hint, unless a gate names
-that kernel. A kernel with no parameters that just returns is not a finding.
+that traps or prints a message was left there on purpose, and a dispatch instantiates a template for
+types and archs that it never launches. These are only hints, unless a gate names that kernel. A
+kernel with no parameters that just returns is not a finding.
 """
 
 from __future__ import annotations
@@ -26,11 +27,12 @@ from sassprobe.sass.kinds import (
     Space,
     SpecialRead,
 )
-from sassprobe.sass.names import signature
+from sassprobe.sass.names import signature, template_arguments
 from sassprobe.sass.operation import Operation
 
 _LONGEST = 80  # instructions
 _STUB = "it is likely to be a stub for another arch"
+_INSTANCE = "it is one instance of a template, which may never be launched on this arch"
 
 
 def find(code: Inspection) -> Iterator[Finding | Skip]:
@@ -57,7 +59,11 @@ def find(code: Inspection) -> Iterator[Finding | Skip]:
         return
     place = sorted(traps + calls + exits, key=lambda site: site.number)[:1]
     finding = code.finding(place, f"On this arch it only {does}.", "matching_guard")
-    yield finding if does == "exits" else finding.as_hint(_STUB)
+    if does != "exits":
+        yield finding.as_hint(_STUB)
+    else:
+        is_instance = template_arguments(function.symbol) and not code.is_triton
+        yield finding.as_hint(_INSTANCE if is_instance else "")
 
 
 def _has_effect(operation: Operation) -> bool:

@@ -3,26 +3,43 @@
 With programmatic dependent launch, the kernel before may still be writing. Copies, texture fetches
 and atomics whose result is used are reads too. The compiler moves a load through a const
 __restrict__ pointer above the wait. If nothing earlier writes what is loaded, as with weights,
-waive it.
+waive it. It is only a hint where a flag chooses to read one scalar through a pointer, as a GEMM
+does for a beta in device memory.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 
 from sassprobe.analysis.cfg import ENTRY, beyond, reach
 from sassprobe.analysis.pointers import space_of
 from sassprobe.analysis.ssa import Site
+from sassprobe.errors import InputError
 from sassprobe.lint.findings import AssumedBlock, Remark, Skip
 from sassprobe.lint.inspection import Inspection, at
+from sassprobe.lint.kind_tests import loads
 from sassprobe.lint.registry import Check, Severity
 from sassprobe.lint.sync.events import makes_generic_pointers, unseen_calls
 from sassprobe.lint.sync.masks import whole_warps
-from sassprobe.sass.kinds import Access, Barrier, Copy, GridDependency, MBarrier, Scope, Space
+from sassprobe.sass.kinds import (
+    Access,
+    Arithmetic,
+    Barrier,
+    Comparison,
+    Copy,
+    GridDependency,
+    MBarrier,
+    Move,
+    Scope,
+    Space,
+)
+from sassprobe.sass.operands import is_predicate
 from sassprobe.sass.operation import Operation
 
 _MAY_BE_GLOBAL = Space.GLOBAL, Space.TEXTURE, Space.GENERIC
 _DEPENDS = "the run decides whether a wait comes before a load"
+_OPTIONAL = "it reads one scalar, and only in a mode that a flag chooses"
 
 
 def find(code: Inspection) -> Iterator[Remark]:
@@ -102,9 +119,41 @@ def _judge(code: Inspection, paths: _Paths, load: Site) -> Iterator[Remark]:
         summary = f"{name} runs before the wait at {at(later[0])}."
         if isinstance(kind, Access) and kind.is_read_only:
             summary += " It is a read-only load, which the compiler may have moved there."
-        yield code.finding([load], summary, "load_after_wait")
+        finding = code.finding([load], summary, "load_after_wait")
+        yield finding.as_hint(_OPTIONAL if _is_an_optional_scalar(code, load, later[0]) else "")
     else:
         yield Skip("some threads load and never wait, and may rely on others that do")
+
+
+def _is_an_optional_scalar(code: Inspection, load: Site, wait: Site) -> bool:
+    """Whether one parameter is its address, and another decides if it runs before the wait."""
+    graph, dominators, chooser = code.body.graph, code.body.dominators, load
+    if not code[load].guard:
+        above = dominators.parent[load.node]
+        if dominators.dominates(load.node, wait.node) or graph.predecessors[load.node] != [above]:
+            return False
+        chooser = Site(above, graph.spans[above][-1])
+
+    def deciding(site: Site) -> Iterable[int]:
+        reads = code[site].reads or ()
+        return filter(is_predicate, reads) if site == chooser else reads
+
+    with suppress(InputError):  # the finding stands without its data flow
+        pointer = _parameters_in(code, code.slice(load, code.numbers_read))
+        flags = _parameters_in(code, code.slice(chooser, deciding))
+        return bool(pointer and flags) and pointer.isdisjoint(flags)
+    return False
+
+
+def _parameters_in(code: Inspection, steps: Iterable[tuple[Site, Site]]) -> set[int]:
+    """The offsets of those that a slice reads. There are none if it has any other input."""
+    offsets: set[int] = set()
+    for _, producer in steps:
+        kind = code[producer].kind
+        if not (isinstance(kind, Arithmetic | Comparison | Move) or loads(kind, Space.CONSTANT)):
+            return set()
+        offsets.update(int(o.value) for o in code[producer].sources if code.is_parameter(o))
+    return offsets
 
 
 def _space_of(code: Inspection, load: Site) -> Space | None:

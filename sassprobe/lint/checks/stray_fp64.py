@@ -30,7 +30,7 @@ from sassprobe.sass.kinds import (
     Relation,
     Space,
 )
-from sassprobe.sass.operands import Kind, is_predicate, parse_operand, register_name
+from sassprobe.sass.operands import Kind, parse_operand, register_name
 
 _ADDRESSES = 4  # the constant bank that holds those of global variables
 _LEAST_SHARE = 0.1  # FP64 has a pipe of its own, so other work hides a little of it
@@ -131,7 +131,7 @@ def _narrowed(code: Inspection, sink: Site) -> Iterator[Finding]:
         is_from_integer = isinstance(kind, Conversion) and kind.source.is_integer
         if _widens(kind) or _brings_data(kind) or is_from_integer:
             return []
-        registers = [register for register in code[site].reads or () if not is_predicate(register)]
+        registers = code.numbers_read(site)
         if site in helper_calls:  # which seem to read every register that can hold an argument
             return [r for r in registers if _holds_a_result(code, site, r)]
         return registers
