@@ -116,6 +116,9 @@ KERNEL quiet__reserved_ranges(int* y, int* count) { y[threadIdx.x] = atomicAdd(c
 BY_ROW(contended_atomic__signed_row, 1024)
 BY_ROW(contended_atomic__signed_warp, 32)
 BY_ROW(contended_atomic__odd_row, 768)
+BY_ROW(contended_atomic__signed_halves, 16)
 BY_ROW(quiet__short_rows, 4)
+BY_ROW(quiet__quarters, 8)
+KERNEL contended_atomic__halves(int* y, const int* x) { atomicMax(y + threadIdx.x / 16, x[threadIdx.x]); }
 
 KERNEL contended_atomic__half_sum(__half* total, const __half* x) { atomicAdd(total, x[threadIdx.x]); }

@@ -9,6 +9,8 @@ FITTED = {
     "contended_atomic__double_sum": "double other =",
     "contended_atomic__integer_for_each_warp": "atomicMax(top + threadIdx.x / 32, v)",
     "contended_atomic__half_sum": "__half other =",
+    "contended_atomic__halves": "if (threadIdx.x % 16 == 0) atomicMax",
+    "contended_atomic__signed_halves": "int d = 8;",
     "contended_atomic__ticket": "atomicAdd(count, 1)",
 }
 

@@ -1,4 +1,4 @@
-"""A whole warp's atomics on one address, which ptxas did not combine.
+"""The atomics of a whole warp, or of each half, on one address, which ptxas did not combine.
 
 Atomics on one address take turns, so the warp pays for 32 where one would do. ptxas combines them
 only for some integers, and only if it can see that the address is shared. An address that comes
@@ -13,7 +13,7 @@ from collections.abc import Iterator
 from sassprobe.analysis.accesses import Access
 from sassprobe.analysis.assumptions import Assumption
 from sassprobe.analysis.lanes.domain import Strided, Unknown, Word, assumptions_of
-from sassprobe.analysis.lanes.quotients import slope_of
+from sassprobe.analysis.lanes.quotients import MOST_EDGES, slope_of
 from sassprobe.analysis.lanes.solver import Lanes
 from sassprobe.analysis.lanes.threads import WHOLE_WARP, PredicateMask, Uniformity
 from sassprobe.analysis.lanes.values import Value, uniformity_of, variation
@@ -30,6 +30,7 @@ from sassprobe.sass.datatypes import F32, U32
 from sassprobe.sass.kinds import Collective, InstructionKind, Operator, Reduction, SpecialRead
 from sassprobe.sass.operands import Kind, is_predicate
 
+_HALF_WARP = WARP // 2
 # How two lanes' values are joined.
 _STEPS = {
     Reduction.ADD: "v + other",
@@ -89,7 +90,7 @@ def _judged(code: Inspection, site: Site) -> Iterator[Remark]:
     if isinstance(address, Unknown):
         if address.is_data or isinstance(address, Strided):
             return
-    elif not _is_mostly_shared(address):
+    elif not (_is_mostly_shared(address) or _is_shared_by_halves(address)):
         return
     if _is_for_partial_warps(code, site):
         return
@@ -110,7 +111,8 @@ def _judged(code: Inspection, site: Site) -> Iterator[Remark]:
         if code.body.assumed_block:
             yield AssumedBlock(code.body.assumed_block)
         may_be_partial = any(c.uniformity is Uniformity.LANE for c in conditions)
-        finding = _finding(code, site, may_be_partial, not lanes.is_same_in_warp(site))
+        team = WARP if _is_mostly_shared(address) else _HALF_WARP
+        finding = _finding(code, site, team, may_be_partial)
         is_for_a_tail = may_be_partial and _is_beside_a_combined_one(code, access)
         yield finding.as_hint(_FOR_A_TAIL if is_for_a_tail else "")
 
@@ -132,6 +134,14 @@ def _is_mostly_shared(address: Value) -> bool:
         return address.uniformity is not Uniformity.LANE
     is_level = (variation(case[None]) is not Uniformity.LANE for case in address.cases)
     return slope_of(address).edges <= 1 and any(is_level)
+
+
+def _is_shared_by_halves(address: Value) -> bool:
+    """As where a block is 16 threads wide, and each of its rows has a sum."""
+    if address.uniformity is Uniformity.LANE or slope_of(address).edges > MOST_EDGES:
+        return False
+    halves = address.cases.reshape(len(address.cases), -1, _HALF_WARP)
+    return bool((halves == halves[:, :, :1]).all(axis=(1, 2)).any())
 
 
 def _is_beside_a_combined_one(code: Inspection, access: Access) -> bool:
@@ -176,25 +186,29 @@ def _depends_on_the_block(code: Inspection, site: Site) -> bool:
     return not all(other.is_same_in_warp(site) for other in code.body.other_lanes)
 
 
-def _finding(code: Inspection, site: Site, may_be_partial: bool, may_be_parted: bool) -> Finding:
+def _finding(code: Inspection, site: Site, team: int, may_be_partial: bool) -> Finding:
+    """`team` is the number of lanes that share an address."""
     kind, opcode = _access(code, site), code[site].opcode
-    summary = f"All 32 lanes of a warp send their {opcode} to one address, and take turns there."
-    if kind.atomic in (Reduction.INC, Reduction.DEC):
+    who = "All 32 lanes of a warp" if team == WARP else "The 16 lanes of each half of a warp"
+    summary = f"{who} send their {opcode} to one address, and take turns there."
+    if kind.atomic in (Reduction.INC, Reduction.DEC) and team == WARP:
         fitting = {"atomicAdd": "atomicSub"} if kind.atomic is Reduction.DEC else {}
         return code.finding([site], summary, "count_by_adding", fitting=fitting)
     assert kind.atomic
     advice, update = [], Update(kind.atomic, kind.type or U32)
     if kind.atomic is Reduction.COMPARE_AND_SWAP:
-        summary = "All 32 lanes of a warp retry a compare-and-swap on one address, and one wins."
+        summary = f"{who} retry a compare-and-swap on one address, and one wins."
         update = _retried_update(code, site) or update
     elif not all(map(is_predicate, code[site].writes or ())) and any(code.users(site)):
         advice.append(_USES_OLD_VALUE)
-    cure, fitting = _cure(code, update, kind.bytes)
+    cure, fitting = _cure(code, update, kind.bytes, team)
     if not fitting:
         advice.append("Join two lanes' values as this atomic does, which differs from the example.")
     if may_be_partial:
         advice.append("Some lanes may not get here. Keep them in, with a value that does nothing.")
-    if may_be_parted:
+    if team < WARP:
+        fitting |= {str(WARP): str(team), str(WARP // 2): str(team // 2)}
+    elif not code.body.lanes.is_same_in_warp(site):
         advice.append(_PARTED)
     if kind.scope is kinds.Scope.SYSTEM:
         advice.append("Keep the atomic's _system scope.")
@@ -212,7 +226,7 @@ def _retried_update(code: Inspection, swap: Site) -> Update | None:
     return step and step_of(code[step], 0)
 
 
-def _cure(code: Inspection, update: Update, size: int) -> tuple[str, dict[str, str]]:
+def _cure(code: Inspection, update: Update, size: int, team: int) -> tuple[str, dict[str, str]]:
     """Its name, and the words that fit it to this update. There are none if it cannot be fitted."""
     reduction, of = update
     is_extreme = reduction in (Reduction.MIN, Reduction.MAX)
@@ -224,7 +238,8 @@ def _cure(code: Inspection, update: Update, size: int) -> tuple[str, dict[str, s
         return "reduce_first", {}
     in_cuda = {"float": name, "v + other": _STEPS[reduction], "atomicAdd": ATOMICS[reduction]}
     word = reduction.value.lower()
-    if of.is_integer and size == 4 and code.sm >= FIRST_WITH_REDUX and not code.is_triton:
+    has_redux = of.is_integer and size == 4 and code.sm >= FIRST_WITH_REDUX
+    if has_redux and team == WARP and not code.is_triton:
         calls = {"__reduce_max_sync": f"__reduce_{word}_sync", "atomicMax": ATOMICS[reduction]}
         return "redux_first", {"int": "unsigned" if reduction in BITWISE else name, **calls}
     in_triton = {"atomic_add": f"atomic_{word}", "tl.sum": f"tl.{word}"} if is_extreme else {}
