@@ -36,6 +36,12 @@ _OPERATORS: dict[type, Callable[..., Any]] = {
     ast.LShift: lambda a, b: a << min(b, _MOST_BITS + 1),
     ast.USub: operator.neg,
     ast.UAdd: operator.pos,
+    ast.Lt: operator.lt,
+    ast.LtE: operator.le,
+    ast.Gt: operator.gt,
+    ast.GtE: operator.ge,
+    ast.Eq: operator.eq,
+    ast.NotEq: operator.ne,
 }
 _WORDS = {"inf": float("inf"), "nan": float("nan"), "true": 1, "false": 0}
 
@@ -205,6 +211,11 @@ def _evaluate(node: ast.expr, text: str) -> Number:
         value = _OPERATORS[type(node.op)](_evaluate(node.operand, text))
     elif isinstance(node, ast.BinOp):
         value = _OPERATORS[type(node.op)](_evaluate(node.left, text), _evaluate(node.right, text))
+    elif isinstance(node, ast.Compare) and len(node.ops) == 1:
+        sides = _evaluate(node.left, text), _evaluate(node.comparators[0], text)
+        value = int(_OPERATORS[type(node.ops[0])](*sides))
+    elif isinstance(node, ast.IfExp):
+        value = _evaluate(node.body if _evaluate(node.test, text) else node.orelse, text)
     is_number = type(value) is float or (type(value) is int and value.bit_length() <= _MOST_BITS)
     if not is_number or len(text.strip()) > _LONGEST_NUMBER:
         raise ValueError(text)

@@ -1,7 +1,7 @@
 """The constant numbers and `dim3`s in C++.
 
-This is no C++ compiler. It follows literals, arithmetic, and variables that are set once. A wrong
-block would give wrong verdicts, so anything else is not constant.
+This is no C++ compiler. It follows literals, arithmetic, choices, and variables that are set once.
+A wrong block would give wrong verdicts, so anything else is not constant.
 """
 
 from __future__ import annotations
@@ -16,12 +16,14 @@ _TYPE_WORD = re.compile(
     r"static|const|constexpr|inline|auto|dim3|unsigned|int|long|size_t|u?int\d+_t"
 )
 _CHANGES = re.compile(r"(?:[-+*/%&|^]|<<|>>)?=|\+\+|--")
-_AS_PYTHON = {"/": "//", "true": "1", "false": "0"} | {
-    t: t for t in ("+", "-", "*", "<<", "(", ")")
-}
+_AS_PYTHON = {"/": "//", "true": "1", "false": "0"} | {t: t for t in ("+", "-", "*", "<<")}
+_RELATIONS = ("<", "<=", ">", ">=", "==", "!=")
+_EXTREMES = {"min": "<", "max": ">"}
 _SIZES = {"char": "1", "short": "2", "int": "4", "float": "4", "double": "8"}
 _TAKE_VALUES = ("min", "max", "ceil", "printf", "fprintf", "static_cast", "float", "double")
 _DEEPEST = 12  # variables that are made of one another
+_MOST_TOKENS = 64  # of one expression
+_LONGEST_TEXT = 1000  # of its arithmetic, with the variables written out
 _AXES = ("x", "y", "z")
 
 
@@ -52,11 +54,57 @@ class Constants(Tokens):
         return [self.number(part, tied, depth) for part in parts]
 
     def number(self, span: range, tied: dict[str, str], depth: int) -> str:
+        """A choice comes as Python's conditional expression."""
+        if len(span) > _MOST_TOKENS:
+            raise NotConstant
+        marks = self._outside_brackets(span, ("?", ":"))
+        if not marks:
+            return self._arithmetic(span, tied, depth)
+        if [self.tokens[at] for at in marks[:2]] != ["?", ":"]:
+            raise NotConstant
+        condition = self._condition(range(span.start, marks[0]), tied, depth)
+        chosen = self._arithmetic(range(marks[0] + 1, marks[1]), tied, depth)
+        other = self.number(range(marks[1] + 1, span.stop), tied, depth)
+        return f"({chosen} if {condition} else {other})"
+
+    def _outside_brackets(self, span: range, wanted: Sequence[str]) -> list[int]:
+        level = self.around[span.start]
+        return [at for at in span if self.tokens[at] in wanted and self.around[at] == level]
+
+    def _condition(self, span: range, tied: dict[str, str], depth: int) -> str:
+        """One comparison, or a number."""
+        if self.tokens[span.start] == "(" and self.partner.get(span.start) == span.stop - 1:
+            return self._condition(span[1:-1], tied, depth)
+        relations = self._outside_brackets(span, _RELATIONS)
+        if not relations:
+            return self._arithmetic(span, tied, depth)
+        at = relations[0]
+        left = self._arithmetic(range(span.start, at), tied, depth)
+        right = self._arithmetic(range(at + 1, span.stop), tied, depth)
+        return f"{left} {self.tokens[at]} {right}"
+
+    def _extreme(self, opening: int, tied: dict[str, str], depth: int) -> str:
+        """Of a call of `min` or `max`."""
+        arguments = [self.number(part, tied, depth) for part in self.listed(opening)]
+        if len(arguments) != 2:
+            raise NotConstant
+        first, second = arguments
+        relation = _EXTREMES[self.tokens[opening - 1]]
+        return f"({first} if {first} {relation} {second} else {second})"
+
+    def _arithmetic(self, span: range, tied: dict[str, str], depth: int) -> str:
         text, at = [], span.start
         while (at := self._past_cast(at)) < span.stop:
             token = self.tokens[at]
+            name = at + 2 if self.tokens[at : at + 2] == ["std", "::"] else at
             if token in tied or token in _AS_PYTHON:
                 text.append(tied.get(token) or _AS_PYTHON[token])
+            elif token == "(" and at in self.partner:
+                text.append(f"({self.number(range(at + 1, self.partner[at]), tied, depth)})")
+                at = self.partner[at]
+            elif self.tokens[name] in _EXTREMES and name + 1 in self.partner:
+                text.append(self._extreme(name + 1, tied, depth))
+                at = self.partner[name + 1]
             elif literal := _INTEGER.fullmatch(token):
                 text.append(str(int(literal[1], 0)))
             elif token == "sizeof" and self.tokens[at + 2] in _SIZES and self.tokens[at + 3] == ")":
@@ -71,6 +119,8 @@ class Constants(Tokens):
             else:
                 raise NotConstant
             at += 1
+        if sum(map(len, text)) > _LONGEST_TEXT:
+            raise NotConstant
         return " ".join(text)
 
     def _past_cast(self, at: int) -> int:

@@ -51,6 +51,16 @@ def block_of(code, symbol=PLAIN, others=()):
         ("k<<<1, tuning::THREADS>>>(x);", "192"),
         ("k<<<1, static_cast<unsigned int>(WIDTH) + (int)WIDTH + unsigned(1)>>>(x);", "65"),
         ("k<<<1, 384 / sizeof(float)>>>(x);", "96"),
+        ("constexpr int t = WIDTH <= 32 ? 128 : 64; k<<<1, t>>>(x);", "128"),
+        ("k<<<1, ((WIDTH > 32) ? 1 : WIDTH >= 32 ? 2 : 3) * WIDTH>>>(x);", "64"),
+        ("k<<<1, dim3(WIDTH, WIDTH != 32 ? 1 : 4)>>>(x);", "32,4"),
+        ("k<<<1, dim3(std::min(WIDTH, 16), max(2, 3))>>>(x);", "16,3"),
+        ("k<<<1, WIDTH < 64 && n ? 32 : 64>>>(x);", None),
+        ("k<<<1, 3 < WIDTH < 9 ? 32 : 64>>>(x);", None),
+        ("k<<<1, WIDTH ? n ? 32 : 64 : 96>>>(x);", None),
+        ("k<<<1, WIDTH ?: 64>>>(x);", None),
+        ("k<<<1, min(32, 64, 96)>>>(x);", None),
+        pytest.param(f"k<<<1, {'(' * 2000}32{')' * 2000}>>>(x);", None, id="deep"),
         ("k<<<1, n>>>(x);", None),
         ("k<<<1, min(n, 256)>>>(x);", None),
         ("k<<<1, n ? 32 : 64>>>(x);", None),
@@ -121,6 +131,11 @@ def shape_of(function):
 def test_each_instance_has_its_own_launches():
     code = "void f() { k<float, 128><<<1, 64>>>(x); k<A<int, 3>, 2 * 128><<<1, 96>>>(x); }"
     assert [block_of(code, OF_128, [OF_256]), block_of(code, OF_256, [OF_128])] == ["64", "96"]
+
+
+def test_a_choice_by_a_template_argument():
+    code = "template <int N> void f() { k<float, N><<<1, N < 200 ? N : 64>>>(x); }"
+    assert [block_of(code, OF_128, [OF_256]), block_of(code, OF_256, [OF_128])] == ["128", "64"]
 
 
 def test_an_overload_is_not_taken_for_another():
