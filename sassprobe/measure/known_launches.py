@@ -12,7 +12,7 @@ from sassprobe.binary.code import cubin_of
 from sassprobe.errors import InputError
 from sassprobe.loading.requests import Loaded, Progress, no_progress
 from sassprobe.measure.emulation import emulate
-from sassprobe.measure.launches import materialise, scalar_of
+from sassprobe.measure.launches import as_declared, materialise, scalar_of
 from sassprobe.results import PASS
 from sassprobe.rules.launches import Array, LaunchDescription, PythonFunction, Scalar, Spelled
 from sassprobe.sass.attributes import Parameter
@@ -63,6 +63,7 @@ def _spelled(launch: Spelled, loaded: Loaded) -> Launch:
     if (attributes := function.attributes) is None:
         raise InputError("a listing does not say where a kernel's arguments go; lint its binary")
     parameters = attributes.parameters
+    launch = as_declared(launch, cubin_of(function), function.cubin_symbol)
     if variant and len(launch.arguments) < len(parameters):
         parameters = parameters[: len(parameters) - len(variant.scratch)]
     packed = _packed(function.name, launch.arguments, parameters, _spelled_bytes)

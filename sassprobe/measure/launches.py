@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -34,7 +35,7 @@ def materialise(
     `array_of`, for a back end that does not fill its buffers whole.
     """
     if isinstance(launch, Spelled):
-        setting = _setting(_as_declared(launch, kernel), make_buffer)
+        setting = _setting(as_declared(launch, kernel.module.cubin.data, kernel.name), make_buffer)
         problems = iter([Problem("", setting, setting, is_cold=False)])
     else:
         problems = problems_of(launch, kernel)
@@ -55,9 +56,14 @@ def launch_for(function: Function, launch: LaunchDescription) -> LaunchDescripti
     return launch
 
 
-def _as_declared(launch: Spelled, kernel: Kernel) -> Spelled:
+@lru_cache(maxsize=1)  # a cubin's kernels are asked about in turn
+def _embedded_ptx(cubin: bytes) -> Ptx:
+    return Ptx(provenance_of(cubin).ptx)
+
+
+def as_declared(launch: Spelled, cubin: bytes, kernel: str) -> Spelled:
     """A plain number takes its parameter's type, where the cubin's PTX has that."""
-    function = Ptx(provenance_of(kernel.module.cubin.data).ptx).functions.get(kernel.name)
+    function = _embedded_ptx(cubin).functions.get(kernel)
     arguments = list(launch.arguments)
     types = function.parameter_types if function else []
     for position, (argument, declared) in enumerate(zip(arguments, types, strict=False)):

@@ -52,6 +52,16 @@ def test_a_launch_gives_strides_their_values(cli, kernels, kernel, launch, statu
     assert verdict(cli("lint", kernels, "--kernel", kernel, *launch, "--format", "json")) == status
 
 
+def test_a_plain_number_takes_its_parameters_type(cli, write):
+    source = write(
+        "k.cu", "__global__ void k(float* y, float* x, int n) { *y = x[threadIdx.x * n]; }"
+    )
+    options = "lint", source, "--arch", "sm_90"
+    assert verdict(cli(*options, *spelled("1.0"), "--format", "json")) == "pass"
+    misfit = cli(*options, *spelled("0.5"))
+    assert (misfit.code, "argument 3 is an integer" in misfit.out) == (2, True)
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize(("name", "status"), [("dense", "pass"), ("both", "fail")])
 def test_the_worst_launch_of_a_problem_function_stands(cli, kernels, tmp_path, name, status):
