@@ -49,6 +49,7 @@ def _outcomes(
         if (stored := store.get(case.function, _question(case))) is None:
             missing.setdefault(case.function, []).append(number)
         else:
+            toolkit.nvdisasm_for(case.function.arch)  # so that the report names what decoded it
             yield number, stored
     for wave in rescan(missing, toolkit):
         decoded: dict[int, Case] = {}

@@ -49,6 +49,13 @@ def test_a_repeat_analyses_nothing(linted, built, monkeypatch):
     assert linted(built()) == (plain, set())
 
 
+def test_a_repeat_names_the_disassembler(cli, built, monkeypatch):
+    monkeypatch.setattr(scan, "WORTH_STORING_BYTES", 0)
+    first, second = (cli("lint", built(), "--kernel", "same", "--format", "json") for _ in "12")
+    assert "nvdisasm" in second.json["tools"]
+    assert first.json["tools"] == second.json["tools"]
+
+
 def test_other_rules_keep_their_places(linted, built):
     options = built(), "--rule", "forbid STG", "--rule", "lint slow", "--rule", "expect EXIT"
     plain, _ = linted(*options, stores=False, command="check")
