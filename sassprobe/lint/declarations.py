@@ -99,9 +99,11 @@ def _padded(array: Array, padding: Padding) -> str:
         return ""
     row, more = pitch // size, extra // size
     if not has_rows or array.row not in (None, row):
+        flatten = "give it one dimension, " if has_rows else ""
+        index = f"`i + i / {row}{f' * {more}' if more > 1 else ''}`"
         return (
-            f"In `{array.name}`, that is {more} more after every {row} elements: index it with "
-            f"`i + i / {row}{f' * {more}' if more > 1 else ''}`, and enlarge it to match."
+            f"In `{array.name}`, that is {more} more after every {row} elements: {flatten}index it "
+            f"with {index}, and enlarge it to match."
         )
     lead = "Declare" if array.row else f"If its rows have {row} elements, declare"
     return f"{lead} it as {_declaration(array, str(more))}."

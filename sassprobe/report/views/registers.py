@@ -33,7 +33,9 @@ def summary_lines(listing: Listing) -> Iterator[str]:
     if use.spills is None:
         yield "  what is spilled is not known: only cubins of CUDA 12.9 and later mark spills"
     elif words := len({slot for spill in use.spills for slot in spill.slots}):
-        yield f"  {plural(words, 'word')} of the stack hold spilled values"
+        is_reused = sum(line.spilled for line in use.lines) > words
+        in_turn = ", and some serve several lines in turn" if is_reused else ""
+        yield f"  {plural(words, 'word')} of the stack hold spilled values{in_turn}"
     if not use.lines:
         yield "  it has no source lines; build it with -lineinfo to get them"
         return
