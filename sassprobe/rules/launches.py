@@ -7,11 +7,12 @@ import operator
 import re
 import shlex
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from sassprobe.errors import InputError, did_you_mean
-from sassprobe.sass.geometry import Shape
+from sassprobe.sass.geometry import Shape, require_possible_grid
 from sassprobe.sass.launch import Block
 
 LAUNCH_KEYS = ("with", "grid", "block", "args", "shared", "cluster")
@@ -26,6 +27,7 @@ ELEMENT_BYTES = {
 _MOST_BITS, _LONGEST_NUMBER = 64, 200
 EXAMPLE = "--grid 32 --block 256 --args 'f32[8192]=0, f16[8192], 8192, 0.5'"
 _BUFFER = re.compile(r"(\w+)\s*\[([^][]*)\]\s*(?:=(.*))?", re.S)
+_BETWEEN_ARGUMENTS = re.compile(r",(?![^][]*\])")  # and not within a buffer's brackets
 _TYPED = re.compile(r"([a-z]\w*)\s*\((.*)\)", re.S)
 _OPERATORS: dict[type, Callable[..., Any]] = {
     ast.Add: operator.add,
@@ -98,10 +100,12 @@ def parse_launch(given: Mapping[str, str], folder: Path) -> LaunchDescription | 
     if "grid" not in given:
         raise InputError(f"a launch needs its --grid, as in {EXAMPLE}")
     listed = given.get("args", "")
+    grid = _shape(given["grid"], "grid")
+    require_possible_grid(grid)
     return Spelled(
-        _shape(given["grid"], "grid"),
+        grid,
         Block.parse(given["block"]) if "block" in given else None,
-        tuple(map(_argument, listed.split(","))) if listed.strip() else (),
+        tuple(map(_argument, _BETWEEN_ARGUMENTS.split(listed))) if listed.strip() else (),
         whole_number(given.get("shared", "0"), "--shared", least=0),
         _shape(given["cluster"], "cluster") if "cluster" in given else None,
     )
@@ -184,9 +188,13 @@ def _value_of(name: str, text: str) -> Number:
 
 
 def whole_number(text: str, what: str, least: int) -> int:
-    value = _number(text)
+    value: Number | None = None
+    with suppress(InputError):  # whose advice is for --args
+        value = _number(text)
     if not isinstance(value, int) or value < least:
-        raise InputError(f"{what} must be a whole number from {least} up, not {text.strip()}")
+        raise InputError(
+            f"{what} must be a whole number from {least} up, not {text.strip()[:_LONGEST_NUMBER]}"
+        )
     return value
 
 

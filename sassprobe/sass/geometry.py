@@ -45,10 +45,7 @@ class Geometry(NamedTuple):
             raise InputError(f"{name} must be launched in clusters; give their shape")
         if cluster and kernel.blocks_are_clusters:
             grid = grid[0] * cluster[0], grid[1] * cluster[1], grid[2] * cluster[2]
-        if not all(0 < side <= most for side, most in zip(grid, _LARGEST_GRID, strict=True)):
-            raise InputError(
-                f"no GPU runs a grid of {_text(grid)}: it may be 1 to {_text(_LARGEST_GRID)}"
-            )
+        require_possible_grid(grid)
         if cluster:
             most = kernel.max_cluster_blocks or (_MOST_CLUSTER_BLOCKS if arch.number >= 90 else 1)
             if min(cluster) < 1 or math.prod(cluster) > most:
@@ -74,6 +71,13 @@ class Geometry(NamedTuple):
             raise InputError(
                 f"{name} would have {shared:,} bytes of shared memory; {arch} allows 0 to {most:,}"
             )
+
+
+def require_possible_grid(grid: Shape) -> None:
+    if not all(0 < side <= most for side, most in zip(grid, _LARGEST_GRID, strict=True)):
+        raise InputError(
+            f"no GPU runs a grid of {_text(grid)}: it may be 1 to {_text(_LARGEST_GRID)}"
+        )
 
 
 def index_text(index: Sequence[int]) -> str:

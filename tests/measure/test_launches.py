@@ -66,10 +66,14 @@ def test_a_function_gives_the_launch(scale, write, tmp_path, text):
         ("--grid 1 --args f32[4]=2..1", "lower end first"),
         ("--grid 1 --args f32[1.5]", "whole number"),
         ("--grid 1 --args f32[1<<40]", "over the limit"),
+        ("--grid 1,70000", "no GPU runs a grid of 1,70000"),
+        ("--grid 1x1", "a side of --grid must be a whole number"),
+        ("--grid 1 --shared 48K", "--shared must be a whole number"),
+        ("--grid 1 --args f32[32,64]", "whole number from 0 up, not 32,64"),
         ("--grid 1 --args 9**9**9", "cannot read"),
         ("--grid 1 --args 1<<99999999999", "cannot read"),
         ("--grid 1 --args 1,,2", "cannot read"),
-        ("--grid 1 --args f32[exit()]", "cannot read"),
+        ("--grid 1 --args f32[exit()]", "whole number"),
     ],
 )
 def test_a_bad_launch_is_refused(scale, text, said):
