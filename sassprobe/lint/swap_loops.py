@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from sassprobe.analysis.loops import Loop
 from sassprobe.analysis.ssa import Definition, Site, Written
@@ -11,7 +12,7 @@ from sassprobe.lint.kind_tests import (
     computes,
 )
 from sassprobe.lint.reductions import BITWISE, Update, step_of
-from sassprobe.sass.datatypes import S32, U32
+from sassprobe.sass.datatypes import DataType
 from sassprobe.sass.kinds import (
     Comparison,
     Operator,
@@ -23,6 +24,13 @@ from sassprobe.sass.operation import Operation
 
 _LESS = Relation.LT, Relation.LE
 _ORDERS = *_LESS, Relation.GT, Relation.GE
+_Words = tuple[Definition | None, ...]  # of a value, from the lowest
+
+
+class _Order(NamedTuple):
+    sides: tuple[_Words, _Words]  # the lesser first
+    type: DataType
+    tests: list[Site]  # a comparison of 64 bits may be two
 
 
 def update_of(code: Inspection, swap: Site, loop: Loop) -> Update | None:
@@ -32,12 +40,16 @@ def update_of(code: Inspection, swap: Site, loop: Loop) -> Update | None:
     if access.size not in (4, 8):
         return None
     words = range(access.size // 4)
-    olds = [code.origin(swap, expected, word) for word in words]
+    olds = tuple(code.origin(swap, expected, word) for word in words)
+    news = tuple(code.origin(swap, new, word) for word in words)
     steps = list(dict.fromkeys(code.producer(swap, new, word) for word in words))
 
-    if access.size == 4 and (extreme := _extreme_by_a_test(code, swap, loop)):
-        reduction, test = extreme
-        return reduction if _ends_on_success(code, swap, loop, olds, test) else None
+    if extreme := _extreme_by_a_test(code, swap, loop, olds, news):
+        reduction, tests = extreme
+        return reduction if _ends_on_success(code, swap, loop, olds, tests) else None
+    halves = [step for step in steps if step]
+    if len(halves) == 2 and (chosen := _extreme_by_a_choice(code, halves, loop, olds)):
+        return chosen if _ends_on_success(code, swap, loop, olds) else None
     updates = set()
     for step, old in zip(steps, olds, strict=False):
         if step is None or old is None:
@@ -55,26 +67,58 @@ def update_of(code: Inspection, swap: Site, loop: Loop) -> Update | None:
     return update if update.reduction in BITWISE else None
 
 
-def _extreme_by_a_test(code: Inspection, swap: Site, loop: Loop) -> tuple[Update, Site] | None:
-    """The loop swaps in a fixed word, and leaves as soon as the old one is past that."""
-    *_, expected, new = code[swap].sources
-    old, value = code.origin(swap, expected), code.origin(swap, new)
-    if old is None or value is None or _changes(code, value, loop):
+def _extreme_by_a_test(
+    code: Inspection, swap: Site, loop: Loop, old: _Words, value: _Words
+) -> tuple[Update, list[Site]] | None:
+    """The loop swaps in a fixed value, and leaves as soon as the old one is past that."""
+    if not _is_fixed(code, value, loop):
         return None
     for node in loop.nodes:
         is_before = node != swap.node and code.body.dominators.dominates(node, swap.node)
-        if not (is_before and (staying := _test_for_staying(code, node, loop))):
-            continue
-        test, holds = staying
-        kind = code[test].kind
-        compared = [code.origin(test, source) for source in code[test].sources]
-        if isinstance(kind, Comparison) and kind.type in (S32, U32) and {*compared} == {old, value}:
-            if kind.relation not in _ORDERS or kind.is_extended:
-                return None
-            first_is_less = (kind.relation in _LESS) == holds
-            is_maximum = first_is_less == (compared[0] == old)
-            return Update(Reduction.MAX if is_maximum else Reduction.MIN, kind.type), test
+        staying = _test_for_staying(code, node, loop) if is_before else None
+        if (order := staying and _order_of(code, *staying)) and {*order.sides} == {old, value}:
+            reduction = Reduction.MAX if order.sides[0] == old else Reduction.MIN
+            return Update(reduction, order.type), order.tests
     return None
+
+
+def _extreme_by_a_choice(
+    code: Inspection, steps: Sequence[Site], loop: Loop, old: _Words
+) -> Update | None:
+    """Before sm_100, a 64-bit minimum or maximum is a comparison and a SEL for each word."""
+    if not all(computes(code[s].kind, Operator.SELECT) and not code[s].guard for s in steps):
+        return None
+    condition, *others = {code.body.ssa.condition(s, code[s].predicates[0]) for s in steps}
+    if others or condition is None or not isinstance(condition.predicate, Written):
+        return None
+    order = _order_of(code, condition.predicate.site, not condition.is_negated)
+    sides = [tuple(code.origin(step, code[step].sources[n]) for step in steps) for n in (0, 1)]
+    if order is None or {*order.sides} != {*sides} or sides.count(old) != 1:
+        return None
+    if not _is_fixed(code, sides[1 - sides.index(old)], loop):
+        return None
+    return Update(Reduction.MIN if sides[0] == order.sides[0] else Reduction.MAX, order.type)
+
+
+def _order_of(code: Inspection, test: Site, holds: bool) -> _Order | None:
+    """What it says of two integers, where it holds or where it does not."""
+    kind = code[test].kind
+    if not (isinstance(kind, Comparison) and kind.type.is_integer and kind.relation in _ORDERS):
+        return None
+    tests = [*code.body.ssa.producers(test, _predicates(code[test])), test]
+    if len(tests) != 1 + kind.is_extended or _predicates(code[tests[0]]):
+        return None
+    words = range(kind.type.bits // 32)
+    first, second = (
+        tuple(code.origin(part, code[part].sources[n], word) for part in tests for word in words)
+        for n in (0, 1)
+    )
+    sides = (first, second) if (kind.relation in _LESS) == holds else (second, first)
+    return _Order(sides, kind.type._replace(bits=32 * len(first)), tests)
+
+
+def _is_fixed(code: Inspection, value: _Words, loop: Loop) -> bool:
+    return all(word is not None and not _changes(code, word, loop) for word in value)
 
 
 def _test_for_staying(code: Inspection, node: int, loop: Loop) -> tuple[Site, bool] | None:
@@ -85,10 +129,9 @@ def _test_for_staying(code: Inspection, node: int, loop: Loop) -> tuple[Site, bo
     staying = [side for side in graph.successors[node] if side in loop.nodes]
     if guard is None or not isinstance(guard.predicate, Written) or len(staying) != 1:
         return None
-    test = guard.predicate.site
-    if len(_predicates(code[jump])) != 1 or _predicates(code[test]):
+    if len(_predicates(code[jump])) != 1:
         return None
-    return test, graph.is_jump(node, staying[0]) != guard.is_negated
+    return guard.predicate.site, graph.is_jump(node, staying[0]) != guard.is_negated
 
 
 def _predicates(operation: Operation) -> list[int]:
@@ -135,7 +178,7 @@ def _ends_on_success(
     swap: Site,
     loop: Loop,
     olds: Sequence[Definition | None],
-    early_exit: Site | None = None,
+    early_exit: Sequence[Site] = (),
 ) -> bool:
     """Whether all that the loop decides on is whether the swap found what it expected."""
     body = code.body
@@ -149,7 +192,7 @@ def _ends_on_success(
     for node in filter(body.graph.jump, loop.nodes):
         for _, test in code.slice(Site(node, body.graph.spans[node][-1]), followed):
             is_logic = computes(code[test].kind, Operator.PREDICATES)
-            is_fixed = test == early_exit or not _result_changes(code, test, loop)
+            is_fixed = test in early_exit or not _result_changes(code, test, loop)
             if not (is_logic or is_fixed or _tests_success(code, test, loop, olds)):
                 return False
     return True

@@ -144,7 +144,8 @@ def _narrowed(code: Inspection, sink: Site) -> Iterator[Finding]:
         if is_in_helper(site.node):
             continue
         is_carried = (position[site.node], site.number) >= (position[user.node], user.number)
-        is_given = any(map(code.is_parameter, operation.operands)) and not _widens(operation.kind)
+        has_parameter = any(map(code.is_parameter, operation.operands))
+        is_given = has_parameter and not _makes_a_double(operation.kind)
         if _brings_data(operation.kind) and not _is_table(code, site):
             is_scalar = code.is_triton and operation.addresses
             if not (is_scalar and code.body.lanes.is_same_in_warp(site)):
