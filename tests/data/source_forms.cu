@@ -108,3 +108,12 @@ extern "C" __global__ void BOUNDED(1024) one_of_two(float* x) {
   __syncthreads();
   x[threadIdx.x] = left[row][lane ^ 1] * right[lane][row];
 }
+
+// A warp spans two rows of this block, so only a row that ends where the next starts is free.
+extern "C" __global__ void __block_size__((16, 16, 1)) with_a_halo(float* x) {
+  __shared__ float grid[18][18];
+  int a = threadIdx.x + 1, b = threadIdx.y + 1;
+  grid[b][a] = x[b * 32 + a];
+  __syncthreads();
+  x[b * 32 + a] = grid[b - 1][a] + grid[b + 1][a] + grid[b][a - 1] + grid[b][a + 1];
+}

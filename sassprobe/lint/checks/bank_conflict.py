@@ -35,6 +35,7 @@ from sassprobe.sass.kinds import (
 _WAYS_BY_MISALIGNMENT = 2
 # Other warps' arithmetic hides a few turns, and with no loop so does the wait for global memory.
 _LEAST_SHARE_IN_A_LOOP, _LEAST_SHARE_ONCE = 0.1, 0.3
+_NO_LAYOUT = "No padding is known to clear every access of this array, so lint yours again."
 _DESCRIPTORS = (
     "If a bulk copy or a wgmma uses this array too, it expects the present layout, and must be "
     "told of the new one."
@@ -99,7 +100,8 @@ def find(code: Inspection) -> Iterator[Remark]:
         elif ways > 1 and lanes is not code.body.lanes:
             words = f"{_in_words(lanes, site, ways)} on its loop's first trip"
             finding = _finding(code, same, ways, words, None)
-            yield finding._replace(cure="neighbouring_words") if has_changing_stride else finding
+            by_neighbours = finding._replace(cure="neighbouring_words", advice="")
+            yield by_neighbours if has_changing_stride else finding
         elif ways > 1:
             key = code[site].mnemonic, ways
             if key not in layouts or code.function.unit.has_lines:
@@ -132,7 +134,7 @@ def _finding(
     sites = [access.site for access in same]
     summary = f"{code[sites[0]].mnemonic} has a bank conflict of {words}."
     cure = "swizzle_columns" if layout and not layout.padding else "pad_rows"
-    advice = [f"There is no conflict if you {layout.words}."] if layout else []
+    advice = [f"There is no conflict if you {layout.words}." if layout else _NO_LAYOUT]
     if code.contains(reads_shared_by_descriptor):
         advice.append(_DESCRIPTORS)
     said = "" if code.is_triton else " ".join(advice)  # Triton chooses the layout itself
@@ -154,7 +156,7 @@ def _layout(code: Inspection, worst: Access, accesses: list[Access]) -> Layout |
         for site, address in known.items()
         if address.cases.min() <= high and address.cases.max() >= low
     }
-    return conflict_free(patterns.pop(worst.site), list(patterns.values()), lanes.threads.count)
+    return conflict_free(patterns.pop(worst.site), list(patterns.values()), lanes.threads)
 
 
 CHECK = Check("bank-conflict", Severity.SLOW, __doc__, find, is_cheap_once=True)
