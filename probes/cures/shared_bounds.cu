@@ -1,4 +1,4 @@
-// The cure for shared-bounds: a shared access that is misaligned, or past the end of its memory.
+// Cures for shared-bounds: a shared access that is misaligned, or outside its memory.
 // sass: arch sm_90
 
 // A trap: 256 threads index a tile of 128 words.
@@ -19,6 +19,29 @@ __global__ void tile_for_the_block_after(float* x) {
   tile[threadIdx.x] = x[threadIdx.x];
   __syncthreads();
   x[threadIdx.x] = tile[threadIdx.x ^ 1];
+}
+
+// A trap: thread 0 reads the word before the tile.
+// sass: expect LDS == 1
+// sass: forbid ISETP
+// sass: block 128
+__global__ void guard_the_edge_before(float* x) {
+  __shared__ float tile[128];
+  int i = threadIdx.x;
+  tile[i] = x[i];
+  __syncthreads();
+  x[i] = tile[i - 1];
+}
+
+// Test for the edge, or give the array a halo and add its width to every index.
+// sass: expect ISETP
+// sass: block 128
+__global__ void guard_the_edge_after(float* x) {
+  __shared__ float tile[128];
+  int i = threadIdx.x;
+  tile[i] = x[i];
+  __syncthreads();
+  x[i] = i > 0 ? tile[i - 1] : 0;
 }
 
 // A trap: with rows of five floats, only every fourth row starts at a multiple of 16 bytes.

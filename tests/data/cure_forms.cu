@@ -156,6 +156,22 @@ UNTIL(until_greater, int, v > old)
 UNTIL(until_unsigned, unsigned, !(v > old))
 UNTIL(until_another, int, old >= v + 4)
 UNTIL(until_equal, int, old == v)
+UNTIL(until_long, Long, old >= v)
+UNTIL(until_long_least, Long, v > old)
+UPDATE(long_most, Long, Long(max((long long)old, (long long)v)))
+UPDATE(long_least, Long, min(old, v))
+UPDATE(long_by_low_word, Long, int(old) > int(v) ? old : v)
+UPDATE(long_other_value, Long, old > v ? old : v + 1)
+
+KERNEL common_word(unsigned* y) {
+  __shared__ unsigned s[16];
+  if (AT < 16) s[AT] = 0;
+  __syncthreads();
+  s[AT / 8] |= y[AT];
+  __syncthreads();
+  y[AT] = s[AT % 16];
+}
+KERNEL integer_parameter(float* y, int n) { y[AT] *= 0.1 * n; }
 
 KERNEL to_fp4(__nv_fp4x2_e2m1* y, const float2* x) { y[AT] = __nv_fp4x2_e2m1(x[AT]); }
 KERNEL to_fp6(__nv_fp6x2_e3m2* y, const float2* x) { y[AT] = __nv_fp6x2_e3m2(x[AT]); }

@@ -515,3 +515,12 @@ KERNEL(slots_with_no_barrier) {
   if (T % 32 == 0) sums[T / 32] = sum;
   y[T] = sums[0] + sums[1] + sums[2] + sums[3] + sums[4] + sums[5] + sums[6] + sums[7];
 }
+
+// The first step should be half of the block.
+KERNEL(one_step_too_many) {
+  __shared__ float s[128];
+  s[T] = x[T];
+  __syncthreads();
+  for (int d = blockDim.x; d; d /= 2) { if (T < d) s[T] += s[T + d]; __syncthreads(); }
+  y[T] = s[0];
+}

@@ -26,6 +26,12 @@ SAID = {
     "until_not_less": ("atomic-loop", "what atomicMax does"),
     "until_greater": ("atomic-loop", "what atomicMin does"),
     "until_unsigned": ("atomic-loop", "comparison is unsigned"),
+    "until_long": ("atomic-loop", "what atomicMax does"),
+    "until_long_least": ("atomic-loop", "what atomicMin does"),
+    "long_most": ("atomic-loop", "what atomicMax does"),
+    "long_least": ("atomic-loop", "comparison is unsigned"),
+    "common_word": ("shared-race", "Use an atomic"),
+    "integer_parameter": ("stray-fp64", "widened"),
     "system_wide": ("atomic-loop", "atomicAdd_system"),
     "generic_halves": ("atomic-loop", "red.global.add.noftz.f16x2"),
     "two_pointers": ("serial-loads", "Mark the pointers __restrict__"),
@@ -41,6 +47,7 @@ SAID = {
 }
 FROM_THE_SOURCE = {
     "by_a_macro": "`__shared__ float tile[TILE][TILE + 1]`",
+    "with_a_halo": "`__shared__ float grid[18][18 + 30]`",
     "of_halves": "`__shared__ __half halves[32][64 + 2]`",
     "padded_too_much": "padded already, but",
     "of_any_type": "`__shared__ Element cells[Side::n][Side::n + 4 / sizeof(Element)]`",
@@ -63,7 +70,8 @@ WITHHELD = {
     "slow-convert": "unsigned_minimum fp8_relu",
     "atomic-loop": """rounded_up saturated fused absolute reversed doubled two_maxima two_sums
         maximum_or_zero inverted low_word two_words gives_up
-        few_tries capped either_space until_another until_equal""",
+        few_tries capped either_space until_another until_equal
+        long_by_low_word long_other_value""",
     "narrow-access": "wait_between",
     "bank-conflict": "one_lane_in_shared",
     "uncoalesced": "one_lane_in_global one_lane_along_a_row",

@@ -83,6 +83,28 @@ def test_a_guessed_block_that_is_too_large_shows_no_race(statuses, kernel, too_l
     assert (status(""), status(f"--block {too_large}")) == ("skipped", "fail")
 
 
+@pytest.mark.parametrize("arch", ["sm_80", "sm_90"])
+def test_a_sync_of_half_a_warp_orders_only_that_half(statuses, arch):
+    found = statuses("half_warps.cu", arch, "--block 128")
+    assert {kernel: found[kernel]["shared-race"] for kernel in found} == {
+        "across_by_a_mask": "fail",
+        "across_by_a_tile": "fail",
+        "within_by_a_mask": "pass",
+        "within_by_a_tile": "pass",
+    }
+
+
+@pytest.mark.parametrize(("shared", "said"), [([], "--shared gives"), (["--shared=0"], "WRONG")])
+def test_an_access_beyond_all_static_memory(cli, cubin, shared, said):
+    options = "--kernel", "one_step_too_many", "--block", "128", *shared
+    assert said in cli("lint", "shared-bounds", cubin("sync_forms.cu", "sm_90"), *options).out
+
+
+def test_an_access_before_the_start_gets_its_own_cure(cli, root):
+    done = cli("lint", root / "probes/cures/shared_bounds.cu", "--kernel", "guard_the_edge_before")
+    assert ("before the start" in done.out, "guard_the_edge_after" in done.out) == (True, True)
+
+
 def test_a_slot_for_each_warp_shows_that_there_are_several(statuses):
     found = statuses("sync_forms.cu", "sm_90", "--kernel slots_with_no_barrier")
     assert found["slots_with_no_barrier"]["shared-race"] == "fail"

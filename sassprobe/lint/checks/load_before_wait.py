@@ -20,7 +20,7 @@ from sassprobe.lint.findings import AssumedBlock, Remark, Skip
 from sassprobe.lint.inspection import Inspection, at
 from sassprobe.lint.kind_tests import loads
 from sassprobe.lint.registry import Check, Severity
-from sassprobe.lint.sync.events import makes_generic_pointers, unseen_calls
+from sassprobe.lint.sync.events import UNSEEN_CALL, makes_generic_pointers, unseen_calls
 from sassprobe.lint.sync.masks import whole_warps
 from sassprobe.sass.kinds import (
     Access,
@@ -48,7 +48,7 @@ def find(code: Inspection) -> Iterator[Remark]:
         return
     paths = _Paths(code, waits)
     if any(paths.is_unprotected(site) for site in unseen_calls(code)):
-        yield Skip("it calls code that was compiled separately")
+        yield Skip(UNSEEN_CALL)
     for first in code.sites_of_kind(Access, Copy):
         if _reads_global(code[first]):
             sites = filter(paths.is_unprotected, code.body.ssa.sites(first.number))

@@ -1,4 +1,4 @@
-"""A shared access that is misaligned, or that runs past the kernel's shared memory.
+"""A shared access that is misaligned, or that is outside the kernel's shared memory.
 
 A misaligned access ends the launch with an error. One past the end does too, or silently lands in
 the dynamic shared memory. An overrun from one array into the next is not seen.
@@ -31,6 +31,9 @@ def _finding(code: Inspection, hazard: Hazard) -> Finding:
         summary = f"In some threads, the address of {name} is not a multiple of its width."
         return code.finding([hazard.site], summary, "aligned_rows")
     threads = f"threads of a block of {block}" if (block := code.body.exact_block) else "threads"
+    if hazard.is_underrun:
+        summary = f"In some {threads}, {name} is before the start of the kernel's shared memory."
+        return code.finding([hazard.site], summary, "guard_the_edge")
     summary = f"In some {threads}, {name} is outside the kernel's {size:,} bytes of shared memory."
     return code.finding([hazard.site], summary, "tile_for_the_block")
 

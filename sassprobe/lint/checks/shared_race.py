@@ -10,6 +10,12 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+import numpy as np
+
+from sassprobe.analysis.lanes.threads import Uniformity
+from sassprobe.analysis.lanes.values import Value
+from sassprobe.analysis.ssa import Site
+from sassprobe.isa.occupancy import WARP
 from sassprobe.lint.findings import Finding, Remark
 from sassprobe.lint.inspection import Inspection, at
 from sassprobe.lint.registry import Check, Severity
@@ -17,6 +23,10 @@ from sassprobe.lint.sync.events import writes_shared
 from sassprobe.lint.sync.hazards import Fault, Hazard
 from sassprobe.lint.sync.survey import judge
 
+_LOST_UPDATES = (
+    "Several lanes update one word, so updates would be lost even with a barrier. Use an atomic, "
+    "or join the lanes' values first."
+)
 _RIVALS = {
     Fault.RACE: ("warp", "barrier", "barrier_between"),
     Fault.RACE_IN_WARP: ("lane", "__syncwarp", "between_lanes"),
@@ -29,7 +39,7 @@ def find(code: Inspection) -> Iterator[Remark]:
 
 
 def _finding(code: Inspection, hazard: Hazard) -> Finding:
-    fault, site, earlier, _ = hazard
+    fault, site, earlier = hazard.fault, hazard.site, hazard.earlier
     name = code[site].opcode
     if earlier is None:
         summary = f"{name} uses another block's shared memory, and that block may have exited."
@@ -53,7 +63,23 @@ def _finding(code: Inspection, hazard: Hazard) -> Finding:
         f"One {rival}'s {name} at {at(site)} and another's {code[earlier].opcode} at {at(earlier)} "
         f"use the same word, with no {barrier} between."
     )
-    return code.finding([site, earlier], summary, cure)
+    advice = _LOST_UPDATES if _is_a_common_update(code, site, earlier) else ""
+    return code.finding([site, earlier], summary, cure, advice=advice)
+
+
+def _is_a_common_update(code: Inspection, *sites: Site) -> bool:
+    """Whether they load and store one address, which several lanes of a warp have."""
+    accesses = [access for site in sites for access in code.body.accesses.at(site)]
+    stores = [access for access in accesses if not access.reads]
+    if len(stores) != 1 or len({(access.base, access.offset) for access in accesses}) != 1:
+        return False
+    lanes, (store,) = code.body.lanes, stores
+    address = store.address(lanes)
+    if not isinstance(address, Value) or address.uniformity is Uniformity.LANE:
+        return False
+    running = lanes.threads.flags(lanes.surely_running(store.site))[:WARP]
+    starts = np.broadcast_to(address.cases[0, :WARP], WARP)[running]
+    return len(np.unique(starts)) < len(starts)
 
 
 CHECK = Check("shared-race", Severity.WRONG, __doc__, find)

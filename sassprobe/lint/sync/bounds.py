@@ -34,7 +34,8 @@ class Bounds:
         size = known_bytes(function)
         self._start = _RESERVED if function.arch.number >= _FIRST_WITH_RESERVED else 0
         self._end = self._start + size
-        self._has_dynamic_size = size > (function.resources.shared or 0)
+        has_none = function.launch.shared == 0
+        self._has_dynamic_size = has_none or size > (function.resources.shared or 0)
         self._nearly_end = self._end - min(_PADDING, size // 4)
         # The fewest threads with which a store that goes by thread reaches the end, or another.
         self.threads_to_fill: int | None = None
@@ -62,10 +63,11 @@ class Bounds:
         elif not self._has_dynamic_size and not any(
             self._start <= footprint.start + at < self._end for at in footprint.pattern.cells
         ):
-            doubt = "the launch decides how much dynamic shared memory there is"
+            doubt = "it depends on the size of dynamic shared memory, which --shared gives"
         elif self._is_guessed and not doubt and (fitting := self._fitting(footprint)):
             raise TooManyThreads(fitting // WARP * WARP or fitting, site)
-        self._hazards.add(Fault.OUT_OF_BOUNDS, site, doubt=doubt)
+        is_underrun = footprint.low < self._start
+        self._hazards.add(Fault.OUT_OF_BOUNDS, site, doubt=doubt, is_underrun=is_underrun)
 
     def _fitting(self, footprint: Footprint) -> int:
         """How many of the block's first threads stay inside."""

@@ -39,6 +39,7 @@ from sassprobe.sass.kinds import (
     SpaceTest,
     SpecialRead,
     Wait,
+    WarpTest,
 )
 from sassprobe.sass.operands import FIRST_UNIFORM, Kind, Operand, parse_operand, register_name
 from sassprobe.sass.operation import Operation
@@ -46,6 +47,7 @@ from sassprobe.semantics.meaning import Special
 
 WINDOW_CONSTANT = 0x18  # before sm_90, bank 0 has the generic pointer to shared memory here
 FIRST_WITH_WINDOW_REGISTER = 90
+UNSEEN_CALL = "it calls code that was compiled separately, or that the driver supplies"
 _ROWS_IN_MATRIX = 8
 
 
@@ -289,7 +291,35 @@ def _warp_syncs(code: Inspection) -> Iterator[tuple[int, WarpSync]]:
         if attributes and (mask := attributes.warp_wide.get(number * INSTRUCTION_BYTES)):
             first = FIRST_UNIFORM if mask.is_uniform else 0
             members = None if mask.register is None else register_operand(first + mask.register)
-            yield number, WarpSync(members)
+            matched = None if mask.is_known else _matched_sync(code, number)
+            yield matched or (number, WarpSync(members))
+
+
+def _matched_sync(code: Inspection, nop: int) -> tuple[int, WarpSync] | None:
+    """Before sm_90, lanes' own masks show only in the MATCH behind the test for divergence.
+
+    The event is put on that test, since the masks need not last until the NOP.
+    """
+    ssa, spans = code.body.ssa, code.body.graph.spans
+    for site in ssa.sites(nop)[:1]:
+        above = code.body.dominators.parent[site.node]
+        test = Site(above, spans[above][-1]) if spans[above] else site
+        if code[test].kind != Branch(Flow.JUMP, test=WarpTest.CONVERGED) or not code[test].guard:
+            return None
+        marks = code.function.attributes.warp_wide if code.function.attributes else {}
+        if any(n * INSTRUCTION_BYTES in marks for n in range(spans[site.node].start, nop)):
+            return None  # the test is that one's
+        for match in (behind for step in ssa.producers(test) for behind in ssa.producers(step)):
+            if code[match].opcode == "MATCH":
+                masks = code[match].sources[0]
+                if code.origin(match, masks) == code.origin(test, masks):
+                    return test.number, WarpSync(masks)
+    return None
+
+
+def ignores_guard(event: Event | None, operation: Operation) -> bool:
+    """Whether it was only put on a jump, and happens whichever way that goes."""
+    return isinstance(event, Poll | WarpSync) and isinstance(operation.kind, Branch)
 
 
 def unseen_calls(code: Inspection) -> list[Site]:

@@ -31,6 +31,7 @@ class Hazard(NamedTuple):
     site: Site
     earlier: Site | None = None  # the other instruction, if it takes two
     doubt: str = ""  # why it may be harmless; empty if it has been shown to happen
+    is_underrun: bool = False  # an access that is out of bounds starts too early
 
 
 class Hazards:
@@ -40,11 +41,18 @@ class Hazards:
         self._found: dict[tuple[Fault, int], Hazard] = {}
         self.faults: set[Fault] = set()  # that the kernel is no longer known to be free of
 
-    def add(self, fault: Fault, site: Site, earlier: Site | None = None, doubt: str = "") -> None:
+    def add(
+        self,
+        fault: Fault,
+        site: Site,
+        earlier: Site | None = None,
+        doubt: str = "",
+        is_underrun: bool = False,
+    ) -> None:
         self.faults.add(fault)
         known = self._found.get((fault, site.number))
         if known is None or (known.doubt and not doubt):
-            self._found[fault, site.number] = Hazard(fault, site, earlier, doubt)
+            self._found[fault, site.number] = Hazard(fault, site, earlier, doubt, is_underrun)
 
     def get(self, fault: Fault, site: Site) -> Hazard | None:
         return self._found.get((fault, site.number))

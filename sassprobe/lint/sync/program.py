@@ -16,8 +16,8 @@ from sassprobe.analysis.ssa import Site, UnknownEffects
 from sassprobe.lint.sync.events import (
     BulkAccess,
     Event,
-    Poll,
     ThreadAccess,
+    ignores_guard,
     is_barrier,
     is_mbarrier_test,
     operands_of,
@@ -197,7 +197,7 @@ class Program:
         results = tuple(live.intersection(writes))
         if not operation.guard:
             live.difference_update(results)
-        elif operation.guard.register is not None and not isinstance(event, Poll):
+        elif operation.guard.register is not None and not ignores_guard(event, operation):
             live.add(operation.guard.register)
         if event:
             live.update(self._event_inputs[number])
@@ -212,7 +212,8 @@ class Program:
         for number, results in reversed(self._kept[node]):
             site, operation = Site(node, number), self._operations[number]
             if event := self.events.get(number):
-                if operation.guard and not isinstance(event, ThreadAccess | BulkAccess | Poll):
+                is_access = isinstance(event, ThreadAccess | BulkAccess)
+                if operation.guard and not (is_access or ignores_guard(event, operation)):
                     steps.append(Guard(site, operation.guard))
                 steps.append(Act(site, operation, event))
             if results:

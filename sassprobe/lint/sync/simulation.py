@@ -21,6 +21,7 @@ from sassprobe.lint.sync.bounds import Bounds
 from sassprobe.lint.sync.branches import Branches
 from sassprobe.lint.sync.evaluation import Evaluator, View
 from sassprobe.lint.sync.events import (
+    UNSEEN_CALL,
     BulkAccess,
     Poll,
     ThreadAccess,
@@ -226,7 +227,7 @@ class _Simulation:
                 pending.doubt()
                 group.has_polled = True
             case UnseenCall():
-                raise Unfinished("it calls code that was compiled separately")
+                raise Unfinished(UNSEEN_CALL)
 
     def _sync_warps(self, state: State, group: Group, sync: WarpSync) -> None:
         teams: dict[int, int] | None = {0: group.threads}
