@@ -16,7 +16,15 @@ from sassprobe.errors import Unfinished
 from sassprobe.ir.expr import FALSE, Expr, const, variable
 from sassprobe.prover import threads
 from sassprobe.prover.any_memory import AnyMemory, Event, contents, parameter, stored_over
-from sassprobe.prover.any_replay import OTHER_WORK, KernelShape, Obligation, Replayer, Suspect
+from sassprobe.prover.any_replay import (
+    OTHER_WORK,
+    TOO_LARGE,
+    KernelShape,
+    Obligation,
+    Replayer,
+    Suspect,
+)
+from sassprobe.prover.any_safety import require_ordering, require_room
 from sassprobe.prover.claims import Claim
 from sassprobe.prover.comparison import Comparison, Options
 from sassprobe.prover.effects import PERFORMERS
@@ -75,6 +83,11 @@ class _Kernels:
         self._most_threads = min(
             (k.max_block.threads for k in kernels if k.max_block), default=1024
         )
+        if self._block and self._block.threads > self._most_threads:
+            raise Unfinished(f"a launch bound allows only {self._most_threads} threads in a block")
+        bounds = {kernel.max_block.threads if kernel.max_block else 1024 for kernel in kernels}
+        if len(bounds) > 1 and not self._block:
+            self._limits.append(f"for blocks of up to {self._most_threads} threads")
         thread = AnyThread(lanes, self._block)
         sides = self._block or (self._most_threads,) * 3
         indices = (thread.special(special)[0] for special in threads.THREAD_INDEX)
@@ -132,11 +145,26 @@ class _Kernels:
         )
 
     def decide(self) -> Verdict:
+        unreplayed = None
         for case in self._cases:
-            if differs := self._difference_in(case):
-                return differs
+            try:
+                if differs := self._difference_in(case):
+                    return differs
+            except Unfinished as error:
+                if str(error) != TOO_LARGE:
+                    raise
+                unreplayed = error  # other numbers of trips may show it in a small launch
+        if unreplayed:
+            raise unreplayed
         self._require_some_store()
+        names = [side.name for side in self._comparison.sides]
+        require_room(self._memories, names, self._may_hold)
+        require_ordering(self._memories, names[0], self._may_hold)
         return self._comparison.proved(self._runs, self._assuming, self._limits)
+
+    def _may_hold(self, condition: Expr) -> bool:
+        cases = (case.simplified(self._followed & condition) & case.holds for case in self._cases)
+        return any(map(self._decider.may_hold, cases))
 
     def _difference_in(self, case: Case) -> Differs | None:
         """None if this case is proved."""

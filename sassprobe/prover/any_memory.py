@@ -9,13 +9,14 @@ from sassprobe.emulator.runtime.addressing import IN_WINDOW
 from sassprobe.errors import Unfinished
 from sassprobe.ir.expr import Expr, applied, const, joined, select, variable
 from sassprobe.prover.code import Row
+from sassprobe.prover.conditions import Condition
 from sassprobe.prover.executor import Turn
 from sassprobe.prover.memory import Memory, Request, part_of, with_part
 from sassprobe.prover.run import Run
 from sassprobe.prover.threads import AnyThread, Given, any_window
 from sassprobe.prover.work import TERM
 from sassprobe.sass.data import USER_BANK
-from sassprobe.sass.kinds import Space
+from sassprobe.sass.kinds import Scope, Space
 from sassprobe.semantics.meaning import BlockSync, Special
 from sassprobe.toolkit.cache import digest
 
@@ -83,6 +84,9 @@ class AnyMemory(Memory):
         self._passed_unwritten: list[Expr] = []  # at barriers that no write was thought to precede
         self.events: list[Event] = []
         self.reaches: list[Reach] = []
+        self.shared_ends: list[tuple[Expr, Expr]] = []  # when each access happens, and its end
+        # Each fence and each global atomic: whether it is a fence, its scope, and when it happens.
+        self.orderings: list[tuple[bool, Scope, Expr]] = []
         self._stores: dict[Space, list[Event]] = {Space.GLOBAL: [], Space.SHARED: []}
         zeros = [const(0)] * len(thread.present)
         # For each lane: its barriers so far; the last of them before which anyone may have
@@ -118,9 +122,14 @@ class AnyMemory(Memory):
             )
         elif request.space is Space.SHARED:
             address = address - self.launch.native.shared_start & IN_WINDOW  # alike on all archs
+            truth = self.run.conditions.truth(request.condition)
+            self.shared_ends.append((truth, address + request.bytes))
         else:
             raise Unfinished(f"the prover cannot follow accesses to {request.space.value} memory")
         return [address + offset for offset in range(0, request.bytes, 4)]
+
+    def fence(self, scope: Scope, lane: int, condition: Condition) -> None:
+        self.orderings.append((True, scope, self.run.conditions.truth(condition)))
 
     def _now(self, counts: list[Expr], request: Request) -> Expr:
         return self.run.conditions.under(request.condition, counts[request.lane])
@@ -152,6 +161,8 @@ class AnyMemory(Memory):
     def store_visible(self, request: Request, words: Row) -> None:
         happens, size = self.run.conditions.truth(request.condition), min(request.bytes, 4)
         kind = request.space, size, request.is_atomic and request.bytes
+        if request.is_atomic and request.space is Space.GLOBAL and request.kind:
+            self.orderings.append((False, request.kind.scope or Scope.GPU, happens))
         for number, (address, word) in enumerate(zip(self._pieces(request), words, strict=True)):
             barriers = self._now(self._barriers, request)
             pair = joined(words[number : number + 2]) if words[1:] and not number % 2 else None

@@ -37,7 +37,7 @@ _SCALES = 0, 1, -1000, 1000, math.inf
 _MARK = 0xA5
 _SMALL = 0xFF  # a mask for integer arguments, which are mostly sizes
 OTHER_WORK = "their threads store in different ways; give a launch"
-_TOO_LARGE = (
+TOO_LARGE = (
     "their threads differ, but in no launch that is small enough to replay; an index that "
     "overflows can do that"
 )
@@ -76,7 +76,7 @@ class Replayer:
         self._least_threads, self._types = least_threads, types
         self._reaches = [reach for memory in memories for reach in memory.reaches]
         self._size = max((offset + size for offset, size in shape.parameters), default=0)
-        self.obstacle = _TOO_LARGE  # why it has shown no difference so far
+        self.obstacle = TOO_LARGE  # why it has shown no difference so far
 
     def difference(self, suspect: Suspect, is_thorough: bool) -> Differs | None:
         memory = self._comparison.cpu.memory
@@ -85,7 +85,7 @@ class Replayer:
             for geometry in self._launches()[: None if is_thorough else 1]:
                 if not (model := self._narrowed(suspect.posed, geometry, buffers)):
                     continue
-                if self.obstacle == _TOO_LARGE:
+                if self.obstacle == TOO_LARGE:
                     self.obstacle = NOT_REPLAYED
                 for scale in _SCALES:
                     inputs = self._with_factors(model) if scale else model

@@ -18,6 +18,7 @@ from sassprobe.sass.kinds import (
     Access,
     Commit,
     Completion,
+    Fence,
     Reduction,
     Space,
     Wait,
@@ -115,13 +116,15 @@ def _thread_copy(turn: Turn, effect: ThreadCopy) -> list[Row]:
 
 
 def _order(turn: Turn, _effect: Order) -> list[Row]:
-    """Fences change nothing where nothing races. Groups of cp.async are counted."""
+    """Fences change no value. They are counted, as the groups of cp.async are."""
     operation, memory = turn.step.operation, turn.warp.memory
     is_commit = operation.kind == Commit(Completion.COPY_GROUP)
     is_wait = isinstance(operation.kind, Wait) and operation.scoreboard == GROUP_SCOREBOARD
     for lane, condition in enumerate(turn.lanes):
         if is_commit:
             memory.commit_copies(lane, condition)
+        elif isinstance(operation.kind, Fence) and operation.kind.scope:
+            memory.fence(operation.kind.scope, lane, condition)
         elif is_wait:
             wait = Request(Space.SHARED, _ZERO, 0, lane, condition, apart=turn.apart(lane))
             memory.await_copies(wait, operation.groups_left)

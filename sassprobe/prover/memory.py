@@ -20,7 +20,7 @@ from sassprobe.prover.conditions import ALWAYS, Condition
 from sassprobe.prover.run import Run
 from sassprobe.prover.smt import chosen
 from sassprobe.prover.work import TERM
-from sassprobe.sass.kinds import Access, Space
+from sassprobe.sass.kinds import Access, Scope, Space
 from sassprobe.semantics.meaning import Special
 
 _MOST_CHOICES = 4096  # words, among which the input may choose
@@ -208,6 +208,9 @@ class Memory(ABC):
     def note_copy(self, destination: Request, source: Request | None) -> None:
         """Of a cp.async whose load and store were just made, though they may happen later."""
         self.run.limits[IF_COPIES_ARE_AWAITED] = None
+
+    def fence(self, scope: Scope, lane: int, condition: Condition) -> None:  # noqa: B027
+        """The lane orders its accesses, as the threads of this scope see them."""
 
     def commit_copies(self, lane: int, condition: Condition) -> None:  # noqa: B027
         """The lane closes a group of cp.async."""

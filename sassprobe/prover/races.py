@@ -14,7 +14,7 @@ from sassprobe.prover.code import Row
 from sassprobe.prover.conditions import Condition
 from sassprobe.prover.memory import Apart, Region, Request
 from sassprobe.prover.work import TERM
-from sassprobe.sass.kinds import Reduction
+from sassprobe.sass.kinds import Reduction, Scope, Space
 
 _COMMUTING = (
     Reduction.ADD,
@@ -87,7 +87,9 @@ class WatchedBuffers(Buffers):
         if kind and kind.atomic:
             is_integer = kind.type is None or kind.type.is_integer
             if is_integer and kind.atomic in (*_COMMUTING, Reduction.COUNT) and not kind.returns:
-                effect = kind.atomic, kind.type
+                # To other blocks, an atomic of a block's scope is a plain access.
+                is_for_one_block = kind.scope is Scope.BLOCK and request.space is Space.GLOBAL
+                effect = kind.atomic, kind.type, accessor.block if is_for_one_block else None
             else:  # even the lanes of one warp take turns in no known order
                 accessor = accessor._replace(warp=~(32 * accessor.warp + request.lane))
         if offset.op is Op.CONST:
