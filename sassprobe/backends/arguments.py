@@ -5,18 +5,21 @@ from __future__ import annotations
 import ctypes
 import operator
 import struct
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from sassprobe.backends.buffers import Buffer
+from sassprobe.backends.declared_types import as_declared, declared_types
 from sassprobe.backends.protocol import Backend
 from sassprobe.backends.tensor_maps import MAP_ALIGNMENT, MAP_BYTES, TensorMap
+from sassprobe.binary.cubin import Cubin
 from sassprobe.errors import InputError
 from sassprobe.sass.geometry import Geometry, Shape
 from sassprobe.sass.launch import Block
+from sassprobe.sass.names import qualified_name
 
 Sides = int | tuple[int, ...]
 _POINTER_BYTES = 8
@@ -133,6 +136,23 @@ class Packer:
             packed, alignment = self._member(members[offset], f"the member at {offset} of {role}")
             raw, most = raw.ljust(offset, b"\0") + packed, max(most, alignment)
         return bytes(raw), most
+
+
+def packed_arguments(
+    cubin: Cubin, kernel: str, arguments: Sequence[Any], pack: Callable[[Any, int, int], bytes]
+) -> list[bytes]:
+    """`pack` takes a value, its parameter's size, and its position from 1."""
+    name, parameters = qualified_name(kernel), cubin.attributes(kernel).parameters
+    if len(arguments) != len(parameters):
+        raise InputError(f"{name} takes {len(parameters)} arguments, not {len(arguments)}")
+    types, packed = declared_types(cubin.data, kernel, len(parameters)), []
+    for position, (value, declared) in enumerate(zip(arguments, types, strict=True), 1):
+        try:
+            size = parameters[position - 1].size
+            packed.append(pack(as_declared(value, declared), size, position))
+        except InputError as error:
+            raise InputError(f"{name}, argument {position}: {error}") from None
+    return packed
 
 
 def packed_number(value: int | float, size: int) -> bytes:

@@ -49,11 +49,12 @@ class CpuCode:
     def bind(
         self, symbol: str, parameters: Sequence[bytes], geometry: Geometry, description: str
     ) -> Queue:
-        places = self._program.module.cubin.attributes(symbol).parameters
-        packed = bytearray(max((offset + size for offset, size in places), default=0))
-        for raw, (offset, size) in zip(parameters, places, strict=True):
-            packed[offset : offset + size] = raw
-        return partial(self._queue, symbol, bytes(packed), geometry)
+        packed = self._program.module.cubin.attributes(symbol).laid_out(parameters)
+        return partial(self._queue, symbol, packed, geometry)
+
+    def set_variable(self, symbol: str, raw: bytes) -> None:
+        self._cpu.forget_code()
+        self._program.module.set_variable(symbol, raw)
 
     def _queue(self, symbol: str, parameters: bytes, geometry: Geometry) -> None:
         self._cpu.execute(self._program, symbol, parameters, geometry)
@@ -83,6 +84,10 @@ class Cpu:
         if {GLOBAL_INITIALISED, GLOBAL_ZEROED}.isdisjoint(module.data.sections):
             self._last = cubin, code
         return code
+
+    def forget_code(self) -> None:
+        """So that the next load has fresh variables."""
+        self._last = None
 
     def allocate(self, size: int, element_bytes: int = 1) -> CpuAllocation:
         self._free_dropped()

@@ -108,6 +108,10 @@ class GpuCode:
 
         return queue
 
+    def set_variable(self, symbol: str, raw: bytes) -> None:
+        with self._gpu.reporting_faults():
+            self._module.set_variable(symbol, raw)
+
 
 class Gpu:
     """The first visible one. Its primary context is used, which PyTorch and CuPy share."""

@@ -13,12 +13,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from sassprobe.backends.arguments import Packer, Sides, geometry_of, shown
+from sassprobe.backends.arguments import Packer, Sides, geometry_of, packed_arguments, shown
 from sassprobe.backends.buffers import Buffer, bytes_of
 from sassprobe.backends.protocol import Backend, Queue
 from sassprobe.backends.tensor_maps import TensorMap
 from sassprobe.binary.cubin import Cubin
-from sassprobe.errors import InputError
+from sassprobe.errors import InputError, did_you_mean
 from sassprobe.isa.occupancy import most_registers
 from sassprobe.sass.geometry import Geometry
 from sassprobe.sass.names import KernelFilter, qualified_name
@@ -31,6 +31,7 @@ class LoadedCubin:
         self.device = self.code.device
         self.launched: set[str] = set()
         self.pinned: set[Buffer] = set()
+        self.variables: dict[str, bytes] = {}  # those that were set, by their names
 
     def kernel(self, name: str) -> Kernel:
         wanted, symbols = KernelFilter((name,)), sorted(self.cubin.kernels())
@@ -102,6 +103,19 @@ class Kernel:
             raise InputError(f"`upload` takes a NumPy array, not a {type(array).__name__}")
         return Buffer(self.module.backend, array, self.module.pinned)
 
+    def set_variable(self, name: str, value: NDArray[Any] | np.generic) -> None:
+        """Copy to the start of a `__constant__` or `__device__` variable, for later launches."""
+        if not isinstance(value, np.ndarray | np.generic):
+            raise InputError(f"give {name} a NumPy array or scalar, not a {type(value).__name__}")
+        variables = self.module.cubin.module_data.named_variables
+        if name not in variables:
+            raise InputError(f"its cubin has no variable {name!r}{did_you_mean(name, variables)}")
+        symbol, raw = variables[name], value.tobytes()
+        if len(raw) > symbol.size:
+            raise InputError(f"{name} holds {symbol.size:,} bytes, and was given {len(raw):,}")
+        self.module.code.set_variable(symbol.name, raw)
+        self.module.variables[name] = raw + self.module.variables.get(name, b"")[len(raw) :]
+
     def encode(self, tensor_map: TensorMap) -> bytes:
         """The bytes of a buffer's tensor map, to put into a struct or an array."""
         if not isinstance(tensor_map.source, Buffer):
@@ -117,17 +131,14 @@ class Kernel:
         cluster: Sides | None = None,
     ) -> Launch:
         """Prepare a launch without running it. Arrays are uploaded once and not copied back."""
-        name, parameters = qualified_name(self.name), self._attributes.parameters
-        if len(arguments) != len(parameters):
-            raise InputError(f"{name} takes {len(parameters)} arguments, not {len(arguments)}")
+        name, packer = qualified_name(self.name), Packer(self.module.backend, self.upload)
+
+        def pack(value: Any, size: int, position: int) -> bytes:
+            return packer.pack(value, size, self._role(position))
+
+        packed = packed_arguments(self.module.cubin, self.name, arguments, pack)
         geometry = geometry_of(grid, block, shared, cluster)
         self._require_allowed(name, geometry)
-        packer, packed = Packer(self.module.backend, self.upload), []
-        for position, (value, parameter) in enumerate(zip(arguments, parameters, strict=True), 1):
-            try:
-                packed.append(packer.pack(value, parameter.size, self._role(position)))
-            except InputError as error:
-                raise InputError(f"{name}, argument {position}: {error}") from None
         shape = f"{grid}, {block}, {shared}" if shared else f"{grid}, {block}"
         description = f"{name}<<<{shape}>>>({', '.join(map(shown, arguments))})"
         return Launch(self, self.module.code.bind(self.name, packed, geometry, description), packer)

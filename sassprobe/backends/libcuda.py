@@ -9,7 +9,7 @@ import ctypes
 import math
 import weakref
 from collections.abc import Sequence
-from ctypes import byref, c_char_p, c_uint, c_uint64, c_void_p
+from ctypes import byref, c_char_p, c_size_t, c_uint, c_uint64, c_void_p
 from functools import cache
 from typing import Any
 
@@ -81,6 +81,11 @@ class Module:
             _call("cuFuncSetAttribute", function, _ALLOWS_LARGE_CLUSTERS, 1)
         pointers = (c_char_p * len(parameters))(*parameters)
         return lambda: _call("cuLaunchKernelEx", byref(config), function, pointers, None)
+
+    def set_variable(self, symbol: str, raw: bytes) -> None:
+        address = c_uint64()
+        _call("cuModuleGetGlobal_v2", byref(address), None, self._handle, symbol.encode())
+        _call("cuMemcpyHtoD_v2", address, raw, c_size_t(len(raw)))
 
 
 def encode(layout: TensorLayout) -> bytes:

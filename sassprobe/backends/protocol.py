@@ -70,6 +70,9 @@ class Code(Protocol):
     ) -> Queue:
         """`description` names the launch in the report of a fault."""
 
+    def set_variable(self, symbol: str, raw: bytes) -> None:
+        """The first bytes of a `__device__` or `__constant__` variable."""
+
 
 class Backend(Protocol):
     """Any method may raise the Fault of a launch that was queued before it."""

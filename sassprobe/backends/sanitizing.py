@@ -18,6 +18,7 @@ from sassprobe.emulator.sanitizer.findings import Act, Finding
 from sassprobe.emulator.sanitizer.running import Outcome, SanitizedProgram, sanitize
 from sassprobe.errors import SassprobeWarning, Unfinished
 from sassprobe.rules.hazards import Hazard, Party
+from sassprobe.sass.data import unset_caution
 from sassprobe.toolkit.discover import Toolkit
 
 UNCHECKED_ARRAYS = "the local arrays that ptxas keeps in registers were not checked"
@@ -32,6 +33,7 @@ class SanitizingCpu(Cpu):
     last: Outcome | None = None
     debug_cubin = b""  # a -G build of the code that it loads
     lacked_types = False  # then that would have told unwritten values from padding
+    unset_constants: tuple[str, ...] = ()  # that its launches may have read
     _may_sample = False
 
     @contextmanager
@@ -46,6 +48,7 @@ class SanitizingCpu(Cpu):
     def _run(self, launch: Launch) -> int:
         assert isinstance(launch.program, SanitizedProgram)
         launch.program.debug_cubin = self.debug_cubin or launch.program.debug_cubin
+        self.unset_constants += tuple(v.name for v in launch.module.unset_constants(launch.kernel))
         self.last = outcome = self._sanitize(launch)
         self.lacked_types |= outcome.lacks_types
         self.hazards += tuple(map(_hazard_of, outcome.findings))
@@ -102,6 +105,8 @@ def hazards_of(
                     bound_on(second).finish()
             except Unfinished as error:
                 warnings.warn(f"{UNCHECKED_ARRAYS}: {error}", SassprobeWarning, stacklevel=2)
+        if caution := unset_caution(cpu.unset_constants):
+            warnings.warn(caution, SassprobeWarning, stacklevel=2)
         for array, contents in bound.changes():
             array[...] = contents
     return cpu.hazards + second.hazards

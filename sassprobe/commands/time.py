@@ -70,7 +70,9 @@ def time_kernels(
             timed.append(unknown._replace(error=outcome))
         else:
             timed += (unknown._replace(estimate=one, lines=_lines(one)) for one in outcome)
-    return timed, report
+    said = ((one.function.name, one.estimate.caution) for one in timed if one.estimate)
+    cautions = (f"{name}: {caution}" for name, caution in said if caution)
+    return timed, replace(report, warnings=[*report.warnings, *dict.fromkeys(cautions)])
 
 
 def _as_the_driver_would(kernels: list[Loaded], target: Target) -> list[Loaded]:

@@ -68,6 +68,7 @@ class Module:
         self._surveys: dict[str, Survey] = {}
         self._ptx_lines: dict[str, dict[int, int]] = {}
         self._user_bank: Allocation | None = None
+        self._given: set[str] = set()  # the variables that the host has set
 
     def free(self) -> None:
         for allocation in filter(None, (*self._variables.values(), self._user_bank)):
@@ -168,6 +169,33 @@ class Module:
         for name, symbol in self.data.variables.items():
             if held := self._variables.get((symbol.section or "", symbol.offset)):
                 yield name, held
+
+    def contents_of(self, symbol: Symbol) -> NDArray[np.uint8]:
+        """Of a global or a constant variable."""
+        if symbol.section == _USER_BANK:
+            return self.user_bank.contents[symbol.offset : symbol.offset + symbol.size]
+        return self.variable(symbol).contents
+
+    def set_variable(self, name: str, raw: bytes) -> None:
+        """As cudaMemcpyToSymbol does."""
+        self.contents_of(self.data.variables[name])[: len(raw)] = np.frombuffer(raw, np.uint8)
+        self._given.add(name)
+
+    def unset_constants(self, kernel: str) -> list[Symbol]:
+        """The `__constant__` variables that it may read, and that hold nothing but zeros.
+
+        Such a one is meant to be set by the host, which has not done so.
+        """
+        section = self.data.sections.get(_USER_BANK)
+        variables = (v for v in section.variables if v.name not in self._given) if section else ()
+        unset = [variable for variable in variables if not self.contents_of(variable).any()]
+        spans = self.survey(kernel).user_constants if unset else ()
+
+        def is_read(variable: Symbol) -> bool:
+            start, stop = variable.offset, variable.offset + variable.size
+            return any(span.start < stop and start < span.stop for span in spans)
+
+        return list(filter(is_read, unset))
 
     def allocate_variables(self) -> None:
         """Those that the code names, which otherwise get their buffers on first use."""

@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence, Set
+from collections.abc import Iterator, Sequence, Set
 from typing import NamedTuple
 
+from sassprobe.emulator.state import BANK_BYTES
 from sassprobe.sass.classify import kind_of
+from sassprobe.sass.data import USER_BANK
 from sassprobe.sass.instruction import Instruction
 from sassprobe.sass.kinds import Access, Copy, InstructionKind, Reduction, Space
 from sassprobe.sass.operands import STACK_POINTER, register_name
+from sassprobe.sass.operation import Operation
 
+_IN_USER_BANK = f"c[{USER_BANK:#x}]"
 _PROLOGUE_WRITES = 2  # of the stack pointer: its first value, and the frame
 
 
@@ -19,6 +23,7 @@ class Survey(NamedTuple):
     grows_its_stack: bool  # as alloca does
     operands: Set[str]
     kinds: Set[InstructionKind]
+    user_constants: Set[range]  # the bytes of `__constant__` memory that it may read
 
 
 def survey(code: Sequence[Instruction], system_calls: Set[str]) -> Survey:
@@ -32,7 +37,19 @@ def survey(code: Sequence[Instruction], system_calls: Set[str]) -> Survey:
         first_operands.count(register_name(STACK_POINTER)) > _PROLOGUE_WRITES,
         {operand.lstrip("-") for instruction in code for operand in instruction.operands},
         kinds,
+        {span for instruction in code for span in _user_constants(instruction)},
     )
+
+
+def _user_constants(instruction: Instruction) -> Iterator[range]:
+    if not any(_IN_USER_BANK in operand for operand in instruction.operands):
+        return
+    operation = Operation.of(instruction)
+    size = 4 * max((role.width for role in operation.roles or ()), default=4)
+    for operand in (operand for operand in operation.operands if operand.bank == USER_BANK):
+        is_indexed = any(term.register is not None for term in operand.terms)
+        start = int(operand.value)
+        yield range(BANK_BYTES) if is_indexed else range(start, start + size)
 
 
 def _shows_order(kind: InstructionKind) -> bool:

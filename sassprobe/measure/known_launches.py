@@ -2,19 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
-from sassprobe.backends.arguments import Packer, geometry_of, packed_number
+import numpy as np
+
+from sassprobe.backends.arguments import Packer, geometry_of, packed_arguments, packed_number
 from sassprobe.backends.jobs import Answer, Heartbeat
 from sassprobe.backends.kernels import Kernel, LoadedCubin
 from sassprobe.binary.code import cubin_of
+from sassprobe.binary.cubin import Cubin
 from sassprobe.errors import InputError
 from sassprobe.loading.requests import Loaded, Progress, no_progress
 from sassprobe.measure.emulation import emulate
-from sassprobe.measure.launches import as_declared, materialise, scalar_of
+from sassprobe.measure.launches import materialise, scalar_of
 from sassprobe.results import PASS
-from sassprobe.rules.launches import Array, LaunchDescription, PythonFunction, Scalar, Spelled
+from sassprobe.rules.launches import Array, LaunchDescription, PythonFunction, Spelled
 from sassprobe.sass.attributes import Parameter
 from sassprobe.sass.launch import Arguments, Block, Launch
 from sassprobe.sass.names import qualified_name
@@ -63,45 +66,37 @@ def _spelled(launch: Spelled, loaded: Loaded) -> Launch:
     if (attributes := function.attributes) is None:
         raise InputError("a listing does not say where a kernel's arguments go; lint its binary")
     parameters = attributes.parameters
-    launch = as_declared(launch, cubin_of(function), function.cubin_symbol)
-    if variant and len(launch.arguments) < len(parameters):
-        parameters = parameters[: len(parameters) - len(variant.scratch)]
-    packed = _packed(function.name, launch.arguments, parameters, _spelled_bytes)
+    arguments = [one if isinstance(one, Array) else scalar_of(one) for one in launch.arguments]
+    if variant and len(arguments) < len(parameters):
+        _require_count(function.name, arguments, parameters[: -len(variant.scratch) or None])
+        arguments += [None] * len(variant.scratch)
+    _require_count(function.name, arguments, parameters)
+    cubin = Cubin(cubin_of(function))
+    packed = packed_arguments(cubin, function.cubin_symbol, arguments, _spelled_bytes)
     return known._replace(arguments=Arguments(launch.grid, _words(packed, parameters)))
 
 
-def _spelled_bytes(argument: Array | Scalar, size: int) -> bytes:
-    """A buffer has none that are known."""
-    if isinstance(argument, Array):
+def _spelled_bytes(argument: Any, size: int, _position: int) -> bytes:
+    """A buffer has none that are known. None stands for one of Triton's hidden buffers."""
+    is_buffer = argument is None or isinstance(argument, Array)
+    if is_buffer:
         raw, given = b"", _POINTER_BYTES
     else:
-        scalar = scalar_of(argument)
-        raw = scalar.tobytes() if argument.type else packed_number(scalar, size)
+        is_typed = isinstance(argument, np.generic)
+        raw = argument.tobytes() if is_typed else packed_number(argument, size)
         given = len(raw)
     if given != size:
-        what = "a buffer" if isinstance(argument, Array) else given
+        what = "a buffer" if is_buffer else given
         raise InputError(f"the kernel takes {size} bytes, and was given {what}")
     return raw
 
 
-def _packed(
-    name: str,
-    arguments: Sequence[Any],
-    parameters: Sequence[Parameter],
-    pack: Callable[[Any, int], bytes],
-) -> list[bytes]:
+def _require_count(name: str, arguments: Sequence[Any], parameters: Sequence[Parameter]) -> None:
     if len(arguments) != len(parameters):
         raise InputError(
             f"{name} takes {len(parameters)} arguments, not {len(arguments)}; "
             "--kernel selects the kernels that a launch is for"
         )
-    packed = []
-    for position, (value, parameter) in enumerate(zip(arguments, parameters, strict=True), 1):
-        try:
-            packed.append(pack(value, parameter.size))
-        except InputError as error:
-            raise InputError(f"{name}, argument {position}: {error}") from None
-    return packed
 
 
 def _words(
@@ -153,10 +148,11 @@ class _Problems(NamedTuple):
         parameters = module.cubin.attributes(self.kernel).parameters
         packer = Packer(module.backend, kernel.upload)
 
-        def pack(value: Any, size: int) -> bytes:
+        def pack(value: Any, size: int, _position: int) -> bytes:
             return packer.pack(value, size, "an argument")
 
-        packed = _packed(qualified_name(self.kernel), arguments, parameters, pack)
+        _require_count(qualified_name(self.kernel), arguments, parameters)
+        packed = packed_arguments(module.cubin, self.kernel, arguments, pack)
         starts = ((b.allocation.address, b.nbytes) for b in (*packer.roles, *module.pinned))
         buffers = [range(start, start + size + 1) for start, size in starts]
         given = shapes["grid"], shapes["block"], shapes.get("shared", 0), shapes.get("cluster")

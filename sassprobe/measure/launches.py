@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -14,8 +13,6 @@ from sassprobe.backends.buffers import Buffer
 from sassprobe.backends.kernels import Kernel
 from sassprobe.backends.layouts import Lane
 from sassprobe.backends.triton_launches import with_tritons_part
-from sassprobe.binary.provenance import provenance_of
-from sassprobe.emulator.sanitizer.ptx import Ptx
 from sassprobe.errors import InputError
 from sassprobe.measure.problems import Problem, Setting, problems_of
 from sassprobe.rules.launches import ELEMENT_BYTES, Array, LaunchDescription, Scalar, Spelled
@@ -35,7 +32,7 @@ def materialise(
     `array_of`, for a back end that does not fill its buffers whole.
     """
     if isinstance(launch, Spelled):
-        setting = _setting(as_declared(launch, kernel.module.cubin.data, kernel.name), make_buffer)
+        setting = _setting(launch, make_buffer)
         problems = iter([Problem("", setting, setting, is_cold=False)])
     else:
         problems = problems_of(launch, kernel)
@@ -54,30 +51,6 @@ def launch_for(function: Function, launch: LaunchDescription) -> LaunchDescripti
     if isinstance(launch, Spelled) and launch.block is None:
         return launch._replace(block=function.launched_block)
     return launch
-
-
-@lru_cache(maxsize=1)  # a cubin's kernels are asked about in turn
-def _embedded_ptx(cubin: bytes) -> Ptx:
-    return Ptx(provenance_of(cubin).ptx)
-
-
-def as_declared(launch: Spelled, cubin: bytes, kernel: str) -> Spelled:
-    """A plain number takes its parameter's type, where the cubin's PTX has that."""
-    function = _embedded_ptx(cubin).functions.get(kernel)
-    arguments = list(launch.arguments)
-    types = function.parameter_types if function else []
-    for position, (argument, declared) in enumerate(zip(arguments, types, strict=False)):
-        if not isinstance(argument, Scalar) or argument.type:
-            continue
-        if declared in ("f32", "f64"):
-            arguments[position] = argument._replace(value=float(argument.value))
-        elif declared.startswith(("u", "s")) and isinstance(argument.value, float):
-            if not argument.value.is_integer():
-                raise InputError(
-                    f"argument {position + 1} is an integer, and cannot be {argument.value}"
-                )
-            arguments[position] = argument._replace(value=int(argument.value))
-    return launch._replace(arguments=tuple(arguments))
 
 
 def _setting(launch: Spelled, make_buffer: Callable[[Array, int], Buffer] | None) -> Setting:

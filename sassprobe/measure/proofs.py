@@ -111,7 +111,7 @@ class KernelProof(NamedTuple):
         options, toolkit = _options(self.bounds, self.trips, self.arguments), toolkit_of(module)
         count, limits = 0, dict[str, None]()
         for problem in problems_of(self.problem, Kernel(module, a.symbol)):
-            calls = call_of(problem.ours), call_of(problem.rivals)
+            calls = call_of(problem.ours, module), call_of(problem.rivals, module)
             with beating(heartbeat):
                 verdict = compare_launches((a, b), calls, options, toolkit)
             if not isinstance(verdict, Proved):
@@ -161,9 +161,10 @@ def toolkit_of(module: LoadedCubin) -> Toolkit:
     return module.backend.toolkit
 
 
-def call_of(setting: Setting) -> Call:
+def call_of(setting: Setting, module: LoadedCubin) -> Call:
     defaults: dict[str, Any] = {"shared": 0, "cluster": None}
-    return Call(setting.arguments, geometry_of(**defaults | setting.geometry))
+    geometry = geometry_of(**defaults | setting.geometry)
+    return Call(setting.arguments, geometry, tuple(module.variables.items()))
 
 
 @contextmanager

@@ -15,6 +15,7 @@ from sassprobe.measure.launches import materialise
 from sassprobe.results import FAIL, PASS
 from sassprobe.rules.hazards import Hazard
 from sassprobe.rules.launches import LaunchDescription
+from sassprobe.sass.data import unset_caution
 from sassprobe.targets.triton_cache import Variant
 
 if TYPE_CHECKING:
@@ -87,5 +88,6 @@ class _Tally:
             extent = f"all {blocks:,} blocks ran" if blocks > 1 else "its one block ran"
         # One launch is a sample of the inputs, even if all its blocks run.
         data = {"method": "sample", **self._counts, "hazards": list(self.hazards.values())}
-        data["caution"], data["lacked_types"] = self.caution, self._cpu.lacked_types
+        data["caution"] = unset_caution(self._cpu.unset_constants) or self.caution
+        data["lacked_types"] = self._cpu.lacked_types
         return Answer(FAIL if self.hazards else PASS, "; ".join([extent, *self._remarks]), data)

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from numpy.typing import NDArray
 
-from sassprobe.backends.arguments import Packer, arrays_in, leaves_of
+from sassprobe.backends.arguments import Packer, arrays_in, leaves_of, packed_arguments
 from sassprobe.backends.buffers import Buffer
 from sassprobe.backends.layouts import Lane
 from sassprobe.emulator.launch import Launch, coordinates
@@ -17,11 +17,13 @@ from sassprobe.emulator.memory import Allocation
 from sassprobe.emulator.state import LANES
 from sassprobe.errors import InputError, Unfinished
 from sassprobe.ir.expr import TRUE, Expr, const, inputs_of, joined, variable
+from sassprobe.prover import host_constants
 from sassprobe.prover.bounds import exceeding
 from sassprobe.prover.claims import Claim
 from sassprobe.prover.comparison import NOT_REPLAYED, Comparison, Options
 from sassprobe.prover.effects import PERFORMERS
 from sassprobe.prover.executor import Turn, Warp
+from sassprobe.prover.host_constants import LaunchMemory
 from sassprobe.prover.memory import Region
 from sassprobe.prover.races import Accessor, WatchedBuffers
 from sassprobe.prover.run import Run
@@ -31,6 +33,7 @@ from sassprobe.prover.threads import KnownWarp, known_window
 from sassprobe.prover.verdicts import Differs, Proved, Side, Verdict, cached
 from sassprobe.sass.geometry import Geometry
 from sassprobe.sass.kinds import Reduction
+from sassprobe.sass.names import qualified_name
 from sassprobe.semantics.meaning import BlockSync, Special
 from sassprobe.toolkit.discover import Toolkit
 
@@ -43,6 +46,7 @@ class Call(NamedTuple):
 
     arguments: tuple[Any, ...]
     geometry: Geometry
+    variables: tuple[tuple[str, bytes], ...] = ()  # those that the host has set, by their names
 
 
 class Element(NamedTuple):
@@ -65,8 +69,8 @@ def compare_launches(
     contents = (
         part for array in launches.arrays for part in (array.dtype, array.shape, array.tobytes())
     )
-    geometries = [call.geometry for call in calls]
-    question = launches.parameters, geometries, varies_integers, *contents
+    settings = [(call.geometry, call.variables) for call in calls]
+    question = launches.parameters, settings, varies_integers, *contents
     return cached(toolkit.cache, options.question(sides, "launches", *question), launches.decide)
 
 
@@ -106,21 +110,21 @@ class _Launches:
         self._varying = [a for a, lane in self._lanes.items() if lane.mantissa or varies_integers]
         self._read: set[Allocation] = set()  # the arrays that either kernel reads
         self.parameters = [self._packed(side) for side in range(2)]
+        self._modules = [program.module for program in comparison.programs]
+        for module, call in zip(self._modules, calls, strict=True):
+            for name, raw in call.variables:
+                if symbol := module.data.named_variables.get(name):
+                    module.set_variable(symbol.name, raw)
+        self._zeroed: set[str] = set()  # the global variables that are read as they start
 
     def _packed(self, side: int) -> bytes:
         comparison, arguments = self._comparison, self._calls[side].arguments
-        (_, symbol, name), module = comparison.sides[side], comparison.programs[side].module
-        places = module.cubin.attributes(symbol).parameters
-        if len(arguments) != len(places):
-            raise InputError(f"{name} takes {len(places)} arguments, not {len(arguments)}")
+        symbol, cubin = comparison.sides[side].symbol, comparison.programs[side].module.cubin
         packer = Packer(comparison.cpu, lambda array: self._buffers[id(array)])
-        packed = bytearray(max((offset + size for offset, size in places), default=0))
-        for position, (value, (offset, size)) in enumerate(zip(arguments, places, strict=True), 1):
-            try:
-                packed[offset : offset + size] = packer.pack(value, size, "")
-            except InputError as error:
-                raise InputError(f"{name}, argument {position}: {error}") from None
-        return bytes(packed)
+        parts = packed_arguments(
+            cubin, symbol, arguments, lambda v, size, _: packer.pack(v, size, "")
+        )
+        return cubin.attributes(symbol).laid_out(parts)
 
     def _launch(self, side: int) -> Launch:
         return self._comparison.new_launch(side, self.parameters[side], self._calls[side].geometry)
@@ -137,14 +141,16 @@ class _Launches:
         contents = {
             allocation: partial(self._first_word, allocation) for allocation in self._varying
         }
-        memory = WatchedBuffers(run, launch, known_window, contents)
+        memory = LaunchMemory(run, launch, known_window, contents)
         with self._comparison.following(side):
             if math.prod(launch.geometry.cluster_shape) > 1:
                 raise Unfinished("the prover cannot follow clusters")
             for block in range(math.prod(launch.geometry.grid)):
                 _follow_block(run, memory, block)
-            read = (buffer for buffer, region in memory.regions.items() if memory.has_read(region))
+            read = [buffer for buffer, region in memory.regions.items() if memory.has_read(region)]
             self._read.update(buffer for buffer in read if buffer in self._lanes)
+            variables = (v for v in self._comparison.variables.values() if v in read)
+            self._zeroed.update(v.name for v in variables if not v.contents.any())
             memory.require_no_race(list(memory.regions.values()))
         return run, memory
 
@@ -168,7 +174,18 @@ class _Launches:
         return claims
 
     def decide(self) -> Verdict:
-        verdict = self._decide()
+        kernels = zip(self._modules, self._comparison.sides, strict=True)
+        unset = {v.name for module, side in kernels for v in module.unset_constants(side.symbol)}
+        try:
+            verdict = self._decide()
+        except Unfinished as error:
+            if not unset or isinstance(error, SolverFailed):
+                raise
+            names = ", ".join(sorted(set(map(qualified_name, unset))))
+            raise Unfinished(
+                f"{error}; __constant__ {names} may hold anything, unless a problem function "
+                "calls `kernel.set_variable`"
+            ) from None
         reads_only_fixed = self._read and self._read.isdisjoint(self._varying)
         if (
             isinstance(verdict, Proved)
@@ -196,8 +213,13 @@ class _Launches:
     def _extent(self) -> str:
         fixed = [buffer for buffer in self._allocations if buffer not in self._varying]
         extent = f"for this launch, whatever its {'floating-point ' if fixed else ''}buffers hold"
-        names = ", ".join(buffer.name for buffer in fixed if buffer in self._read)
-        return f"{extent}, with the given contents of {names}" if names else extent
+        given = [buffer.name for buffer in fixed if buffer in self._read]
+        given += (name for name, _ in self._calls[0].variables)
+        if given:
+            extent += f", with the given contents of {', '.join(given)}"
+        if zeroed := sorted(self._zeroed.difference(given)):
+            extent += f", with zeros in {', '.join(zeroed)} at the start"
+        return extent
 
     def _decide(self) -> Verdict:
         comparison, decider = self._comparison, self._comparison.decider
@@ -240,11 +262,13 @@ class _Launches:
                 model.inputs[leaf] = int(
                     self._numbers(leaf.detail.array)[leaf.detail.position :][:1].sum()
                 )
+            elif isinstance(leaf.detail, host_constants.HostValue):
+                model.inputs[leaf] = host_constants.held_value(leaf, self._modules)
         return model
 
     def _enter(self, model: Model) -> list[str]:
         """Put a counterexample into the buffers, and describe it."""
-        shown = []
+        shown = list(host_constants.enter(model, self._modules))
         values = {
             leaf.detail: n for leaf, n in model.inputs.items() if isinstance(leaf.detail, Element)
         }

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from types import MappingProxyType
 from typing import NamedTuple
 
@@ -38,3 +38,10 @@ class Attributes(NamedTuple):
     stack: int | None = None  # with its callees' frames; None if that has no bound
     # The shuffles, votes and `__syncwarp`s, by address. A `__syncwarp` may be a NOP.
     warp_wide: Mapping[int, MemberMask] = MappingProxyType({})
+
+    def laid_out(self, arguments: Sequence[bytes]) -> bytes:
+        """Each at its parameter's offset."""
+        packed = bytearray(max((offset + size for offset, size in self.parameters), default=0))
+        for raw, (offset, size) in zip(arguments, self.parameters, strict=True):
+            packed[offset : offset + size] = raw
+        return bytes(packed)

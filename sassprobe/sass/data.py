@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import NamedTuple
+
+from sassprobe.sass.names import qualified_name
 
 GLOBAL_INITIALISED, GLOBAL_ZEROED = ".nv.global.init", ".nv.global"
 PARAMETER_BANK = 0  # the driver's own constants, and then the kernel's parameters
@@ -63,3 +65,17 @@ class ModuleData(NamedTuple):
     @property
     def variables(self) -> dict[str, Symbol]:
         return {v.name: v for section in self.sections.values() for v in section.variables}
+
+    @property
+    def named_variables(self) -> dict[str, Symbol]:
+        """By the names that their source gives them."""
+        return {qualified_name(symbol): variable for symbol, variable in self.variables.items()}
+
+
+def unset_caution(variables: Iterable[str]) -> str:
+    """For a launch that may read these constants, by their symbols. Empty if there are none."""
+    names = ", ".join(sorted(set(map(qualified_name, variables))))
+    return names and (
+        f"nothing has set __constant__ {names}, so the launch reads zeros there; give values "
+        "with `kernel.set_variable` in a problem function"
+    )

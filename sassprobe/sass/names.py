@@ -148,12 +148,22 @@ def template_arguments(symbol: str) -> str:
     return qualified_name(symbol)[_scopes(symbol)[1] :]
 
 
+def _items(bracketed: str) -> list[str]:
+    """Of a list, without what each has in brackets of its own."""
+    listed, shorter = "", bracketed[1:-1]
+    while shorter != listed:
+        listed, shorter = shorter, re.sub(r"<[^<>]*>|\([^()]*\)", "", shorter)
+    return [text.strip() for text in listed.split(",")] if listed else []
+
+
+def parameter_types(symbol: str) -> list[str]:
+    """Without their template arguments. A name that is not mangled has none."""
+    return _items(parameter_list(symbol))
+
+
 def template_numbers(symbol: str) -> list[int | None]:
     """Each template argument's value, or None where it is no whole number."""
-    listed, shorter = "", template_arguments(symbol)[1:-1]
-    while shorter != listed:  # commas in brackets separate no arguments
-        listed, shorter = shorter, re.sub(r"<[^<>]*>|\([^()]*\)", "", shorter)
-    texts = (text.strip() for text in listed.split(",")) if listed else ()
+    texts = _items(template_arguments(symbol))
     numbers = (re.fullmatch(r"(-?\d+)[ul]*|(true)|false", text) for text in texts)
     return [match and int(match[1] or bool(match[2])) for match in numbers]
 

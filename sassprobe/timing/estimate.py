@@ -74,6 +74,7 @@ class Estimate(NamedTuple):
     costs: list[InstructionCost]  # of each instruction that ran
     problem: str = ""  # its name, where a function gave several
     edited: tuple[float, ...] = ()  # the microseconds with each set of edits that was asked about
+    caution: str = ""  # why the launch may not be the one that was meant
 
     @property
     def total(self) -> Cost:

@@ -14,6 +14,7 @@ from sassprobe.errors import InputError
 from sassprobe.isa.banks import SECTOR_BYTES
 from sassprobe.isa.occupancy import WARP, most_warps, resident_warps
 from sassprobe.isa.timing import Timing, shipped
+from sassprobe.sass.data import unset_caution
 from sassprobe.sass.names import qualified_name
 from sassprobe.timing.caches import Capacities, Traffic, traffic_of
 from sassprobe.timing.devices import Mechanisms, Target
@@ -81,6 +82,7 @@ def estimate(
         operations_of(sample, profile),
         _costs(sample, profile, traffic, shares / shares.sum() * running, _stalls(waves, cycles)),
         edited=tuple(mechanisms.launch_microseconds + one / target.clock_mhz for one in cured),
+        caution=unset_caution(sample.unset_constants),
     )
 
 

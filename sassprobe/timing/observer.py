@@ -124,7 +124,9 @@ class Observer(Cpu):
             may_index = self._has_wild_integers and fault.kind == "out-of-bounds"
             raise InputError(f"the launch faults: {fault}{_BOUND_INDICES * may_index}") from None
         sample = watched.sample(blocks, self._spans(blocks, math.prod(watched.geometry.clusters)))
-        self._samples.append(sample._replace(has_queue=_takes_from_a_queue(blocks, survey)))
+        has_queue = _takes_from_a_queue(blocks, survey)
+        unset = tuple(variable.name for variable in program.module.unset_constants(symbol))
+        self._samples.append(sample._replace(has_queue=has_queue, unset_constants=unset))
 
     def _spans(self, blocks: Sequence[SampledBlock], count: int) -> dict[int, int]:
         """From a buffer's first touched sector to its last, unless the sample shows otherwise."""

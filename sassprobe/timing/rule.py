@@ -72,6 +72,7 @@ def _judged(skip: Result, outcome: Outcome) -> Result:
     pick = max if bound.comparison.startswith("<") else min
     worst: Estimate = pick(outcome, key=lambda estimate: estimate.microseconds)
     found, device = round(worst.microseconds, 1), worst.target.name
+    uncalibrated = "" if worst.is_calibrated else f"the {device} is uncalibrated"
     problem = f" for {worst.problem}" if worst.problem else ""
     return replace(
         skip,
@@ -86,5 +87,5 @@ def _judged(skip: Result, outcome: Outcome) -> Result:
             "bound": worst.bound,
             "calibrated": worst.is_calibrated,
         },
-        details=Details(caution="" if worst.is_calibrated else f"the {device} is uncalibrated"),
+        details=Details(caution=worst.caution or uncalibrated),
     )

@@ -68,3 +68,4 @@ class Sample(NamedTuple):
     examples: dict[int, NDArray[Any]]  # some of each instruction's accesses, by pc
     spans: dict[int, int]  # the sectors of each buffer that the launch's accesses lie among
     has_queue: bool = False  # then the first block, being alone, took the work of all
+    unset_constants: tuple[str, ...] = ()  # that it may have read

@@ -21,7 +21,6 @@ from sassprobe.prover.launches import compare_launches
 from sassprobe.prover.verdicts import Proved, Side, Unknown, Verdict
 from sassprobe.results import PASS
 from sassprobe.rules.launches import LaunchDescription
-from sassprobe.toolkit.discover import Toolkit
 from sassprobe.verify.subjects import Runnable
 
 
@@ -88,16 +87,17 @@ class SameResults(NamedTuple):
                 attributes = other.attributes(self.reference.symbol)
                 theirs = Setting(*with_tritons_part(*theirs, variant, attributes))
             with beating(heartbeat):
-                verdict = self._for_problem(problem.ours, theirs, toolkit_of(module))
+                verdict = self._for_problem(problem.ours, theirs, module)
             if not isinstance(verdict, Proved):
                 return self._answer(verdict, problem=problem.name)
             count, limits = count + 1, limits | dict.fromkeys(verdict.limits)
         extent = f"in each of {count} problems" if count > 1 else ""
         return self._answer(Proved("proof", tuple(limits)), extent)
 
-    def _for_problem(self, ours: Setting, theirs: Setting, toolkit: Toolkit) -> Verdict:
+    def _for_problem(self, ours: Setting, theirs: Setting, module: LoadedCubin) -> Verdict:
         """Integers are often indices, and then the prover needs to know them."""
-        question = self._sides, (call_of(ours), call_of(theirs)), self.options, toolkit
+        calls = call_of(ours, module), call_of(theirs, module)
+        question = self._sides, calls, self.options, toolkit_of(module)
         if self.varies_integers:
             verdict = compare_launches(*question, varies_integers=True)
             if not isinstance(verdict, Unknown):

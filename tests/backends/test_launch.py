@@ -46,6 +46,20 @@ def test_an_array_that_is_given_twice_or_overlaps_keeps_the_result(launch):
     assert (x == 6).all()
 
 
+def test_a_plain_number_takes_its_parameters_type(launch):
+    x, y = np.arange(4, dtype=np.float32), np.zeros(4, np.float32)
+    launch("scale", y, x, 2, 6 / 2)
+    assert y.tolist() == [0, 2, 4, 0]
+    with pytest.raises(SassprobeError, match="argument 4: it is an integer or a pointer"):
+        launch("scale", y, x, 2, 3.5)
+
+
+def test_numpys_default_type_is_refused_for_a_float():
+    kernel = sassprobe.compile("__global__ void k(const float* x) {}", arch="sm_90")
+    with pytest.raises(SassprobeError, match=r"argument 1: .* of float64; make it float32"):
+        kernel.launch(np.ones(4), grid=1, block=1, on="cpu")
+
+
 def test_a_struct_holds_arrays(launch):
     x, out = np.arange(32, dtype=np.int32), np.zeros(32, np.int32)
     launch("by_struct", (np.int8(100), x, np.int16(2), out))

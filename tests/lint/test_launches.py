@@ -59,7 +59,7 @@ def test_a_plain_number_takes_its_parameters_type(cli, write):
     options = "lint", source, "--arch", "sm_90"
     assert verdict(cli(*options, *spelled("1.0"), "--format", "json")) == "pass"
     misfit = cli(*options, *spelled("0.5"))
-    assert (misfit.code, "argument 3 is an integer" in misfit.out) == (2, True)
+    assert (misfit.code, "argument 3: it is an integer" in misfit.out) == (2, True)
 
 
 @pytest.mark.slow

@@ -121,7 +121,7 @@ def test_a_sampled_launch_says_so(sanitize, monkeypatch):
         ("", "describe a launch"),
         ("--grid 1 --block 64 --args f32[64],f32[64]", "takes 3 arguments, not 2"),
         ("--grid 1 --block 64 --args f32[64],f32[64],f32[1]", "takes 4 bytes"),
-        ("--grid 1 --block 64 --args f32[64],f32[64],0.5", "argument 3 is an integer"),
+        ("--grid 1 --block 64 --args f32[64],f32[64],0.5", "argument 3: it is an integer"),
         ("--grid 1 --block 512 --args f32[64],f32[64],64", "allows 256 threads"),
         ("--grid 1 --block 64 --args __import__('os')", "cannot read"),
         ("--with FOLDER/launches.py:crashes", "crashed the worker"),

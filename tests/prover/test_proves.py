@@ -50,6 +50,25 @@ def test_loops_that_are_too_long_to_follow(check, data):
     assert run["inputs"] == ["x: 250 (0xfa)"]
 
 
+def test_what_surrounds_a_kernel(check, data):
+    source = data / "prover/surroundings.cu"
+    results = results_of(check(source, options="--arch sm_90"))
+    assert len(results) == source.read_text().count("// sass: proves")
+    said = {name: result["message"] for (name, _), result in results.items()}
+    words = {
+        "false_weights": "weights, at byte 0: ",
+        "true_for_given_weights": "with the given contents of weights",
+        "true_for_zeros": "with zeros in offsets at the start",
+        "undecided_small_tile": "has only 128 bytes of shared memory",
+        "undecided_no_fence": "fewer fences of gpu scope",
+        "undecided_narrow_atomic": "fewer atomics of gpu scope",
+        "undecided_block_scope": "a race or an atomic",
+        "true_wider_fence": "if no threads race",
+        "true_bounded": "for blocks of up to 64 threads",
+    }
+    assert {name: said[name] for name in words if words[name] not in said[name]} == {}
+
+
 @pytest.mark.slow
 def test_kernels(check, data):
     results = results_of(check(data / "prover/kernels.cu", options="--arch sm_90"))

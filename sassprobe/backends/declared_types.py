@@ -1,0 +1,50 @@
+"""The types that a kernel declares for its parameters, and Python's values fitted to them."""
+
+from __future__ import annotations
+
+import re
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from sassprobe.binary.provenance import provenance_of
+from sassprobe.emulator.sanitizer.ptx import Ptx
+from sassprobe.errors import InputError
+from sassprobe.sass.names import parameter_types
+
+# Each has C++'s spellings and PTX's.
+_REAL = re.compile(r"float|double|f32|f64")
+_INTEGER = re.compile(r"((un)?signed )?(char|short|int|long|long long)|bool|.*\*|[us]\d+")
+# NumPy's default types, which are twice as wide as what these point to.
+_SLIPS = {"float*": ("float64", "float32"), "int*": ("int64", "int32")}
+
+
+@lru_cache(maxsize=1)  # a cubin's kernels are asked about in turn
+def _embedded_ptx(cubin: bytes) -> Ptx:
+    return Ptx(provenance_of(cubin).ptx)
+
+
+def declared_types(cubin: bytes, kernel: str, count: int) -> list[str]:
+    """From its mangled name, or else from the PTX that -lineinfo embeds. Empty where not known."""
+    types = parameter_types(kernel)
+    if len(types) != count:
+        function = _embedded_ptx(cubin).functions.get(kernel)
+        types = function.parameter_types if function else []
+    return types if len(types) == count else [""] * count
+
+
+def as_declared(value: Any, declared: str) -> Any:
+    """A plain number takes its parameter's type, as it would in C++."""
+    if isinstance(value, np.ndarray):
+        wide, narrow = _SLIPS.get(declared.replace(" const", ""), (None, None))
+        if value.dtype.name == wide:
+            raise InputError(f"it is a {declared}, and the array is of {wide}; make it {narrow}")
+    elif isinstance(value, int | float) and not isinstance(value, np.generic):
+        if _REAL.fullmatch(declared):
+            return float(value)
+        if _INTEGER.fullmatch(declared) and isinstance(value, float):
+            if not value.is_integer():
+                raise InputError(f"it is an integer or a pointer, and cannot be {value}")
+            return int(value)
+    return value

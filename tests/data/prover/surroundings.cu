@@ -1,0 +1,76 @@
+// Kernels whose results depend on more than their arguments and their own stores.
+// Each claim's name says how it must end.
+#define T threadIdx.x
+__constant__ float weights[4];
+__constant__ int count;
+__constant__ char first, second;
+__device__ float offsets[32];
+
+template <bool Reversed> __device__ void filter(float* y, const float* x) {
+  float sum = 0;
+  for (int k = 0; k < 4; ++k) sum += weights[Reversed ? 3 - k : k] * x[T + k];
+  y[T] = sum;
+}
+__global__ void filtered(float* y, const float* x) { filter<false>(y, x); }
+// sass: proves filtered with surroundings.py:plain
+__global__ void true_weights(float* __restrict__ y, const float* __restrict__ x) { filter<false>(y, x); }
+// sass: proves filtered with surroundings.py:plain
+__global__ void false_weights(float* y, const float* x) { filter<true>(y, x); }
+// sass: proves filtered with surroundings.py:symmetric
+__global__ void true_for_given_weights(float* y, const float* x) { filter<true>(y, x); }
+
+__global__ void by_first(float* y, const float* x) { y[T] = x[T] + first; }
+// sass: proves by_first with surroundings.py:plain
+__global__ void false_byte(float* y, const float* x) { y[T] = x[T] + second; }
+
+__global__ void counted(float* y, const float* x) { for (int i = 0; i < count; ++i) y[T] += x[i]; }
+// sass: proves counted with surroundings.py:four
+__global__ void true_for_a_given_count(float* y, const float* x) {
+  for (int i = 0; i < 4; ++i) y[T] += x[i];
+}
+
+__global__ void offset(float* y, const float* x) { y[T] = x[T] + offsets[T]; }
+// sass: proves offset with surroundings.py:plain
+__global__ void true_for_zeros(float* y, const float* x) { y[T] = x[T] + offsets[31 - T]; }
+
+template <int Size> __device__ void swap_pairs(float* y, const float* x) {
+  __shared__ float tile[Size];
+  tile[T] = x[T];
+  __syncthreads();
+  y[T] = tile[T ^ 1];
+}
+__global__ void roomy(float* y, const float* x) { swap_pairs<256>(y, x); }
+// sass: block 256
+// sass: proves roomy
+__global__ void undecided_small_tile(float* y, const float* x) { swap_pairs<32>(y, x); }
+// sass: block 64
+// sass: proves roomy
+__global__ void true_smaller_tile(float* y, const float* x) { swap_pairs<64>(y, x); }
+
+__global__ void published(float* y, int* done) { y[blockIdx.x] = 1; __threadfence(); atomicAdd(done, 1); }
+// sass: proves published
+__global__ void undecided_no_fence(float* y, int* done) { y[blockIdx.x] = 1; atomicAdd(done, 1); }
+// sass: proves published
+__global__ void undecided_narrow_atomic(float* y, int* done) {
+  y[blockIdx.x] = 1; __threadfence(); atomicAdd_block(done, 1);
+}
+// sass: proves published
+__global__ void true_wider_fence(float* y, int* done) {
+  y[blockIdx.x] = 1; __threadfence_system(); atomicAdd(done, 1);
+}
+
+__global__ void tally(int* n, const float* x) { atomicAdd(n + T, x[T] > 0); }
+// sass: proves tally with surroundings.py:two_blocks
+__global__ void undecided_block_scope(int* n, const float* x) { atomicAdd_block(n + T, x[T] > 0); }
+
+__global__ void copied(float* y, const float* x) { y[T] = x[T]; }
+// sass: proves copied
+__global__ void __launch_bounds__(64) true_bounded(float* y, const float* x) { y[T] = x[T]; }
+
+__global__ void stride(float* y, int n) {
+  for (int i = blockIdx.x * blockDim.x + T; i < n; i += gridDim.x * blockDim.x) y[i] = 1;
+}
+// sass: proves stride up to 4 trips
+__global__ void false_fixed_stride(float* y, int n) {
+  for (int i = blockIdx.x * blockDim.x + T; i < n; i += gridDim.x * 256) y[i] = 1;
+}
