@@ -2,19 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 from sassprobe.analysis.accesses import Access
-from sassprobe.analysis.cfg import ENTRY
 from sassprobe.analysis.pointers import Parameter
 from sassprobe.analysis.ssa import Site, Written, is_copy, walk
+from sassprobe.lint.fallbacks import decisions
 from sassprobe.lint.inspection import Inspection
 from sassprobe.lint.kind_tests import computes
 from sassprobe.sass.kinds import Arithmetic, Comparison, Operator, Space
 from sassprobe.sass.operands import Kind, Operand, is_predicate
 from sassprobe.sass.operation import Operation
 
-_LOW_BITS = (1, 3, 7, 15)
+_LOW_BITS = (1, 3, 7, 15, 31, 63, 127)
 _LONGEST_TEST, _LONGEST_SUM = 16, 16  # instructions
 
 
@@ -32,7 +32,7 @@ def follows_alignment_test(code: Inspection, access: Access) -> bool:
         parameters = filter(code.is_parameter, operands)
         return site in addresses or any(parameter.value in offsets for parameter in parameters)
 
-    for decision in _decisions(code, access.site):
+    for decision in decisions(code, access.site):
         predicates = list(filter(is_predicate, code[decision].reads or ()))
         for test in _logic_behind(code, code.body.ssa.producers(decision, predicates)):
             is_mask = _keeps_low_bits(code, test)
@@ -65,21 +65,6 @@ def _addends(operation: Operation) -> Sequence[Operand]:
 
 def _registers(operands: Sequence[Operand]) -> list[int]:
     return [operand.register for operand in operands if operand.register is not None]
-
-
-def _decisions(code: Inspection, site: Site) -> Iterator[Site]:
-    """The instruction if it has a guard, and the branches that choose it over other code."""
-    graph, node = code.body.graph, site.node
-    if code[site].guard:
-        yield site
-    while node != ENTRY:
-        above = code.body.dominators.parent[node]
-        sides = [
-            side for side in graph.successors[above] if not code.body.lanes.paths.only_exits(side)
-        ]
-        if len(sides) > 1 and graph.predecessors[node] == [above]:
-            yield Site(above, graph.spans[above][-1])
-        node = above
 
 
 def _logic_behind(code: Inspection, sites: list[Site]) -> list[Site]:

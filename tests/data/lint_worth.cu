@@ -484,3 +484,60 @@ BEFORE_THE_WAIT(scalar_unless_null, if (p) beta = *p)
 BEFORE_THE_WAIT(scalar_after_an_exit, if (!is_on_device) return; beta = *p)
 BEFORE_THE_WAIT(scalar_by_thread, if (threadIdx.x < 7) beta = *p)
 BEFORE_THE_WAIT(row_by_flag, if (is_on_device) beta = p[blockIdx.x])
+
+// Whole vectors go one way, and the rest go element by element.
+template <int Width> __device__ __forceinline__ void halved(short* y, const short* x, int n, bool is_rest) {
+  int first = AT * 8;
+  if (is_rest) {
+    _Pragma("unroll 4") for (int i = first; i < min(n, first + Width); ++i) y[i] = x[i] / 2;
+  } else ((uint4*)y)[AT] = ((const uint4*)x)[AT];
+}
+KERNEL uncoalesced__none_tail(short* y, const short* x, int n) { halved<1 << 20>(y, x, n, AT * 8 + 8 > n); }
+KERNEL uncoalesced__hint_odd_size(short* y, const short* x, int n) { halved<1 << 20>(y, x, n, n % 8); }
+
+template <bool HasVectors> __device__ __forceinline__ void rows(float* y, const float* x, int pitch) {
+  if (HasVectors && pitch == 1) ((float4*)y)[AT] = ((const float4*)x)[AT];
+  else for (int j = 0; j < 4; ++j) y[j * pitch + AT] = 2 * x[j * pitch + AT];
+}
+KERNEL serial_loads__no_vectors(float* y, const float* x, int pitch) { rows<false>(y, x, pitch); }
+KERNEL serial_loads__hint_beside_vectors(float* y, const float* x, int pitch) { rows<true>(y, x, pitch); }
+
+KERNEL narrow_access__none_odd_line(float* y, const float* x) {
+  if (size_t(x) % 64 == 0) y[AT] = ((const float4*)x)[AT].x * ((const float4*)x)[AT].w;
+  else y[AT + 1] = x[4 * AT] * x[4 * AT + 1] + x[4 * AT + 2] * x[4 * AT + 3];
+}
+
+KERNEL uncoalesced__hint_elements(char* __restrict__ y, const char* __restrict__ x, int size) {
+  char any = 0;
+  ROLLED for (int j = 0; j < size; ++j) any |= x[AT * size + j];
+  y[AT] = any;
+}
+
+KERNEL uncoalesced__none_narrow_rows(float* y, int n) { y[(blockIdx.x * 8 + threadIdx.x) * n + threadIdx.y] = 0; }
+
+struct Layout { int sizes[8], strides[8]; };
+KERNEL division__hint_dimensions(float* y, const __grid_constant__ Layout layout, int rank) {
+  int i = AT, offset = 0;
+  ROLLED for (int d = 0; d < rank; ++d) offset += i % layout.sizes[d] * layout.strides[d], i /= layout.sizes[d];
+  y[offset] = 0;
+}
+
+KERNEL division__hint_border(float* y, const float* x, int n, int taps) {
+  float v = 0;
+  ROLLED for (int j = 0; j < taps; ++j) {
+    int i = AT + j;
+    if (i >= n) i = i % n + i % taps;
+    v += x[i];
+  }
+  y[AT] = v;
+}
+KERNEL division__within_bounds(float* y, const float* x, int n, int w) {
+  ROLLED for (int j = 0; j < 64; ++j)
+    if (int i = j * 4096 + AT; i < n) y[i] = x[i % w];
+}
+
+struct Point { int of[48]; };
+KERNEL local_memory__changed_parameter(float* y, Point point, const int* axes) {
+  for (int i = 0; i < 4; ++i) point.of[axes[i]] = y[AT + 1024 * i];
+  y[AT] = point.of[AT & 31];
+}

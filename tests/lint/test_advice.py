@@ -140,8 +140,9 @@ def test_scattered_lanes_get_the_cure_that_fits(cli, cubin):
     assert [k for k, name in fitting.items() if name not in given[f"uncoalesced__{k}"]] == []
 
 
-def test_an_array_that_is_written_is_no_copy_of_a_parameter(cli, cubin):
-    done = cli("lint", cubin("lint_worth.cu", "sm_90"), "--kernel", "local_memory__written_object")
+@pytest.mark.parametrize("kernel", ["written_object", "changed_parameter"])
+def test_an_array_that_is_written_is_no_copy_of_a_parameter(cli, cubin, kernel):
+    done = cli("lint", cubin("lint_worth.cu", "sm_90"), "--kernel", f"local_memory__{kernel}")
     assert "An array is on the stack" in done.out
 
 

@@ -106,7 +106,11 @@ def find(code: Inspection) -> Iterator[Remark]:
             key = code[site].mnemonic, ways
             if key not in layouts or code.function.unit.has_lines:
                 layouts[key] = _layout(code, same[0], [group[0] for group in alike.values()])
-            finding = _finding(code, same, ways, _in_words(lanes, site, ways), layouts[key])
+            words = _in_words(lanes, site, ways)
+            elsewhere = (_ways(other, site) for other in code.body.other_lanes)
+            if fewer := [n for n in elsewhere if not isinstance(n, Unknown) and n < ways]:
+                words += f", or {fewer[0]} in a block that is 16 threads wide"
+            finding = _finding(code, same, ways, words, layouts[key])
             yield finding.as_hint(_excuse_for_two_ways(code, same[0]) if ways == 2 else "")
 
 

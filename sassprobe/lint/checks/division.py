@@ -3,9 +3,10 @@
 There is no integer divider. A 32-bit quotient takes about twenty instructions, half of which stay
 in a loop even if the divisor never changes, and a 64-bit one is a call of about eighty. Small
 operands skip that call. So outside loops it is only a hint, unless a small kernel divides a 64-bit
-product. Also hints are a division in a loop that has inner loops or waits for memory on each trip,
-one by a value from memory, and that of a 64-bit hash or a 64-bit number from memory. The compiler
-itself divides to unroll a loop whose step is a run-time value, and the finding says so.
+product. In a loop it is a hint if the loop has inner loops, waits for memory on each trip, or can
+branch around it. So is a division by a value from memory or by each of a tensor's sizes, and that
+of a 64-bit hash or a 64-bit number from memory. The compiler itself divides to unroll a loop whose
+step is a run-time value, and the finding says so.
 """
 
 from __future__ import annotations
@@ -39,7 +40,7 @@ from sassprobe.sass.kinds import (
     Reduction,
     Space,
 )
-from sassprobe.sass.operands import Kind
+from sassprobe.sass.operands import Kind, Operand
 from sassprobe.sass.operation import Operation
 
 _SUBROUTINE = re.compile(r"__cuda_sm\d+_(div|rem)_([su])(16|64)")
@@ -48,6 +49,7 @@ _SMALL_KERNEL = 400  # instructions
 _QUOTIENT, _RECIPROCAL, _CALL, _BYPASS = 10, 30, 100, 6
 _LEAST_SHARE_ASIDE = 0.1  # in any loop but the main pass, since that loop may make few trips
 _LOADED = "the divisor is loaded from memory, so the host may be unable to prepare it"
+_DIMENSIONS = "its loop takes a tensor's sizes in turn, and most tensors need few trips"
 _WIDE = "The cure is for operands that are not negative and fit in 32 bits. Check that on the host."
 _REMAINDER_MASKS = {3, 7, 15, 31}
 _NEAR = 100  # instructions from a quotient, within which its trips are counted
@@ -102,8 +104,8 @@ def _by_a_run_time_value(code: Inspection, site: Site, reciprocal: Site, loop: L
     summary = "An integer is divided by a run-time value on every trip."
     advice = _advice(code, reciprocal, loop)
     finding = code.finding([site], summary, "divide_by_multiplying", advice=advice)
-    if _has_loaded_divisor(code, reciprocal):
-        return finding.as_hint(_LOADED)
+    if excuse := _excuse_of_divisor(code, reciprocal):
+        return finding.as_hint(excuse)
     if reciprocal.node in loop.nodes and _is_doubled_or_halved(code, reciprocal, loop):
         summary = "An integer is divided by a value that doubles or halves on every trip."
         finding = code.finding([site], summary, "power_of_two")
@@ -133,12 +135,19 @@ def _feeds_itself(code: Inspection, step: Site) -> bool:
     return step in code.body.ssa.through_moves(step, forwards=False)
 
 
-def _has_loaded_divisor(code: Inspection, reciprocal: Site) -> bool:
+def _excuse_of_divisor(code: Inspection, reciprocal: Site) -> str:
     """The cure prepares a divisor on the host, which may not know what the GPU's memory holds."""
     with suppress(InputError):  # the finding stands without its divisor
-        behind = code.slice(reciprocal, code.numbers_read)
-        return any(_reads_memory(code[producer].kind) for _, producer in behind)
-    return False
+        for _, producer in code.slice(reciprocal, code.numbers_read):
+            if _reads_memory(code[producer].kind):
+                return _LOADED
+            if code.loop_of(producer) and any(map(_is_indexed_parameter, code[producer].sources)):
+                return _DIMENSIONS
+    return ""
+
+
+def _is_indexed_parameter(operand: Operand) -> bool:
+    return operand.bank == 0 and any(term.register is not None for term in operand.terms)
 
 
 def _reads_memory(kind: InstructionKind) -> bool:
@@ -158,8 +167,8 @@ def _of_call(code: Inspection, call: Site, operation: str, sign: str, bits: str)
         summary = f"{what} runs on every trip, and calls a subroutine if an operand is large."
         finding = code.finding([call], summary, "divide_by_multiplying", 4, _WIDE)
         reciprocal = _reciprocal_of(code, bypass)
-        if reciprocal and _has_loaded_divisor(code, reciprocal):
-            return finding.as_hint(_LOADED)
+        if reciprocal and (excuse := _excuse_of_divisor(code, reciprocal)):
+            return finding.as_hint(excuse)
         if any(_reads_memory(step.kind) for step in _high_words(code, call)):
             return finding.as_hint("its operand comes from memory, and may not fit in 32 bits")
         return _in_loop(code, call, finding, _QUOTIENT + _RECIPROCAL)
@@ -176,7 +185,9 @@ def _of_call(code: Inspection, call: Site, operation: str, sign: str, bits: str)
         return finding
     # Operands that the cure suits skip the call already. It then saves a few instructions once.
     has_other_work = code.body.loops.main or len(code.body.operations) > _SMALL_KERNEL
-    is_slight = has_other_work or not any(map(_is_wide_product, _high_words(code, call)))
+    splits_an_index = sum(bool(_SUBROUTINE.search(name)) for _, name in code.calls()) > 1
+    is_product = not splits_an_index and any(map(_is_wide_product, _high_words(code, call)))
+    is_slight = has_other_work or not is_product
     return finding.as_hint("small operands skip the call" if is_slight else "")
 
 
@@ -219,8 +230,19 @@ def _in_loop(code: Inspection, site: Site, finding: Finding, cycles: int) -> Fin
     finding = finding.wasting(cycles * workload.runs([site]), least_share)
     if loop is None or loop not in code.body.loops.innermost:
         return finding.as_hint("its loop's work is in inner loops")
+    if _is_optional(code, site, loop):
+        return finding.as_hint("a branch leaves it out of some trips, or of all")
     waits = is_a_search(code, loop) or _waits_for_an_atomic(code, loop)
     return finding.as_hint("each trip waits far longer for memory" if waits else "")
+
+
+def _is_optional(code: Inspection, site: Site, loop: Loop) -> bool:
+    """Whether trips can go round it and still do the loop's accesses."""
+    dominators = code.body.dominators
+    is_call = isinstance(code[site].kind, Branch) and _beside(code, site)
+    node = dominators.parent[site.node] if is_call else site.node
+    accesses = (access.node for access in code.sites_of_kind(Access) if access.node in loop.nodes)
+    return not any(dominators.dominates(node, later) for later in (*loop.latches, *accesses))
 
 
 def _waits_for_an_atomic(code: Inspection, loop: Loop) -> bool:

@@ -48,11 +48,10 @@ def find(code: Inspection) -> Iterator[Finding | Skip]:
     others = code.without_space_arms([a for a in accesses if a.site.address not in marked])
     indexed = [access.site for access in others if _is_indexed(code, access)]
     copies = [a for a in others if a.site not in indexed and _stores_parameter(code, a)]
-    copied = sum(access.size for access in copies)
+    copied = len({access.offset + byte for access in copies for byte in range(access.size)})
     is_for_printf = not indexed and any(name == "vprintf" for _, name in code.calls())
     is_written = any(access.writes and access.site in indexed for access in others)
-    only_starts_an_object = is_written and 2 * copied < (function.resources.stack or 0)
-    if copied >= _SMALLEST_COPY and not (is_for_printf or only_starts_an_object):
+    if copied >= _SMALLEST_COPY and not (is_for_printf or is_written):
         summary = f"Every thread copies {copied} bytes of a parameter to its stack."
         finding = code.finding([*indexed, *(a.site for a in copies)], summary, "grid_constant")
         yield finding.wasting(_cycles(code, others))

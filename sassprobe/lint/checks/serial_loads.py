@@ -5,7 +5,7 @@ Where that store needs an earlier load, every load pays memory's whole latency i
 hint where the loads are optional, or next to one before them, whose data is then in the L1 cache.
 So it is where the compiler has unrolled a grid-stride loop, which a large grid leaves at once, and
 where a load reads another place of the buffer that is stored to, as a recurrence does, or the
-data chooses the elements to update.
+data chooses the elements to update, or the code only stands in for a vectorised path.
 """
 
 from __future__ import annotations
@@ -17,6 +17,7 @@ from sassprobe.analysis.accesses import Access
 from sassprobe.analysis.pointers import Parameter
 from sassprobe.analysis.ssa import Site, Written, walk
 from sassprobe.isa.banks import SECTOR_BYTES
+from sassprobe.lint.fallbacks import BESIDE_A_WIDE_ONE, choices_of_width
 from sassprobe.lint.findings import Finding
 from sassprobe.lint.inspection import Inspection, by_node
 from sassprobe.lint.kind_tests import (
@@ -75,6 +76,8 @@ def find(code: Inspection) -> Iterator[Finding]:
             finding = finding.wasting(_WAIT * code.workload.runs(slow), least_share)
             if _may_need_the_stores(code, held, accesses):
                 finding = finding.as_hint("a load may read what an earlier step stored")
+            if choices_of_width(code, pairs[0][1]) or choices_of_width(code, pairs[0][0]):
+                finding = finding.as_hint(BESIDE_A_WIDE_ONE)
             yield finding.as_hint(_excuse(code, sites[0], len(slow)))
 
 

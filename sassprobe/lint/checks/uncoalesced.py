@@ -5,7 +5,8 @@ is a finding only where it is plainly a row's length: something else steps along
 that gives each coordinate of a flat index its own stride is judged for dense tensors. It is only a
 hint if each thread uses the whole of a small record, or of any beside a main loop, or if it
 fills its own row with stores. A row whose length only the run knows may be short. So it is a hint
-unless such accesses are the main work, and also where a flat index has three or more dimensions.
+unless such accesses are the main work, and also where a flat index has three or more dimensions,
+or a row is walked byte by byte. Narrow accesses that stand in for a wide one do not fail.
 """
 
 from __future__ import annotations
@@ -29,6 +30,7 @@ from sassprobe.isa.banks import SECTOR_BYTES
 from sassprobe.isa.occupancy import WARP
 from sassprobe.lint.address_terms import AddressTerms
 from sassprobe.lint.block_width import is_for_narrow_blocks
+from sassprobe.lint.fallbacks import BESIDE_A_WIDE_ONE, choices_of_width, is_for_a_tail
 from sassprobe.lint.findings import AssumedBlock, AssumedLayout, Finding, Heat, Remark, Skip
 from sassprobe.lint.inspection import Inspection, at
 from sassprobe.lint.registry import Check, Severity
@@ -40,6 +42,7 @@ _USED_WHOLE = "each thread uses most of its sectors, so it costs requests and no
 _FILLED = "each thread goes on to fill its row, and L2 joins those stores"
 _ASIDE = "the rows may be short, and it is outside the main loop"
 _MAY_BE_CHANNELS = "the row is one of three or more dimensions, and may be a few channels"
+_MAY_BE_AN_ELEMENT = "a row of bytes may be one element, of a size that the run gives"
 # The caches serve many of the sectors, and a row whose length only the run knows may be short.
 _LEAST_SHARE, _LEAST_SHARE_IF_LONG = 0.1, 0.6
 _SECTOR = 2  # cycles of a scheduler
@@ -80,7 +83,15 @@ def _of_base(code: Inspection, neighbours: list[Access]) -> Iterator[Remark]:
                 yield AssumedLayout()
         else:
             for remark in _of_doubtful(code, same, address):
-                yield _weighed(code, remark, neighbours, address)
+                yield _unless_a_fallback(code, _weighed(code, remark, neighbours, address), same[0])
+
+
+def _unless_a_fallback(code: Inspection, remark: Remark, access: Access) -> Remark:
+    if not isinstance(remark, Finding) or not (branches := choices_of_width(code, access)):
+        return remark
+    if any(is_for_a_tail(code, branch) for branch in branches):
+        return Skip(f"only the lanes that skip a wider access run {at(access.site)}")
+    return remark.as_hint(BESIDE_A_WIDE_ONE)
 
 
 def _is_cheap_in_step(
@@ -141,7 +152,7 @@ def _shown_in_step(code: Inspection, same: list[Access], address: Word) -> Findi
     rows = _rows_of(address, terms)
     if rows < _too_many(access) or not _is_used_by_rows(same, terms, address):
         return None
-    if not _runs_in_all_lanes(code, access.site):
+    if not _runs_in_all_lanes(code, access.site) or is_for_narrow_blocks(code, access):
         return None
     name = code[access.site].mnemonic
     spread = f"A warp's {name} is in {rows} rows, and so in as many sectors"
@@ -152,6 +163,8 @@ def _shown_in_step(code: Inspection, same: list[Access], address: Word) -> Findi
     finding = _finding(code, same, summary, rows, _LEAST_SHARE_IF_LONG * rows / WARP)
     if is_filled:
         return finding.as_hint(_FILLED)
+    if access.size == 1 and not terms.has_a_column:
+        return finding.as_hint(_MAY_BE_AN_ELEMENT)
     is_flat = bool(address.assumptions & Assumption.LONG_ROWS)
     # The remainder of a flat index has a product too, which is no stride.
     if is_flat and terms.strides - 1 >= _MANY_STRIDES:
