@@ -524,3 +524,16 @@ KERNEL(one_step_too_many) {
   for (int d = blockDim.x; d; d /= 2) { if (T < d) s[T] += s[T + d]; __syncthreads(); }
   y[T] = s[0];
 }
+
+// Its loop shows that a block has 256 threads. A ninth warp's slot would be the shared count.
+KERNEL(strides_by_its_block) {
+  __shared__ int words[17];
+  if (T == 0) words[8] = n;
+  __syncthreads();
+  int sum = 0;
+  ROLLED for (int i = T; i < n; i += 256) sum += keys[i];
+  sum += words[8];
+  if (T % 32 == 0) words[T / 32] = sum;
+  __syncthreads();
+  keys[T] = words[T % 8];
+}

@@ -72,7 +72,12 @@ def test_the_edge_of_what_is_decided(statuses):
 
 @pytest.mark.parametrize(
     ("kernel", "too_large"),
-    [("four_warps_and_a_total", 256), ("one_warp_and_its_total", 64), ("one_warp_and_its_row", 64)],
+    [
+        ("four_warps_and_a_total", 256),
+        ("one_warp_and_its_total", 64),
+        ("one_warp_and_its_row", 64),
+        ("strides_by_its_block", 512),
+    ],
 )
 def test_a_guessed_block_that_is_too_large_shows_no_race(statuses, kernel, too_large):
     def status(block):

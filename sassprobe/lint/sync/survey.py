@@ -16,6 +16,7 @@ from sassprobe.analysis.lanes.threads import Uniformity
 from sassprobe.analysis.lanes.values import Value
 from sassprobe.analysis.ssa import Site
 from sassprobe.isa.occupancy import WARP, most_registers
+from sassprobe.lint.block_width import least_stride
 from sassprobe.lint.findings import AssumedBlock, Finding, Remark, Skip
 from sassprobe.lint.inspection import Inspection
 from sassprobe.lint.sync.bounds import TooManyThreads
@@ -152,11 +153,16 @@ class Survey:
         return shown, block
 
     def _may_be_smaller(self, program: Program, block: Block) -> bool:
-        """Padding or other variables can make an array seem longer than its block needs."""
+        """Padding or other variables can make an array seem longer than its block needs.
+
+        So can a launch bound, where the kernel's loops step by fewer threads.
+        """
         resources = self._body.function.resources
         is_tiny = (resources.shared or 0) <= _HALF_PADDING
         is_odd = block.threads.bit_count() > 1
         is_bound = block.threads == resources.max_threads
+        if (stride := least_stride(self._body)) and stride < block.threads:
+            return not simulate(program, Shape(Block(stride)), _PATIENCE).sure
         if not (is_tiny or is_odd) or is_bound or block.threads <= _TWO_WARPS.threads:
             return False
         next_power = 1 << (block.threads - 1).bit_length()
