@@ -541,3 +541,20 @@ KERNEL local_memory__changed_parameter(float* y, Point point, const int* axes) {
   for (int i = 0; i < 4; ++i) point.of[axes[i]] = y[AT + 1024 * i];
   y[AT] = point.of[AT & 31];
 }
+
+// Each lane fills its own 16 bytes, and no padding of such pieces spreads the halves over the banks.
+template <bool IsCopied> __device__ __forceinline__ void fill_pieces(uint4* y, const short* x, int n) {
+  __shared__ uint4 tile[128];
+  ROLLED for (int i = 0; i < n; ++i) {
+    for (int j = 0; j < 8; ++j) ((volatile short*)tile)[8 * threadIdx.x + j] = i + j;
+    __syncthreads();
+    if (!IsCopied) y[i * 128 + threadIdx.x] = tile[threadIdx.x ^ 1];
+    else if (threadIdx.x == 0)
+      asm volatile("cp.async.bulk.global.shared::cta.bulk_group [%0], [%1], 2048;"
+                   ::"l"(y + i * 128), "r"(unsigned(__cvta_generic_to_shared(tile))) : "memory");
+    if (IsCopied) y[0] = tile[threadIdx.x];
+    __syncthreads();
+  }
+}
+KERNEL bank_conflict__pieces(uint4* y, const short* x, int n) { fill_pieces<false>(y, x, n); }
+KERNEL bank_conflict__hint_copied_pieces(uint4* y, const short* x, int n) { fill_pieces<true>(y, x, n); }

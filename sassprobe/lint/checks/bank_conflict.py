@@ -3,6 +3,7 @@
 They take turns, so the access is that many times slower. The layout that is named has been tried
 on every access of that array whose addresses are known. Two ways are only a hint outside the main
 loop, in a store of what comes straight from global memory, and beside a bulk copy or a wgmma.
+Beside those, so is any store for which no better layout is known.
 """
 
 from __future__ import annotations
@@ -36,6 +37,7 @@ _WAYS_BY_MISALIGNMENT = 2
 # Other warps' arithmetic hides a few turns, and with no loop so does the wait for global memory.
 _LEAST_SHARE_IN_A_LOOP, _LEAST_SHARE_ONCE = 0.1, 0.3
 _NO_LAYOUT = "No padding is known to clear every access of this array, so lint yours again."
+_FIXED_LAYOUT = "it may fill a tile whose layout a bulk copy or a wgmma fixes"
 _DESCRIPTORS = (
     "If a bulk copy or a wgmma uses this array too, it expects the present layout, and must be "
     "told of the new one."
@@ -145,7 +147,10 @@ def _finding(
     finding = code.finding(sites, summary, cure, ways * len(sites), said)
     least_share = _LEAST_SHARE_IN_A_LOOP if finding.heat else _LEAST_SHARE_ONCE
     finding = finding.wasting((ways - 1) * code.workload.cycles(sites), least_share)
-    return finding._replace(padding=layout.padding) if layout else finding
+    if layout:
+        return finding._replace(padding=layout.padding)
+    fills_an_operand = same[0].writes and code.contains(reads_shared_by_descriptor)
+    return finding.as_hint(_FIXED_LAYOUT if fills_an_operand else "")
 
 
 def _layout(code: Inspection, worst: Access, accesses: list[Access]) -> Layout | None:
