@@ -48,10 +48,10 @@ extern "C" __global__ void BOUNDED(128) unrolled_in_vain(float* x, int n) {
   for (int i = 0; i < n; ++i) v[i] = x[128 * i + threadIdx.x];
   x[threadIdx.x] = v[0] + v[99];
 }
+__device__ __noinline__ float term(const Terms& terms, int n) { return terms.of[n]; }
 extern "C" __global__ void BOUNDED(128) copied(float* x, const __grid_constant__ Terms given, int n) {
   Terms terms = given;
-  terms.of[n] = x[0];
-  x[threadIdx.x] = terms.of[n / 2];
+  x[threadIdx.x] = term(terms, n);
 }
 extern "C" __global__ void BOUNDED(128) by_a_constant(float* x) {
   x[threadIdx.x] = x[threadIdx.x] * 2.f * M_PI;
