@@ -26,6 +26,7 @@ from sassprobe.sass.kinds import (
     Mma,
     Reduction,
     Scope,
+    Space,
     Wait,
 )
 
@@ -61,6 +62,11 @@ class Count(NamedTuple):
     table: str
     key: str
     weight: int = 1
+
+
+def atomics_of(scope: Scope) -> str:
+    """A key of `Profile.syncs`."""
+    return f"{scope.name.lower()} atomics"
 
 
 @cache
@@ -130,5 +136,7 @@ def _by_kind(mnemonic: Mnemonic) -> Iterator[Count]:
             yield Count("exchanges", SHUFFLES)
         case Collective(exchange=Exchange.REDUCE):
             yield Count("exchanges", WARP_REDUCTIONS)
-        case Access(atomic=atomic) if atomic:
+        case Access(atomic=atomic, scope=scope, space=space) if atomic:
             yield Count("exchanges", SWAPS if atomic is Reduction.COMPARE_AND_SWAP else ATOMICS)
+            if scope is not None and space is not Space.SHARED:
+                yield Count("syncs", atomics_of(scope))

@@ -10,6 +10,7 @@ from sassprobe.compare.phases import BARRIERS, FENCES, WARP_BARRIERS
 from sassprobe.compare.profile import FENCE_SCOPES, Profile
 from sassprobe.compare.traffic import bytes_of
 from sassprobe.compare.unrolling import is_as_ordered, kept_by_unrolled_loop, share_kept
+from sassprobe.sass.kinds import Scope
 
 _IN_SHARED = ("LDS", "LDSM", "STS", "STSM", "LDGSTS")
 _IN_GLOBAL = ("LDG", "STG", "LDGSTS")
@@ -19,7 +20,8 @@ _STORES = ("STG", "STS", "STSM")
 def lost_ordering(old: Profile, new: Profile, tolerance: Tolerance) -> Iterator[Regression]:
     if losses := list(_lost_barriers(old, new, 1 - tolerance.barrier)):
         yield Regression("barrier", new.ordering.get("barrier", 0), "; ".join(losses))
-    yield from _lost_fences(old, new, 1 - tolerance.fence)
+    must_stay = 1 - tolerance.fence
+    yield from list(_lost_fences(old, new, must_stay)) or _narrowed_atomics(old, new, must_stay)
     before, after = (profile.ordering.get("setmaxnreg", 0) for profile in (old, new))
     if before > tolerance.setmaxnreg and not after:
         yield Regression("setmaxnreg", after, f"setmaxnreg {before} -> {after}")
@@ -95,6 +97,21 @@ def _lost_fences(old: Profile, new: Profile, must_stay: float) -> Iterator[Regre
         before, after = (_fences(profile, FENCE_SCOPES[0]) for profile in (old, new))
         message = f"fences {before} -> {after}, which is fewer for the accesses that they order"
         yield Regression("fence", after, message)
+
+
+def _narrowed_atomics(old: Profile, new: Profile, must_stay: float) -> Iterator[Regression]:
+    """Such an atomic races with those of the threads that its scope no longer takes in."""
+
+    def counts(scopes: list[Scope]) -> Iterator[int]:
+        return (sum(p.syncs.get(counting.atomics_of(s), 0) for s in scopes) for p in (old, new))
+
+    for least in (Scope.GPU, Scope.SYSTEM):
+        before, after = counts([scope for scope in Scope if scope >= least])
+        narrow_before, narrow_after = counts([scope for scope in Scope if scope < least])
+        if after < before * must_stay and narrow_after > narrow_before:
+            message = f"{counting.atomics_of(least)} {before} -> {after}, for a narrower scope"
+            yield Regression("fence", after, message)
+            return
 
 
 def _has_wgmma(profile: Profile) -> bool:

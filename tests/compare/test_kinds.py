@@ -46,6 +46,21 @@ def test_a_kind_fails_and_can_be_tolerated_or_waived(cli, check, build, write, k
     assert kind not in failures(check)
 
 
+@pytest.mark.parametrize(
+    ("old", "new", "worse"),
+    [
+        ("atomicAdd", "atomicAdd_block", ["fence"]),
+        ("atomicAdd_system", "atomicAdd", ["fence"]),
+        ("atomicAdd_block", "atomicAdd", []),
+    ],
+)
+def test_an_atomic_of_a_narrower_scope_is_worse(cli, write, old, new, worse):
+    source = write("k.cu", "__global__ void k(int* n) { ADD(n + threadIdx.x, 1); }")
+    flags = f"--old-flags=-DADD={old}", f"--new-flags=-DADD={new}"
+    done = cli("diff", source, source, "--arch", "sm_90", *flags, "--format", "json")
+    assert (list(done.json["changes"][0]["worse"]), done.code) == (worse, len(worse))
+
+
 def test_unrolling_alone_is_no_alarm_and_a_plain_baseline_has_no_cycles(cli, check, build):
     build("UNROLL=4")
     cli("baseline", "ops.cubin", "-o", "b.json", "--deep")
