@@ -16,6 +16,7 @@ from sassprobe.sass.names import parameter_types
 # Each has C++'s spellings and PTX's.
 _REAL = re.compile(r"float|double|f32|f64")
 _INTEGER = re.compile(r"((un)?signed )?(char|short|int|long|long long)|bool|.*\*|[us]\d+")
+_SIGNED_BITS = {"signed char": 8, "short": 16, "int": 32, "long": 64, "long long": 64}
 # NumPy's default types, which are twice as wide as what these point to.
 _SLIPS = {"float*": ("float64", "float32"), "int*": ("int64", "int32")}
 
@@ -46,5 +47,8 @@ def as_declared(value: Any, declared: str) -> Any:
         if _INTEGER.fullmatch(declared) and isinstance(value, float):
             if not value.is_integer():
                 raise InputError(f"it is an integer or a pointer, and cannot be {value}")
-            return int(value)
+            value = int(value)
+        if (bits := _SIGNED_BITS.get(declared)) and value >= 1 << bits - 1:
+            cure = f"; to pass those bits, give {value - (1 << bits)}" if value < 1 << bits else ""
+            raise InputError(f"its type is {declared}, which cannot hold {value}{cure}")
     return value

@@ -54,6 +54,13 @@ def test_a_plain_number_takes_its_parameters_type(launch):
         launch("scale", y, x, 2, 3.5)
 
 
+def test_a_signed_parameter_does_not_wrap_a_number_around():
+    kernel = sassprobe.compile("__global__ void k(int n, unsigned m) {}", arch="sm_90")
+    assert kernel.launch(2**31 - 1, 3_000_000_000, grid=1, block=1, on="cpu") == "cpu"
+    with pytest.raises(SassprobeError, match=r"argument 1: .*cannot hold 3000000000.* -1294967296"):
+        kernel.launch(3_000_000_000, 0, grid=1, block=1, on="cpu")
+
+
 def test_numpys_default_type_is_refused_for_a_float():
     kernel = sassprobe.compile("__global__ void k(const float* x) {}", arch="sm_90")
     with pytest.raises(SassprobeError, match=r"argument 1: .* of float64; make it float32"):
