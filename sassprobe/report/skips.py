@@ -39,7 +39,10 @@ def _of_rules(results: Sequence[Result]) -> Iterable[str]:
     for (reason, target), skipped in by_reason.items():
         verbs = ", ".join(sorted({result.assertion.text.split()[0] for result in skipped}))
         what = target or f"{plural(len(skipped), 'check')} ({verbs})"
-        yield f"{what}: {reason}"
+        # A reason that many kernels share is not about them, as when there is no GPU.
+        kernels = dict.fromkeys(shorten(r.kernel, 40) for r in skipped if r.kernel)
+        names = f" of {', '.join(kernels)}" if 0 < len(kernels) <= _MOST_NAMES else ""
+        yield f"{what}{names}: {reason}"
 
 
 def _of_lint(results: Sequence[Result]) -> Iterable[str]:
