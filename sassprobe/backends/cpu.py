@@ -56,6 +56,10 @@ class CpuCode:
         self._cpu.forget_code()
         self._program.module.set_variable(symbol, raw)
 
+    def read_variable(self, symbol: str, size: int) -> bytes:
+        module = self._program.module
+        return module.contents_of(module.data.variables[symbol])[:size].tobytes()
+
     def _queue(self, symbol: str, parameters: bytes, geometry: Geometry) -> None:
         self._cpu.execute(self._program, symbol, parameters, geometry)
 

@@ -112,6 +112,10 @@ class GpuCode:
         with self._gpu.reporting_faults():
             self._module.set_variable(symbol, raw)
 
+    def read_variable(self, symbol: str, size: int) -> bytes:
+        with self._gpu.reporting_faults():
+            return self._module.read_variable(symbol, size)
+
 
 class Gpu:
     """The first visible one. Its primary context is used, which PyTorch and CuPy share."""

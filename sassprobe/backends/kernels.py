@@ -20,6 +20,7 @@ from sassprobe.backends.tensor_maps import TensorMap
 from sassprobe.binary.cubin import Cubin
 from sassprobe.errors import InputError, did_you_mean
 from sassprobe.isa.occupancy import most_registers
+from sassprobe.sass.data import Symbol
 from sassprobe.sass.geometry import Geometry
 from sassprobe.sass.names import KernelFilter, qualified_name
 
@@ -41,6 +42,12 @@ class LoadedCubin:
                 f"{name!r} matches {len(found)} kernels; name one of: {', '.join(symbols)}"
             )
         return Kernel(self, found[0])
+
+    def variable(self, name: str) -> Symbol:
+        variables = self.cubin.module_data.named_variables
+        if name not in variables:
+            raise InputError(f"its cubin has no variable {name!r}{did_you_mean(name, variables)}")
+        return variables[name]
 
 
 class Launch:
@@ -107,10 +114,7 @@ class Kernel:
         """Copy to the start of a `__constant__` or `__device__` variable, for later launches."""
         if not isinstance(value, np.ndarray | np.generic):
             raise InputError(f"give {name} a NumPy array or scalar, not a {type(value).__name__}")
-        variables = self.module.cubin.module_data.named_variables
-        if name not in variables:
-            raise InputError(f"its cubin has no variable {name!r}{did_you_mean(name, variables)}")
-        symbol, raw = variables[name], value.tobytes()
+        symbol, raw = self.module.variable(name), value.tobytes()
         if len(raw) > symbol.size:
             raise InputError(f"{name} holds {symbol.size:,} bytes, and was given {len(raw):,}")
         self.module.code.set_variable(symbol.name, raw)

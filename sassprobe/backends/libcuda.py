@@ -83,9 +83,17 @@ class Module:
         return lambda: _call("cuLaunchKernelEx", byref(config), function, pointers, None)
 
     def set_variable(self, symbol: str, raw: bytes) -> None:
+        _call("cuMemcpyHtoD_v2", self._address_of(symbol), raw, c_size_t(len(raw)))
+
+    def read_variable(self, symbol: str, size: int) -> bytes:
+        room = ctypes.create_string_buffer(size)
+        _call("cuMemcpyDtoH_v2", room, self._address_of(symbol), c_size_t(size))
+        return room.raw
+
+    def _address_of(self, symbol: str) -> c_uint64:
         address = c_uint64()
         _call("cuModuleGetGlobal_v2", byref(address), None, self._handle, symbol.encode())
-        _call("cuMemcpyHtoD_v2", address, raw, c_size_t(len(raw)))
+        return address
 
 
 def encode(layout: TensorLayout) -> bytes:

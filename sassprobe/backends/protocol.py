@@ -73,6 +73,9 @@ class Code(Protocol):
     def set_variable(self, symbol: str, raw: bytes) -> None:
         """The first bytes of a `__device__` or `__constant__` variable."""
 
+    def read_variable(self, symbol: str, size: int) -> bytes:
+        """The same, once all launches have ended."""
+
 
 class Backend(Protocol):
     """Any method may raise the Fault of a launch that was queued before it."""

@@ -182,20 +182,9 @@ class Module:
         self._given.add(name)
 
     def unset_constants(self, kernel: str) -> list[Symbol]:
-        """The `__constant__` variables that it may read, and that hold nothing but zeros.
-
-        Such a one is meant to be set by the host, which has not done so.
-        """
-        section = self.data.sections.get(_USER_BANK)
-        variables = (v for v in section.variables if v.name not in self._given) if section else ()
-        unset = [variable for variable in variables if not self.contents_of(variable).any()]
-        spans = self.survey(kernel).user_constants if unset else ()
-
-        def is_read(variable: Symbol) -> bool:
-            start, stop = variable.offset, variable.offset + variable.size
-            return any(span.start < stop and start < span.stop for span in spans)
-
-        return list(filter(is_read, unset))
+        """The `__constant__` variables that it may read, and that the host has yet to set."""
+        unset = (v for v in self.data.zeroed_constants if v.name not in self._given)
+        return [variable for variable in unset if self.survey(kernel).may_read(variable)]
 
     def allocate_variables(self) -> None:
         """Those that the code names, which otherwise get their buffers on first use."""

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from sassprobe.emulator.state import BANK_BYTES
 from sassprobe.sass.classify import kind_of
-from sassprobe.sass.data import USER_BANK
+from sassprobe.sass.data import USER_BANK, Symbol
 from sassprobe.sass.instruction import Instruction
 from sassprobe.sass.kinds import Access, Copy, InstructionKind, Reduction, Space
 from sassprobe.sass.operands import STACK_POINTER, register_name
@@ -24,6 +24,10 @@ class Survey(NamedTuple):
     operands: Set[str]
     kinds: Set[InstructionKind]
     user_constants: Set[range]  # the bytes of `__constant__` memory that it may read
+
+    def may_read(self, constant: Symbol) -> bool:
+        start, stop = constant.offset, constant.offset + constant.size
+        return any(span.start < stop and start < span.stop for span in self.user_constants)
 
 
 def survey(code: Sequence[Instruction], system_calls: Set[str]) -> Survey:

@@ -43,6 +43,7 @@ class Equals(NamedTuple):
     ranges: dict[int, Range]  # by the argument's position
     constants: tuple[int, ...]  # the immediates of both functions
     exchanges: bool  # whether a lane's result may depend on other lanes
+    unset: tuple[str, ...]  # the `__constant__` variables that a run reads as zeros
     suspects: Stretch | None = None  # one of them made a function trap, and only that is looked for
 
     def perform(self, module: LoadedCubin, heartbeat: Heartbeat) -> Answer:
@@ -99,14 +100,17 @@ def _tried(job: Equals, planned: list[Phase]) -> str:
 
 def _verdict(job: Equals, planned: list[Phase], failures: int, kept: list[Example]) -> Answer:
     inputs = sum(phase.inputs for phase in planned)
-    data: dict[str, Any] = {"inputs": inputs, "exhaustive": planned[0].is_exhaustive}
-    data["method"] = "exhaustive" if planned[0].is_exhaustive else "sample"
+    is_exhaustive = planned[0].is_exhaustive and not job.unset
+    data: dict[str, Any] = {"inputs": inputs, "exhaustive": is_exhaustive}
+    data["method"] = "exhaustive" if is_exhaustive else "sample"
     worst = max(kept, key=lambda example: example.worst.badness, default=None)
     if worst:
         shown = {"arguments": worst.arguments, "results": worst.results}
         data["worst"] = {**worst.worst.figures(), **shown}
     if not failures or worst is None:
         said = f"agrees on {_tried(job, planned)}"
+        if job.unset:
+            said += f", but only with zeros in __constant__ {', '.join(job.unset)}"
         if worst and worst.worst.score:
             said += f"; the worst error is {worst.worst}, at {', '.join(worst.arguments)}"
         elif job.bounds:

@@ -5,6 +5,8 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable
 
+from sassprobe.binary.cubin import Cubin
+from sassprobe.emulator.survey import survey
 from sassprobe.sass.function import Function
 from sassprobe.sass.kinds import (
     Access,
@@ -17,11 +19,20 @@ from sassprobe.sass.kinds import (
     Move,
     Space,
 )
+from sassprobe.sass.names import qualified_name
 from sassprobe.sass.operands import Kind
 
 _MOST_CONSTANTS = 64
 _SMALLEST = 10  # the edge values and the random ones are dense below this
 _PLACE_OF_A_THREAD = re.compile(r"SR_(?:TID|CTAID|LANEID|..MASK)")
+
+
+def unset_constants_in(cubin: bytes, kernels: Iterable[Function]) -> tuple[str, ...]:
+    """The `__constant__` variables that they may read, and that only a host could set."""
+    if not (zeroed := Cubin(cubin).module_data.zeroed_constants):
+        return ()
+    seen = survey([i for kernel in kernels for i in kernel.code.listing()], set())
+    return tuple(qualified_name(variable.name) for variable in zeroed if seen.may_read(variable))
 
 
 def constants_in(kernels: Iterable[Function]) -> tuple[int, ...]:

@@ -33,7 +33,7 @@ def materialise(
     """
     if isinstance(launch, Spelled):
         setting = _setting(launch, make_buffer)
-        problems = iter([Problem("", setting, setting, is_cold=False)])
+        problems = iter([Problem("", setting, setting, is_cold=False, variables={})])
     else:
         problems = problems_of(launch, kernel)
     for problem in problems:

@@ -17,7 +17,7 @@ from sassprobe.isa.arch import Arch
 from sassprobe.loading.requests import Loaded, Progress
 from sassprobe.measure.equivalence import SUPPORT_ON_CPU, SUPPORT_SOURCE, Equals
 from sassprobe.measure.generation import Generated, Loops, describe_extras, generate
-from sassprobe.measure.inspection import constants_in, depends_on_other_lanes
+from sassprobe.measure.inspection import constants_in, depends_on_other_lanes, unset_constants_in
 from sassprobe.measure.kernel_comparison import KernelComparison
 from sassprobe.measure.proofs import AnyLaunchProof, FunctionProof, KernelProof, ProofOrSweep
 from sassprobe.measure.run_function import Run
@@ -163,6 +163,7 @@ def _order_equals(step: Step, support: bytes, harness: Harness) -> Callable[[Gen
             ranges,
             constants_in(kernels),
             depends_on_other_lanes(subject.function, kernels),
+            unset_constants_in(generated.cubin, kernels),
         )
         ours, theirs = (
             result_type(generated.kernels, side) for side in (identifier, other or identifier)

@@ -18,7 +18,7 @@ from sassprobe.rules.launches import PythonFunction
 from sassprobe.rules.steps import Bounds
 
 _LAUNCH_KEYS = ("arguments", "grid", "block", "shared", "cluster")
-_KEYS = (*_LAUNCH_KEYS, "rival", "cold", "name")
+_KEYS = (*_LAUNCH_KEYS, "rival", "cold", "name", "variables")
 
 
 class Setting(NamedTuple):
@@ -31,6 +31,7 @@ class Problem(NamedTuple):
     ours: Setting
     rivals: Setting
     is_cold: bool  # whether it is timed with its buffers out of L2
+    variables: Mapping[str, np.dtype[Any] | None]  # their types; None for one that is scratch
 
 
 def problems_of(function: PythonFunction, kernel: Kernel) -> Iterator[Problem]:
@@ -54,7 +55,7 @@ def problems_in(returned: Any, function: str) -> Iterator[Problem]:
             launch | rival if isinstance(rival, dict) else rival, _LAUNCH_KEYS, function
         )
         name = str(given.get("name", "" if is_one else f"problem {number}"))
-        yield Problem(name, ours, rivals, bool(given.get("cold")))
+        yield Problem(name, ours, rivals, bool(given.get("cold")), _variables(given, function))
     if not number:
         raise InputError(f"{function} gave no problem, so nothing was checked")
 
@@ -72,6 +73,16 @@ def _setting(given: Any, keys: tuple[str, ...], function: str) -> Setting:
         raise InputError(f"{function} must give {form}")
     geometry = {"block": None} | {key: given[key] for key in _LAUNCH_KEYS[1:] if key in given}
     return Setting(tuple(given["arguments"]), geometry)
+
+
+def _variables(given: Mapping[str, Any], function: str) -> dict[str, np.dtype[Any] | None]:
+    try:
+        types = given.get("variables", {}).items()
+        return {name: None if dtype is None else np.dtype(dtype) for name, dtype in types}
+    except (AttributeError, TypeError):
+        raise InputError(
+            f"in {function}, `variables` must map each name to a NumPy type or to None"
+        ) from None
 
 
 class Difference(NamedTuple):

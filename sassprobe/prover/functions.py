@@ -20,7 +20,7 @@ from sassprobe.emulator.runtime.addressing import IN_WINDOW
 from sassprobe.emulator.state import LANES
 from sassprobe.errors import InputError, Unfinished
 from sassprobe.ir.expr import TRUE, Expr, const, inputs_of, joined, substitute, variable
-from sassprobe.prover import threads
+from sassprobe.prover import host_constants, threads
 from sassprobe.prover.bounds import exceeding, rank, unrank
 from sassprobe.prover.claims import Claim
 from sassprobe.prover.comparison import NOT_REPLAYED, Comparison, Options
@@ -28,7 +28,6 @@ from sassprobe.prover.effects import PERFORMERS
 from sassprobe.prover.executor import Warp
 from sassprobe.prover.memory import Region, Request
 from sassprobe.prover.native import Row
-from sassprobe.prover.races import WatchedBuffers
 from sassprobe.prover.run import NeedsWarp, Run
 from sassprobe.prover.splitting import one_of_each_form
 from sassprobe.prover.terms import Model
@@ -189,6 +188,7 @@ class _Functions:
             values = list(map(layout.show, raws))
             by_lane = values[0] if len(set(values)) == 1 else f"by lane, {', '.join(values)}"
             shown.append(f"{comparison.options.name_of(position, len(layouts))}: {by_lane}")
+        shown += host_constants.enter(model, [program.module for program in comparison.programs])
         endings = comparison.emulate(self._launch, [self._outputs])
 
         def results(thread: int) -> tuple[str, str]:
@@ -208,7 +208,7 @@ class _Functions:
         raise Unfinished(NOT_REPLAYED)
 
 
-class _Elements(WatchedBuffers):
+class _Elements(host_constants.LaunchMemory):
     """Each lane sees its element of each array, and can read the module's variables."""
 
     def __init__(self, run: Run, launch: Launch, thread: AnyThread, functions: _Functions) -> None:
@@ -230,10 +230,11 @@ class _Elements(WatchedBuffers):
         return Region(self.run, value.width // 8, words.__getitem__)
 
     def constant(self, bank: int, offset: int) -> Expr:
-        if bank == USER_BANK:
-            self.run.limits[_FIRST_VALUES] = None
         varying = None if bank else self._thread.driver_constant(self.launch, offset)
-        return super().constant(bank, offset) if varying is None else varying
+        word = super().constant(bank, offset) if varying is None else varying
+        if bank == USER_BANK and not isinstance(word.detail, host_constants.HostValue):
+            self.run.limits[_FIRST_VALUES] = None
+        return word
 
     def locate(self, request: Request, writes: bool) -> tuple[Region, Expr]:
         if request.space is Space.SHARED:

@@ -52,6 +52,11 @@ class Section(NamedTuple):
         """The initial bytes, before relocation."""
         return self.contents[offset : offset + size].ljust(size, b"\0")
 
+    def is_zero(self, variable: Symbol) -> bool:
+        """At the start, once it is relocated."""
+        has_pointer = any(0 <= r.offset - variable.offset < variable.size for r in self.relocations)
+        return not has_pointer and not any(self.read(variable.offset, variable.size))
+
 
 class ModuleData(NamedTuple):
     sections: Mapping[str, Section]  # the constant banks and the global sections, by name
@@ -70,6 +75,19 @@ class ModuleData(NamedTuple):
     def named_variables(self) -> dict[str, Symbol]:
         """By the names that their source gives them."""
         return {qualified_name(symbol): variable for symbol, variable in self.variables.items()}
+
+    @property
+    def device_variables(self) -> list[Symbol]:
+        """The source's own, without the compiler's strings and tables."""
+        sections = filter(None, map(self.sections.get, (GLOBAL_INITIALISED, GLOBAL_ZEROED)))
+        variables = (variable for section in sections for variable in section.variables)
+        return [v for v in variables if v.size and not v.name.startswith(("$", "__"))]
+
+    @property
+    def zeroed_constants(self) -> list[Symbol]:
+        """The `__constant__` variables that start as zeros. The host is meant to set those."""
+        bank = self.sections.get(f".nv.constant{USER_BANK}")
+        return [variable for variable in bank.variables if bank.is_zero(variable)] if bank else []
 
 
 def unset_caution(variables: Iterable[str]) -> str:

@@ -51,15 +51,17 @@ def launched(cli, write):
     return run
 
 
-@pytest.mark.parametrize("on", ["cpu", pytest.param("gpu", marks=pytest.mark.gpu)])
-def test_a_launch_reads_what_was_set(check, write, request, on):
-    options = "--gpu off --emulate require"
+def options_for(on, request):
     if on == "gpu":
         request.getfixturevalue("hopper")
-        options = "--gpu require"
+    return f"--arch sm_90 {'--gpu require' if on == 'gpu' else '--gpu off --emulate require'}"
+
+
+@pytest.mark.parametrize("on", ["cpu", pytest.param("gpu", marks=pytest.mark.gpu)])
+def test_a_launch_reads_what_was_set(check, write, request, on):
     write("p.py", PROBLEMS)
     directed = SOURCE.replace('extern "C"', '// sass: run p.py:runs\n    extern "C"', 1)
-    done = check(write("k.cu", directed), options=f"--arch sm_90 {options}")
+    done = check(write("k.cu", directed), options=options_for(on, request))
     (result,) = done.results(rule="run p.py:runs")
     assert (result["status"], result["data"]["ran_on"]) == ("pass", on), result["message"]
 
@@ -92,3 +94,77 @@ def test_the_sanitizer_follows_what_was_set(launched):
 def test_a_slip_is_named(launched, function, said):
     done = launched("sanitize", "fill", function)
     assert (done.code, said in done.out) == (2, True)
+
+
+COMPARED = """\
+    #include <cassert>
+    __device__ unsigned ticket;
+    __device__ float total, partial[32];
+    static __device__ char flags[3];
+    __constant__ int gain;
+    #define T threadIdx.x
+    __global__ void plain(float* y) {
+      assert(y);
+      y[T] = sinf(y[T]) + ticket;
+      __syncthreads();
+      if (!T) ticket += 1, total = 1, flags[2] = 1;
+    }
+    template <int Step, bool HasScratch> __device__ void other(float* y, float sum) {
+      y[T] = ticket + sinf(y[T]);
+      __syncthreads();
+      if (HasScratch) partial[T] = 1;
+      if (!T) ticket += Step, total = sum, flags[2] = 1;
+    }
+    // sass: equals plain with p.py:bare
+    __global__ void same(float* y) { other<1, false>(y, 1); }
+    // sass: equals plain with p.py:bare
+    __global__ void miscounts(float* y) { other<2, false>(y, 1); }
+    // sass: equals plain with p.py:bare within 1 ulp
+    // sass: equals plain with p.py:typed within 1 ulp
+    // sass: equals plain with p.py:misspelled
+    // sass: equals plain with p.py:too_wide
+    __global__ void close(float* y) { other<1, true>(y, 1.0000001f); }
+
+    __device__ char scaled(char x) { return x * gain; }
+    // sass: equals p.py:nothing
+    __device__ char unset(char x) { return scaled(x); }
+    """
+COMPARISONS = """\
+    import numpy as np
+
+    def bare():
+        return [{"arguments": (np.ones(32, "f4"),), "grid": 1, "block": 32}] * 2
+
+    def typed():
+        return {**bare()[0], "variables": {"total": np.float32, "partial": None}}
+
+    def misspelled():
+        return {**bare()[0], "variables": {"totl": None}}
+
+    def too_wide():
+        return {**bare()[0], "variables": {"total": np.float64}}
+
+    def nothing(x):
+        return x * 0
+    """
+
+
+@pytest.mark.parametrize("on", ["cpu", pytest.param("gpu", marks=pytest.mark.gpu)])
+def test_equals_compares_variables_from_the_same_start(check, write, request, on):
+    write("p.py", COMPARISONS)
+    done = check(write("k.cu", COMPARED), options=options_for(on, request))
+    results = {(r["kernel"], r["rule"].split(":")[1].split()[0]): r for r in done.results()}
+    expected = {
+        ("same", "bare"): ("pass", "after 2 problems"),
+        ("miscounts", "bare"): ("fail", "__device__ ticket[0]"),
+        ("close", "bare"): ("fail", "None if it is scratch"),
+        ("close", "typed"): ("pass", "at __device__ total[0]"),
+        ("close", "misspelled"): ("error", "did you mean total"),
+        ("close", "too_wide"): ("error", "no array of float64"),
+        ("unset", "nothing"): ("pass", "only with zeros in __constant__ gain"),
+    }
+    for claim, (status, words) in expected.items():
+        message = results[claim]["message"]
+        assert (results[claim]["status"], words in message) == (status, True), message
+    assert results["same", "bare"]["data"]["ran_on"] == on
+    assert results["unset", "nothing"]["data"]["method"] == "sample"

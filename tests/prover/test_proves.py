@@ -26,6 +26,8 @@ def test_functions(arch, check, data):
     assert proof["message"] == "proved for all 2^64 inputs"
     assert (proof["data"]["method"], proof["data"]["ran_on"]) == ("proof", "cpu")
     assert "first values" in results["true_table", "proves"]["message"]
+    assert results["true_for_any_constants", "proves"]["message"] == "proved for all 2^32 inputs"
+    assert ", at byte 0: " in results["false_constants", "equals"]["message"]
     assert "whole warp" in results["true_shuffles", "proves"]["message"]
     assert "more than 130 times" in results["undecided_long_loop", "proves"]["message"]
     zero = results["false_zero", "proves"]["data"]["counterexample"]

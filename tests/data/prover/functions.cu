@@ -107,6 +107,16 @@ __device__ unsigned square(unsigned x) { return (x & 7) * (x & 7); }
 // sass: proves square
 __device__ unsigned true_table(unsigned x) { return squares[x & 7]; }
 
+__constant__ int gain, bias;
+__device__ int amplified(int x) { return x * gain + bias; }
+
+// sass: proves amplified
+__device__ int true_for_any_constants(int x) { return (x + 1) * gain + (bias - gain); }
+
+// sass: proves amplified
+// sass: equals amplified
+__device__ int false_constants(int x) { return x * bias + gain; }
+
 // sass: proves square
 __device__ unsigned false_past_a_table(unsigned x) { return squares[x == 1234567 ? 8 : x & 7]; }
 
