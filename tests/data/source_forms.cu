@@ -53,6 +53,12 @@ extern "C" __global__ void BOUNDED(128) copied(float* x, const __grid_constant__
   Terms terms = given;
   x[threadIdx.x] = term(terms, n);
 }
+extern "C" __global__ void BOUNDED(128) copied_and_changed(float* x, Terms terms, int n) {
+  terms.of[5] = x[0];
+  float* first = terms.of;
+  asm("" : "+l"(first));
+  x[threadIdx.x] = first[n];
+}
 extern "C" __global__ void BOUNDED(128) by_a_constant(float* x) {
   x[threadIdx.x] = x[threadIdx.x] * 2.f * M_PI;
 }

@@ -58,6 +58,7 @@ FROM_THE_SOURCE = {
     "eight_bytes": "alignas(8) Pack { char v[8]; }",
     "unrolled_in_vain": "#pragma unroll is here already",
     "copied": "__grid_constant__ is here already",
+    "copied_and_changed": "a variable of its own",
     "by_a_constant": "no double literal",
     "written_later": "also writes the buffer",
     "past_the_cache": "__restrict__ already",

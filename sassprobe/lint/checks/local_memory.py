@@ -32,6 +32,7 @@ _SMALLEST_COPY, _SMALL_SPILL, _SMALL_ARRAY = 16, 32, 256  # bytes
 _REGISTER_BYTES = 4
 _LEAST_SHARE_OF_SPILLS = 0.1  # fewer may be the price of more resident warps
 _WARPS_THAT_FILL_AN_SM = 8  # with 256 registers for each thread
+_KEEP_APART = "The kernel changes a member of the copy, so first give that a variable of its own."
 
 
 def find(code: Inspection) -> Iterator[Finding | Skip]:
@@ -50,10 +51,13 @@ def find(code: Inspection) -> Iterator[Finding | Skip]:
     copies = [a for a in others if a.site not in indexed and _stores_parameter(code, a)]
     copied = len({access.offset + byte for access in copies for byte in range(access.size)})
     is_for_printf = not indexed and any(name == "vprintf" for _, name in code.calls())
-    is_written = any(access.writes and access.site in indexed for access in others)
+    stores = [access for access in others if access.writes and access not in copies]
+    is_written = any(store.site in indexed for store in stores)
     if copied >= _SMALLEST_COPY and not (is_for_printf or is_written):
         summary = f"Every thread copies {copied} bytes of a parameter to its stack."
-        finding = code.finding([*indexed, *(a.site for a in copies)], summary, "grid_constant")
+        advice = _KEEP_APART if any(_alters(store, copies) for store in stores) else ""
+        sites = [*indexed, *(copy.site for copy in copies)]
+        finding = code.finding(sites, summary, "grid_constant", advice=advice)
         yield finding.wasting(_cycles(code, others))
     elif indexed:
         summary = (
@@ -67,6 +71,13 @@ def find(code: Inspection) -> Iterator[Finding | Skip]:
         yield finding.as_hint("its stack is too large for the registers" if is_large else "")
     elif not function.resources.marks_spills and any(access.reads for access in others):
         yield Skip("only CUDA 12.9 and later mark which accesses are spills")
+
+
+def _alters(store: Access, copies: Sequence[Access]) -> bool:
+    """The compiler may leave out the copy of a member that is overwritten, even the outermost."""
+    beside = [copy for copy in copies if copy.base == store.base]
+    starts_within = any(store.offset <= copy.offset + copy.size for copy in beside)
+    return starts_within and any(copy.offset <= store.offset + store.size for copy in beside)
 
 
 def _cycles(code: Inspection, accesses: Sequence[Access]) -> float:
