@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from sassprobe.binary import info
 from sassprobe.binary.data import read_data
-from sassprobe.binary.elf import Elf, damaged, readable_tables
+from sassprobe.binary.elf import Elf, SectionHeader, damaged, readable_tables
 from sassprobe.isa.arch import Arch, Version
 from sassprobe.isa.occupancy import rounded_up
 from sassprobe.isa.opcodes import SYSTEM_CALLS
@@ -194,6 +194,7 @@ class Cubin:
             marks_spills,
             bounds.get(info.REQUIRED_THREADS),
             bool(self._figures.get((info.FRAME, symbol))),
+            self._is_shared_static(index),
         )
         name, is_kernel = elf.symbol_name(symbol), elf.symbols[symbol].is_kernel
         return FunctionEntry(
@@ -234,12 +235,20 @@ class Cubin:
             and elf.symbol_name(symbol) not in SYSTEM_CALLS
         }
 
+    def _shared_section(self, index: int) -> SectionHeader | None:
+        elf = self._elf
+        found = (n for n in elf.attached.get(index, ()) if elf.name_starts_with(n, b".nv.shared."))
+        return next(map(elf.sections.__getitem__, found), None)
+
+    def _is_shared_static(self, index: int) -> bool:
+        """ptxas and nvlink align the section for the dynamic memory that may follow it."""
+        section = None if self._elf.is_relocatable else self._shared_section(index)
+        return section is not None and section.alignment < DYNAMIC_ALIGNMENT
+
     def _shared_bytes(self, index: int) -> tuple[int, int]:
         """The function's static shared memory, and the reserved part that comes before it."""
-        elf, size = self._elf, 0
-        for attached in elf.attached.get(index, ()):
-            if elf.name_starts_with(attached, b".nv.shared."):
-                size = elf.sections[attached].size
+        elf, section = self._elf, self._shared_section(index)
+        size = section.size if section else 0
         reserved = _RESERVED_SHARED if self.arch.number >= 90 else 0
         if elf.is_relocatable:
             return size + self._unplaced_shared(index), reserved

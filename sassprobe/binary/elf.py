@@ -17,7 +17,7 @@ from sassprobe.errors import InputError
 PROGBITS, SYMTAB, RELA, REL = 1, 2, 4, 9  # types of section
 _EM_CUDA = 190
 _HEADER = struct.Struct("<8xB7xHHI16xQI6xHHH")
-_SECTION = struct.Struct("<IIQ8xQQII16x")
+_SECTION = struct.Struct("<IIQ8xQQIIQ8x")
 _SYMBOL = struct.Struct("<IBBHQQ")
 _REL, _RELA = struct.Struct("<QII"), struct.Struct("<QIIq")
 _EXECUTABLE, _ENTRY_POINT = 4, 0x10
@@ -34,6 +34,7 @@ class SectionHeader(NamedTuple):
     size: int
     link: int
     info: int
+    alignment: int
 
 
 class SymbolEntry(NamedTuple):

@@ -140,6 +140,7 @@ class Resources(NamedTuple):
     marks_spills: bool = False  # whether spill instructions carry `is_spill`
     required_block: Block | None = None  # PTX's `.reqntid`
     has_frame: bool = False
+    is_shared_static: bool = False  # whether it is known to name no dynamic shared memory
 
 
 class Tables(Protocol):

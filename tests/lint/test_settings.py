@@ -145,3 +145,19 @@ def test_dynamic_shared_memory(cli, write, size, status):
     options = "--arch", "sm_90", "--format", "json", "--", "-rdc=true"
     done = cli("lint", write("k.cu", source), *launch, *options)
     assert [r["status"] for r in done.results(rule="lint shared-bounds")] == [status]
+
+
+@pytest.mark.parametrize(("array", "status"), [("s", "fail"), ("dynamic", "skipped")])
+def test_a_store_just_past_the_static_memory(cli, write, array, status):
+    source = f"""\
+        __global__ void k(float* x) {{
+          __shared__ float s[64];
+          extern __shared__ float dynamic[];
+          s[threadIdx.x] = x[threadIdx.x];
+          if (threadIdx.x == 0) {array}[blockDim.x] = *x;
+          __syncthreads();
+          x[threadIdx.x] = s[threadIdx.x ^ 32];
+        }}"""
+    options = "--arch", "sm_90", "--block", "64", "--format", "json"
+    done = cli("lint", write("k.cu", source), *options)
+    assert [r["status"] for r in done.results(rule="lint shared-bounds")] == [status]

@@ -34,7 +34,7 @@ class Bounds:
         size = known_bytes(function)
         self._start = _RESERVED if function.arch.number >= _FIRST_WITH_RESERVED else 0
         self._end = self._start + size
-        has_none = function.launch.shared == 0
+        has_none = function.launch.shared == 0 or function.resources.is_shared_static
         self._has_dynamic_size = has_none or size > (function.resources.shared or 0)
         self._nearly_end = self._end - min(_PADDING, size // 4)
         # The fewest threads with which a store that goes by thread reaches the end, or another.
