@@ -10,7 +10,8 @@ __global__ void __launch_bounds__(128) wide_load_before(float* sums, const float
 }
 
 // Load the neighbours as one aligned struct or vector, with your own type of element. The results
-// are the same, but the address must be a multiple of the struct's size, or the kernel faults.
+// are the same, but the address must be a multiple of the struct's size, or the kernel faults. For
+// half2 or bfloat162, load words and reinterpret them.
 // sass: expect LDG == 1
 // sass: every LDG is LDG.128
 // sass: proves wide_load_before with problems.py:two_buffers

@@ -30,7 +30,7 @@ class Array(NamedTuple):
     @property
     def is_padded(self) -> bool:
         if self.row is None:
-            return "+" in self.extents[-1]
+            return bool(re.search(r"\+\s*[1-9]", self.extents[-1]))
         return self.row % (BANKS if "+" in self.extents[-1] else 2) != 0
 
     @property
@@ -63,7 +63,8 @@ def _number(extent: str, above: str) -> int | None:
     total = 0
     for term in (term.strip() for term in extent.split("+")):
         name = re.escape(term)
-        defined = rf"#\s*define\s+{name}\s+(\d+)\s*$|\bconst\w*\s[\w\s]*\b{name}\s*=\s*(\d+)\s*;"
+        constant = rf"\bconst\w*\s[\w\s=,]*?\b{name}\s*=\s*(\d+)\s*[;,]"
+        defined = rf"#\s*define\s+{name}\s+(\d+)\s*$|{constant}"
         values = {a or b for a, b in re.findall(defined, above, re.M)} if term else set()
         literal = values.pop() if len(values) == 1 else term
         if not re.fullmatch(r"\d{1,9}", literal, re.A):
@@ -76,7 +77,13 @@ def padded(arrays: list[Array], padding: Padding) -> str:
     """A sentence, or nothing if it is not plain which array is meant, or how to pad it."""
     pitch, extra = padding
     if arrays[1:]:
-        arrays = [a for a in arrays if not (a.row and a.element_bytes) or _has_pitch(a, pitch)]
+        fitting = [a for a in arrays if not (a.row and a.element_bytes) or _has_pitch(a, pitch)]
+        if not fitting:
+            return (
+                f"The declared rows do not have {pitch} bytes. So give the array one dimension, "
+                f"and leave a gap of {extra} bytes after every {pitch}."
+            )
+        arrays = fitting
     if len(arrays) == 1:
         return _padded(arrays[0], padding)
     if not arrays or not all(array.extents[1:] for array in arrays):
@@ -85,7 +92,8 @@ def padded(arrays: list[Array], padding: Padding) -> str:
     if not size or extra % size or any(array.element_bytes != size for array in arrays):
         return ""
     choices = " or ".join(_declaration(array, str(extra // size)) for array in arrays)
-    return f"Change the array whose rows the lanes differ in, to {choices}."
+    lead = "Change" if all(a.row for a in arrays) else f"If its rows have {pitch} bytes, change"
+    return f"{lead} the array whose rows the lanes differ in, to {choices}."
 
 
 def _padded(array: Array, padding: Padding) -> str:

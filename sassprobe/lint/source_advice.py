@@ -41,7 +41,15 @@ class _Defeat(NamedTuple):
     cause: str
 
 
+# The first that fits is named.
 _DEFEATS = (
+    _Defeat(
+        ("wide_load", "wide_store"),
+        "above",
+        r"\b(?:alignas|__align__)\b[^;]*\{[^;]*(?:half|bfloat16)2\b",
+        "An aligned struct is here already, but its half2 or bfloat162 are copied one at a time. "
+        "Move a uint4 or a uint2, and reinterpret its words.",
+    ),
     _Defeat(
         ("wide_load", "wide_store"),
         "line",
@@ -102,7 +110,7 @@ def with_source(finding: Finding, places: Sequence[Surroundings]) -> Finding:
         defeat.cause
         for defeat in _DEFEATS
         if finding.cure in defeat.cures and re.search(defeat.sign, getattr(here, defeat.part), re.M)
-    ]
+    ][:1]
     if finding.cure == "float_literal" and not finding.is_triton:
         said += [] if _DOUBLE_LITERAL.search(here.near) else [_NO_LITERAL]
     if finding.cure == "restrict_pointers" and _restricts_every_pointer(kernel):

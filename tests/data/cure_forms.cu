@@ -1,4 +1,5 @@
 // Code for which a cure, pasted as it is, would change the results, race, or not help.
+#include <cuda_bf16.h>
 #include <cuda_fp16.h>
 #include <cuda_fp4.h>
 #include <cuda_fp6.h>
@@ -80,6 +81,7 @@ UPDATE(cleared, unsigned, old & ~v)
 UPDATE(unsigned_least, unsigned, min(old, v))
 SWAPS(system_wide, int, atomicCAS_system, old + v, true)
 KERNEL generic_halves(__half2* y, const __half2* x) { atomicAdd(y + AT, x[AT]); }
+KERNEL generic_bfloats(__nv_bfloat162* y, const __nv_bfloat162* x) { atomicAdd(y + AT, x[AT]); }
 KERNEL either_space(__half2* y, int shared) {
   __shared__ __half2 sums[128];
   atomicAdd((shared ? sums : y) + AT, y[128 + AT]);

@@ -123,3 +123,15 @@ extern "C" __global__ void __block_size__((16, 16, 1)) with_a_halo(float* x) {
   __syncthreads();
   x[b * 32 + a] = grid[b - 1][a] + grid[b + 1][a] + grid[b][a - 1] + grid[b][a + 1];
 }
+extern "C" __global__ void BOUNDED(256) within_a_row(float* x) {
+  constexpr int Rows = 8, Width = 128;
+  __shared__ float first[Rows][Width], second[Rows][Width];
+  first[0][threadIdx.x] = second[0][threadIdx.x] = x[threadIdx.x];
+  __syncthreads();
+  x[threadIdx.x] = first[0][threadIdx.x] * second[0][threadIdx.x % 32 * 4];
+}
+extern "C" __global__ void BOUNDED(128) pack_of_pairs(half2* sums, const half2* x) {
+  struct alignas(16) Pairs { half2 v[4]; };
+  Pairs pairs = reinterpret_cast<const Pairs*>(x)[threadIdx.x];
+  sums[threadIdx.x] = pairs.v[0] + pairs.v[1] + pairs.v[2] + pairs.v[3];
+}

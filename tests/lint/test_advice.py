@@ -34,6 +34,7 @@ SAID = {
     "integer_parameter": ("stray-fp64", "widened"),
     "system_wide": ("atomic-loop", "atomicAdd_system"),
     "generic_halves": ("atomic-loop", "red.global.add.noftz.f16x2"),
+    "generic_bfloats": ("atomic-loop", "red.global.add.noftz.bf16x2"),
     "two_pointers": ("serial-loads", "Mark the pointers __restrict__"),
     "one_pointer": ("serial-loads", "cannot help. Load everything"),
     "dependent_launch": ("serial-loads", "races with the kernel before. Load everything"),
@@ -52,6 +53,8 @@ FROM_THE_SOURCE = {
     "padded_too_much": "padded already, but",
     "of_any_type": "`__shared__ Element cells[Side::n][Side::n + 4 / sizeof(Element)]`",
     "one_of_two": "`__shared__ float left[32][32 + 1]` or `__shared__ float right[32][32 + 1]`",
+    "within_a_row": "do not have 128 bytes",
+    "pack_of_pairs": "reinterpret its words",
     "flat": "`i + i / 32`",
     "made_a_vector": "A vector type is here already",
     "two_shorts": "alignas(4) Pack { short v[2]; }",
@@ -121,7 +124,7 @@ def test_fitted_cures_compile_and_have_no_finding(cli, cubin, with_lines, write)
         for finding in result["findings"]
     } - {cure.after.code for cure in cures().values()}
     named = (code.replace("_after(", f"_{n}_after(") for n, code in enumerate(sorted(fitted)))
-    source = write("a.cu", "#include <cuda_fp16.h>\n" + as_kernels("\n".join(named)))
+    source = write("a.cu", "#include <cuda_bf16.h>\n" + as_kernels("\n".join(named)))
     done = cli("lint", "slow", source, "--arch", "sm_90", "--format", "json")
     assert (len(fitted) > 15, done.results(status="fail"), done.code) == (True, [], 0)
 

@@ -21,7 +21,7 @@ from sassprobe.lint.reductions import Update
 from sassprobe.lint.registry import Check, Severity
 from sassprobe.lint.swap_loops import update_of
 from sassprobe.sass import kinds
-from sassprobe.sass.datatypes import BF16, F16
+from sassprobe.sass.datatypes import BF16, F16, DataType
 from sassprobe.sass.kinds import (
     CacheControl,
     Fence,
@@ -33,6 +33,11 @@ from sassprobe.sass.kinds import (
 from sassprobe.sass.operands import is_predicate
 
 _FIRST_WITH_BF16_ADD = 90
+# How the cure for a generic atomic is fitted to each type.
+_PAIRS: dict[DataType | None, dict[str, str]] = {
+    F16._replace(elements=2): {},
+    BF16._replace(elements=2): {"__half2": "__nv_bfloat162", "f16x2": "bf16x2"},
+}
 
 
 def _is_swap(kind: InstructionKind) -> bool:
@@ -109,11 +114,12 @@ def _fallbacks(code: Inspection) -> Iterator[Finding]:
                 "This atomic's address is generic, though always global. So each thread waits for "
                 "its answer, in case the compare-and-swap loop for shared memory must run."
             )
-            advice = f"The example is for a pair of FP16, and this is {code[site].mnemonic}."
             kind = code[site].kind
-            is_as_shown = isinstance(kind, kinds.Access) and kind.type == F16._replace(elements=2)
-            advice = "" if is_as_shown else advice
-            finding = code.finding([site], summary, "global_atomic", advice=advice)
+            assert isinstance(kind, kinds.Access)
+            fitting = _PAIRS.get(kind.type)
+            advice = f"The example is for a pair of FP16, and this is {code[site].mnemonic}."
+            advice = advice if fitting is None else ""
+            finding = code.finding([site], summary, "global_atomic", advice=advice, fitting=fitting)
             yield finding.as_hint(_excuse_for_waiting(code, site))
 
 
