@@ -38,6 +38,7 @@ class ToByte(NamedTuple):
     flushes: bool
     is_packed: bool  # by a cvt.pack already
     has_zero_point: bool  # an integer that is added after the rounding
+    is_long: bool  # it converts to 64 bits, as lrintf does
 
     @property
     def is_clamped(self) -> bool:
@@ -70,7 +71,7 @@ def suits_f2ip(kind: InstructionKind) -> bool:
     if not isinstance(kind, Conversion) or kind.is_packed or kind.source != F32:
         return False
     rounds_alike = kind.rounding in (Rounding.NEAREST, Rounding.ZERO)
-    return kind.result.is_integer and kind.result.bits <= 32 and rounds_alike
+    return kind.result.is_integer and rounds_alike
 
 
 def is_clamp(kind: InstructionKind) -> bool:
@@ -129,6 +130,23 @@ def _adds_signed_half(code: Inspection, site: Site) -> bool:
     return any(computes(code[producer].kind, Operator.LOGIC) for producer in code.producers(site))
 
 
+def _scaled_unit(code: Inspection, site: Site) -> float | None:
+    """The most that its input can be, if that is `__saturatef(x) * a`, or that plus `b`."""
+    product = code.producer(site, code[site].sources[0])
+    if product is None or code[site].sources[0].sign:
+        return None
+    if not computes(code[product].kind, Operator.MULTIPLY, Operator.MULTIPLY_ADD):
+        return None
+    unit, *others = code[product].sources
+    made = code.producer(product, unit)
+    kind = code[made].kind if made else None
+    if not (isinstance(kind, Arithmetic) and kind.clamps and kind.type == F32) or unit.sign:
+        return None
+    terms = [_constant(code, product, other) for other in others]
+    known = [term for term in terms if term is not None and 0 < term < math.inf]
+    return sum(known) if len(known) == len(terms) else None
+
+
 def to_byte(code: Inspection, site: Site) -> ToByte | None:
     """None unless the result of this conversion ends as a byte."""
     conversion = code[site].kind
@@ -158,6 +176,8 @@ def to_byte(code: Inspection, site: Site) -> ToByte | None:
     name = "nearest" if rounding is Rounding.NEAREST else "truncate"
     if name == "truncate" and any(_adds_signed_half(code, s) for s in code.producers(step)):
         name = "away"
+    if most := _scaled_unit(code, step):
+        bounds.narrow(0, round(most) if name == "nearest" else math.trunc(most))
 
     sums = code.only_users(site, lambda user: _adds(code[user].kind))
     if sums:  # the clamps so far do not bound the sum
@@ -198,6 +218,7 @@ def to_byte(code: Inspection, site: Site) -> ToByte | None:
         conversion.flushes,
         is_packed,
         bool(sums),
+        conversion.result.bits == 64,
     )
 
 

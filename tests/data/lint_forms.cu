@@ -22,6 +22,21 @@ KERNEL slow_convert__one_on_each_trip(signed char* __restrict__ y, const float* 
 #pragma unroll 1
   for (int i = AT; i < n; i += 4096) y[i] = fminf(fmaxf(rintf(x[i]), -127.f), 127.f);
 }
+KERNEL slow_convert__saturated_colour(unsigned* y, const float4* x) {
+  auto byte = [](float v) { return unsigned(__saturatef(v) * 255); };
+  float4 v = x[AT];
+  y[AT] = byte(v.w) << 24 | byte(v.z) << 16 | byte(v.y) << 8 | byte(v.x);
+}
+KERNEL quiet__ten_bits_of_colour(unsigned* y, const float4* x) {
+  auto channel = [](float v) { return unsigned(__saturatef(v) * 1023); };
+  float4 v = x[AT];
+  y[AT] = channel(v.z) << 20 | channel(v.y) << 10 | channel(v.x);
+}
+KERNEL slow_convert__through_a_long(char4* y, const float4* x) {
+  auto byte = [](float v) { return (signed char)max(-128, min(127, int(lrintf(v)))); };
+  float4 v = x[AT];
+  y[AT] = make_char4(byte(v.x), byte(v.y), byte(v.z), byte(v.w));
+}
 KERNEL quiet__conversion_to_an_index(float* y, const float2* x, const float* table) {
   float2 v = x[AT];
   y[AT] = table[int(v.x)] + table[int(v.y)];
@@ -52,6 +67,12 @@ KERNEL quiet__printf(float* x, int a, int b, int c, int d) { printf("%d %d %d %d
 KERNEL empty_kernel__guard(float* x) {
 #if __CUDA_ARCH__ < 700
   x[AT] = 1;
+#endif
+}
+KERNEL empty_kernel__dependent_launch(float* x) {
+#if __CUDA_ARCH__ >= 900
+  cudaGridDependencySynchronize();
+  cudaTriggerProgrammaticLaunchCompletion();
 #endif
 }
 KERNEL empty_kernel__bounds_then_trap(float* x, int n) {

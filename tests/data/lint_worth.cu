@@ -24,6 +24,12 @@ KERNEL warp_reduce__block_max(int* y, const int* x, int n) {
   if (threadIdx.x == 0) { for (int w = 1; w < 8; ++w) m = max(m, part[w]); y[blockIdx.x] = m; }
 }
 
+KERNEL warp_reduce__range(int* y, const int* x) {
+  int low = x[AT], high = low;
+  for (int d = 16; d; d /= 2) low = min(low, __shfl_xor_sync(~0u, low, d)), high = max(high, __shfl_xor_sync(~0u, high, d));
+  y[AT] = high - low;
+}
+
 KERNEL stray_fp64__gelu(float* y, const float* x, int n) {
   STRIDE(i, n) { float v = x[i]; y[i] = 0.5 * v * (1.f + tanhf(0.79788f * (v + 0.044715f * v * v * v))); }
 }
@@ -451,9 +457,30 @@ KERNEL local_memory__written_object(float* y, const int* at, float a, float b, f
   y[AT] = object[at[4]];
 }
 
+struct Quantised { float scale; int words[8]; };
+template <bool IsWhole> __device__ void of_blocks(float* y, const Quantised* x, int n) {
+  float sum = 0;
+#pragma unroll 1
+  for (int k = threadIdx.x / 2; k < n; k += 64) {
+    const int* own = x[k].words + threadIdx.x % 2 * 2;
+    int dot = IsWhole ? __dp4a(own[0], own[4], __dp4a(own[1], own[5], 0)) : own[0];
+    sum += x[k].scale * dot;
+  }
+  y[AT] = sum;
+}
+KERNEL uncoalesced__hint_two_lanes_for_a_record(float* y, const Quantised* x, int n) { of_blocks<true>(y, x, n); }
+KERNEL uncoalesced__part_of_a_shared_record(float* y, const Quantised* x, int n) { of_blocks<false>(y, x, n); }
+
 KERNEL stray_fp64__pixel(float* y, const unsigned char* x) { y[AT] = x[AT] / 255.0; }
 
-KERNEL stray_fp64__none_wide_integer(float* y, const int* x) { y[AT] = x[AT] / 255.0; }
+KERNEL stray_fp64__hint_wide_integer(float* y, const int* x) { y[AT] = x[AT] / 255.0; }
+
+KERNEL stray_fp64__reciprocal(float* x) { x[AT] = 1.0 / x[AT] * double(x[0]); }
+
+KERNEL stray_fp64__none_variance(float* y, const float* sums, const float* squares, int n) {
+  double mean = double(sums[AT]) / n;
+  y[AT] = double(squares[AT]) / n - mean * mean;
+}
 
 KERNEL division__wide_product(float* y, const float* x, size_t total, size_t parts) { y[AT] = x[AT * total / parts]; }
 

@@ -22,6 +22,7 @@ from sassprobe.sass.kinds import (
     Comparison,
     Conversion,
     Flow,
+    GridDependency,
     Move,
     Other,
     Space,
@@ -31,6 +32,7 @@ from sassprobe.sass.names import signature, template_arguments
 from sassprobe.sass.operation import Operation
 
 _LONGEST = 80  # instructions
+_IDLE = Branch, Arithmetic, Comparison, Conversion, Move, SpecialRead, GridDependency
 _STUB = "it is likely to be a stub for another arch"
 _INSTANCE = "it is one instance of a template, which may never be launched on this arch"
 
@@ -73,7 +75,7 @@ def _has_effect(operation: Operation) -> bool:
         return kind.space not in (Space.CONSTANT, Space.LOCAL)
     if isinstance(kind, Other):  # such as a NOP, or a sleep
         return bool(operation.operands) and operation.opcode not in group("pure")
-    return not isinstance(kind, Branch | Arithmetic | Comparison | Conversion | Move | SpecialRead)
+    return not isinstance(kind, _IDLE)
 
 
 def _jumps(code: Inspection, flow: Flow) -> list[Site]:

@@ -125,6 +125,8 @@ def _differences(form: ToByte) -> Iterator[str]:
             "This code adds an integer after it rounds. Add that to the floats first, after which "
             "a value near a step can round the other way."
         )
+    if form.is_long:
+        yield "This code converts to 64 bits. If it cuts those to 32, what wraps will saturate."
     if form.directed:
         yield f"Keep the {form.directed}, which the example does not have."
 

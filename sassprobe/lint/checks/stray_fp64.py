@@ -2,12 +2,13 @@
 
 A literal without its f does this. FP64 runs at half the rate on the largest GPUs and at a 64th on
 the others, and each conversion is slow too. FP64 is taken to be meant where a double is loaded,
-passed to a CUDA C++ kernel, summed over a loop or over many values, or used with no literal.
+passed to a CUDA C++ kernel, summed over a loop or over many values, or used with no literal. It is
+only a hint where a float is made from integers of 32 bits or more, which floats may not hold.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from sassprobe.analysis.ssa import Site
 from sassprobe.errors import InputError
@@ -36,6 +37,7 @@ _ADDRESSES = 4  # the constant bank that holds those of global variables
 _LEAST_SHARE = 0.1  # FP64 has a pipe of its own, so other work hides a little of it
 _MOST_WIDENED = 8  # values in one result; more make a sum
 _MOST_LITERALS = 8  # or their halves, in an expression; more are a function's polynomial
+_WIDE_INTEGERS = "the values are integers, which may need more bits than a float has"
 
 
 def _widens(kind: InstructionKind) -> bool:
@@ -152,19 +154,45 @@ def _narrowed(code: Inspection, sink: Site) -> Iterator[Finding]:
                 return
         if is_carried or (is_given and not code.is_triton):
             return
-    widened = [site for site in behind if _fits_a_float(code, site)]
+    fitting = [site for site in behind if _fits_a_float(code, site)]
+    widened, ending = fitting, code[sink].kind
+    if not fitting and isinstance(ending, Conversion) and ending.result == F32:
+        widened = [s for s in behind if _makes_a_double(code[s].kind) and not is_in_helper(s.node)]
     work = [s for s in behind if _is_fp64_arithmetic(code[s].kind) and not is_in_helper(s.node)]
-    has_literal = code.is_triton or any(_is_literal(code, site) for site in behind)
+    of_divisions = _literals_of_divisions(code, work)
+    literals = [site for site in behind if _is_literal(code, site) and site not in of_divisions]
+    has_literal = code.is_triton or any(not is_in_helper(site.node) for site in literals)
     if work and has_literal and 0 < len(widened) <= _MOST_WIDENED:
         noun = "float" if all(_widens(code[site].kind) for site in widened) else "value"
         summary = (
             f"{len(widened)} {noun}{'s are' if len(widened) > 1 else ' is'} widened for "
             f"{len(work)} FP64 operation{'s' if len(work) > 1 else ''}, and no double is kept."
         )
-        numbers = {code[s].sources[-1].text for s in behind if _is_literal(code, s)}
+        numbers = {code[s].sources[-1].text for s in literals}
         cure = "float_function" if len(numbers) > _MOST_LITERALS else "float_literal"
         finding = code.finding([*sorted(work), sink], summary, cure)
-        yield finding.wasting(code.workload.cycles([*widened, *work, sink]), _LEAST_SHARE)
+        finding = finding.wasting(code.workload.cycles([*widened, *work, sink]), _LEAST_SHARE)
+        yield finding.as_hint("" if fitting else _WIDE_INTEGERS)
+
+
+def _literals_of_divisions(code: Inspection, work: Sequence[Site]) -> set[Site]:
+    """The steps `1 - b * r` that refine the reciprocal r, and the move that completes its seed.
+
+    The source `1.0 / b` has such steps too, but no such move.
+    """
+    steps = [
+        site
+        for site in work
+        if computes(code[site].kind, Operator.MULTIPLY_ADD) and code[site].sources[-1].text == "1"
+    ]
+    divisors = {step: code.origin(step, code[step].sources[0]) for step in steps}
+    found = set()
+    for step in steps:
+        low, high = (code.producer(step, code[step].sources[1], word) for word in range(2))
+        is_seed = high is not None and computes(code[high].kind, Operator.SPECIAL)
+        if is_seed and low and code[low].mnemonic.is_move:
+            found |= {low, *(other for other in steps if divisors[other] == divisors[step])}
+    return found
 
 
 def _holds_a_result(code: Inspection, site: Site, register: int) -> bool:

@@ -1,12 +1,13 @@
 """Lanes of a warp that scatter over many 32-byte sectors of global memory.
 
-Memory moves whole sectors, so most of what is fetched is wasted. A stride that only the run knows
-is a finding only where it is plainly a row's length: something else steps along that row. A kernel
-that gives each coordinate of a flat index its own stride is judged for dense tensors. It is only a
-hint if each thread uses the whole of a small record, or of any beside a main loop, or if it
-fills its own row with stores. A row whose length only the run knows may be short. So it is a hint
-unless such accesses are the main work, and also where a flat index has three or more dimensions,
-or a row is walked byte by byte. Narrow accesses that stand in for a wide one do not fail.
+Memory moves whole sectors, so most of what is fetched is wasted. Accesses of 16 bytes use half of
+theirs, and are not findings. A stride that only the run knows is a finding only where it is plainly
+a row's length: something else steps along that row. A kernel that gives each coordinate of a flat
+index its own stride is judged for dense tensors. It is only a hint if the lanes use the whole of
+small records, or of any beside a main loop, or if each fills its own row with stores. A row whose
+length only the run knows may be short. So it is a hint unless such accesses are the main work, and
+also where a flat index has three or more dimensions, or a row is walked byte by byte. Narrow
+accesses that stand in for a wide one do not fail.
 """
 
 from __future__ import annotations
@@ -33,12 +34,13 @@ from sassprobe.lint.block_width import is_for_narrow_blocks
 from sassprobe.lint.fallbacks import BESIDE_A_WIDE_ONE, choices_of_width, is_for_a_tail
 from sassprobe.lint.findings import AssumedBlock, AssumedLayout, Finding, Heat, Remark, Skip
 from sassprobe.lint.inspection import Inspection, at
+from sassprobe.lint.records import LARGEST_RECORD, is_in_used_records
 from sassprobe.lint.registry import Check, Severity
 from sassprobe.lint.scatter_cures import ALONG_ROWS, cure_for
 from sassprobe.sass.kinds import Space
 
 _MANY_SECTORS = 16
-_USED_WHOLE = "each thread uses most of its sectors, so it costs requests and not bandwidth"
+_USED_WHOLE = "the lanes use most of those sectors, so it costs requests and not bandwidth"
 _FILLED = "each thread goes on to fill its row, and L2 joins those stores"
 _ASIDE = "the rows may be short, and it is outside the main loop"
 _MAY_BE_CHANNELS = "the row is one of three or more dimensions, and may be a few channels"
@@ -48,7 +50,6 @@ _LEAST_SHARE, _LEAST_SHARE_IF_LONG = 0.1, 0.6
 _SECTOR = 2  # cycles of a scheduler
 _SHORTEST_ROW = 16  # bytes
 _WASTE = 4  # times the sectors that would do
-_LARGEST_RECORD = 64  # bytes
 _MANY_WIDTHS = 3  # of the accesses at one address, whose type the run then chooses
 _MANY_STRIDES = 2  # in one address, which is then that of a tensor of any layout
 _OF_LAYOUT = Assumption.LONG_ROWS | Assumption.DENSE | Assumption.UNIT_STRIDE
@@ -255,11 +256,12 @@ def _weighed(code: Inspection, finding: Remark, neighbours: list[Access], addres
     pitch = 0
     if isinstance(address, Value) and not has_stride(address):
         pitch = _least_span(address) // (WARP - 1)
-    # Records that lie side by side leave nothing to a later trip, unlike the rows of a matrix.
-    is_record = 0 < pitch <= 2 * sum(byte < pitch for byte in used) and pitch <= _LARGEST_RECORD
-    is_slight = bool(code.body.loops.main) or len(used) <= _LARGEST_RECORD
+    is_slight = bool(code.body.loops.main) or len(used) <= LARGEST_RECORD
     is_aside = is_slight and finding.heat is not Heat.MAIN_LOOP
-    is_used = 2 * len(used) >= fetched and (is_record or is_aside)
+    # Records that lie side by side leave nothing to a later trip, unlike the rows of a matrix.
+    is_used = (is_aside and 2 * len(used) >= fetched) or is_in_used_records(
+        code, neighbours[0], pitch
+    )
     finding = finding._replace(cure=cure_for(code, neighbours, pitch))
     return finding.as_hint(_USED_WHOLE if is_used else "")
 

@@ -9,6 +9,7 @@ partial results are used, as in a search for the index of a maximum.
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from itertools import chain
 from typing import NamedTuple
 
 from sassprobe.analysis.lanes.values import Value
@@ -50,8 +51,8 @@ def find(code: Inspection) -> Iterator[Finding]:
     if code.sm < FIRST_WITH_REDUX or not code.contains(_shuffles_a_tree):
         return
     shuffles = code.select(_shuffles_a_tree)
-    levels = {site: level for site in shuffles if (level := _level(code, site))}
-    for first in levels.values():
+    levels = {site: _levels(code, site) for site in shuffles}
+    for first in chain.from_iterable(levels.values()):
         tree = _tree(code, first, levels)
         if _mode_of(code, first) == "IDX" and len(tree) < len(_DISTANCES):
             continue  # which spares following its lanes
@@ -69,14 +70,22 @@ def _has_redux(code: Inspection, update: Update) -> bool:
     return update.type.is_integer and (update.type.bits, update.type.elements) == (32, 1)
 
 
-def _level(code: Inspection, shuffle: Site) -> _Level | None:
-    sent, _, segments = code[shuffle].sources
+def _levels(code: Inspection, shuffle: Site) -> list[_Level]:
+    """Trees over one value share their first shuffle. There are none if it has another use."""
+    segments, levels = code[shuffle].sources[2], []
     if segments.kind is not Kind.INTEGER or segments.value != _WHOLE_WARP or code[shuffle].guard:
+        return []
+    for join in code.users(shuffle):
+        if (level := _level(code, shuffle, join)) is None:
+            return []
+        levels.append(level)
+    return levels
+
+
+def _level(code: Inspection, shuffle: Site, join: Site) -> _Level | None:
+    if code[join].guard or len(code[join].writes or ()) != 1:
         return None
-    join = next(code.users(shuffle), None)
-    if join is None or code[join].guard or len(code[join].writes or ()) != 1:
-        return None
-    operation, ssa = code[join], code.body.ssa
+    operation, ssa, sent = code[join], code.body.ssa, code[shuffle].sources[0]
     steps = [step_of(operation, position) for position in range(len(operation.sources))]
     takes_a_carry = any(map(is_predicate, operation.reads or ()))
     if takes_a_carry or not any(step and _has_redux(code, step) for step in steps):
@@ -91,9 +100,7 @@ def _level(code: Inspection, shuffle: Site) -> _Level | None:
             elif is_sent or not related.isdisjoint(ssa.producers(join, [source.register])):
                 updates.append(step)
     update = updates[0] if len(updates) == 2 and updates[0] == updates[1] else None
-    if update and code.only_users(shuffle, join.__eq__):
-        return _Level(shuffle, join, update)
-    return None
+    return _Level(shuffle, join, update) if update else None
 
 
 def _sends_magnitude(code: Inspection, shuffle: Site, value: Definition | None) -> bool:
@@ -105,13 +112,15 @@ def _sends_magnitude(code: Inspection, shuffle: Site, value: Definition | None) 
     return len(terms) == 1 and terms[0].is_absolute and code.origin(made, terms[0]) == value
 
 
-def _tree(code: Inspection, first: _Level, levels: dict[Site, _Level]) -> list[_Level]:
+def _tree(code: Inspection, first: _Level, levels: dict[Site, list[_Level]]) -> list[_Level]:
     """The levels that follow from this one, while nothing else uses what lies between them."""
     tree = [first]
     while len(tree) < len(_DISTANCES) and _joins_only_two(code, tree[-1]):
         users = list(code.users(tree[-1].join))
-        following = next((levels[user] for user in users if user in levels), None)
+        following = next((level for user in users for level in levels.get(user, ())), None)
         if following is None or following in tree or following.update != first.update:
+            break
+        if levels[following.shuffle][1:]:
             break
         if code[following.shuffle].kind != code[first.shuffle].kind:
             break
