@@ -116,10 +116,10 @@ def backend_for(judge):
 
 def second_backend(case, first):
     """The command runs a kernel again if ptxas has put its local arrays into registers."""
-    from sassprobe.backends.sanitizing import PromotedArraysCpu, promotion
+    from sassprobe.backends.sanitizing import UnoptimisedCpu, unoptimised
 
-    is_needed = promotion.may_have_promoted(case.code, case.kernel)
-    return PromotedArraysCpu(first.toolkit) if is_needed else None
+    is_needed = unoptimised.may_have_promoted(case.code, case.kernel)
+    return UnoptimisedCpu(first.toolkit) if is_needed else None
 
 
 def run_case(case, backend, judge):

@@ -13,7 +13,7 @@ from sassprobe.backends.protocol import Fault
 from sassprobe.backends.single_launch import SingleLaunch
 from sassprobe.emulator.launch import Launch
 from sassprobe.emulator.module import Module
-from sassprobe.emulator.sanitizer import promotion
+from sassprobe.emulator.sanitizer import unoptimised
 from sassprobe.emulator.sanitizer.findings import Act, Finding
 from sassprobe.emulator.sanitizer.running import Outcome, SanitizedProgram, sanitize
 from sassprobe.errors import SassprobeWarning, Unfinished
@@ -60,18 +60,18 @@ class SanitizingCpu(Cpu):
         return sanitize(launch, self._may_sample)
 
 
-class PromotedArraysCpu(SanitizingCpu):
+class UnoptimisedCpu(SanitizingCpu):
     """It runs an unoptimised copy of the cubin, and finds only overruns of local arrays."""
 
     def load(self, cubin: bytes) -> CpuCode:
         self._original = Module(cubin, self.memory, self.toolkit)
-        return super().load(promotion.unoptimised(cubin, self.toolkit))
+        return super().load(unoptimised.assembled(cubin, self.toolkit))
 
     def _sanitize(self, launch: Launch) -> Outcome:
         outcome = sanitize(launch, self._may_sample, _SHARE_OF_UNOPTIMISED)
         modules = launch.module, self._original
-        overruns = filter(promotion.is_local_overrun, outcome.findings)
-        found = [promotion.in_original(finding, launch.kernel, *modules) for finding in overruns]
+        overruns = filter(unoptimised.is_local_overrun, outcome.findings)
+        found = [unoptimised.in_original(finding, launch.kernel, *modules) for finding in overruns]
         return outcome._replace(findings=found)
 
 
@@ -79,7 +79,7 @@ def hazards_of(
     launch: SingleLaunch, toolkit: Toolkit, debug_cubin: Callable[[], bytes]
 ) -> tuple[Hazard, ...]:
     """Runs all its blocks. If there is no hazard, writable arrays are copied back."""
-    cpu, second = SanitizingCpu(toolkit), PromotedArraysCpu(toolkit)
+    cpu, second = SanitizingCpu(toolkit), UnoptimisedCpu(toolkit)
 
     def bound_on(backend: SanitizingCpu) -> kernels.Launch:
         kernel = Kernel(LoadedCubin(backend, launch.cubin), launch.kernel)
@@ -99,7 +99,7 @@ def hazards_of(
 
     with suppress(Fault):
         bound = finished()
-        if promotion.may_have_promoted(launch.cubin, launch.kernel):
+        if unoptimised.may_have_promoted(launch.cubin, launch.kernel):
             try:
                 with second.sampling():
                     bound_on(second).finish()

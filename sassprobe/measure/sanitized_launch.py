@@ -33,7 +33,7 @@ class SanitizedLaunch(NamedTuple):
     def perform(self, module: LoadedCubin, heartbeat: Heartbeat) -> Answer:
         from sassprobe.backends import sanitizing  # which loads LLVM
         from sassprobe.backends.cpu import Cpu
-        from sassprobe.emulator.sanitizer.promotion import may_have_promoted
+        from sassprobe.emulator.sanitizer.unoptimised import may_have_promoted
 
         assert isinstance(module.backend, Cpu)
         settings = module.backend.toolkit, module.backend.metered
@@ -41,7 +41,7 @@ class SanitizedLaunch(NamedTuple):
         if may_have_promoted(self.cubin, self.kernel):
             try:
                 with redirect_stdout(StringIO()):  # the first run has printed the same
-                    second = self._run(sanitizing.PromotedArraysCpu(*settings), heartbeat)
+                    second = self._run(sanitizing.UnoptimisedCpu(*settings), heartbeat)
                 tally.hazards = second.hazards | tally.hazards
             except (Unfinished, AssertionError) as error:
                 tally.caution = f"{sanitizing.UNCHECKED_ARRAYS}: {error}"

@@ -31,7 +31,7 @@ def may_have_promoted(cubin: bytes, kernel: str) -> bool:
     return not fills_frame(function.depot, Cubin(cubin).attributes(kernel).frame)
 
 
-def unoptimised(cubin: bytes, toolkit: Toolkit) -> bytes:
+def assembled(cubin: bytes, toolkit: Toolkit) -> bytes:
     original, parts = Cubin(cubin), []
     flags = ("-O0", "-c") if original.is_linked else ("-O0",)
     try:
