@@ -115,10 +115,10 @@ def backend_for(judge):
 
 
 def second_backend(case, first):
-    """The command runs a kernel again if ptxas has put its local arrays into registers."""
-    from sassprobe.backends.sanitizing import UnoptimisedCpu, unoptimised
+    """The command runs a kernel again if ptxas may have hidden a fault."""
+    from sassprobe.backends.sanitizing import UnoptimisedCpu
 
-    is_needed = unoptimised.may_have_promoted(case.code, case.kernel)
+    is_needed = first.needs_unoptimised(case.code, case.kernel)
     return UnoptimisedCpu(first.toolkit) if is_needed else None
 
 

@@ -21,7 +21,7 @@ from sassprobe.rules.hazards import Hazard, Party
 from sassprobe.sass.data import unset_caution
 from sassprobe.toolkit.discover import Toolkit
 
-UNCHECKED_ARRAYS = "the local arrays that ptxas keeps in registers were not checked"
+UNCHECKED_ARRAYS = "the accesses to arrays that ptxas has merged or removed were not checked"
 _SHARE_OF_UNOPTIMISED = 1 / 16  # of the usual sample
 
 
@@ -34,7 +34,12 @@ class SanitizingCpu(Cpu):
     debug_cubin = b""  # a -G build of the code that it loads
     lacked_types = False  # then that would have told unwritten values from padding
     unset_constants: tuple[str, ...] = ()  # that its launches may have read
+    _has_straddled = False
     _may_sample = False
+
+    def needs_unoptimised(self, cubin: bytes, kernel: str) -> bool:
+        """Whether its launches must run again on an `UnoptimisedCpu`."""
+        return self._has_straddled or unoptimised.may_hide_faults(cubin, kernel)
 
     @contextmanager
     def sampling(self) -> Iterator[None]:
@@ -51,6 +56,7 @@ class SanitizingCpu(Cpu):
         self.unset_constants += tuple(v.name for v in launch.module.unset_constants(launch.kernel))
         self.last = outcome = self._sanitize(launch)
         self.lacked_types |= outcome.lacks_types
+        self._has_straddled |= outcome.has_straddled
         self.hazards += tuple(map(_hazard_of, outcome.findings))
         if outcome.findings:
             raise Fault(outcome.findings[0].summary)
@@ -61,7 +67,7 @@ class SanitizingCpu(Cpu):
 
 
 class UnoptimisedCpu(SanitizingCpu):
-    """It runs an unoptimised copy of the cubin, and finds only overruns of local arrays."""
+    """It runs an unoptimised copy of the cubin, and finds only faults in the use of arrays."""
 
     def load(self, cubin: bytes) -> CpuCode:
         self._original = Module(cubin, self.memory, self.toolkit)
@@ -70,8 +76,8 @@ class UnoptimisedCpu(SanitizingCpu):
     def _sanitize(self, launch: Launch) -> Outcome:
         outcome = sanitize(launch, self._may_sample, _SHARE_OF_UNOPTIMISED)
         modules = launch.module, self._original
-        overruns = filter(unoptimised.is_local_overrun, outcome.findings)
-        found = [unoptimised.in_original(finding, launch.kernel, *modules) for finding in overruns]
+        faults = filter(unoptimised.counts, outcome.findings)
+        found = [unoptimised.in_original(finding, launch.kernel, *modules) for finding in faults]
         return outcome._replace(findings=found)
 
 
@@ -81,35 +87,30 @@ def hazards_of(
     """Runs all its blocks. If there is no hazard, writable arrays are copied back."""
     cpu, second = SanitizingCpu(toolkit), UnoptimisedCpu(toolkit)
 
-    def bound_on(backend: SanitizingCpu) -> kernels.Launch:
+    def finished(backend: SanitizingCpu) -> kernels.Launch:
         kernel = Kernel(LoadedCubin(backend, launch.cubin), launch.kernel)
-        return kernel.bind(*launch.arguments, **launch.geometry)
-
-    def finished() -> kernels.Launch:
-        bound = bound_on(cpu)
-        try:
+        bound = kernel.bind(*launch.arguments, **launch.geometry)
+        with suppress(Fault):
             bound.finish()
-        except Fault:
-            if not cpu.lacked_types or not (with_types := debug_cubin()):
-                raise
-            cpu.hazards, cpu.debug_cubin = (), with_types
-            bound = bound_on(cpu)
-            bound.finish()
+        if backend.lacked_types and not backend.debug_cubin and (with_types := debug_cubin()):
+            backend.hazards, backend.debug_cubin = (), with_types
+            return finished(backend)
         return bound
 
-    with suppress(Fault):
-        bound = finished()
-        if unoptimised.may_have_promoted(launch.cubin, launch.kernel):
-            try:
-                with second.sampling():
-                    bound_on(second).finish()
-            except Unfinished as error:
-                warnings.warn(f"{UNCHECKED_ARRAYS}: {error}", SassprobeWarning, stacklevel=2)
-        if caution := unset_caution(cpu.unset_constants):
-            warnings.warn(caution, SassprobeWarning, stacklevel=2)
-        for array, contents in bound.changes():
-            array[...] = contents
-    return cpu.hazards + second.hazards
+    bound = finished(cpu)
+    if not cpu.hazards and cpu.needs_unoptimised(launch.cubin, launch.kernel):
+        try:
+            with second.sampling():
+                finished(second)
+        except Unfinished as error:
+            warnings.warn(f"{UNCHECKED_ARRAYS}: {error}", SassprobeWarning, stacklevel=2)
+    if hazards := cpu.hazards + second.hazards:
+        return hazards
+    if caution := unset_caution(cpu.unset_constants):
+        warnings.warn(caution, SassprobeWarning, stacklevel=2)
+    for array, contents in bound.changes():
+        array[...] = contents
+    return ()
 
 
 def _hazard_of(finding: Finding) -> Hazard:

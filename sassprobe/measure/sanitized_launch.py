@@ -33,16 +33,18 @@ class SanitizedLaunch(NamedTuple):
     def perform(self, module: LoadedCubin, heartbeat: Heartbeat) -> Answer:
         from sassprobe.backends import sanitizing  # which loads LLVM
         from sassprobe.backends.cpu import Cpu
-        from sassprobe.emulator.sanitizer.unoptimised import may_have_promoted
 
         assert isinstance(module.backend, Cpu)
         settings = module.backend.toolkit, module.backend.metered
-        tally = self._run(sanitizing.SanitizingCpu(*settings), heartbeat)
-        if may_have_promoted(self.cubin, self.kernel):
+        first = sanitizing.SanitizingCpu(*settings)
+        tally = self._run(first, heartbeat)
+        if first.needs_unoptimised(self.cubin, self.kernel):
             try:
+                again = sanitizing.UnoptimisedCpu(*settings)
                 with redirect_stdout(StringIO()):  # the first run has printed the same
-                    second = self._run(sanitizing.UnoptimisedCpu(*settings), heartbeat)
+                    second = self._run(again, heartbeat)
                 tally.hazards = second.hazards | tally.hazards
+                first.lacked_types |= again.lacked_types
             except (Unfinished, AssertionError) as error:
                 tally.caution = f"{sanitizing.UNCHECKED_ARRAYS}: {error}"
         return tally.answer()

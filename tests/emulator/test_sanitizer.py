@@ -39,7 +39,7 @@ HAZARDS = {
     "next_array": (75, "it reads byte 512 of first in shared memory, which has 512"),
     "next_local_array": (75, "it writes byte 160 of an array in local memory, which has 160"),
     "either_array": (75, "of second in shared memory"),
-    "below_shared": (75, "byte -4 of shared memory"),
+    "below_shared": (75, "byte -4 of"),
     "member_mask": (75, "lane 16 is not in its own member mask, 0xffff"),
     "shuffle_from_exited": (75, "a shuffle reads a lane that takes no part"),
     "skipped_barrier": (75, "part of the block skips a barrier"),

@@ -320,3 +320,40 @@ def test_the_sources_types_tell_padding_from_a_forgotten_member(cli, write, tool
     kernel = sassprobe.compile(path, arch="sm_90").kernel(padded[0])
     kernel.launch(points, grid=1, block=64, sanitize=True)
     assert points[0, 0] == 63
+
+
+HIDDEN = """\
+    __constant__ float fixed[5] = {1, 2, 3, 4, 5}, beside[5] = {9, 9, 9, 9, 9};
+    template <int Taps> __global__ void in_constants(float* y, const float* x) {
+      float sum = beside[threadIdx.x % 5];
+      for (int j = 0; j < Taps; ++j) sum += fixed[j] * x[threadIdx.x + j];
+      y[threadIdx.x] = sum;
+    }
+    template <int Size> __global__ void in_pairs(float* y, const float* x) {
+      __shared__ __align__(8) float s[Size];
+      for (int i = threadIdx.x; i < Size; i += 32) s[i] = x[i];
+      __syncthreads();
+      y[threadIdx.x] = s[2 * threadIdx.x] * s[2 * threadIdx.x + 1];
+    }
+    template <int Set> __global__ void in_registers(float* y, const float* x) {
+      float own[4];
+      for (int j = 0; j < Set; ++j) own[j] = x[j];
+      y[threadIdx.x] = own[threadIdx.x & 3];
+    }
+    void* instances[] = {(void*)in_constants<5>, (void*)in_constants<6>, (void*)in_pairs<64>,
+                         (void*)in_pairs<63>, (void*)in_registers<4>, (void*)in_registers<3>};
+    """
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("arch", ["sm_80", "sm_90"])
+def test_faults_that_ptxas_hides_in_other_instructions(cli, write, arch):
+    launch = "--grid", "1", "--block", "32", "--args", "f32[32], f32[64]"
+    done = cli("sanitize", write("k.cu", HIDDEN), "--arch", arch, *launch, "--format", "json")
+    found = {r["kernel"]: [f["kind"] for f in r.get("findings", ())] for r in done.results()}
+    assert found == {
+        **{name: [] for name in ("in_constants<5>", "in_pairs<64>", "in_registers<4>")},
+        "in_constants<6>": ["out-of-bounds"],
+        "in_pairs<63>": ["out-of-bounds"],
+        "in_registers<3>": ["uninitialised"],
+    }

@@ -146,6 +146,8 @@ def _require_inside(watch: Watch, lanes: int, offsets: Vector, size: int) -> Non
     stray = lanes & ((offsets + size <= bounds.start) | (offsets >= bounds.end))
     bounds.has_run = True
     bounds.was_inside |= stray != lanes
+    reaching = lanes & ((offsets < bounds.start) | (offsets + size > bounds.end))
+    bounds.has_straddled |= reaching != stray
     if stray:
         lane = first_lane(stray)
         _report_outside(watch, lane, warp.offsets[lane] - lane * stride)

@@ -62,7 +62,7 @@ class Arrays:
         shared = _shared(launch, ptx, kernel, callees)
         local, constant = _local(launch, kernel), _constant(launch, [kernel, *callees])
         self.all = shared | local | constant
-        if len(set(shared.values())) > 1 or local or constant:
+        if self.all:
             accesses = list(kernel.accesses(self.all.keys()))
             for callee in callees:  # its local arrays are in another frame
                 found = callee.accesses(self.all.keys())
@@ -85,6 +85,10 @@ class Arrays:
                 used.update(arrays)
                 hit.update(arrays if bounds.was_inside else ())
         return used == hit or memory == CONSTANT_MEMORY  # whose places the cubin has
+
+    def are_straddled(self, sanitizer: Sanitizer) -> bool:
+        """By a wide access, which may be an overrun or the merger of two proper ones."""
+        return any(_bounds(sanitizer, pc).has_straddled for pc in self.meant_by)
 
     def at(self, memory: int, offset: int) -> Array | None:
         found = (a for a in self.all.values() if a.memory == memory and a.start <= offset < a.end)
@@ -189,7 +193,7 @@ def _local(launch: Launch, kernel: PtxFunction) -> dict[str, Array]:
 
 def _constant(launch: Launch, functions: Sequence[PtxFunction]) -> dict[str, Array]:
     bank = launch.module.data.bank(USER_BANK, launch.kernel)
-    if not bank or len(bank.variables) < 2:
+    if not bank:
         return {}
     return {
         name: Array(_source_name(name), CONSTANT_MEMORY, offset, offset + size)

@@ -45,6 +45,7 @@ class Outcome(NamedTuple):
     instructions: int
     unfinished: str = ""  # why it stopped early, if it had found something by then
     lacks_types: bool = False  # which would tell whether what it stored was only padding
+    has_straddled: bool = False  # the end of an array, with a wide access
 
     @property
     def is_sample(self) -> bool:
@@ -136,7 +137,8 @@ def _in_order(launch: Launch, chosen: Sequence[int], enough: float) -> Outcome:
     unfinished = str(stop) if isinstance(stop, Unfinished) else ""
     lacks_types = bool(sanitizer.leaks) and types is None
     blocks = math.prod(geometry.grid)
-    return Outcome(findings, started * size, blocks, instructions, unfinished, lacks_types)
+    doubts = lacks_types, arrays.are_straddled(sanitizer)
+    return Outcome(findings, started * size, blocks, instructions, unfinished, *doubts)
 
 
 def _attach(launch: Launch, sites: Sites, arena: int, capacity: int) -> state.Sanitizer:

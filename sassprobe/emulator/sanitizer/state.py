@@ -176,6 +176,7 @@ class Bounds(Struct):
     end: int
     has_run: int
     was_inside: int
+    has_straddled: int  # whether an access lay partly inside
 
 
 class Leak(Struct):

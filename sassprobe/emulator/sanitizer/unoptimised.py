@@ -1,11 +1,14 @@
-"""Overruns of the local arrays that ptxas has promoted to registers.
+"""Faults in the use of arrays that ptxas hides, and that its unoptimised code still shows.
 
-An index into such an array becomes a row of comparisons, so the SASS has no access that could be
-out of bounds. The same PTX, assembled with no optimisation, still has one.
+An index into a local array that it keeps in registers becomes a row of comparisons. An access past
+the end of an array may become part of a wider one, or a constant operand.
 """
 
 from __future__ import annotations
 
+import re
+from collections.abc import Sequence
+from itertools import chain
 from pathlib import Path
 
 from sassprobe.binary.cubin import Cubin
@@ -13,22 +16,36 @@ from sassprobe.binary.linking import link_whole
 from sassprobe.emulator.debug_info import embedded_ptx
 from sassprobe.emulator.module import Module
 from sassprobe.emulator.sanitizer.arrays import fills_frame
-from sassprobe.emulator.sanitizer.findings import Finding
-from sassprobe.emulator.sanitizer.ptx import Ptx
+from sassprobe.emulator.sanitizer.findings import Act, Finding
+from sassprobe.emulator.sanitizer.ptx import Ptx, PtxFunction
 from sassprobe.errors import SassprobeError, Unfinished
 from sassprobe.sass.classify import kind_of
+from sassprobe.sass.instruction import Instruction
 from sassprobe.sass.kinds import Access, Space
 from sassprobe.toolkit.compile import compile_job
 from sassprobe.toolkit.discover import Toolkit
 from sassprobe.toolkit.nvcc import Job
 
+_NAMED_PLACE = re.compile(r"\[([\w$]+)\+(-?\d+)\]")
 
-def may_have_promoted(cubin: bytes, kernel: str) -> bool:
-    text = "\n".join(embedded_ptx(cubin))
-    function = Ptx(text).functions.get(kernel) if ".local" in text else None
-    if not function or not function.depot:
+
+def may_hide_faults(cubin: bytes, kernel: str) -> bool:
+    """As far as the PTX shows. A run shows the wide accesses that reach out of an array."""
+    ptx = Ptx("\n".join(embedded_ptx(cubin)))
+    if (function := ptx.functions.get(kernel)) is None:
         return False
-    return not fills_frame(function.depot, Cubin(cubin).attributes(kernel).frame)
+    tables, depot = Cubin(cubin), function.depot
+    is_promoted = depot and not fills_frame(depot, tables.attributes(kernel).frame)
+    return bool(is_promoted) or _has_stray_offset(tables, ptx, [function, *ptx.callees_of(kernel)])
+
+
+def _has_stray_offset(cubin: Cubin, ptx: Ptx, functions: Sequence[PtxFunction]) -> bool:
+    declared = chain(ptx.declarations, *(function.declarations for function in functions))
+    sizes = {name: variable.size for name, variable in cubin.module_data.variables.items()}
+    sizes |= {array.name: array.size for array in declared if array.size}
+    lines = (text for function in functions for _, text in function.lines)
+    places = (place for text in lines for place in _NAMED_PLACE.findall(text))
+    return any(name in sizes and int(at) not in range(sizes[name]) for name, at in places)
 
 
 def assembled(cubin: bytes, toolkit: Toolkit) -> bytes:
@@ -44,20 +61,34 @@ def assembled(cubin: bytes, toolkit: Toolkit) -> bytes:
         raise Unfinished(" ".join(str(error).splitlines()[:2])) from None
 
 
-def is_local_overrun(finding: Finding) -> bool:
-    instruction = finding.acts[-1].instruction
+def _space_of(instruction: Instruction | None) -> Space | None:
     kind = instruction and kind_of(instruction.mnemonic)
-    is_local = isinstance(kind, Access) and kind.space is Space.LOCAL
-    return is_local and finding.kind == "out-of-bounds"
+    return kind.space if isinstance(kind, Access) else None
+
+
+def counts(finding: Finding) -> bool:
+    """The optimised code is the judge of all else."""
+    space = _space_of(finding.acts[0].instruction)
+    if finding.kind == "uninitialised":
+        return space is Space.LOCAL and finding.is_certain
+    return finding.kind == "out-of-bounds" and space in (Space.LOCAL, Space.SHARED, Space.CONSTANT)
 
 
 def in_original(finding: Finding, kernel: str, copy: Module, original: Module) -> Finding:
     """It names the original's last instruction from that line of the PTX, or from one before."""
-    (act,) = finding.acts
-    assert act.instruction
-    line, lines = copy.ptx_lines(kernel).get(act.instruction.address, 0), original.ptx_lines(kernel)
+    copied_lines, lines = copy.ptx_lines(kernel), original.ptx_lines(kernel)
     listing = original.function(kernel).code.listing()
-    earlier = [i for i in listing if lines.get(i.address, 0) <= line]
-    instruction = max(reversed(earlier), key=lambda i: lines.get(i.address, 0), default=None)
-    summary = f"{finding.summary} (ptxas keeps it in registers)"
-    return finding._replace(summary=summary, acts=(act._replace(instruction=instruction),))
+
+    def moved(act: Act) -> Act:
+        line = copied_lines.get(act.instruction.address, 0) if act.instruction else 0
+        earlier = [i for i in listing if lines.get(i.address, 0) <= line]
+        alike = [i for i in earlier if _space_of(i) is _space_of(act.instruction)]
+        nearest = max(
+            reversed(alike or earlier), key=lambda i: lines.get(i.address, 0), default=None
+        )
+        return act._replace(instruction=nearest)
+
+    is_local = _space_of(finding.acts[0].instruction) is Space.LOCAL
+    hidden = "keeps it in registers" if is_local else "joins this access to another instruction"
+    summary = f"{finding.summary} (ptxas {hidden})"
+    return finding._replace(summary=summary, acts=tuple(map(moved, finding.acts)))
