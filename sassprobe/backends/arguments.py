@@ -62,6 +62,12 @@ def arrays_in(values: Iterable[Any]) -> list[NDArray[Any]]:
     return list(arrays.values())
 
 
+def _is_same(a: NDArray[Any], b: NDArray[Any]) -> bool:
+    """Whether they are views of the same bytes, in the same order."""
+    are_plain = a.flags.c_contiguous and b.flags.c_contiguous
+    return are_plain and (a.ctypes.data, a.nbytes) == (b.ctypes.data, b.nbytes)
+
+
 class Packer:
     """Makes the bytes of one launch's parameters. An array that is given twice is one buffer."""
 
@@ -88,7 +94,8 @@ class Packer:
     def _buffer(self, value: NDArray[Any] | Buffer, role: str) -> Buffer:
         if isinstance(value, np.ndarray):
             if id(value) not in self.copies:
-                self.copies[id(value)] = value, self._upload(value)
+                same = (copy for other, copy in self.copies.values() if _is_same(other, value))
+                self.copies[id(value)] = value, next(same, None) or self._upload(value)
             value = self.copies[id(value)][1]
         self.roles.setdefault(value, role)
         return value

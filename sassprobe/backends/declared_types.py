@@ -42,6 +42,8 @@ def as_declared(value: Any, declared: str) -> Any:
         if value.dtype.name == wide:
             raise InputError(f"it is a {declared}, and the array is of {wide}; make it {narrow}")
     elif isinstance(value, int | float) and not isinstance(value, np.generic):
+        if declared == "__half":
+            return np.float16(value)
         if _REAL.fullmatch(declared):
             return float(value)
         if _INTEGER.fullmatch(declared) and isinstance(value, float):

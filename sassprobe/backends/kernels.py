@@ -8,6 +8,7 @@ from __future__ import annotations
 import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import permutations
 from typing import Any
 
 import numpy as np
@@ -66,10 +67,19 @@ class Launch:
         """Run once and wait."""
         self()
         self._kernel.module.backend.wait([buffer.allocation for buffer in self._packer.roles])
+        for (array, copy), (other, its_copy) in permutations(self._packer.copies.values(), 2):
+            overlaps = copy is not its_copy and np.shares_memory(array, other)
+            if overlaps and np.any(bytes_of(array) != bytes_of(self.after(array))):
+                written, beside = (self._packer.roles[buffer] for buffer in (copy, its_copy))
+                raise InputError(
+                    f"it writes to {written}, which overlaps {beside}, but each has its own copy; "
+                    "pass one array, and an offset into it"
+                )
 
     def after(self, array: NDArray[Any]) -> NDArray[Any]:
         """What the copy of one of its arrays holds now."""
-        return self._packer.copies[id(array)][1].read()
+        raw = self._packer.copies[id(array)][1].allocation.read(0, array.nbytes)
+        return raw.view(array.dtype).reshape(array.shape)
 
     def changes(self) -> list[tuple[NDArray[Any], NDArray[Any]]]:
         """Each writable array whose copy now differs from it, and that copy."""

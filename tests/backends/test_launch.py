@@ -46,6 +46,25 @@ def test_an_array_that_is_given_twice_or_overlaps_keeps_the_result(launch):
     assert (x == 6).all()
 
 
+def test_views_of_the_same_bytes_are_one_buffer_and_other_overlaps_are_only_read():
+    source = "__global__ void k(float* a, float* b, int n) { if (n) *a = 1, b[0] += b[n - 1]; }"
+    launch = partial(sassprobe.compile(source, arch="sm_90").launch, grid=1, block=1, on="cpu")
+    x = np.zeros(4, np.float32)
+    launch(x, x.reshape(2, 2), 1)
+    assert x.tolist() == [2, 0, 0, 0]
+    launch(x[1:], x[:-1], 0)
+    with pytest.raises(SassprobeError, match="argument 1 of k, which overlaps argument 2"):
+        launch(x[1:], x[:-1], 2)
+    assert x.tolist() == [2, 0, 0, 0]
+
+
+def test_a_plain_number_becomes_a_half():
+    source = "#include <cuda_fp16.h>\n__global__ void k(float* y, __half h) { *y = h; }"
+    y = np.zeros(1, np.float32)
+    sassprobe.compile(source, arch="sm_90").launch(y, 0.5, grid=1, block=1, on="cpu")
+    assert y[0] == 0.5
+
+
 def test_a_plain_number_takes_its_parameters_type(launch):
     x, y = np.arange(4, dtype=np.float32), np.zeros(4, np.float32)
     launch("scale", y, x, 2, 6 / 2)
