@@ -18,6 +18,7 @@ from sassprobe.compare.diff import fetch_rows
 from sassprobe.report.formats import diff_markdown, json, problems
 from sassprobe.report.pages import diff as page
 from sassprobe.report.views.diff import diff_object, groups_of, render
+from sassprobe.targets.files import Kind, expand
 from sassprobe.targets.selection import Selection
 from sassprobe.toolkit.flags import resolve_flags
 
@@ -91,4 +92,7 @@ def _side(target: str, side: str, given: dict[str, Any]) -> Selection:
         flags = shlex.split(given[f"{side}_flags"] or "")
     except ValueError as error:
         raise click.UsageError(f"cannot read --{side}-flags: {error}") from None
+    files = (file for place in selection.targets for file in expand(place, only_probes=False))
+    if flags and not any(file.kind is Kind.SOURCE for file in files):
+        raise click.UsageError(f"--{side}-flags needs a source, and {target} is compiled already")
     return replace(selection, flags=(*selection.flags, *resolve_flags(flags, Path.cwd())))

@@ -98,6 +98,8 @@ def _synchronisation(old: Profile, new: Profile) -> Iterator[tuple[str, Profile]
     has_more_bulk = new.bulk.get("in", 0) > old.bulk.get("in", 0)
     if has_more_bulk or bytes_of(new, "LDGSTS") > bytes_of(old, "LDGSTS"):
         yield "asynchronous copies", replace(old, flight=0)
+    if bytes_of(new, "LDS") > bytes_of(new, "STS") > 0 and not bytes_of(old, "LDS", "LDSM"):
+        yield "tiles in shared memory", replace(old, flight=0)
     if "mbarrier" in new.ordering and "mbarrier" not in old.ordering:
         yield "mbarriers", _without_barriers(old)
 

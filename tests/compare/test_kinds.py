@@ -61,6 +61,35 @@ def test_an_atomic_of_a_narrower_scope_is_worse(cli, write, old, new, worse):
     assert (list(done.json["changes"][0]["worse"]), done.code) == (worse, len(worse))
 
 
+def test_flags_for_a_compiled_side_are_refused(cli, build):
+    done = cli("diff", build(), "ops.cubin", "--new-flags=-use_fast_math")
+    assert (done.code, "--new-flags needs a source" in done.err) == (2, True)
+
+
+def test_tiles_in_shared_memory_pay_for_fewer_loads_in_flight(cli, write):
+    source = """\
+        __global__ void gemm(float* c, const float* a, const float* b, int n) {
+          int x = threadIdx.x, y = threadIdx.y;
+          int row = blockIdx.y * 16 + y, column = blockIdx.x * 16 + x;
+          float sum = 0;
+        #ifdef TILED
+          __shared__ float left[16][16], right[16][16];
+          for (int k = 0; k < n; k += 16) {
+            left[y][x] = a[row * n + k + x], right[y][x] = b[(k + y) * n + column];
+            __syncthreads();
+            for (int j = 0; j < 16; ++j) sum += left[y][j] * right[j][x];
+            __syncthreads();
+          }
+        #else
+          for (int k = 0; k < n; ++k) sum += a[row * n + k] * b[k * n + column];
+        #endif
+          c[row * n + column] = sum;
+        }"""
+    path = write("k.cu", source)
+    done = cli("diff", path, path, "--arch", "sm_90", "--block", "16,16", "--new-flags=-DTILED")
+    assert (done.code, "in flight, for tiles in shared memory" in done.out) == (0, True)
+
+
 def test_unrolling_alone_is_no_alarm_and_a_plain_baseline_has_no_cycles(cli, check, build):
     build("UNROLL=4")
     cli("baseline", "ops.cubin", "-o", "b.json", "--deep")
