@@ -88,6 +88,12 @@ class SameResults(NamedTuple):
                 theirs = Setting(*with_tritons_part(*theirs, variant, attributes))
             with beating(heartbeat):
                 verdict = self._for_problem(problem.ours, theirs, module)
+            if isinstance(verdict, Unknown) and not self.has_rival:
+                # One thread is less work than a whole launch.
+                with beating(heartbeat):
+                    general = compare_kernels(self._sides, self.options, toolkit_of(module))
+                if isinstance(general, Proved):
+                    return self._answer(general, "for any launch")
             if not isinstance(verdict, Proved):
                 return self._answer(verdict, problem=problem.name)
             count, limits = count + 1, limits | dict.fromkeys(verdict.limits)

@@ -254,3 +254,12 @@ def test_other_spellings_are_proved_for_the_sass_that_ships(cli, data):
     limits = {kernel: result["data"]["limits"] for kernel, result in by_kernel(done).items()}
     assert limits.pop("reduced") == ["if the lanes of a warp meet at its shuffles"]
     assert not any(limits.values())
+
+
+@pytest.mark.slow
+def test_a_launch_that_is_too_much_work_gives_way_to_any_launch(cli, write, monkeypatch):
+    source = "__global__ void k(float* y) { y += blockIdx.x * 256 + threadIdx.x; *y = 3 * *y + 1; }"
+    monkeypatch.setenv("SASSPROBE_MAX_PROOF_WORK", "100")
+    launch = "--grid", "64", "--block", "256", "--args", "f32[64*256]"
+    done = cli("verify", write("k.cu", source), "--arch", "sm_90", *launch)
+    assert (done.code, "for any launch" in done.out) == (0, True)
