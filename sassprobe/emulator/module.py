@@ -19,6 +19,7 @@ from sassprobe.emulator.memory import Allocation, Memory
 from sassprobe.emulator.runtime.divergence import PC_MASK, code_address
 from sassprobe.emulator.state import BANK_BYTES
 from sassprobe.emulator.survey import Survey, survey
+from sassprobe.emulator.unset import host_constants
 from sassprobe.errors import InputError, Unfinished
 from sassprobe.isa.opcodes import SYSTEM_CALLS
 from sassprobe.sass import data
@@ -68,6 +69,7 @@ class Module:
         self._surveys: dict[str, Survey] = {}
         self._ptx_lines: dict[str, dict[int, int]] = {}
         self._user_bank: Allocation | None = None
+        self._host_constants: dict[str, list[Symbol]] = {}  # by kernel
         self._given: set[str] = set()  # the variables that the host has set
 
     def free(self) -> None:
@@ -183,8 +185,9 @@ class Module:
 
     def unset_constants(self, kernel: str) -> list[Symbol]:
         """The `__constant__` variables that it may read, and that the host has yet to set."""
-        unset = (v for v in self.data.zeroed_constants if v.name not in self._given)
-        return [variable for variable in unset if self.survey(kernel).may_read(variable)]
+        if kernel not in self._host_constants:
+            self._host_constants[kernel] = host_constants(self.cubin, kernel, self.survey(kernel))
+        return [v for v in self._host_constants[kernel] if v.name not in self._given]
 
     def allocate_variables(self) -> None:
         """Those that the code names, which otherwise get their buffers on first use."""

@@ -14,6 +14,7 @@ from sassprobe.backends.jobs import Answer, Heartbeat
 from sassprobe.backends.kernels import LoadedCubin
 from sassprobe.isa.arch import Arch
 from sassprobe.measure.inputs import ON_GPU, Phase, effort_on_cpu, phases
+from sassprobe.measure.inspection import only_with_zeros
 from sassprobe.measure.trials import INDEX_BITS, Example, Faulted, Trials
 from sassprobe.results import FAIL, PASS
 from sassprobe.rules.launches import PythonFunction
@@ -108,9 +109,7 @@ def _verdict(job: Equals, planned: list[Phase], failures: int, kept: list[Exampl
         shown = {"arguments": worst.arguments, "results": worst.results}
         data["worst"] = {**worst.worst.figures(), **shown}
     if not failures or worst is None:
-        said = f"agrees on {_tried(job, planned)}"
-        if job.unset:
-            said += f", but only with zeros in __constant__ {', '.join(job.unset)}"
+        said = f"agrees on {_tried(job, planned)}{only_with_zeros(job.unset)}"
         if worst and worst.worst.score:
             said += f"; the worst error is {worst.worst}, at {', '.join(worst.arguments)}"
         elif job.bounds:

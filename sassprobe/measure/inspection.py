@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from sassprobe.binary.cubin import Cubin
 from sassprobe.emulator.survey import survey
+from sassprobe.emulator.unset import host_constants
 from sassprobe.sass.function import Function
 from sassprobe.sass.kinds import (
     Access,
@@ -29,10 +30,16 @@ _PLACE_OF_A_THREAD = re.compile(r"SR_(?:TID|CTAID|LANEID|..MASK)")
 
 def unset_constants_in(cubin: bytes, kernels: Iterable[Function]) -> tuple[str, ...]:
     """The `__constant__` variables that they may read, and that only a host could set."""
-    if not (zeroed := Cubin(cubin).module_data.zeroed_constants):
-        return ()
-    seen = survey([i for kernel in kernels for i in kernel.code.listing()], set())
-    return tuple(qualified_name(variable.name) for variable in zeroed if seen.may_read(variable))
+    tables, names = Cubin(cubin), set[str]()
+    for kernel in kernels if tables.module_data.zeroed_constants else ():
+        read = host_constants(tables, kernel.symbol, survey(kernel.code.listing(), set()))
+        names.update(qualified_name(variable.name) for variable in read)
+    return tuple(sorted(names))
+
+
+def only_with_zeros(unset: Sequence[str]) -> str:
+    """It continues the verdict of a run."""
+    return f", but only with zeros in __constant__ {', '.join(unset)}" if unset else ""
 
 
 def constants_in(kernels: Iterable[Function]) -> tuple[int, ...]:

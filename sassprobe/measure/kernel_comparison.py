@@ -14,6 +14,7 @@ from sassprobe.backends.buffers import Buffer
 from sassprobe.backends.jobs import Answer, Heartbeat
 from sassprobe.backends.kernels import Kernel, Launch, LoadedCubin
 from sassprobe.errors import InputError
+from sassprobe.measure.inspection import only_with_zeros
 from sassprobe.measure.problems import Difference, Problem, Setting, differences, problems_of
 from sassprobe.results import FAIL, PASS
 from sassprobe.rules.launches import PythonFunction
@@ -34,6 +35,7 @@ class KernelComparison(NamedTuple):
     problem: PythonFunction
     bounds: Bounds
     ratio: float | None
+    constants: tuple[str, ...]  # those that the host must set
 
     def perform(self, module: LoadedCubin, heartbeat: Heartbeat) -> Answer:
         kernels = [Kernel(module, symbol) for symbol in self.kernels]
@@ -128,11 +130,18 @@ def _compare(job: KernelComparison, kernels: list[Kernel], problems: Iterable[Pr
             f"neither kernel changed a variable, or an array that {job.problem} gives them both, "
             "so nothing was checked"
         )
-    return _verdict(job, count, *found[0])
+    unset = [name for name in job.constants if name not in kernels[0].module.variables]
+    extent = f"after {count} problem{'' if count == 1 else 's'}{only_with_zeros(unset)}"
+    return _verdict(job, count, extent, *found[0])
 
 
 def _verdict(
-    job: KernelComparison, count: int, difference: Difference, output: _Output, problem: str
+    job: KernelComparison,
+    count: int,
+    extent: str,
+    difference: Difference,
+    output: _Output,
+    problem: str,
 ) -> Answer:
     worst, where = difference.worst, f"{output.name}{difference.element}"
     within = f" in {problem}" if problem else ""
@@ -140,7 +149,7 @@ def _verdict(
     if worst.fails or worst.score:
         data["worst"] = {**worst.figures(), "place": where, "results": difference.values}
     if not worst.fails:
-        said = f"the same buffers after {count} problem{'' if count == 1 else 's'}"
+        said = f"the same buffers {extent}"
         if worst.score:
             said += f"; the worst error is {worst}, at {where}{within}"
         return Answer(PASS, said, data)

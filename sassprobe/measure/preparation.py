@@ -66,7 +66,7 @@ def prepare_steps(
         try:
             step.assertion.require_fitting_kind("kernel" if step.function.is_kernel else "device")
             if step.function.is_kernel:
-                prepared[step] = _prepare_launches(step)
+                prepared[step] = _prepare_launches(step, compiled[step.build])
             elif step.assertion.verb == "proves":
                 orders[step] = partial(_order_equals, step, b"")
             elif step.assertion.verb == "equals":
@@ -81,7 +81,7 @@ def prepare_steps(
     return prepared | dict(zip(orders, outcomes, strict=True))
 
 
-def _prepare_launches(step: Step) -> Prepared:
+def _prepare_launches(step: Step, compiled: Sequence[Loaded]) -> Prepared:
     """For a kernel, which runs from the very cubin that was checked."""
     assertion, symbol, cubin = step.assertion, step.function.symbol, step.cubin
     if assertion.verb == "run":
@@ -102,7 +102,9 @@ def _prepare_launches(step: Step) -> Prepared:
         return Prepared(AnyLaunchProof(cubin, pair, names, assertion.trips, block))
     if assertion.verb == "proves":
         return Prepared(KernelProof(cubin, pair, names, problem, bounds, assertion.trips))
-    return Prepared(KernelComparison(cubin, pair, names, problem, bounds, assertion.ratio))
+    functions = (other.function for other in compiled if other.function.symbol == rival)
+    unset = unset_constants_in(cubin, [step.function, *functions])
+    return Prepared(KernelComparison(cubin, pair, names, problem, bounds, assertion.ratio, unset))
 
 
 def _qualified(name: str, named: Sequence[Probe]) -> str:

@@ -27,6 +27,7 @@ from sassprobe.sass.attributes import Parameter
 from sassprobe.sass.geometry import Geometry
 from sassprobe.sass.kinds import Space
 from sassprobe.sass.launch import Block
+from sassprobe.sass.names import qualified_name
 
 _BUFFER_BYTES, _USED_BYTES = 4 << 20, 1 << 18  # the rest is for the other threads
 _FILLED_BYTES = 8 << 10
@@ -86,7 +87,7 @@ class Replayer:
                 if not (model := self._narrowed(suspect.posed, geometry, buffers)):
                     continue
                 if self.obstacle == TOO_LARGE:
-                    self.obstacle = NOT_REPLAYED
+                    self.obstacle = NOT_REPLAYED + self._about_constants()
                 for scale in _SCALES:
                     inputs = self._with_factors(model) if scale else model
                     if differs := self._replayed(suspect, geometry, buffers, inputs, scale):
@@ -95,6 +96,12 @@ class Replayer:
         finally:
             for buffer in buffers.values():
                 memory.free(buffer)
+
+    def _about_constants(self) -> str:
+        launches = (memory.launch for memory in self._memories)
+        unset = (v for launch in launches for v in launch.module.unset_constants(launch.kernel))
+        listed = ", ".join(sorted({qualified_name(variable.name) for variable in unset}))
+        return listed and f", with zeros in __constant__ {listed}; a launch would try other values"
 
     def _launches(self) -> list[Geometry]:
         """Those in which a counterexample is looked for, the plainest first."""

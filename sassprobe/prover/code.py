@@ -7,10 +7,12 @@ from collections.abc import Sequence
 from sassprobe.emulator.memory import Allocation, Memory
 from sassprobe.emulator.module import SYSTEM_PCS, Module
 from sassprobe.emulator.program import Program
+from sassprobe.emulator.sanitizer.sites import Sites
 from sassprobe.errors import Unfinished
 from sassprobe.ir.expr import Expr, Op, inputs_of, make, substitute, walk
 from sassprobe.prover.work import TERM, Work
 from sassprobe.sass.data import Symbol
+from sassprobe.sass.kinds import Collective
 from sassprobe.sass.operands import FIRST_UNIFORM_PREDICATE
 from sassprobe.sass.operation import Operation
 from sassprobe.semantics import lift
@@ -77,7 +79,7 @@ def _differs_by_lane(leaf: Expr) -> bool:
 
 
 class Step:
-    def __init__(self, program: Program, pc: int, work: Work) -> None:
+    def __init__(self, program: Program, sites: Sites, pc: int, work: Work) -> None:
         module, located = program.module, program.module.locate(pc)
         if located.instruction is None:
             names = [name for name, at in SYSTEM_PCS.items() if at == pc]
@@ -86,6 +88,8 @@ class Step:
         self.operation = Operation.of(located.instruction)
         self.meaning = meaning = lift(self.operation, module.arch)
         self._known = program.known_inputs(located, self.operation, meaning)
+        is_collective = isinstance(self.operation.kind, Collective)
+        self.members = sites.member_mask(pc, self.operation) if is_collective else None
         self._formulas: dict[tuple[Expr, ...], Formula] = {}
         self.written = tuple(meaning.writes.values())
         # The uniform registers that take one lane's value.

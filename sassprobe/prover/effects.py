@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from functools import reduce
 
 from sassprobe.errors import Unfinished
@@ -64,6 +65,8 @@ def _requests(
 ) -> Iterator[Request]:
     kind, (addresses,) = turn.step.operation.kind, turn.rows(address)
     access = kind if isinstance(kind, Access) else None
+    if access and access.atomic and not turn.step.operation.writes:
+        access = replace(access, returns=False)  # those of shared memory write RZ instead
     turn.run.work.spend(2 * TERM * len(lanes))
     for lane, (condition, place) in enumerate(zip(lanes, addresses, strict=True)):
         if condition != NEVER:

@@ -14,6 +14,7 @@ from typing import Any, Protocol
 
 from sassprobe.emulator.module import SYSTEM_PCS
 from sassprobe.emulator.runtime.divergence import code_address
+from sassprobe.emulator.state import ALL_LANES
 from sassprobe.errors import Unfinished
 from sassprobe.ir.expr import TRUE, Expr, Op, joined, select
 from sassprobe.prover.code import Row, Step
@@ -241,6 +242,8 @@ class Warp:
         turn = Turn(self, path, step := self.run.step(path.pc))
         if self.needs_other_lanes(turn):
             turn.require_warp()
+        if step.members is not None:
+            self._require_members(turn, step.members)
         effects, going_on = step.meaning.effects if any(turn.lanes) else (), path.lanes
         for turn.effect, effect in enumerate(effects):
             if not isinstance(effect, Control):
@@ -256,6 +259,17 @@ class Warp:
             going_on = self._without(going_on, self._control(turn, effect, lanes, operand))
         path.pc, path.lanes = path.pc + 1, going_on
         self._add(path)
+
+    def _require_members(self, turn: Turn, members: Expr) -> None:
+        """The hardware may well ignore the mask, but the result is undefined all the same."""
+        (masks,) = turn.rows(members)
+        if all(mask.value == ALL_LANES for mask in masks):
+            return
+        turn.require_warp()
+        left_out = (self.run.conditions.of(mask.bits(n, 1).eq(0)) for n, mask in enumerate(masks))
+        strays = tuple(map(self.run.conditions.both, turn.lanes, left_out))
+        reason = f"a lane may not be in its own member mask, at `{turn.step.operation}`"
+        self.run.refuse(self._anyone(strays), reason)
 
     def _perform(self, turn: Turn, effect: Effect) -> None:
         if type(effect) not in self._performers:

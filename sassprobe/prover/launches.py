@@ -115,7 +115,7 @@ class _Launches:
             for name, raw in call.variables:
                 if symbol := module.data.named_variables.get(name):
                     module.set_variable(symbol.name, raw)
-        self._zeroed: set[str] = set()  # the global variables that are read as they start
+        self._zeroed: set[str] = set()  # the global variables whose first values the proof rests on
 
     def _packed(self, side: int) -> bytes:
         comparison, arguments = self._comparison, self._calls[side].arguments
@@ -149,16 +149,21 @@ class _Launches:
                 _follow_block(run, memory, block)
             read = [buffer for buffer, region in memory.regions.items() if memory.has_read(region)]
             self._read.update(buffer for buffer in read if buffer in self._lanes)
-            variables = (v for v in self._comparison.variables.values() if v in read)
-            self._zeroed.update(v.name for v in variables if not v.contents.any())
+            self._note_first_values(read)
             memory.require_no_race(list(memory.regions.values()))
         return run, memory
+
+    def _note_first_values(self, used: Sequence[Allocation]) -> None:
+        variables = (v for v in self._comparison.variables.values() if v in used)
+        self._zeroed.update(v.name for v in variables if not v.contents.any())
 
     def _claims(self, memories: Sequence[WatchedBuffers]) -> dict[tuple[Allocation, int], Claim]:
         """By buffer and offset."""
         claims = {}
         for allocation in memories[0].regions | memories[1].regions:
             regions = [memory.region(allocation) for memory in memories]
+            if regions[0].written.keys() != regions[1].written.keys():
+                self._note_first_values([allocation])
             lane = self._lanes.get(allocation, Lane("u", 1))
             exceeds = (
                 exceeding(lane, self._comparison.options.bounds)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from itertools import count
 
 from sassprobe.emulator.program import Program
+from sassprobe.emulator.sanitizer.sites import Sites
 from sassprobe.errors import Unfinished
 from sassprobe.ir.expr import FALSE, Expr, variable
 from sassprobe.prover.code import Step
@@ -45,11 +46,12 @@ class Run:
         self.limits: dict[str, None] = {}  # for `Proved`
         self.origins: dict[Expr, int] = {}  # the pc that first computed a term, in that order
         self._side, self._assuming, self._numbers = side, assuming, count()
+        self._sites = Sites(program.module)
         self._steps: dict[int, Step] = {}
 
     def step(self, pc: int) -> Step:
         if pc not in self._steps:
-            self._steps[pc] = Step(self.program, pc, self.work)
+            self._steps[pc] = Step(self.program, self._sites, pc, self.work)
         return self._steps[pc]
 
     def undefined(self, width: int = 32) -> Expr:

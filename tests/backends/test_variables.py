@@ -125,6 +125,10 @@ COMPARED = """\
     // sass: equals plain with p.py:too_wide
     __global__ void close(float* y) { other<1, true>(y, 1.0000001f); }
 
+    __global__ void amplified(float* y) { y[T] = 2 + y[T] * gain; }
+    // sass: equals amplified with p.py:bare
+    __global__ void inverted(float* y) { y[T] = 2 - y[T] * gain; }
+
     __device__ char scaled(char x) { return x * gain; }
     // sass: equals p.py:nothing
     __device__ char unset(char x) { return scaled(x); }
@@ -161,6 +165,7 @@ def test_equals_compares_variables_from_the_same_start(check, write, request, on
         ("close", "typed"): ("pass", "at __device__ total[0]"),
         ("close", "misspelled"): ("error", "did you mean total"),
         ("close", "too_wide"): ("error", "no array of float64"),
+        ("inverted", "bare"): ("pass", "only with zeros in __constant__ gain"),
         ("unset", "nothing"): ("pass", "only with zeros in __constant__ gain"),
     }
     for claim, (status, words) in expected.items():

@@ -58,6 +58,8 @@ def test_what_surrounds_a_kernel(check, data):
     assert len(results) == source.read_text().count("// sass: proves")
     said = {name: result["message"] for (name, _), result in results.items()}
     words = {
+        "undecided_short_mask": "not be in its own member mask",
+        "true_if_reset_already": "with zeros in arrivals at the start",
         "false_weights": "weights, at byte 0: ",
         "true_for_given_weights": "with the given contents of weights",
         "true_for_zeros": "with zeros in offsets at the start",

@@ -117,6 +117,12 @@ __device__ int true_for_any_constants(int x) { return (x + 1) * gain + (bias - g
 // sass: equals amplified
 __device__ int false_constants(int x) { return x * bias + gain; }
 
+__constant__ float taps[3] = {.25f, .5f, .25f}, same_taps[3] = {.25f, .5f, .25f};
+__device__ float tapped(float x, unsigned i) { return x * taps[i % 3]; }
+
+// sass: proves tapped
+__device__ float true_beside_unset_constants(float x, unsigned i) { return x * same_taps[i % 3]; }
+
 // sass: proves square
 __device__ unsigned false_past_a_table(unsigned x) { return squares[x == 1234567 ? 8 : x & 7]; }
 

@@ -74,3 +74,30 @@ __global__ void stride(float* y, int n) {
 __global__ void false_fixed_stride(float* y, int n) {
   for (int i = blockIdx.x * blockDim.x + T; i < n; i += gridDim.x * 256) y[i] = 1;
 }
+
+template <unsigned Mask> __device__ float neighbour(float v) { return __shfl_xor_sync(Mask, v, 1); }
+__global__ void swapped(float* y, const float* x) { y[T] = neighbour<~0u>(x[T]); }
+// sass: proves swapped with surroundings.py:plain
+__global__ void undecided_short_mask(float* y, const float* x) { y[T] = neighbour<0xffff>(x[T]); }
+__global__ void half_swapped(float* y, const float* x) {
+  float v = neighbour<~0u>(x[T]);
+  if (T < 16) y[T] = v;
+}
+// sass: proves half_swapped with surroundings.py:plain
+__global__ void true_mask_of_a_half(float* y, const float* x) { if (T < 16) y[T] = neighbour<0xffff>(x[T]); }
+
+__device__ unsigned arrivals;
+__global__ void resets(float* y, const float* x) { y[T] = x[T]; if (T == 0) arrivals = 0; }
+// sass: proves resets with surroundings.py:plain
+__global__ void true_if_reset_already(float* y, const float* x) { y[T] = x[T]; }
+
+__global__ void signs(int* n, const float* x) { atomicAdd(n + (T & 1), x[T] > 0); }
+// sass: proves signs with surroundings.py:two_blocks
+__global__ void true_shared_atomics(int* n, const float* x) {
+  __shared__ int own[2];
+  if (T < 2) own[T] = 0;
+  __syncthreads();
+  atomicAdd(own + (T & 1), x[T] > 0);
+  __syncthreads();
+  if (T < 2) atomicAdd(n + T, own[T]);
+}

@@ -1,0 +1,21 @@
+"""The `__constant__` variables that a kernel needs the host to set."""
+
+from __future__ import annotations
+
+from sassprobe.binary.cubin import Cubin
+from sassprobe.emulator.debug_info import embedded_ptx
+from sassprobe.emulator.sanitizer.ptx import Ptx
+from sassprobe.emulator.survey import Survey
+from sassprobe.sass.data import Symbol
+
+
+def host_constants(cubin: Cubin, kernel: str, seen: Survey) -> list[Symbol]:
+    """Those that start as zeros, and that it may read."""
+    if not (read := list(filter(seen.may_read, cubin.module_data.zeroed_constants))):
+        return []
+    # In SASS, an index may reach any of them.
+    ptx = Ptx("\n".join(embedded_ptx(cubin.data)))
+    if kernel not in ptx.functions:
+        return read
+    functions = ptx.functions[kernel], *ptx.callees_of(kernel)
+    return [variable for variable in read if any(variable.name in f.names for f in functions)]
