@@ -79,7 +79,7 @@ def test_integer_sums_are_exact_in_any_order():
 def test_both_kernels_get_the_same_product_and_share_y(small_shapes):
     problems = list(problems_in(probe.on_integers(FakeKernel()), "on_integers"))
     assert len(problems) == 3 * len(probe.SHAPES)
-    for _, ours, rivals, _ in problems:
+    for _, ours, rivals, *_ in problems:
         assert np.array_equal(probe.dequantize(ours.arguments[0]), rivals.arguments[0])
         assert ours.arguments[2] is rivals.arguments[2]
 
