@@ -109,9 +109,10 @@ def _padded(array: Array, padding: Padding) -> str:
     if not has_rows or array.row not in (None, row):
         flatten = "give it one dimension, " if has_rows else ""
         index = f"`i + i / {row}{f' * {more}' if more > 1 else ''}`"
+        part = "" if array.extents[0] else "this part of "  # dynamic memory is often shared out
         return (
-            f"In `{array.name}`, that is {more} more after every {row} elements: {flatten}index it "
-            f"with {index}, and enlarge it to match."
+            f"In {part}`{array.name}`, that is {more} more after every {row} elements: "
+            f"{flatten}index it with {index}, and enlarge it to match."
         )
     lead = "Declare" if array.row else f"If its rows have {row} elements, declare"
     return f"{lead} it as {_declaration(array, str(more))}."

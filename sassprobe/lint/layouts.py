@@ -15,6 +15,7 @@ from sassprobe.isa.banks import BANK_BYTES, ROW_BYTES, SharedAccess
 from sassprobe.isa.occupancy import WARP
 from sassprobe.lint.findings import Padding
 
+_MOST_OTHER_PITCHES = 2
 _Move = Callable[[Cases], Cases]  # from an offset in the array to its new one
 
 
@@ -76,8 +77,12 @@ def conflict_free(worst: Pattern, others: Sequence[Pattern], threads: Threads) -
         cases = wavefronts_of(pattern.access, moved, pattern.running, threads.count)
         return all(warp.ways <= 1 for case in cases for warp in case)
 
+    own = _pitches(worst)
+    of_others = dict.fromkeys(p for other in others for p in _pitches(other) if p not in own)
     for layout, moved in chain(
-        _layouts(_pitches(worst), unit), _rows_end_to_end(worst, threads.block.x)
+        _layouts(own, unit),
+        _rows_end_to_end(worst, threads.block.x),
+        _layouts(list(of_others)[:_MOST_OTHER_PITCHES], unit),
     ):
         if all(is_free(pattern, moved) for pattern in patterns):
             return layout

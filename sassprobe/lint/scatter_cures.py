@@ -29,15 +29,20 @@ def cure_for(code: Inspection, neighbours: Sequence[Access], pitch: int) -> str:
         return ALONG_ROWS
     access = neighbours[0]
     has_a_column = code.body.block.y > 1 or AddressTerms(code, access).has_a_column
+    others = [other for other in code.accesses(Space.GLOBAL) if other.writes != access.writes]
     if has_a_column and not _is_a_field(code, access, pitch):
-        others = (other for other in code.accesses(Space.GLOBAL) if other.writes != access.writes)
-        is_a_transpose = any(_goes_along_a_row(code, other) for other in others)
+        is_in_place = any(other.base == access.base for other in others)
+        is_a_transpose = not is_in_place and any(_goes_along_a_row(code, o) for o in others)
         return "through_a_tile" if is_a_transpose else ALONG_ROWS
+    loop = code.loop_of(access.site)
+    in_step = (other for other in others if loop and code.loop_of(other.site) is loop)
+    if not pitch and access.reads and any(_goes_along_a_row(code, other) for other in in_step):
+        return "through_a_tile"  # each trip stores a column of what it reads
     if len({other.offset for other in neighbours}) >= _MANY_ELEMENTS:
         return "warp_for_a_row"
     if 0 < pitch <= _LARGEST_RECORD:
         return "fields_apart"
-    return "warp_for_a_row" if code.loop_of(access.site) else ALONG_ROWS
+    return "warp_for_a_row" if loop else ALONG_ROWS
 
 
 def _is_a_field(code: Inspection, access: Access, pitch: int) -> bool:

@@ -471,6 +471,15 @@ template <bool IsWhole> __device__ void of_blocks(float* y, const Quantised* x, 
 KERNEL uncoalesced__hint_two_lanes_for_a_record(float* y, const Quantised* x, int n) { of_blocks<true>(y, x, n); }
 KERNEL uncoalesced__part_of_a_shared_record(float* y, const Quantised* x, int n) { of_blocks<false>(y, x, n); }
 
+KERNEL uncoalesced__transposing_loop(float* y, const float* x, int points, int features) {
+  if (AT < points) for (int i = 0; i < features; ++i) y[AT + points * i] = x[AT * features + i];
+}
+
+KERNEL uncoalesced__swapped_in_place(float* a, const float* factors, int n) {
+  int x = AT, y = blockIdx.y * blockDim.y + threadIdx.y;
+  a[n * x + y] -= factors[x];
+}
+
 KERNEL stray_fp64__pixel(float* y, const unsigned char* x) { y[AT] = x[AT] / 255.0; }
 
 KERNEL stray_fp64__hint_wide_integer(float* y, const int* x) { y[AT] = x[AT] / 255.0; }

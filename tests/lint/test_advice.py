@@ -138,6 +138,8 @@ def test_scattered_lanes_get_the_cure_that_fits(cli, cubin):
         "flat_transpose": "through_a_tile",
         "field_by_row": "lanes_along_rows",
         "swapped": "lanes_along_rows",
+        "swapped_in_place": "lanes_along_rows",
+        "transposing_loop": "through_a_tile",
     }
     done = cli("lint", "uncoalesced", cubin("lint_worth.cu", "sm_90"), "--format", "json")
     given = {r["kernel"]: r["findings"][0]["code"] for r in done.results(status="fail")}

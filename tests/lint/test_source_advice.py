@@ -45,3 +45,14 @@ def test_a_cure_that_is_there_already(cure, source, is_there):
 def test_a_padding_names_its_array_only_where_that_is_plain(source, words):
     said = advice("pad_rows", source, Padding(128, 4))
     assert words in said and bool(words) == bool(said)
+
+
+def test_a_race_names_both_of_its_lines(cli, write):
+    source = """\
+        __global__ void k(float* y) {
+          __shared__ float s[64];
+          s[threadIdx.x] = y[threadIdx.x];
+          y[threadIdx.x] = s[threadIdx.x ^ 32];
+        }"""
+    done = cli("lint", write("k.cu", source), "--arch", "sm_90", "--block", "64")
+    assert ("WRONG k.cu:4" in done.out, "The other is at k.cu:3." in done.out) == (True, True)

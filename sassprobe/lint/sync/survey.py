@@ -17,7 +17,7 @@ from sassprobe.analysis.lanes.values import Value
 from sassprobe.analysis.ssa import Site
 from sassprobe.isa.occupancy import WARP, most_registers
 from sassprobe.lint.block_width import least_stride
-from sassprobe.lint.findings import AssumedBlock, Finding, Remark, Skip
+from sassprobe.lint.findings import AssumedBlock, Finding, Mention, Remark, Skip
 from sassprobe.lint.inspection import Inspection
 from sassprobe.lint.sync.bounds import TooManyThreads
 from sassprobe.lint.sync.events import (
@@ -244,6 +244,11 @@ def _needing_own_cures(hazards: Sequence[Hazard]) -> list[Hazard]:
     ]
 
 
+def _with_both_lines(finding: Finding) -> Finding:
+    other = finding.addresses[1:]
+    return finding._replace(mentions=(Mention("The other is at", other),)) if other else finding
+
+
 def judge(
     code: Inspection,
     is_relevant: Callable[[Event], bool],
@@ -261,7 +266,7 @@ def judge(
         return
     verdict = survey.whole
     shown = [hazard for hazard in verdict.shown if hazard.fault in faults]
-    yield from (finding(code, hazard) for hazard in _needing_own_cures(shown))
+    yield from (_with_both_lines(finding(code, hazard)) for hazard in _needing_own_cures(shown))
     if shown and verdict.guess:
         yield AssumedBlock(verdict.guess)
 
