@@ -34,12 +34,12 @@ class SanitizingCpu(Cpu):
     debug_cubin = b""  # a -G build of the code that it loads
     lacked_types = False  # then that would have told unwritten values from padding
     unset_constants: tuple[str, ...] = ()  # that its launches may have read
-    _has_straddled = False
+    _doubts_arrays = False
     _may_sample = False
 
     def needs_unoptimised(self, cubin: bytes, kernel: str) -> bool:
         """Whether its launches must run again on an `UnoptimisedCpu`."""
-        return self._has_straddled or unoptimised.may_hide_faults(cubin, kernel)
+        return self._doubts_arrays or unoptimised.may_hide_faults(cubin, kernel)
 
     @contextmanager
     def sampling(self) -> Iterator[None]:
@@ -56,7 +56,7 @@ class SanitizingCpu(Cpu):
         self.unset_constants += tuple(v.name for v in launch.module.unset_constants(launch.kernel))
         self.last = outcome = self._sanitize(launch)
         self.lacked_types |= outcome.lacks_types
-        self._has_straddled |= outcome.has_straddled
+        self._doubts_arrays |= outcome.doubts_arrays
         self.hazards += tuple(map(_hazard_of, outcome.findings))
         if outcome.findings:
             raise Fault(outcome.findings[0].summary)
@@ -68,6 +68,8 @@ class SanitizingCpu(Cpu):
 
 class UnoptimisedCpu(SanitizingCpu):
     """It runs an unoptimised copy of the cubin, and finds only faults in the use of arrays."""
+
+    program_type = unoptimised.ProgramWithGaps
 
     def load(self, cubin: bytes) -> CpuCode:
         self._original = Module(cubin, self.memory, self.toolkit)

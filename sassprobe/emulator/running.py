@@ -27,22 +27,28 @@ _PATIENCE = (
 )
 _REPEATS = 3  # of a state, which show that nothing will change
 _SETTLED = 2  # turns spent waiting, after which the others have seen what a cluster stored
+_LONG_AFTER_A_FAULT = 1 << 23  # instructions of one cluster
 _AN_AGE = 1 << 42  # nanoseconds, after which any wait with a time limit has given up
 MOST_RESIDENT_WARPS = scheduler.SMS * 64
 
 
-def run(launch: Launch, jobs: int = 1, enough: float = math.inf) -> int:
+def run(
+    launch: Launch,
+    jobs: int = 1,
+    enough: float = math.inf,
+    has_failed: Callable[[], bool] = lambda: False,
+) -> int:
     """Returns how many instructions its warps ran. Raises KernelFault or Unfinished.
 
     Where blocks can see each other's order, one core runs them, so that every run is the same.
     Once `enough` instructions have run, a cluster starts only if another seems to wait for it.
     The last cluster starts only when the others have gone as far as they can without it, so that
-    a wait for too few of them ends early.
+    a wait for too few of them ends early. Once it `has_failed`, a block that runs long is given up.
     """
     communicates = launch.module.survey(launch.kernel).communicates
     launch.native.is_alone = communicates or jobs == 1
     try:
-        return _Run(launch, 1 if communicates else jobs, communicates, enough).finish()
+        return _Run(launch, 1 if communicates else jobs, communicates, enough, has_failed).finish()
     finally:
         launch.free()
 
@@ -74,8 +80,15 @@ class _Resident:
 
 
 class _Run:
-    def __init__(self, launch: Launch, jobs: int, communicates: bool, enough: float) -> None:
-        self._enough, self._count = enough, launch.native.count
+    def __init__(
+        self,
+        launch: Launch,
+        jobs: int,
+        communicates: bool,
+        enough: float,
+        has_failed: Callable[[], bool],
+    ) -> None:
+        self._enough, self._count, self._has_failed = enough, launch.native.count, has_failed
         self._launch, self._jobs, self._communicates = launch, jobs, communicates
         address = jit().function(Instance(scheduler.work), launch.module.toolkit.cache)
         self._work: Callable[[int], int] = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_void_p)(
@@ -178,6 +191,8 @@ class _Run:
         cluster, native = resident.cluster, self._launch.native
         self._enforce(LAUNCH_INSTRUCTIONS, self._executed, cluster)
         self._enforce(BLOCK_INSTRUCTIONS, cluster.executed // cluster.size, cluster)
+        if cluster.executed > _LONG_AFTER_A_FAULT and self._has_failed():
+            raise Unfinished("a block went on for long after the first fault")
         if self._executed > self._enough:
             native.count = min(native.count, native.taken[0])
         if not cluster.live_warps or not resident.observe(self._launch):

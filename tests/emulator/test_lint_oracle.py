@@ -117,10 +117,10 @@ def test_the_sanitizers_faults_are_not_passed(sanitized, cubin, linted):
     for kernel in loaded.module.cubin.kernels():
         arrays = np.zeros(1024, np.int32), np.arange(1024, dtype=np.int32)
         cluster = 2 if kernel.startswith("cluster") else None
-        faults = faults_in(loaded(kernel, *arrays, grid=2, block=128, cluster=cluster))
+        launch = loaded(kernel, *arrays, grid=2, block=128, cluster=cluster)
         for statuses in (given[kernel], unknown[kernel]):
-            passed += [kernel] * is_passed(faults, statuses)
-            failed += [kernel] * (not faults and "fail" in statuses.values())
+            passed += [kernel] * is_passed(faults_in(launch), statuses)
+            failed += [kernel] * (not launch.outcome.findings and "fail" in statuses.values())
     # That twin is healthy only for its own input.
     assert (passed, set(failed)) == ([], {"skipped_barrier_good"})
     assert given["divided_warp_bad"]["divergent-barrier"] == "fail"

@@ -340,6 +340,14 @@ HIDDEN = """\
       for (int j = 0; j < Set; ++j) own[j] = x[j];
       y[threadIdx.x] = own[threadIdx.x & 3];
     }
+    template <int Last> __global__ void in_either(float* y, const float* x) {
+      __shared__ float first[16], second[16], count;
+      int t = threadIdx.x;
+      if (t < 16) first[t] = x[t], second[t] = x[t + 16], count = 16;
+      __syncthreads();
+      y[t] = count + (t <= Last ? first[t] : second[t - 16]);
+    }
+    void* either[] = {(void*)in_either<15>, (void*)in_either<16>};
     void* instances[] = {(void*)in_constants<5>, (void*)in_constants<6>, (void*)in_pairs<64>,
                          (void*)in_pairs<63>, (void*)in_registers<4>, (void*)in_registers<3>};
     """
@@ -353,7 +361,53 @@ def test_faults_that_ptxas_hides_in_other_instructions(cli, write, arch):
     found = {r["kernel"]: [f["kind"] for f in r.get("findings", ())] for r in done.results()}
     assert found == {
         **{name: [] for name in ("in_constants<5>", "in_pairs<64>", "in_registers<4>")},
+        "in_either<15>": [],
+        "in_either<16>": ["out-of-bounds"],
         "in_constants<6>": ["out-of-bounds"],
         "in_pairs<63>": ["out-of-bounds"],
         "in_registers<3>": ["uninitialised"],
     }
+
+
+UNSET = """\
+    #include <cooperative_groups/reduce.h>
+    struct Entry { float key; int index; };
+    __global__ void best_four(float* y, const float* x, int n) {
+      Entry best[4];
+      int m = 0;
+      for (int i = 0; i < n; ++i) {
+        Entry entry = {x[threadIdx.x + i], i};
+        if (entry.key < 0 || (m == 4 && best[3].key > entry.key)) continue;
+        best[min(m, 3)] = entry;
+        m = min(m + 1, 4);
+        for (int q = 3; q > 0; --q)
+          if (q < m && best[q].key > best[q - 1].key) {
+            Entry held = best[q];
+            best[q] = best[q - 1], best[q - 1] = held;
+          }
+      }
+      for (int i = 0; i < 4; ++i) y[threadIdx.x * 4 + i] = i < m ? best[i].index : -1;
+    }
+    __global__ void last_bin(float* y, const float* x, int n) {
+      int bins[11];
+      for (int i = 0; i < 10; ++i) bins[i] = 0;
+      for (int i = 0; i < n; ++i) ++bins[unsigned(x[threadIdx.x + i] * 99) % 11];
+      for (int i = 0; i < 11; ++i) y[threadIdx.x * 11 + i] = bins[i];
+    }
+    __global__ void endless(float* y, const float* x, int n) {
+      __shared__ volatile int never_set[1];
+      unsigned long long trips = 0;
+      while (never_set[0] != n) ++trips;
+      y[threadIdx.x] = trips;
+    }
+    """
+
+
+@pytest.mark.slow
+def test_unset_values_that_matter_and_one_that_does_not(cli, write):
+    launch = "--grid", "1", "--block", "32", "--args", "f32[512], f32[64], 5"
+    done = cli("sanitize", write("k.cu", UNSET), "--arch", "sm_90", *launch, "--format", "json")
+    results = {r["kernel"]: r for r in done.results()}
+    statuses = [results[name]["status"] for name in ("best_four", "last_bin", "endless")]
+    assert statuses == ["pass", "fail", "fail"]
+    assert "long after the first fault" in results["endless"]["message"]

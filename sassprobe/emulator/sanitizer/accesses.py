@@ -144,6 +144,7 @@ def _require_inside(watch: Watch, lanes: int, offsets: Vector, size: int) -> Non
     stride = warp.launch.local_bytes if warp.memory == LOCAL_MEMORY else 0
     offsets -= lane_numbers() * stride
     stray = lanes & ((offsets + size <= bounds.start) | (offsets >= bounds.end))
+    stray |= lanes & (offsets >= bounds.gap_start) & (offsets + size <= bounds.gap_end)
     bounds.has_run = True
     bounds.was_inside |= stray != lanes
     reaching = lanes & ((offsets < bounds.start) | (offsets + size > bounds.end))

@@ -53,13 +53,15 @@ class Array(NamedTuple):
 
 
 class Arrays:
-    def __init__(self, launch: Launch, ptx: Ptx) -> None:
+    def __init__(self, launch: Launch, ptx: Ptx, gap: int) -> None:
+        """The last `gap` bytes of each static shared array are not the source's."""
+        self._gap = gap
         self.all: dict[str, Array] = {}  # by their names in the PTX
         self.meant_by: dict[int, list[Array]] = {}  # by pc; those of one pc are in one memory
         if launch.kernel not in ptx.functions:
             return
         kernel, callees = ptx.functions[launch.kernel], ptx.callees_of(launch.kernel)
-        shared = _shared(launch, ptx, kernel, callees)
+        shared = _shared(launch, ptx, kernel, callees, gap)
         local, constant = _local(launch, kernel), _constant(launch, [kernel, *callees])
         self.all = shared | local | constant
         if self.all:
@@ -74,6 +76,9 @@ class Arrays:
             bounds = _bounds(sanitizer, pc)
             bounds.memory = arrays[0].memory
             bounds.start, bounds.end = min(a.start for a in arrays), max(a.end for a in arrays)
+            if self._gap and bounds.memory == SHARED_MEMORY and len(arrays) == 2:
+                bounds.gap_start = min(array.end for array in arrays)
+                bounds.gap_end = max(array.start for array in arrays)
 
     def are_confirmed(self, sanitizer: Sanitizer, memory: int) -> bool:
         """If all accesses to some array missed it, this ptxas lays them out in another way."""
@@ -86,9 +91,17 @@ class Arrays:
                 hit.update(arrays if bounds.was_inside else ())
         return used == hit or memory == CONSTANT_MEMORY  # whose places the cubin has
 
-    def are_straddled(self, sanitizer: Sanitizer) -> bool:
-        """By a wide access, which may be an overrun or the merger of two proper ones."""
-        return any(_bounds(sanitizer, pc).has_straddled for pc in self.meant_by)
+    def are_in_doubt(self, sanitizer: Sanitizer) -> bool:
+        """A wide access across an end may be an overrun, or the merger of two proper ones.
+
+        An access that is meant for either of two shared arrays may run from one into the other.
+        """
+        seen = ((_bounds(sanitizer, pc), arrays) for pc, arrays in self.meant_by.items())
+        return any(
+            bounds.has_straddled
+            or (bounds.has_run and bounds.memory == SHARED_MEMORY and len(arrays) == 2)
+            for bounds, arrays in seen
+        )
 
     def at(self, memory: int, offset: int) -> Array | None:
         found = (a for a in self.all.values() if a.memory == memory and a.start <= offset < a.end)
@@ -146,7 +159,7 @@ def _source_name(symbol: str) -> str:
 
 
 def _shared(
-    launch: Launch, ptx: Ptx, kernel: PtxFunction, callees: Sequence[PtxFunction]
+    launch: Launch, ptx: Ptx, kernel: PtxFunction, callees: Sequence[PtxFunction], gap: int
 ) -> dict[str, Array]:
     """The kernel's own come first, then the module's, then those of its callees."""
     used = kernel.names.union(*(callee.names for callee in callees))
@@ -162,7 +175,7 @@ def _shared(
             start = rounded_up(end, alignment) if linked is None else linked[name] - first
             end = max(end, start + size)
             place = first + start
-            arrays[name] = Array(_source_name(name), SHARED_MEMORY, place, place + size)
+            arrays[name] = Array(_source_name(name), SHARED_MEMORY, place, place + size - gap)
     dynamic = [declaration for declaration in ptx.declarations if declaration.size is None]
     paddings = {1, DYNAMIC_ALIGNMENT, *(declaration.alignment for declaration in dynamic)}
     static = launch.attributes.static_shared

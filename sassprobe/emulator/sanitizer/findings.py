@@ -192,7 +192,7 @@ class Reader:
 
     def _overrun(self, offset: int, party: Party) -> Finding | None:
         meant = self._arrays.meant_by[party.pc]
-        nearest = min(meant, key=lambda array: abs(offset - array.start))
+        nearest = min(meant, key=lambda array: max(array.start - offset, offset - array.end))
         if not self._arrays.are_confirmed(self._sanitizer, nearest.memory):
             return None
         act = self._act(_verb(party), party)

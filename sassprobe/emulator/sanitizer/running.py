@@ -45,7 +45,7 @@ class Outcome(NamedTuple):
     instructions: int
     unfinished: str = ""  # why it stopped early, if it had found something by then
     lacks_types: bool = False  # which would tell whether what it stored was only padding
-    has_straddled: bool = False  # the end of an array, with a wide access
+    doubts_arrays: bool = False  # whose overrun only unoptimised code would show
 
     @property
     def is_sample(self) -> bool:
@@ -53,6 +53,8 @@ class Outcome(NamedTuple):
 
 
 class SanitizedProgram(Program):
+    gap = 0  # bytes that were added to each static shared array
+
     def __init__(self, module: Module) -> None:
         self.sites = Sites(module)
         self.debug_cubin = module.cubin.data  # or a build of the same source that has its types
@@ -118,16 +120,23 @@ def _in_order(launch: Launch, chosen: Sequence[int], enough: float) -> Outcome:
     capacity = min(EMULATED_BYTES.value + HEADROOM, _MOST_BYTES)
     memory = np.frombuffer(mmap.mmap(-1, capacity, mmap.MAP_PRIVATE | _NO_RESERVE), np.uint8)
     sanitizer = _attach(launch, sites, memory.ctypes.data, capacity)
-    arrays = Arrays(launch, sites.ptx)
+    arrays = Arrays(launch, sites.ptx, launch.program.gap)
     arrays.watch(sanitizer)
+
+    def found(types: SourceTypes | None) -> list[Finding]:
+        return distinct(list(Reader(launch, sanitizer, sites, arrays, chosen, types).findings()))
+
+    def has_failed() -> bool:
+        return bool(sanitizer.finding_count) and any(one.is_certain for one in found(None))
+
     stop: KernelFault | Unfinished | None = None
     instructions = 0
     try:
-        instructions = running.run(launch, 1, enough)
+        instructions = running.run(launch, 1, enough, has_failed)
     except (KernelFault, Unfinished) as error:
         stop = error
     types = SourceTypes.of(launch.program.debug_cubin) if sanitizer.leaks else None
-    findings = distinct(list(Reader(launch, sanitizer, sites, arrays, chosen, types).findings()))
+    findings = found(types)
     if isinstance(stop, KernelFault):
         findings.append(Finding.of_fault(stop))
     elif stop and not findings:
@@ -137,7 +146,7 @@ def _in_order(launch: Launch, chosen: Sequence[int], enough: float) -> Outcome:
     unfinished = str(stop) if isinstance(stop, Unfinished) else ""
     lacks_types = bool(sanitizer.leaks) and types is None
     blocks = math.prod(geometry.grid)
-    doubts = lacks_types, arrays.are_straddled(sanitizer)
+    doubts = lacks_types, arrays.are_in_doubt(sanitizer)
     return Outcome(findings, started * size, blocks, instructions, unfinished, *doubts)
 
 

@@ -64,7 +64,9 @@ class SourceTypes:
         return not _size(declared) or _size(_type_of(declared)) == 1
 
     def all_padded(self) -> list[Padding]:
-        return self._padded(entry for entry in self._entries if entry.tag in _RECORDS)
+        """Without the empty classes, which headers are full of and which would fit anything."""
+        padded = self._padded(entry for entry in self._entries if entry.tag in _RECORDS)
+        return [padding for padding in padded if padding.min() < 0xFF]
 
     def _padded(self, records: Iterator[Entry]) -> list[Padding]:
         return [padding for padding in map(self._padding, records) if padding.any()]

@@ -174,6 +174,8 @@ class Bounds(Struct):
     memory: int
     start: int
     end: int
+    gap_start: int  # of the bytes between two arrays, where those are kept apart
+    gap_end: int
     has_run: int
     was_inside: int
     has_straddled: int  # whether an access lay partly inside

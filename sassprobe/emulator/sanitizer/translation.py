@@ -61,8 +61,10 @@ class Sanitizing(Following):
         super().__init__(operation, meaning, pc, known, store)
 
     def translate(self) -> list[Any]:
-        if self.meaning.effects:
-            self._require_written(Kind.UNWRITTEN_BRANCH, [self.meaning.guard], TRUE)
+        if effects := self.meaning.effects:
+            # In `@P0 BRA P1`, a false P1 decides whatever P0 is.
+            when = getattr(effects[0], "when", TRUE) if len(effects) == 1 else TRUE
+            self._require_written(Kind.UNWRITTEN_BRANCH, [self.meaning.guard & when], TRUE)
         self._order_before()
         self._watch_accumulators()
         super().translate()

@@ -1,7 +1,8 @@
 """Faults in the use of arrays that ptxas hides, and that its unoptimised code still shows.
 
 An index into a local array that it keeps in registers becomes a row of comparisons. An access past
-the end of an array may become part of a wider one, or a constant operand.
+the end of an array may become part of a wider one, or a constant operand. One that chooses
+between two shared arrays may run from the first into the second, unless there is a gap.
 """
 
 from __future__ import annotations
@@ -18,6 +19,7 @@ from sassprobe.emulator.module import Module
 from sassprobe.emulator.sanitizer.arrays import fills_frame
 from sassprobe.emulator.sanitizer.findings import Act, Finding
 from sassprobe.emulator.sanitizer.ptx import Ptx, PtxFunction
+from sassprobe.emulator.sanitizer.running import SanitizedProgram
 from sassprobe.errors import SassprobeError, Unfinished
 from sassprobe.sass.classify import kind_of
 from sassprobe.sass.instruction import Instruction
@@ -26,6 +28,7 @@ from sassprobe.toolkit.compile import compile_job
 from sassprobe.toolkit.discover import Toolkit
 from sassprobe.toolkit.nvcc import Job
 
+_SHARED_BYTES = re.compile(r"(\.shared\s+\.align\s+\d+\s+\.b8\s+[\w$]+)\[(\d+)\]")
 _NAMED_PLACE = re.compile(r"\[([\w$]+)\+(-?\d+)\]")
 
 
@@ -48,13 +51,25 @@ def _has_stray_offset(cubin: Cubin, ptx: Ptx, functions: Sequence[PtxFunction]) 
     return any(name in sizes and int(at) not in range(sizes[name]) for name, at in places)
 
 
+class ProgramWithGaps(SanitizedProgram):
+    gap = 64
+
+
+def _with_gaps(ptx: str) -> str:
+    return _SHARED_BYTES.sub(
+        lambda array: f"{array[1]}[{int(array[2]) + ProgramWithGaps.gap}]", ptx
+    )
+
+
 def assembled(cubin: bytes, toolkit: Toolkit) -> bytes:
     original, parts = Cubin(cubin), []
     flags = ("-O0", "-c") if original.is_linked else ("-O0",)
     try:
         for text in embedded_ptx(cubin):
             path = Path("/kernels.ptx")
-            job = Job(toolkit.compiler, path, original.arch, text=text, ptxas_flags=flags)
+            job = Job(
+                toolkit.compiler, path, original.arch, text=_with_gaps(text), ptxas_flags=flags
+            )
             parts.append(compile_job(job, toolkit.cache).cubin)
         return link_whole(parts, toolkit) if original.is_linked else parts[0]
     except SassprobeError as error:
@@ -89,6 +104,5 @@ def in_original(finding: Finding, kernel: str, copy: Module, original: Module) -
         return act._replace(instruction=nearest)
 
     is_local = _space_of(finding.acts[0].instruction) is Space.LOCAL
-    hidden = "keeps it in registers" if is_local else "joins this access to another instruction"
-    summary = f"{finding.summary} (ptxas {hidden})"
+    summary = f"{finding.summary} (ptxas keeps it in registers)" if is_local else finding.summary
     return finding._replace(summary=summary, acts=tuple(map(moved, finding.acts)))
