@@ -39,7 +39,7 @@ from sassprobe.prover.threads import AnyThread, Given
 from sassprobe.prover.trips import Case, trip_cases
 from sassprobe.prover.verdicts import Differs, Side, Verdict, cached
 from sassprobe.sass.geometry import Geometry
-from sassprobe.sass.kinds import Space
+from sassprobe.sass.kinds import Scope, Space
 from sassprobe.sass.launch import Block
 from sassprobe.toolkit.discover import Toolkit
 
@@ -159,7 +159,9 @@ class _Kernels:
         self._require_some_store()
         names = [side.name for side in self._comparison.sides]
         require_room(self._memories, names, self._may_hold)
-        require_ordering(self._memories, names[0], self._may_hold)
+        # Before sm_90, unoptimised code marks more instructions for one __syncwarp.
+        least = Scope.BLOCK if self._comparison.options.has_one_ptx else Scope.WARP
+        require_ordering(self._memories, names[0], self._may_hold, least)
         return self._comparison.proved(self._runs, self._assuming, self._limits)
 
     def _may_hold(self, condition: Expr) -> bool:

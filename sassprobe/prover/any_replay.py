@@ -40,7 +40,7 @@ _SMALL = 0xFF  # a mask for integer arguments, which are mostly sizes
 OTHER_WORK = "their threads store in different ways; give a launch"
 TOO_LARGE = (
     "their threads differ, but in no launch that is small enough to replay; an index that "
-    "overflows can do that"
+    "overflows can do that, and a launch may settle it"
 )
 
 _Buffers = dict[int, Allocation]  # by the offset of the parameter that points at each
@@ -87,7 +87,7 @@ class Replayer:
                 if not (model := self._narrowed(suspect.posed, geometry, buffers)):
                     continue
                 if self.obstacle == TOO_LARGE:
-                    self.obstacle = NOT_REPLAYED + self._about_constants()
+                    self.obstacle = NOT_REPLAYED + self._advice()
                 for scale in _SCALES:
                     inputs = self._with_factors(model) if scale else model
                     if differs := self._replayed(suspect, geometry, buffers, inputs, scale):
@@ -97,11 +97,11 @@ class Replayer:
             for buffer in buffers.values():
                 memory.free(buffer)
 
-    def _about_constants(self) -> str:
+    def _advice(self) -> str:
         launches = (memory.launch for memory in self._memories)
         unset = (v for launch in launches for v in launch.module.unset_constants(launch.kernel))
         listed = ", ".join(sorted({qualified_name(variable.name) for variable in unset}))
-        return listed and f", with zeros in __constant__ {listed}; a launch would try other values"
+        return f"{listed and f', with zeros in __constant__ {listed}'}; a launch may settle it"
 
     def _launches(self) -> list[Geometry]:
         """Those in which a counterexample is looked for, the plainest first."""
@@ -216,7 +216,7 @@ class Replayer:
         launch = partial(comparison.new_launch, parameters=parameters, geometry=geometry)
         endings = comparison.emulate(partial(launch, block=block), allocations)
         differs = self._difference_between(endings, shown, model)
-        if differs and geometry.grid != (1, 1, 1) and comparison.options.may_move_work:
+        if differs and geometry.grid != (1, 1, 1) and not comparison.options.has_one_ptx:
             whole = comparison.emulate(launch, allocations)
             # Only the one block's accesses are known to stay within the buffers.
             if not any(ending.fault for ending in whole):

@@ -49,7 +49,7 @@ class Options(NamedTuple):
     needs_output: bool = False  # then a launch on which neither kernel writes is not proved
     any_nan: bool = False  # whether any NaN will do where the second side computes one
     keeps_launch: bool = False  # whether a difference comes with the launch that showed it
-    may_move_work: bool = True  # between blocks; if not, one block that differs is a difference
+    has_one_ptx: bool = False  # then no work has moved between blocks, and no __syncwarp is lost
     block: Block | None = None  # of any launch, if the kernels are meant for only this one
     parameter_names: tuple[str, ...] = ()  # the first side's, as far as its source shows them
 

@@ -24,7 +24,7 @@ from sassprobe.prover.run import NeedsWarp, Run
 from sassprobe.prover.solver import SolverFailed
 from sassprobe.prover.work import EXECUTED, TERM, OutOfWork
 from sassprobe.sass.instruction import INSTRUCTION_BYTES
-from sassprobe.sass.kinds import Branch, Flow
+from sassprobe.sass.kinds import Branch, Collective, Flow, Scope
 from sassprobe.semantics.meaning import (
     FIRST_CONVERGENCE,
     BlockSync,
@@ -242,6 +242,9 @@ class Warp:
         turn = Turn(self, path, step := self.run.step(path.pc))
         if self.needs_other_lanes(turn):
             turn.require_warp()
+            if not isinstance(step.operation.kind, Collective):  # it is a __syncwarp
+                for lane, condition in enumerate(turn.lanes):
+                    self.memory.fence(Scope.WARP, lane, condition)
         if step.members is not None:
             self._require_members(turn, step.members)
         effects, going_on = step.meaning.effects if any(turn.lanes) else (), path.lanes

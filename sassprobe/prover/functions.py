@@ -34,7 +34,6 @@ from sassprobe.prover.terms import Model
 from sassprobe.prover.threads import AnyThread, any_window
 from sassprobe.prover.verdicts import Differs, Side, Verdict, cached
 from sassprobe.rules.steps import Range
-from sassprobe.sass.data import USER_BANK
 from sassprobe.sass.geometry import Geometry
 from sassprobe.sass.kinds import Space
 from sassprobe.sass.launch import Block
@@ -46,7 +45,6 @@ _GEOMETRY = Geometry((2, 1, 1), Block(256))
 _CAPACITY = 512  # elements in each array
 _MOST_WARPS, _WIDEST_ACCESS = 32, 16
 _SHARED_BY_WARPS = "each of 32 warps must have shared memory of its own; compare kernels instead"
-_FIRST_VALUES = "while the variables that it reads have their first values"
 _SPARED_BITS = 4  # a range that saves this many is counted through, and not just assumed
 
 
@@ -231,10 +229,7 @@ class _Elements(host_constants.LaunchMemory):
 
     def constant(self, bank: int, offset: int) -> Expr:
         varying = None if bank else self._thread.driver_constant(self.launch, offset)
-        word = super().constant(bank, offset) if varying is None else varying
-        if bank == USER_BANK and not isinstance(word.detail, host_constants.HostValue):
-            self.run.limits[_FIRST_VALUES] = None
-        return word
+        return super().constant(bank, offset) if varying is None else varying
 
     def locate(self, request: Request, writes: bool) -> tuple[Region, Expr]:
         if request.space is Space.SHARED:
@@ -248,7 +243,7 @@ class _Elements(host_constants.LaunchMemory):
                 return region, const(offset)
         if writes or request.space is not Space.GLOBAL:
             raise Unfinished("it writes to memory; compare kernels instead")
-        self.run.limits[_FIRST_VALUES] = None
+        self.run.limits[host_constants.FIRST_VALUES] = None
         return super().locate(request, writes)
 
     def _require(self, request: Request, truth: Expr) -> None:

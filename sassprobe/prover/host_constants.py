@@ -14,6 +14,7 @@ from sassprobe.prover.terms import Model
 from sassprobe.sass.data import USER_BANK, Symbol
 from sassprobe.sass.names import qualified_name
 
+FIRST_VALUES = "while the variables that it reads have their first values"
 _WORD = 4  # bytes
 
 
@@ -34,12 +35,13 @@ class LaunchMemory(WatchedBuffers):
 
     def constant(self, bank: int, offset: int) -> Expr:
         word = super().constant(bank, offset)
-        if bank != USER_BANK or not self.unset:
+        if bank != USER_BANK:
             return word
         places = [_place_of(offset + byte, self.unset) for byte in range(_WORD)]
         first, last = places[0], places[-1]
         if first and last and first.name == last.name:
             return variable(first)
+        self.run.limits[FIRST_VALUES] = None
         pairs = zip(places, word.split(8), strict=True)
         return joined([variable(place, 8) if place else byte for place, byte in pairs])
 

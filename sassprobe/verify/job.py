@@ -18,7 +18,7 @@ from sassprobe.prover.any_launch import TRIPS, compare_kernels
 from sassprobe.prover.comparison import Options
 from sassprobe.prover.functions import Signature, compare_functions
 from sassprobe.prover.launches import compare_launches
-from sassprobe.prover.verdicts import Proved, Side, Unknown, Verdict
+from sassprobe.prover.verdicts import Differs, Proved, Side, Unknown, Verdict
 from sassprobe.results import PASS
 from sassprobe.rules.launches import LaunchDescription
 from sassprobe.verify.subjects import Runnable
@@ -106,6 +106,7 @@ class SameResults(NamedTuple):
         question = self._sides, calls, self.options, toolkit_of(module)
         if self.varies_integers:
             verdict = compare_launches(*question, varies_integers=True)
-            if not isinstance(verdict, Unknown):
+            is_stray = isinstance(verdict, Differs) and not verdict.output  # with other indices
+            if not (is_stray or isinstance(verdict, Unknown)):
                 return verdict
         return compare_launches(*question)

@@ -106,7 +106,7 @@ def _job(skip: Result, loaded: Loaded, subject: Runnable, assembly: Assembly) ->
             work=work,
             any_nan=True,
             keeps_launch=True,
-            may_move_work=False,
+            has_one_ptx=True,
             block=block,
             parameter_names=names,
         ),

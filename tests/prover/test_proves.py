@@ -60,6 +60,9 @@ def test_what_surrounds_a_kernel(check, data):
     words = {
         "undecided_short_mask": "not be in its own member mask",
         "true_if_reset_already": "with zeros in arrivals at the start",
+        "undecided_late_fence": "fewer atomics after a fence",
+        "undecided_no_syncwarp": "fewer `__syncwarp`",
+        "true_for_its_first_value": "have their first values",
         "false_weights": "weights, at byte 0: ",
         "true_for_given_weights": "with the given contents of weights",
         "true_for_zeros": "with zeros in offsets at the start",

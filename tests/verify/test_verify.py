@@ -263,3 +263,16 @@ def test_a_launch_that_is_too_much_work_gives_way_to_any_launch(cli, write, monk
     launch = "--grid", "64", "--block", "256", "--args", "f32[64*256]"
     done = cli("verify", write("k.cu", source), "--arch", "sm_90", *launch)
     assert (done.code, "for any launch" in done.out) == (0, True)
+
+
+@pytest.mark.slow
+def test_indices_that_the_launch_does_not_have_are_no_miscompile(cli, write):
+    source = """\
+        __global__ void pick(float* y, const float4* x, const int* k) {
+          __align__(16) float own[8];
+          for (int i = 0; i < 2; ++i) reinterpret_cast<float4*>(own)[i] = x[threadIdx.x + i];
+          y[threadIdx.x] = own[k[threadIdx.x] % 8];
+        }"""
+    launch = "--grid", "1", "--block", "32", "--args", "f32[32], f32[256], i32[32]=0..255"
+    done = cli("verify", write("k.cu", source), "--arch", "sm_90", *launch)
+    assert (done.code, "with the given contents of k" in done.out) == (0, True)

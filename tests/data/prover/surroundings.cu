@@ -101,3 +101,23 @@ __global__ void true_shared_atomics(int* n, const float* x) {
   __syncthreads();
   if (T < 2) atomicAdd(n + T, own[T]);
 }
+
+// sass: proves published
+__global__ void undecided_late_fence(float* y, int* done) { y[blockIdx.x] = 1; atomicAdd(done, 1); __threadfence(); }
+
+template <bool Syncs> __device__ void within_a_warp(float* y, const float* x) {
+  __shared__ float s[1024];
+  s[T] = x[T];
+  if (Syncs) __syncwarp();
+  y[T] = s[T ^ 1];
+}
+__global__ void synced(float* y, const float* x) { within_a_warp<true>(y, x); }
+// sass: proves synced
+__global__ void true_synced(float* __restrict__ y, const float* x) { within_a_warp<true>(y, x); }
+// sass: proves synced
+__global__ void undecided_no_syncwarp(float* y, const float* x) { within_a_warp<false>(y, x); }
+
+__constant__ float factor = 2;
+__global__ void by_factor(float* y, const float* x) { y[T] = x[T] * factor; }
+// sass: proves by_factor with surroundings.py:plain
+__global__ void true_for_its_first_value(float* y, const float* x) { y[T] = x[T] * 2; }
