@@ -394,6 +394,14 @@ UNSET = """\
       for (int i = 0; i < n; ++i) ++bins[unsigned(x[threadIdx.x + i] * 99) % 11];
       for (int i = 0; i < 11; ++i) y[threadIdx.x * 11 + i] = bins[i];
     }
+    __global__ void shifted_out(float* y, const float* x, int n) {
+      unsigned char bytes[8];
+      int m = unsigned(x[threadIdx.x] * 99) % 7 + 1;
+      for (int i = 0; i < m; ++i) bytes[i] = x[threadIdx.x + i] * 99;
+      unsigned long long word;
+      memcpy(&word, bytes, 8);
+      y[threadIdx.x] = word << (64 - 8 * m);
+    }
     __global__ void endless(float* y, const float* x, int n) {
       __shared__ volatile int never_set[1];
       unsigned long long trips = 0;
@@ -404,10 +412,12 @@ UNSET = """\
 
 
 @pytest.mark.slow
-def test_unset_values_that_matter_and_one_that_does_not(cli, write):
+def test_unset_values_that_matter_and_those_that_do_not(cli, write):
     launch = "--grid", "1", "--block", "32", "--args", "f32[512], f32[64], 5"
     done = cli("sanitize", write("k.cu", UNSET), "--arch", "sm_90", *launch, "--format", "json")
     results = {r["kernel"]: r for r in done.results()}
-    statuses = [results[name]["status"] for name in ("best_four", "last_bin", "endless")]
-    assert statuses == ["pass", "fail", "fail"]
+    assert {name: result["status"] for name, result in results.items()} == {
+        **dict.fromkeys(("best_four", "shifted_out"), "pass"),
+        **dict.fromkeys(("last_bin", "endless"), "fail"),
+    }
     assert "long after the first fault" in results["endless"]["message"]

@@ -76,9 +76,10 @@ class Shadows:
                 return (in_a | in_b) & (~a | in_a) & (~b | in_b)
             case Op.ADD | Op.SUB:
                 return _and_above(in_a | in_b)
-            case Op.MUL:
-                is_zero = (a | in_a).eq(0) | (b | in_b).eq(0)
-                return select(is_zero, 0, _and_above(in_a | in_b))
+            case Op.MUL if b.value is not None and b.value.bit_count() == 1:  # it is a shift
+                return in_a * b
+            case Op.MUL:  # the other factor's low zeros move the unwritten bits up
+                return _and_above(in_a * (b | in_b) | in_b * (a | in_a))
             case Op.SELECT:
                 chosen, in_first = expr.args[1], self.of(expr.args[1])
                 return select(in_a, (chosen ^ b) | in_first | in_b, select(a, in_first, in_b))
