@@ -69,13 +69,14 @@ class SanitizingCpu(Cpu):
 class UnoptimisedCpu(SanitizingCpu):
     """It runs an unoptimised copy of the cubin, and finds only faults in the use of arrays."""
 
-    program_type = unoptimised.ProgramWithGaps
-
     def load(self, cubin: bytes) -> CpuCode:
         self._original = Module(cubin, self.memory, self.toolkit)
-        return super().load(unoptimised.assembled(cubin, self.toolkit))
+        self._gaps = unoptimised.gaps_for(cubin)
+        return super().load(unoptimised.assembled(cubin, self._gaps, self.toolkit))
 
     def _sanitize(self, launch: Launch) -> Outcome:
+        assert isinstance(launch.program, SanitizedProgram)
+        launch.program.gaps = self._gaps
         outcome = sanitize(launch, self._may_sample, _SHARE_OF_UNOPTIMISED)
         modules = launch.module, self._original
         faults = filter(unoptimised.counts, outcome.findings)

@@ -343,9 +343,17 @@ HIDDEN = """\
     template <int Last> __global__ void in_either(float* y, const float* x) {
       __shared__ float first[16], second[16], count;
       int t = threadIdx.x;
-      if (t < 16) first[t] = x[t], second[t] = x[t + 16], count = 16;
+      if (t < 16) first[t] = x[t], second[t] = x[t + 16];
+      if (t == 0) count = x[0];
       __syncthreads();
       y[t] = count + (t <= Last ? first[t] : second[t - 16]);
+    }
+    __global__ void without_room_for_gaps(float* y, const float* x) {
+      __shared__ float first[6144], second[6144];
+      int t = threadIdx.x;
+      first[t] = x[t], second[t] = 2 * x[t];
+      __syncthreads();
+      y[t] = t < 16 ? first[t + 1] : second[t - 16];
     }
     void* either[] = {(void*)in_either<15>, (void*)in_either<16>};
     void* instances[] = {(void*)in_constants<5>, (void*)in_constants<6>, (void*)in_pairs<64>,
@@ -361,6 +369,7 @@ def test_faults_that_ptxas_hides_in_other_instructions(cli, write, arch):
     found = {r["kernel"]: [f["kind"] for f in r.get("findings", ())] for r in done.results()}
     assert found == {
         **{name: [] for name in ("in_constants<5>", "in_pairs<64>", "in_registers<4>")},
+        "without_room_for_gaps": [],
         "in_either<15>": [],
         "in_either<16>": ["out-of-bounds"],
         "in_constants<6>": ["out-of-bounds"],

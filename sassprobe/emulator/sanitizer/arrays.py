@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -53,15 +53,15 @@ class Array(NamedTuple):
 
 
 class Arrays:
-    def __init__(self, launch: Launch, ptx: Ptx, gap: int) -> None:
-        """The last `gap` bytes of each static shared array are not the source's."""
-        self._gap = gap
+    def __init__(self, launch: Launch, ptx: Ptx, gaps: Mapping[str, int]) -> None:
+        """`gaps` has the bytes at the end of each shared array that are not the source's."""
+        self._has_gaps = bool(gaps)
         self.all: dict[str, Array] = {}  # by their names in the PTX
         self.meant_by: dict[int, list[Array]] = {}  # by pc; those of one pc are in one memory
         if launch.kernel not in ptx.functions:
             return
         kernel, callees = ptx.functions[launch.kernel], ptx.callees_of(launch.kernel)
-        shared = _shared(launch, ptx, kernel, callees, gap)
+        shared = _shared(launch, ptx, gaps)
         local, constant = _local(launch, kernel), _constant(launch, [kernel, *callees])
         self.all = shared | local | constant
         if self.all:
@@ -76,7 +76,7 @@ class Arrays:
             bounds = _bounds(sanitizer, pc)
             bounds.memory = arrays[0].memory
             bounds.start, bounds.end = min(a.start for a in arrays), max(a.end for a in arrays)
-            if self._gap and bounds.memory == SHARED_MEMORY and len(arrays) == 2:
+            if self._has_gaps and bounds.memory == SHARED_MEMORY and len(arrays) == 2:
                 bounds.gap_start = min(array.end for array in arrays)
                 bounds.gap_end = max(array.start for array in arrays)
 
@@ -158,30 +158,23 @@ def _source_name(symbol: str) -> str:
     return base_name(symbol)
 
 
-def _shared(
-    launch: Launch, ptx: Ptx, kernel: PtxFunction, callees: Sequence[PtxFunction], gap: int
-) -> dict[str, Array]:
-    """The kernel's own come first, then the module's, then those of its callees."""
-    used = kernel.names.union(*(callee.names for callee in callees))
-    inner = (declaration for callee in callees for declaration in callee.declarations)
-    declared = [*kernel.declarations, *ptx.declarations, *inner]
+def _shared(launch: Launch, ptx: Ptx, gaps: Mapping[str, int]) -> dict[str, Array]:
     first, arrays, end = launch.native.shared_start, {}, 0
     cubin = launch.module.cubin
     linked = shared_places(cubin.data) if cubin.is_linked else None  # it has an order of its own
-    for name, space, alignment, size in declared:
-        if space == "shared" and name in used and size is not None:
-            if linked is not None and name not in linked:
-                return {}
-            start = rounded_up(end, alignment) if linked is None else linked[name] - first
-            end = max(end, start + size)
-            place = first + start
-            arrays[name] = Array(_source_name(name), SHARED_MEMORY, place, place + size - gap)
+    for name, _, alignment, size in ptx.static_shared_of(launch.kernel):
+        if size is None or (linked is not None and name not in linked):
+            return {}
+        start = rounded_up(end, alignment) if linked is None else linked[name] - first
+        end = max(end, start + size)
+        place, own_size = first + start, size - gaps.get(name, 0)
+        arrays[name] = Array(_source_name(name), SHARED_MEMORY, place, place + own_size)
     dynamic = [declaration for declaration in ptx.declarations if declaration.size is None]
     paddings = {1, DYNAMIC_ALIGNMENT, *(declaration.alignment for declaration in dynamic)}
     static = launch.attributes.static_shared
     if static not in {rounded_up(end, alignment) for alignment in paddings}:
         return {}
-    for name in used.intersection(declaration.name for declaration in dynamic):
+    for name in ptx.names_in(launch.kernel) & {declaration.name for declaration in dynamic}:
         arrays[name] = Array(
             "the dynamic array", SHARED_MEMORY, first + static, launch.native.shared_end
         )

@@ -142,6 +142,19 @@ class Ptx:
             reached += self.functions[name].names.intersection(self.functions) - set(reached)
         return [function for name, function in self.functions.items() if name in reached[1:]]
 
+    def names_in(self, kernel: str) -> set[str]:
+        """All that it or its callees mention."""
+        return self.functions[kernel].names.union(*(f.names for f in self.callees_of(kernel)))
+
+    def static_shared_of(self, kernel: str) -> list[Declaration]:
+        """The kernel's own come first, then the module's, then those of its callees."""
+        inner = (one for callee in self.callees_of(kernel) for one in callee.declarations)
+        declared = [*self.functions[kernel].declarations, *self.declarations, *inner]
+        used = self.names_in(kernel)
+        return [
+            d for d in declared if d.space == "shared" and d.name in used and d.size is not None
+        ]
+
 
 def _declaration(match: re.Match[str]) -> Declaration:
     is_dynamic, space, alignment, elements, bits, name, sides = match.groups()

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import mmap
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -53,11 +53,10 @@ class Outcome(NamedTuple):
 
 
 class SanitizedProgram(Program):
-    gap = 0  # bytes that were added to each static shared array
-
     def __init__(self, module: Module) -> None:
         self.sites = Sites(module)
         self.debug_cubin = module.cubin.data  # or a build of the same source that has its types
+        self.gaps: Mapping[str, int] = {}  # the bytes that were added to static shared arrays
         super().__init__(module, partial(Sanitizing, self.sites))
 
 
@@ -120,7 +119,7 @@ def _in_order(launch: Launch, chosen: Sequence[int], enough: float) -> Outcome:
     capacity = min(EMULATED_BYTES.value + HEADROOM, _MOST_BYTES)
     memory = np.frombuffer(mmap.mmap(-1, capacity, mmap.MAP_PRIVATE | _NO_RESERVE), np.uint8)
     sanitizer = _attach(launch, sites, memory.ctypes.data, capacity)
-    arrays = Arrays(launch, sites.ptx, launch.program.gap)
+    arrays = Arrays(launch, sites.ptx, launch.program.gaps)
     arrays.watch(sanitizer)
 
     def found(types: SourceTypes | None) -> list[Finding]:

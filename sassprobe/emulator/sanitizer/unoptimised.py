@@ -8,7 +8,7 @@ between two shared arrays may run from the first into the second, unless there i
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import chain
 from pathlib import Path
 
@@ -19,7 +19,6 @@ from sassprobe.emulator.module import Module
 from sassprobe.emulator.sanitizer.arrays import fills_frame
 from sassprobe.emulator.sanitizer.findings import Act, Finding
 from sassprobe.emulator.sanitizer.ptx import Ptx, PtxFunction
-from sassprobe.emulator.sanitizer.running import SanitizedProgram
 from sassprobe.errors import SassprobeError, Unfinished
 from sassprobe.sass.classify import kind_of
 from sassprobe.sass.instruction import Instruction
@@ -28,7 +27,9 @@ from sassprobe.toolkit.compile import compile_job
 from sassprobe.toolkit.discover import Toolkit
 from sassprobe.toolkit.nvcc import Job
 
-_SHARED_BYTES = re.compile(r"(\.shared\s+\.align\s+\d+\s+\.b8\s+[\w$]+)\[(\d+)\]")
+_GAP = 64
+_MOST_STATIC = 48 * 1024  # bytes of shared memory that ptxas lets a kernel declare
+_SHARED_BYTES = re.compile(r"(\.shared\s+\.align\s+\d+\s+\.b8\s+)([\w$]+)\[(\d+)\]")
 _NAMED_PLACE = re.compile(r"\[([\w$]+)\+(-?\d+)\]")
 
 
@@ -51,25 +52,33 @@ def _has_stray_offset(cubin: Cubin, ptx: Ptx, functions: Sequence[PtxFunction]) 
     return any(name in sizes and int(at) not in range(sizes[name]) for name, at in places)
 
 
-class ProgramWithGaps(SanitizedProgram):
-    gap = 64
+def gaps_for(cubin: bytes) -> dict[str, int]:
+    """The bytes to add to each static shared array, if its kernels have room for them."""
+    text = "\n".join(embedded_ptx(cubin))
+    ptx = Ptx(text)
+    gaps = {name: _GAP for _, name, _ in _SHARED_BYTES.findall(text)}
+    for function in ptx.functions:
+        arrays = ptx.static_shared_of(function)
+        if sum((array.size or 0) + _GAP + array.alignment for array in arrays) > _MOST_STATIC:
+            gaps |= {array.name: 0 for array in arrays}
+    return gaps
 
 
-def _with_gaps(ptx: str) -> str:
-    return _SHARED_BYTES.sub(
-        lambda array: f"{array[1]}[{int(array[2]) + ProgramWithGaps.gap}]", ptx
-    )
+def _with_gaps(ptx: str, gaps: Mapping[str, int]) -> str:
+    def widened(array: re.Match[str]) -> str:
+        start, name, size = array.groups()
+        return f"{start}{name}[{int(size) + gaps[name]}]"
+
+    return _SHARED_BYTES.sub(widened, ptx)
 
 
-def assembled(cubin: bytes, toolkit: Toolkit) -> bytes:
+def assembled(cubin: bytes, gaps: Mapping[str, int], toolkit: Toolkit) -> bytes:
     original, parts = Cubin(cubin), []
     flags = ("-O0", "-c") if original.is_linked else ("-O0",)
     try:
         for text in embedded_ptx(cubin):
-            path = Path("/kernels.ptx")
-            job = Job(
-                toolkit.compiler, path, original.arch, text=_with_gaps(text), ptxas_flags=flags
-            )
+            path, widened = Path("/kernels.ptx"), _with_gaps(text, gaps)
+            job = Job(toolkit.compiler, path, original.arch, text=widened, ptxas_flags=flags)
             parts.append(compile_job(job, toolkit.cache).cubin)
         return link_whole(parts, toolkit) if original.is_linked else parts[0]
     except SassprobeError as error:
