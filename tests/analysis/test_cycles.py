@@ -146,6 +146,7 @@ def test_unknown_conflicts_never_pass_by_luck(limit, loop):
 
 
 @pytest.mark.parametrize("arch", ["sm_75", "sm_86", "sm_120"])
+@pytest.mark.slow
 def test_other_archs_say_that_they_are_uncalibrated(cli, cubin, limit, arch):
     assert "an iteration (uncalibrated)" in cli("cycles", cubin("timed.cu", arch)).out
     result = limit("issue", "limit cycles <= 2000", arch=arch)

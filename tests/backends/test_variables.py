@@ -68,6 +68,7 @@ def test_a_launch_reads_what_was_set(check, write, request, on):
 
 @pytest.mark.parametrize("command", [("sanitize",), ("time", "--device", "H100")])
 @pytest.mark.parametrize(("kernel", "is_said"), [("fill", True), ("twice", False)])
+@pytest.mark.slow
 def test_a_constant_that_nothing_has_set_is_named(launched, command, kernel, is_said):
     done = launched(command[0], kernel, "unset", *command[1:])
     said = "nothing has set __constant__ tuning::count" in done.out + done.err
@@ -154,6 +155,7 @@ COMPARISONS = """\
 
 
 @pytest.mark.parametrize("on", ["cpu", pytest.param("gpu", marks=pytest.mark.gpu)])
+@pytest.mark.slow
 def test_equals_compares_variables_from_the_same_start(check, write, request, on):
     write("p.py", COMPARISONS)
     done = check(write("k.cu", COMPARED), options=options_for(on, request))

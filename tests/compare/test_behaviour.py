@@ -22,6 +22,7 @@ def builds(cubin):
     ],
     ids="".join,
 )
+@pytest.mark.slow
 def test_exactly_the_kernels_that_behave_differently_have_changed(cli, builds, how):
     old, new = builds(*how)
     kernels = Cubin(old.read_bytes()).kernels()

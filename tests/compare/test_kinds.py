@@ -54,6 +54,7 @@ def test_a_kind_fails_and_can_be_tolerated_or_waived(cli, check, build, write, k
         ("atomicAdd_block", "atomicAdd", []),
     ],
 )
+@pytest.mark.slow
 def test_an_atomic_of_a_narrower_scope_is_worse(cli, write, old, new, worse):
     source = write("k.cu", "__global__ void k(int* n) { ADD(n + threadIdx.x, 1); }")
     flags = f"--old-flags=-DADD={old}", f"--new-flags=-DADD={new}"

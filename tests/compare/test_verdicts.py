@@ -43,6 +43,7 @@ def test_diff(cli, builds, arch):
 
 
 @pytest.mark.parametrize("depth", [[], ["--deep"]], ids=["plain", "deep"])
+@pytest.mark.slow
 def test_a_baseline(cli, check, builds, copy, depth):
     old, new = builds()
     assert cli("baseline", copy(old, "k.cubin"), "-o", "b.json", *depth).code == 0

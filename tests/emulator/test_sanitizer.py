@@ -171,6 +171,7 @@ def test_a_large_launch_is_sampled_and_its_last_block_is_among_those_run(sanitiz
     assert "index 16,777,215 of argument 2" in finding.summary
 
 
+@pytest.mark.slow
 def test_blocks_that_wait_for_each_other_are_sampled_with_all_that_they_need(
     sanitized, monkeypatch
 ):

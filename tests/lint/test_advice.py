@@ -147,6 +147,7 @@ def test_scattered_lanes_get_the_cure_that_fits(cli, cubin):
 
 
 @pytest.mark.parametrize("kernel", ["written_object", "changed_parameter"])
+@pytest.mark.slow
 def test_an_array_that_is_written_is_no_copy_of_a_parameter(cli, cubin, kernel):
     done = cli("lint", cubin("lint_worth.cu", "sm_90"), "--kernel", f"local_memory__{kernel}")
     assert "An array is on the stack" in done.out

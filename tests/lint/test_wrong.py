@@ -79,6 +79,7 @@ def test_the_edge_of_what_is_decided(statuses):
         ("strides_by_its_block", 512),
     ],
 )
+@pytest.mark.slow
 def test_a_guessed_block_that_is_too_large_shows_no_race(statuses, kernel, too_large):
     def status(block):
         return statuses("sync_forms.cu", "sm_90", f"--kernel {kernel} {block}")[kernel][
@@ -89,6 +90,7 @@ def test_a_guessed_block_that_is_too_large_shows_no_race(statuses, kernel, too_l
 
 
 @pytest.mark.parametrize("arch", ["sm_80", "sm_90"])
+@pytest.mark.slow
 def test_a_sync_of_half_a_warp_orders_only_that_half(statuses, arch):
     found = statuses("half_warps.cu", arch, "--block 128")
     assert {kernel: found[kernel]["shared-race"] for kernel in found} == {

@@ -60,6 +60,7 @@ def outcomes(done, arch="sm_90"):
     return {name(r): (r["status"], r.get("message", "")) for r in done.results(arch=arch)}
 
 
+@pytest.mark.slow
 def test_by_default_each_arch_runs_and_says_where(check, cli, source, no_gpu):
     done = check(source)
     for arch in ("sm_80", "sm_90"):

@@ -156,6 +156,7 @@ def gate(ops, launch, more=""):
         'block = 64\nlaunch = {grid = [1, 1], args = ["f32[64]", "f32[64]", 64]}',
     ],
 )
+@pytest.mark.slow
 def test_a_gate_holds_either_form_of_launch(cli, ops, launch):
     gate(ops, launch.replace("FOLDER", str(ops.parent)))
     (result,) = cli("check", "--kernel", "reverse", "--format", "json").results(rule="sanitize")
@@ -176,6 +177,7 @@ def test_a_gate_without_a_launch_is_refused(cli, ops):
         (["sanitize trap"], "fail", ["race", "uninitialised"]),
     ],
 )
+@pytest.mark.slow
 def test_a_waiver_of_one_kind_leaves_the_others(cli, ops, waived, status, kinds):
     waivers = "".join(f'[[waiver]]\nrule = "{rule}"\nwhy = "known"\n' for rule in waived)
     gate(ops, f'launch = "{ops.parent}/launches.py:whole"', waivers)

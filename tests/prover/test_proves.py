@@ -52,6 +52,7 @@ def test_loops_that_are_too_long_to_follow(check, data):
     assert run["inputs"] == ["x: 250 (0xfa)"]
 
 
+@pytest.mark.slow
 def test_what_surrounds_a_kernel(check, data):
     source = data / "prover/surroundings.cu"
     results = results_of(check(source, options="--arch sm_90"))

@@ -120,6 +120,7 @@ def facts(result):
 
 
 @pytest.mark.parametrize("read", READERS)
+@pytest.mark.slow
 def test_a_format_agrees_with_the_json(cli, project, read):
     reference = cli("check", "--format", "json")
     counts = reference.json["counts"]
