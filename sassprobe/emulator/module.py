@@ -17,6 +17,7 @@ from sassprobe.binary.cubin import Cubin
 from sassprobe.emulator.debug_info import embedded_ptx, lines_before_definition
 from sassprobe.emulator.memory import Allocation, Memory
 from sassprobe.emulator.runtime.divergence import PC_MASK, code_address
+from sassprobe.emulator.sanitizer.ptx import Ptx
 from sassprobe.emulator.state import BANK_BYTES
 from sassprobe.emulator.survey import Survey, survey
 from sassprobe.emulator.unset import host_constants
@@ -35,7 +36,6 @@ from sassprobe.toolkit.discover import Toolkit
 SYSTEM_PCS = {name: 2 + 2 * number for number, name in enumerate(SYSTEM_CALLS)}
 _FIRST_PC = 16
 _SMALL_CODE = 20_000  # instructions; disassembling so few costs about as much as starting nvdisasm
-_USER_BANK = f".nv.constant{data.USER_BANK}"
 
 
 class Located(NamedTuple):
@@ -106,6 +106,10 @@ class Module:
     def ptx_texts(self) -> list[str]:
         return embedded_ptx(self.cubin.data)
 
+    @cached_property
+    def ptx(self) -> Ptx:
+        return Ptx("\n".join(self.ptx_texts))
+
     def ptx_lines(self, symbol: str) -> dict[int, int]:
         """By an instruction's address, its line in `ptx_texts`, joined by newlines."""
         if symbol not in self._ptx_lines:
@@ -142,7 +146,7 @@ class Module:
             return code_address(self.starts[section.removeprefix(".text.")]) + symbol.offset
         if section in (data.GLOBAL_INITIALISED, data.GLOBAL_ZEROED):
             return self.variable(symbol).address
-        if section == _USER_BANK:
+        if section == data.USER_SECTION:
             return symbol.offset + (self.user_bank.address if is_generic else 0)
         if symbol.name in SYSTEM_PCS:
             return code_address(SYSTEM_PCS[symbol.name])
@@ -174,7 +178,7 @@ class Module:
 
     def contents_of(self, symbol: Symbol) -> NDArray[np.uint8]:
         """Of a global or a constant variable."""
-        if symbol.section == _USER_BANK:
+        if symbol.section == data.USER_SECTION:
             return self.user_bank.contents[symbol.offset : symbol.offset + symbol.size]
         return self.variable(symbol).contents
 
@@ -198,7 +202,7 @@ class Module:
     @property
     def user_bank(self) -> Allocation:
         if self._user_bank is None:
-            section = self.data.sections.get(_USER_BANK)
+            section = self.data.sections.get(data.USER_SECTION)
             size = _bank_size(section) if section else 0
             self._user_bank = self.memory.allocate(size, "constant memory", is_writable=False)
             if section:

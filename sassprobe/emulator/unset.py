@@ -17,5 +17,5 @@ def host_constants(cubin: Cubin, kernel: str, seen: Survey) -> list[Symbol]:
     ptx = Ptx("\n".join(embedded_ptx(cubin.data)))
     if kernel not in ptx.functions:
         return read
-    functions = ptx.functions[kernel], *ptx.callees_of(kernel)
-    return [variable for variable in read if any(variable.name in f.names for f in functions)]
+    names = ptx.names_in(kernel)
+    return [variable for variable in read if variable.name in names]

@@ -11,6 +11,7 @@ GLOBAL_INITIALISED, GLOBAL_ZEROED = ".nv.global.init", ".nv.global"
 PARAMETER_BANK = 0  # the driver's own constants, and then the kernel's parameters
 LITERAL_BANK = 2  # a function's jump tables, and the numbers that fit no instruction
 USER_BANK = 3  # the `__constant__` variables
+USER_SECTION = f".nv.constant{USER_BANK}"
 ADDRESS_BANK = 4  # the addresses of global variables and system calls
 
 # Types of relocation.
@@ -86,7 +87,7 @@ class ModuleData(NamedTuple):
     @property
     def zeroed_constants(self) -> list[Symbol]:
         """The `__constant__` variables that start as zeros. The host is meant to set those."""
-        bank = self.sections.get(f".nv.constant{USER_BANK}")
+        bank = self.sections.get(USER_SECTION)
         return [variable for variable in bank.variables if bank.is_zero(variable)] if bank else []
 
 

@@ -4,14 +4,13 @@ from __future__ import annotations
 
 import re
 from collections.abc import Set
-from functools import cache, cached_property
+from functools import cache
 
 from sassprobe.analysis.body import Body
 from sassprobe.analysis.cfg import beyond
 from sassprobe.analysis.roles import Role
 from sassprobe.emulator.module import Module
 from sassprobe.emulator.sanitizer.payloads import is_only_data
-from sassprobe.emulator.sanitizer.ptx import Ptx
 from sassprobe.emulator.sanitizer.state import SECTOR_BYTES
 from sassprobe.emulator.sanitizer.widening import unused_words
 from sassprobe.errors import InputError
@@ -38,12 +37,8 @@ class Sites:
         self._body = cache(lambda symbol: Body(module.function(symbol)))
         self._attributes = cache(module.cubin.attributes)
         self._accumulators = cache(self._written_by_wgmma)
-        self._ptx_lines_with = cache(lambda pattern: self.ptx.lines_with(pattern))
+        self._ptx_lines_with = cache(lambda pattern: module.ptx.lines_with(pattern))
         self.polls = cache(self._polls)
-
-    @cached_property
-    def ptx(self) -> Ptx:
-        return Ptx("\n".join(self._module.ptx_texts))
 
     def member_mask(self, pc: int, operation: Operation) -> Expr | None:
         """Of an instruction at which lanes meet: a shuffle, a vote or a `__syncwarp`.
@@ -113,7 +108,7 @@ class Sites:
 
     def _mask_in_ptx(self, symbol: str, address: int) -> int | None:
         """Before sm_90, the SASS of a converged warp has no trace of it."""
-        function = self.ptx.functions.get(symbol)
+        function = self._module.ptx.functions.get(symbol)
         if not function or not function.partial_masks:
             return -1
         return function.partial_masks.get(self._module.ptx_lines(symbol).get(address, 0), -1)
