@@ -101,6 +101,13 @@ def test_a_fault_and_its_twin(hazards, name):
         assert says in " | ".join(finding.summary for finding in findings(hazards, f"{name}_bad"))
 
 
+def test_a_read_below_the_first_shared_array_names_its_place(hazards):
+    # From sm_90 on, reserved memory comes first, so the read leaves only the array.
+    place = "s in shared memory" if hazards.module.arch.number >= 90 else "shared memory"
+    (finding,) = findings(hazards, "below_shared_bad")
+    assert f"byte -4 of {place}, which has 512" in finding.summary
+
+
 def test_a_race_names_both_accesses_once(hazards):
     (finding,) = findings(hazards, "read_after_write_bad")
     assert (finding.kind, finding.cure[:32]) == ("race", "Order them with __syncthreads(),")
