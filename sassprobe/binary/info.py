@@ -10,6 +10,7 @@ from sassprobe.binary.elf import Elf, damaged
 from sassprobe.isa.arch import Arch
 from sassprobe.sass.attributes import Attributes, MemberMask, Parameter
 from sassprobe.sass.launch import Block
+from sassprobe.sass.operands import FIRST_UNIFORM
 
 # Attributes, by the numbers that cuobjdump prints as EIATTR_*.
 MAX_THREADS, REQUIRED_THREADS, EXTERNS = 0x05, 0x10, 0x0F
@@ -106,7 +107,8 @@ def _member_mask(code: int) -> MemberMask:
     if code == _ALL_LANES:
         return MemberMask()
     if code >> 24 in (_IN_REGISTER, _IN_UNIFORM_REGISTER):
-        return MemberMask(code & 0xFFFFFF, code >> 24 == _IN_UNIFORM_REGISTER)
+        first = FIRST_UNIFORM if code >> 24 == _IN_UNIFORM_REGISTER else 0
+        return MemberMask(first + (code & 0xFFFFFF))
     return MemberMask(is_known=False)
 
 

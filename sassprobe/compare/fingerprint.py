@@ -18,7 +18,7 @@ from sassprobe.compare.forms import Forms, Freedom, freedom_of
 from sassprobe.errors import InputError
 from sassprobe.isa.opcodes import OpcodeSet, group
 from sassprobe.sass.kinds import Branch, Flow, Mma
-from sassprobe.sass.operands import FIRST_PREDICATE, FIRST_UNIFORM, STACK_POINTER, Kind
+from sassprobe.sass.operands import FIRST_PREDICATE, STACK_POINTER, Kind
 
 _RETURNED = (STACK_POINTER, *range(4, 16))  # what a caller may read, by the calling convention
 _WGMMA_WAITS_AND_FENCES = OpcodeSet(["WARPGROUP"])
@@ -113,7 +113,7 @@ class _Speller:
             reads += _RETURNED
         mask = self._masks.get(site.number)
         if mask and mask.register is not None:
-            reads += (mask.register + (FIRST_UNIFORM if mask.is_uniform else 0),)
+            reads += (mask.register,)
         guard = ssa.guard(site) if operation.guard else None
         named = (o.text for o in operation.operands if o.kind is Kind.OTHER)
         return (

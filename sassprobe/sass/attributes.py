@@ -18,7 +18,6 @@ class MemberMask(NamedTuple):
     """The lanes that take part in a warp-wide instruction."""
 
     register: int | None = None  # holds the mask when the instruction runs; None for all lanes
-    is_uniform: bool = False  # the register is a uniform one
     is_known: bool = True  # never before sm_90
 
 

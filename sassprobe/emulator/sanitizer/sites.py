@@ -18,7 +18,6 @@ from sassprobe.ir.expr import Expr, const
 from sassprobe.sass import kinds
 from sassprobe.sass.classify import kind_of
 from sassprobe.sass.instruction import INSTRUCTION_BYTES, Instruction
-from sassprobe.sass.operands import FIRST_UNIFORM
 from sassprobe.sass.operation import Operation
 from sassprobe.semantics.lifting import Lifting
 from sassprobe.semantics.meaning import register
@@ -66,9 +65,7 @@ class Sites:
         if not listed.is_known:
             mask = self._mask_in_ptx(symbol, instruction.address)
             return const(-1 if mask is None else mask)
-        if listed.register is None:
-            return const(-1)
-        return register(listed.register + FIRST_UNIFORM * listed.is_uniform)
+        return const(-1) if listed.register is None else register(listed.register)
 
     def _matched_masks(self, pc: int) -> Expr:
         """Where each lane has its own, a MATCH compares them. The jump has only their union."""

@@ -41,7 +41,7 @@ from sassprobe.sass.kinds import (
     Wait,
     WarpTest,
 )
-from sassprobe.sass.operands import FIRST_UNIFORM, Kind, Operand, parse_operand, register_name
+from sassprobe.sass.operands import Kind, Operand, parse_operand, register_name
 from sassprobe.sass.operation import Operation
 from sassprobe.semantics.meaning import Special
 
@@ -289,8 +289,7 @@ def _warp_syncs(code: Inspection) -> Iterator[tuple[int, WarpSync]]:
     attributes = code.function.attributes if numbers else None
     for number in numbers:
         if attributes and (mask := attributes.warp_wide.get(number * INSTRUCTION_BYTES)):
-            first = FIRST_UNIFORM if mask.is_uniform else 0
-            members = None if mask.register is None else register_operand(first + mask.register)
+            members = None if mask.register is None else register_operand(mask.register)
             matched = None if mask.is_known else _matched_sync(code, number)
             yield matched or (number, WarpSync(members))
 
