@@ -1,8 +1,9 @@
-"""Regressions in what orders a function's accesses: its barriers, waits and fences."""
+"""Regressions in what orders a function's accesses: its barriers, waits, fences and atomics."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
+from itertools import islice
 
 from sassprobe.compare import counting
 from sassprobe.compare.kinds import Regression, Tolerance
@@ -15,13 +16,15 @@ from sassprobe.sass.kinds import Scope
 _IN_SHARED = ("LDS", "LDSM", "STS", "STSM", "LDGSTS")
 _IN_GLOBAL = ("LDG", "STG", "LDGSTS")
 _STORES = ("STG", "STS", "STSM")
+_UPDATE = ("LDG", "STG")
 
 
 def lost_ordering(old: Profile, new: Profile, tolerance: Tolerance) -> Iterator[Regression]:
     if losses := list(_lost_barriers(old, new, 1 - tolerance.barrier)):
         yield Regression("barrier", new.ordering.get("barrier", 0), "; ".join(losses))
     must_stay = 1 - tolerance.fence
-    yield from list(_lost_fences(old, new, must_stay)) or _narrowed_atomics(old, new, must_stay)
+    checks = _lost_fences, _narrowed_atomics, _atomics_made_plain
+    yield from islice((loss for check in checks for loss in check(old, new, must_stay)), 1)
     before, after = (profile.ordering.get("setmaxnreg", 0) for profile in (old, new))
     if before > tolerance.setmaxnreg and not after:
         yield Regression("setmaxnreg", after, f"setmaxnreg {before} -> {after}")
@@ -91,7 +94,6 @@ def _lost_fences(old: Profile, new: Profile, must_stay: float) -> Iterator[Regre
     for kind, (before, after) in kinds.items():
         if after < _still_needed(before, old, new, _STORES) * must_stay:
             yield Regression("fence", after, f"{kind} {before} -> {after}")
-            return
     olds, news = old.phases.get(FENCES, []), new.phases.get(FENCES, [])
     if olds and news and kept_by_unrolled_loop(olds[1:], news[1:]) < must_stay:
         before, after = (_fences(profile, FENCE_SCOPES[0]) for profile in (old, new))
@@ -101,17 +103,29 @@ def _lost_fences(old: Profile, new: Profile, must_stay: float) -> Iterator[Regre
 
 def _narrowed_atomics(old: Profile, new: Profile, must_stay: float) -> Iterator[Regression]:
     """Such an atomic races with those of the threads that its scope no longer takes in."""
-
-    def counts(scopes: list[Scope]) -> Iterator[int]:
-        return (sum(p.syncs.get(counting.atomics_of(s), 0) for s in scopes) for p in (old, new))
-
     for least in (Scope.GPU, Scope.SYSTEM):
-        before, after = counts([scope for scope in Scope if scope >= least])
-        narrow_before, narrow_after = counts([scope for scope in Scope if scope < least])
-        if after < before * must_stay and narrow_after > narrow_before:
+        before, after = _atomics(old, least), _atomics(new, least)
+        has_more_narrow_ones = _atomics(new) - after > _atomics(old) - before
+        if after < before * must_stay and has_more_narrow_ones:
             message = f"{counting.atomics_of(least)} {before} -> {after}, for a narrower scope"
             yield Regression("fence", after, message)
-            return
+
+
+def _atomics_made_plain(old: Profile, new: Profile, must_stay: float) -> Iterator[Regression]:
+    """As when atomicAdd becomes `+=`. Partial results are stored and not loaded, or are fenced."""
+    before, after = _atomics(old), _atomics(new)
+    has_more_updates = all(bytes_of(new, opcode) > bytes_of(old, opcode) for opcode in _UPDATE)
+    has_more_fences = _fences(new, "GPU") > _fences(old, "GPU")
+    is_recorded = min(old.format, new.format) >= 3
+    if is_recorded and after < before * must_stay and has_more_updates and not has_more_fences:
+        message = f"global atomics {before} -> {after}, for plain loads and stores that can race"
+        yield Regression("fence", after, message)
+
+
+def _atomics(profile: Profile, least: Scope = Scope.WARP) -> int:
+    """Those on global memory, of this scope or a wider one."""
+    scopes = (scope for scope in Scope if scope >= least)
+    return sum(profile.syncs.get(counting.atomics_of(scope), 0) for scope in scopes)
 
 
 def _has_wgmma(profile: Profile) -> bool:

@@ -62,6 +62,22 @@ def test_an_atomic_of_a_narrower_scope_is_worse(cli, write, old, new, worse):
     assert (list(done.json["changes"][0]["worse"]), done.code) == (worse, len(worse))
 
 
+@pytest.mark.parametrize(
+    ("new", "is_worse"),
+    [
+        ("sums[bins[i]] += x[i];", True),
+        ("sums[i] = x[i];", False),
+        ("atomicAdd(sums + bins[i], x[i] + x[i + 1]); bins[i] = 0;", False),
+    ],
+)
+@pytest.mark.slow
+def test_an_atomic_that_became_a_load_and_a_store_is_worse(cli, write, new, is_worse):
+    head = "__global__ void k(float* sums, int* bins, const float* x) { int i = threadIdx.x;"
+    old = write("old.cu", f"{head} atomicAdd(sums + bins[i], x[i]); }}")
+    done = cli("diff", old, write("new.cu", f"{head} {new} }}"), "--arch=sm_90", "--format=json")
+    assert ("fence" in done.json["changes"][0]["worse"]) == is_worse
+
+
 def test_flags_for_a_compiled_side_are_refused(cli, build):
     done = cli("diff", build(), "ops.cubin", "--new-flags=-use_fast_math")
     assert (done.code, "--new-flags needs a source" in done.err) == (2, True)
