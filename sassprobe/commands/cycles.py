@@ -182,9 +182,9 @@ def _predict_launched(
     loaded: Loaded, cures: Sequence[Cure], outcome: Outcome
 ) -> FunctionPrediction:
     """With the warps that the first launch makes resident, unless the user gave their number."""
-    if isinstance(outcome, str):
+    if not isinstance(outcome, list):
         predicted = _predict(loaded, cures)
-        return predicted if predicted.error else predicted._replace(launch_error=outcome)
+        return predicted if predicted.error else predicted._replace(launch_error=outcome.cause)
     warps = loaded.function.launch.warps or outcome[0].occupancy.resident_warps
     predicted = _predict(loaded.launched(Launch(warps=warps)), cures, outcome[0])
 

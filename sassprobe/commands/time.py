@@ -20,7 +20,7 @@ from sassprobe.sass.instruction import SourceLine
 from sassprobe.targets.selection import Selection
 from sassprobe.timing.devices import Target, find_target
 from sassprobe.timing.estimate import Cost, Estimate, total
-from sassprobe.timing.job import estimates_of
+from sassprobe.timing.job import Untimed, estimates_of
 from sassprobe.toolkit.discover import Toolkit
 
 _NEARBY = 3  # lines without instructions that are quoted between two that have some
@@ -66,8 +66,8 @@ def time_kernels(
     timed = []
     for loaded, outcome in zip(kernels, outcomes, strict=True):
         unknown = TimedKernel(loaded.request.label, loaded.function, target.name, None)
-        if isinstance(outcome, str):
-            timed.append(unknown._replace(error=outcome))
+        if isinstance(outcome, Untimed):
+            timed.append(unknown._replace(error=outcome.cause))
         else:
             timed += (unknown._replace(estimate=one, lines=_lines(one)) for one in outcome)
     said = ((one.function.name, one.estimate.caution) for one in timed if one.estimate)

@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 # The worst first.
 KINDS = (
-    *("lost", "ptx", "barrier", "fence", "time", "tensor", "tensor-type", "spills", "stack"),
-    *("alloca", "setmaxnreg", "async", "wait", "fp64", "width", "lint", "cycles", "flight"),
-    *("occupancy", "calls", "generic", "packed"),
+    *("lost", "ptx", "fault", "barrier", "fence", "time", "tensor", "tensor-type", "spills"),
+    *("stack", "alloca", "setmaxnreg", "async", "wait", "fp64", "width", "lint", "cycles"),
+    *("flight", "occupancy", "calls", "generic", "packed"),
 )
 SHARES = ("occupancy", "width", "loss", "copies", "wait", "flight", "barrier", "fence")
 

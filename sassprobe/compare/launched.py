@@ -14,6 +14,7 @@ from sassprobe.measure.known_launches import known_launches
 from sassprobe.rules.launches import LaunchDescription, PythonFunction
 from sassprobe.timing.estimate import Estimate
 from sassprobe.timing.hosts import estimates_anywhere
+from sassprobe.timing.job import Untimed
 from sassprobe.timing.model import VERSION
 from sassprobe.toolkit.discover import Toolkit
 
@@ -40,8 +41,8 @@ def with_times(
 ) -> list[Profile]:
     outcomes = estimates_anywhere(asked, device, toolkit, progress)
     return [
-        replace(profile, why_untimed=outcome)
-        if isinstance(outcome, str)
+        replace(profile, why_untimed=outcome.cause, launch_faults=outcome.is_fault)
+        if isinstance(outcome, Untimed)
         else _timed(profile, launch, outcome)
         for profile, (_, launch), outcome in zip(profiles, asked, outcomes, strict=True)
     ]

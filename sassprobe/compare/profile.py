@@ -78,6 +78,7 @@ class Profile:
     spill_slots: int = field(default=0, compare=False, repr=False)  # bytes of stack
     why_unpredicted: str = field(default="", compare=False, repr=False)
     why_untimed: str = field(default="", compare=False, repr=False)
+    launch_faults: bool = field(default=False, compare=False, repr=False)  # which is why
     bounds: dict[str, str] = field(default_factory=dict, compare=False, repr=False)  # of `times`
     is_time_uncalibrated: bool = field(default=False, compare=False, repr=False)
     is_launch_tiny: bool = field(default=False, compare=False, repr=False)  # starting takes longer

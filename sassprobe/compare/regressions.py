@@ -14,7 +14,7 @@ from typing import NamedTuple
 from sassprobe.compare import deep, ordering, trades, traffic
 from sassprobe.compare.kinds import KINDS, Regression, Tolerance
 from sassprobe.compare.profile import POINTER, SOME_FUNCTION, Profile
-from sassprobe.compare.times import compare_times
+from sassprobe.compare.times import compare_times, newly_faults
 from sassprobe.isa.arch import Arch
 from sassprobe.isa.occupancy import USUAL_BLOCK
 from sassprobe.isa.opcodes import SYSTEM_CALLS, group
@@ -69,6 +69,8 @@ def regressions(old: Profile, new: Profile, arch: Arch, tolerance: Tolerance) ->
         found += signs_of_slowness(old, new, arch, tolerance)
     if timed and timed.is_worse:
         found.append(Regression("time", round(timed.microseconds[1]), str(timed)))
+    elif newly_faults(old, new):
+        found.append(Regression("fault", 1, f"unlike before, {new.why_untimed}"))
     return sorted(found, key=lambda regression: KINDS.index(regression.kind))
 
 

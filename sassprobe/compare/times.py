@@ -55,8 +55,14 @@ def compare_times(old: Profile, new: Profile, tolerance: Tolerance) -> Timed | N
     return Timed(device, problem, (before, after), bounds, not new.is_time_uncalibrated, is_worse)
 
 
+def newly_faults(old: Profile, new: Profile) -> bool:
+    return bool(old.launch) and new.launch_faults
+
+
 def why_not_timed(old: Profile, new: Profile) -> str:
-    """Empty if there is no launch to compare, or if `compare_times` has an answer."""
+    """Empty if there is no launch to compare, or if the launch has given its verdict."""
+    if newly_faults(old, new):
+        return ""
     if cause := new.why_untimed or old.why_untimed:
         return f"its time is not known, so its cycles decide: {cause}"
     if not old.times or _are_comparable(old, new):

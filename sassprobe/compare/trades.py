@@ -155,7 +155,7 @@ def _cures(old: Profile, new: Profile) -> Iterator[tuple[str, Profile]]:
             continue
         gain = f"curing {check}"
         if check == "empty-kernel":
-            yield gain, new
+            yield gain, replace(new, launch=old.launch)  # it excuses all but a fault
         elif check == "divergent-barrier":
             yield gain, _without_barriers(old).without_cycles()
         elif check in _ORDERING_CHECKS:

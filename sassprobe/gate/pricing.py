@@ -156,8 +156,8 @@ class Pricer:
         outcomes = estimates_anywhere(launches, self._device, self._toolkit, self._progress, edits)
         priced: dict[Result, Result] = {}
         for kernel, outcome in zip(kernels, outcomes, strict=True):
-            if isinstance(outcome, str):
-                priced.update((result, _cautioned(result, outcome)) for result in kernel.results)
+            if not isinstance(outcome, list):
+                priced.update((r, _cautioned(r, outcome.cause)) for r in kernel.results)
             # A gate's launch may be a tiny one for `sanitize`, in which nothing seems to matter.
             elif self._typed or any(estimate.bound != "launch" for estimate in outcome):
                 revisions = _with_shares(kernel.places, outcome)

@@ -9,7 +9,7 @@ from sassprobe.isa.arch import Arch
 from sassprobe.loading.requests import Loaded, Progress
 from sassprobe.measure.theory import find_model, model_names
 from sassprobe.rules.launches import LaunchDescription
-from sassprobe.timing.job import Outcome, estimates_of
+from sassprobe.timing.job import Outcome, Untimed, estimates_of
 from sassprobe.toolkit.discover import Toolkit
 
 
@@ -29,7 +29,7 @@ def estimates_anywhere(
     """As `estimates_of`, with each function on the `device_for` its arch."""
     archs = [loaded.function.arch for loaded, _ in asked]
     devices = [device_for(arch, given) for arch in archs]
-    outcomes: list[Outcome] = [f"no known device runs {arch}" for arch in archs]
+    outcomes: list[Outcome] = [Untimed(f"no known device runs {arch}") for arch in archs]
     for device in filter(None, dict.fromkeys(devices)):
         numbers = [number for number, name in enumerate(devices) if name == device]
         their_edits = [edits[number] for number in numbers] if edits else []

@@ -14,14 +14,20 @@ from sassprobe.isa.timing import Timing
 from sassprobe.loading.requests import Loaded, Progress
 from sassprobe.measure.emulation import emulate
 from sassprobe.measure.launches import launch_for
-from sassprobe.results import PASS
+from sassprobe.results import FAIL, PASS
 from sassprobe.rules.launches import LaunchDescription
 from sassprobe.targets.triton_cache import Variant
 from sassprobe.timing.devices import find_target
 from sassprobe.timing.estimate import Estimate
 from sassprobe.toolkit.discover import Toolkit
 
-Outcome = list[Estimate] | str  # one for each problem, or why the time is not known
+
+class Untimed(NamedTuple):
+    cause: str
+    is_fault: bool = False  # the launch itself fails, as by a stray access or a trap
+
+
+Outcome = list[Estimate] | Untimed  # an estimate for each problem
 
 
 class TimedLaunch(NamedTuple):
@@ -79,8 +85,9 @@ def estimates_of(
         try:
             jobs[number] = _job(loaded, launch, device, edits[number] if edits else ())
         except SassprobeError as error:
-            outcomes[number] = str(error)
+            outcomes[number] = Untimed(str(error))
     answers = emulate(list(jobs.values()), toolkit, progress)
     for number, answer in zip(jobs, answers, strict=True):
-        outcomes[number] = answer.data.get("estimates") or answer.message
+        untimed = Untimed(answer.message, is_fault=answer.status is FAIL)
+        outcomes[number] = answer.data.get("estimates") or untimed
     return [outcomes[number] for number in range(len(asked))]

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from sassprobe.backends.buffers import Buffer, FlatBuffer, bytes_of
 from sassprobe.backends.cpu import Cpu, CpuAllocation, Metered
-from sassprobe.backends.protocol import Queue
+from sassprobe.backends.protocol import Fault, Queue
 from sassprobe.emulator import running
 from sassprobe.emulator.faults import KernelFault
 from sassprobe.emulator.launch import Launch
@@ -24,7 +24,7 @@ from sassprobe.emulator.native.language import Arena, Pointer, size_of
 from sassprobe.emulator.program import Program
 from sassprobe.emulator.state import BUFFER_START, LANES
 from sassprobe.emulator.survey import Survey
-from sassprobe.errors import InputError, Unfinished
+from sassprobe.errors import Unfinished
 from sassprobe.isa.banks import SECTOR_BYTES
 from sassprobe.measure.launches import array_of
 from sassprobe.rules.launches import ELEMENT_BYTES, Array
@@ -122,7 +122,7 @@ class Observer(Cpu):
                     f"its blocks wait for each other, so a sample of them cannot finish ({fault})"
                 ) from None
             may_index = self._has_wild_integers and fault.kind == "out-of-bounds"
-            raise InputError(f"the launch faults: {fault}{_BOUND_INDICES * may_index}") from None
+            raise Fault(f"the launch faults: {fault}{_BOUND_INDICES * may_index}") from None
         sample = watched.sample(blocks, self._spans(blocks, math.prod(watched.geometry.clusters)))
         has_queue = _takes_from_a_queue(blocks, survey)
         unset = tuple(variable.name for variable in program.module.unset_constants(symbol))

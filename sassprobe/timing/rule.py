@@ -13,7 +13,7 @@ from sassprobe.rules.assertions import Rule
 from sassprobe.rules.launches import LaunchDescription
 from sassprobe.timing.devices import find_target
 from sassprobe.timing.estimate import Estimate
-from sassprobe.timing.job import Outcome, estimates_of
+from sassprobe.timing.job import Outcome, Untimed, estimates_of
 from sassprobe.toolkit.discover import Toolkit
 
 
@@ -65,8 +65,8 @@ def _launch_of(rule: Rule, device: str) -> LaunchDescription:
 
 def _judged(skip: Result, outcome: Outcome) -> Result:
     """Every problem must hold, so the one that is nearest to breaking the rule decides."""
-    if isinstance(outcome, str):
-        return replace(skip, status=ERROR, message=f"the time is not known: {outcome}")
+    if isinstance(outcome, Untimed):
+        return replace(skip, status=ERROR, message=f"the time is not known: {outcome.cause}")
     assert skip.rule
     bound = skip.rule.bound
     pick = max if bound.comparison.startswith("<") else min

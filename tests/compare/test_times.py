@@ -46,6 +46,14 @@ def test_curing_a_race_may_take_time():
     assert not worse and [trade.price.kind for trade in trades] == ["time"]
 
 
+@pytest.mark.parametrize("cured", [{}, {"shared-race": 1}, {"empty-kernel": 1}])
+def test_no_cure_excuses_a_launch_that_now_faults(cured):
+    old = replace(OLD, checks=(*OLD.checks, "empty-kernel"), findings=cured)
+    new = replace(old, findings={}, times={}, launch=[], why_untimed="a trap", launch_faults=True)
+    assert [loss.kind for loss in weigh(old, new, Arch(90), Tolerance()).worse] == ["fault"]
+    assert not weigh(new, new, Arch(90), Tolerance()).worse
+
+
 def launch(trips):
     return f"--grid 1056 --block 256 --args f32[1<<20],f32[1<<20],f32[1<<20],{trips}"
 
@@ -84,3 +92,21 @@ def test_a_deep_baseline_keeps_the_time_of_a_gates_launch(cli, builds, copy, wri
     assert [r["status"] for r in cli("check", "--format=json").results()] == ["pass"]
     configure(1999)
     assert cli("check", "--format=json").results(rule="baseline cycles", status="fail")
+
+
+@pytest.mark.slow
+def test_a_launch_that_now_faults_fails_diff_and_a_deep_baseline(cli, write):
+    def edit(offset):
+        index = f"blockIdx.x * 256 + threadIdx.x + {offset}"
+        return write("k.cu", f"__global__ void k(float* y) {{ y[{index}] *= 2; }}")
+
+    launch = "--grid 65536 --block 256 --args f32[1<<24]"
+    gate = f'targets = "k.cu"\narchs = ["sm_90"]\nlaunch = "{launch}"'
+    write("sassprobe.toml", f'baseline = "b.json"\n[[gate]]\n{gate}\n')
+    write("old.cu", edit(0).read_text())
+    assert cli("baseline", "--deep").code == 0
+    edit("(1 << 24)")
+    (failure,) = cli("check", "--format=json").results(status="fail")
+    assert failure["rule"] == "baseline fault" and "which has 16,777,216" in failure["message"]
+    done = cli("diff", "old.cu", "k.cu", "--arch=sm_90", *launch.split())
+    assert done.code == 1 and "unlike before, the launch faults" in done.out
