@@ -35,7 +35,6 @@ class Outcome(NamedTuple):
 
 
 _NOTHING_FOUND = Outcome(PASS, 0)
-_NOT_COMPILED = Outcome(SKIPPED, message="applies only to sources", applies=False)
 _NOT_A_BINARY = Outcome(SKIPPED, message="does not apply to listings", applies=False)
 
 
@@ -55,10 +54,8 @@ def _linted(rule: Rule, code: Inspection) -> Outcome:
 
     function, check = code.function, check_named(rule.check)
     try:
-        if unmet := rule.conditions.unmet(function.arch, function.cuda):
+        if unmet := rule.conditions.unmet(function.arch, function.cuda) or check.lacks(code):
             return Outcome(SKIPPED, message=unmet, applies=False)
-        if rule.check == "compiler-remark" and function.notes is None:
-            return _NOT_COMPILED
         if (
             rule.check == "cannot-launch"
             and function.resources.registers is None

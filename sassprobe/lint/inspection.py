@@ -9,7 +9,9 @@ from itertools import chain, compress, repeat
 
 from sassprobe.analysis.accesses import Access, sides_of
 from sassprobe.analysis.body import Body
+from sassprobe.analysis.cfg import ENTRY
 from sassprobe.analysis.lanes.activity import Running
+from sassprobe.analysis.lanes.threads import PredicateMask
 from sassprobe.analysis.loops import Loop
 from sassprobe.analysis.pointers import Pointers
 from sassprobe.analysis.roles import Role
@@ -122,6 +124,19 @@ class Inspection:
     def running(self, site: Site) -> Running:
         """Which threads run an instruction, and how many of a warp can do so together."""
         return self.body.lanes.activity.at(site, self.body.lanes)
+
+    def open_conditions(self, site: Site) -> list[PredicateMask]:
+        """Those by which the run decides whether a thread gets to an instruction."""
+        body, lanes, node = self.body, self.body.lanes, site.node
+        conditions = [lanes.predicate(site, self[site].guard)]
+        while node != ENTRY:
+            parent = body.dominators.parent[node]
+            if not lanes.paths.always_follows(node):
+                exits = [parent] if body.graph.jump(parent) else []  # which is no branch
+                conditions += map(lanes.taken, {*exits, *lanes.paths.branches_above(node)})
+            node = parent
+        may_run = lanes.running(site)
+        return [condition for condition in conditions if condition.open & may_run]
 
     def is_library(self, node: int) -> bool:
         return node in self._library

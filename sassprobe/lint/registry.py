@@ -36,6 +36,8 @@ class Check(NamedTuple):
     reason: str  # its first line says what it finds
     find: Callable[[Inspection], Iterable[Remark]]
     is_cheap_once: bool = False  # outside loops, it is a hint if the work is in loops
+    # What the input lacks, as a binary lacks ptxas's remarks. The check then does not apply.
+    lacks: Callable[[Inspection], str] = lambda _code: ""
 
 
 @cache

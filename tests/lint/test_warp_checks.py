@@ -1,4 +1,4 @@
-"""`warp-reduce` and `contended-atomic` on their forms, and on healthy code that looks like them."""
+"""The checks of what a warp does together, on their forms and on healthy look-alikes."""
 
 import pytest
 
@@ -28,3 +28,17 @@ def test_forms_and_silence(cli, cubin, arch):
         assert result["status"] == wanted, (result["kernel"], result["rule"])
     cures = {r["kernel"]: r["findings"][0]["code"] for r in results if r.get("findings")}
     assert [name for name, words in FITTED.items() if words not in cures[name]] == []
+
+
+@pytest.mark.parametrize("arch", ["sm_90", pytest.param("sm_120", marks=pytest.mark.slow)])
+@pytest.mark.parametrize(("block", "column"), [([], 1), (["--block=128"], 2)])
+def test_member_masks(cli, cubin, arch, block, column):
+    done = cli("lint", "member-mask", cubin("member_masks.cu", arch), *block, "--format=json")
+    verdicts = {result["kernel"]: result["status"] for result in done.results()}
+    assert len(verdicts) == 16
+    assert verdicts == {kernel: kernel.split("__")[column] for kernel in verdicts}
+
+
+def test_no_member_mask_passes_where_the_cubin_does_not_keep_it(cli, cubin):
+    done = cli("lint", "wrong", cubin("member_masks.cu", "sm_80"), "--format=json")
+    assert {result["status"] for result in done.results(rule="lint member-mask")} == {"skipped"}

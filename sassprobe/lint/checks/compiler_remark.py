@@ -27,4 +27,8 @@ def find(code: Inspection) -> Iterator[Finding]:
             yield code.finding([], f"ptxas {note}.", "honoured_setmaxnreg", 1, advice)
 
 
-CHECK = Check("compiler-remark", Severity.SLOW, __doc__, find)
+def _lacks(code: Inspection) -> str:
+    return "applies only to sources" if code.function.notes is None else ""
+
+
+CHECK = Check("compiler-remark", Severity.SLOW, __doc__, find, lacks=_lacks)

@@ -14,8 +14,7 @@ from sassprobe.analysis.accesses import Access
 from sassprobe.analysis.assumptions import Assumption
 from sassprobe.analysis.lanes.domain import Strided, Unknown, Word, assumptions_of
 from sassprobe.analysis.lanes.quotients import MOST_EDGES, slope_of
-from sassprobe.analysis.lanes.solver import Lanes
-from sassprobe.analysis.lanes.threads import WHOLE_WARP, PredicateMask, Uniformity
+from sassprobe.analysis.lanes.threads import WHOLE_WARP, Uniformity
 from sassprobe.analysis.lanes.values import Value, uniformity_of, variation
 from sassprobe.analysis.ssa import Site, Written
 from sassprobe.isa.occupancy import WARP
@@ -97,7 +96,7 @@ def _judged(code: Inspection, site: Site) -> Iterator[Remark]:
     running = code.running(site)
     if running.quota.most < WARP or WHOLE_WARP not in lanes.threads.by_warp(running.may):
         return
-    conditions = [c for c in _conditions(code, lanes, site) if c.open & running.may]
+    conditions = code.open_conditions(site)
     if any(condition.is_data for condition in conditions):
         return
     is_guess = any(c.is_guess and c.uniformity is Uniformity.LANE for c in conditions)
@@ -163,18 +162,6 @@ def _is_for_partial_warps(code: Inspection, site: Site) -> bool:
         and any(isinstance(code[mask].kind, Collective) for mask in code.producers(test))
         for test in code.body.ssa.producers(site, [guard.register])
     )
-
-
-def _conditions(code: Inspection, lanes: Lanes, site: Site) -> Iterator[PredicateMask]:
-    """Those that decide whether a thread gets to it."""
-    yield lanes.predicate(site, code[site].guard)
-    node = site.node
-    while node:
-        parent = code.body.dominators.parent[node]
-        if not lanes.paths.always_follows(node):
-            exits = [parent] if code.body.graph.jump(parent) else []  # which is no branch
-            yield from map(lanes.taken, {*exits, *lanes.paths.branches_above(node)})
-        node = parent
 
 
 def _depends_on_the_block(code: Inspection, site: Site) -> bool:

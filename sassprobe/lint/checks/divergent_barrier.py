@@ -2,8 +2,7 @@
 
 The result is undefined: it can hang, or pair up with another barrier. This takes in a named barrier
 that gets fewer threads than it counts. A barrier does not wait for threads that have returned, so
-those are a skip if they would have stored to shared memory, or leave a loop with a barrier. The
-masks of __syncwarp and of shuffles are not checked here, but `sanitize` checks them.
+those are a skip if they would have stored to shared memory, or leave a loop with a barrier.
 """
 
 from __future__ import annotations
