@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from functools import cached_property
 
-from sassprobe.analysis.lanes.paths import DivergentRegion
 from sassprobe.analysis.lanes.solver import Lanes
+from sassprobe.analysis.paths import DivergentRegion
 from sassprobe.analysis.ssa import Site
 
 

@@ -9,9 +9,9 @@ from typing import NamedTuple, Protocol
 from sassprobe.analysis.assumptions import Assumption
 from sassprobe.analysis.cfg import ENTRY
 from sassprobe.analysis.dominators import Dominators
-from sassprobe.analysis.lanes.paths import Paths
 from sassprobe.analysis.lanes.threads import NO_LIMIT, PredicateMask, Quota, Threads, Uniformity
 from sassprobe.analysis.loops import Forest
+from sassprobe.analysis.paths import Paths
 from sassprobe.analysis.ssa import Site, Ssa
 from sassprobe.sass.operands import Operand
 

@@ -29,11 +29,11 @@ from sassprobe.analysis.lanes.domain import (
 from sassprobe.analysis.lanes.evaluation import Evaluation
 from sassprobe.analysis.lanes.fixed_point import FixedPoint
 from sassprobe.analysis.lanes.interpreter import Reader
-from sassprobe.analysis.lanes.paths import Paths
 from sassprobe.analysis.lanes.queries import Active, Query, Source, Taken, Unguarded
 from sassprobe.analysis.lanes.threads import PredicateMask, Threads, Uniformity
 from sassprobe.analysis.lanes.values import Value, constant, unknown
 from sassprobe.analysis.loops import Forest, Loop
+from sassprobe.analysis.paths import Paths
 from sassprobe.analysis.ssa import Entry, Guard, Phi, Site, Ssa, Written, opposite
 from sassprobe.sass.function import Function
 from sassprobe.sass.kinds import Branch, Collective, WarpTest

@@ -10,8 +10,8 @@ from typing import NamedTuple
 from sassprobe.analysis.blocks import flow_of
 from sassprobe.analysis.body import Body
 from sassprobe.analysis.cfg import ENTRY, EdgeKind, beyond
-from sassprobe.analysis.lanes.paths import Paths
 from sassprobe.analysis.loops import Loop
+from sassprobe.analysis.paths import Paths
 from sassprobe.analysis.ssa import Site, UnknownEffects
 from sassprobe.lint.sync.events import (
     BulkAccess,
