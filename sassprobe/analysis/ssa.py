@@ -189,8 +189,11 @@ class Ssa:
 
     def definitions(self, site: Site, register: int) -> list[Written | Entry]:
         """The results that an instruction may read from a register, and perhaps the entry's."""
+        nearest = self.before(site, register)
+        if isinstance(nearest, Written) and not self.operation(nearest.site.number).guard:
+            return [nearest]
         # A search carries the guard under which the value is still wanted.
-        start = self.before(site, register), self.guard(site)
+        start = nearest, self.guard(site)
         found: dict[Written | Entry, None] = {}
         seen, pending = {start}, [start]
         while pending:

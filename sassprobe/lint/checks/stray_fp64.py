@@ -71,6 +71,14 @@ def _narrows(kind: InstructionKind) -> bool:
     return isinstance(kind, Conversion) and kind.source == F64 and kind.result.bits < 64
 
 
+def _narrows_to_a_float(kind: InstructionKind) -> bool:
+    return isinstance(kind, Conversion) and (kind.source, kind.result) == (F64, F32)
+
+
+def _ends_a_double(kind: InstructionKind) -> bool:
+    return _narrows(kind) or _compares_fp64(kind)
+
+
 def _brings_data(kind: InstructionKind) -> bool:
     """From memory or from another lane."""
     if isinstance(kind, kinds.Access):
@@ -90,7 +98,8 @@ def find(code: Inspection) -> Iterator[Finding | Skip]:
             yield finding.wasting(code.workload.cycles([site, *users]), _LEAST_SHARE)
     if not code.contains(_is_fp64_arithmetic):
         return
-    for site in code.select(lambda kind: _narrows(kind) or _compares_fp64(kind)):
+    starts_narrow = any(_fits_a_float(code, site) for site in code.select(_makes_a_double))
+    for site in code.select(_ends_a_double if starts_narrow else _narrows_to_a_float):
         if _narrows(code[site].kind) or _is_only_use(code, site):
             try:
                 yield from _narrowed(code, site)
@@ -126,7 +135,7 @@ def _compares_with_literal(code: Inspection, site: Site) -> bool:
 
 
 def _narrowed(code: Inspection, sink: Site) -> Iterator[Finding]:
-    helper_calls = {site for site, callee in code.calls() if is_helper(callee)}
+    helper_calls = {site for site, callee in code.calls if is_helper(callee)}
 
     def followed(site: Site) -> list[int]:
         kind = code[site].kind
@@ -155,8 +164,8 @@ def _narrowed(code: Inspection, sink: Site) -> Iterator[Finding]:
         if is_carried or (is_given and not code.is_triton):
             return
     fitting = [site for site in behind if _fits_a_float(code, site)]
-    widened, ending = fitting, code[sink].kind
-    if not fitting and isinstance(ending, Conversion) and ending.result == F32:
+    widened = fitting
+    if not fitting and _narrows_to_a_float(code[sink].kind):
         widened = [s for s in behind if _makes_a_double(code[s].kind) and not is_in_helper(s.node)]
     work = [s for s in behind if _is_fp64_arithmetic(code[s].kind) and not is_in_helper(s.node)]
     of_divisions = _literals_of_divisions(code, work)
