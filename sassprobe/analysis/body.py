@@ -13,6 +13,7 @@ from sassprobe.analysis.assumptions import Assumption
 from sassprobe.analysis.cfg import Graph
 from sassprobe.analysis.dominators import Dominators
 from sassprobe.analysis.loops import Forest
+from sassprobe.analysis.paths import Paths
 from sassprobe.analysis.regions import Region
 from sassprobe.analysis.roles import LoopRoles
 from sassprobe.analysis.ssa import Site, Ssa
@@ -83,6 +84,10 @@ class Body:
     @cached_property
     def forest(self) -> Forest:
         return Forest(self.graph)
+
+    @cached_property
+    def paths(self) -> Paths:
+        return Paths(self.graph, self.dominators, self.forest)
 
     @cached_property
     def in_loops(self) -> Region:
@@ -203,7 +208,7 @@ class Body:
             replace(self.function, launch=Launch(block).over(self.function.launch)), self.code
         )
         body.graph, body.dominators, body.forest = self.graph, self.dominators, self.forest
-        body.ssa, body.accesses = self.ssa, self.accesses
+        body.paths, body.ssa, body.accesses = self.paths, self.ssa, self.accesses
         body.exact_block = block  # a trial, which need not fit its launch bound
         return body
 
@@ -211,17 +216,13 @@ class Body:
     def first_trip(self) -> FirstTrip:
         from sassprobe.analysis.lanes.trips import FirstTrip
 
-        return FirstTrip(
-            self.ssa, self.dominators, self.forest, self.block, self.function, self._assumptions
-        )
+        return FirstTrip(self.ssa, self.paths, self.block, self.function, self._assumptions)
 
     @cached_property
     def in_step(self) -> Coordinates:
         from sassprobe.analysis.lanes.coordinates import Coordinates
 
-        return Coordinates(
-            self.ssa, self.dominators, self.forest, self.block, self.function, self._assumptions
-        )
+        return Coordinates(self.ssa, self.paths, self.block, self.function, self._assumptions)
 
     @cached_property
     def sampled_blocks(self) -> list[OneBlock]:
@@ -231,13 +232,13 @@ class Body:
         if (arguments := self.function.launch.arguments) is None:
             return []
         indices = dict.fromkeys([(0, 0, 0), tuple((side - 1) // 2 for side in arguments.grid)])
-        parts = self.ssa, self.dominators, self.forest, self.block, self.function
+        parts = self.ssa, self.paths, self.block, self.function
         return [OneBlock(*parts, self._assumptions).at_index(index) for index in indices]
 
     def lanes_of(self, block: Block, assumptions: Assumption = Assumption.NONE) -> Lanes:
         from sassprobe.analysis.lanes.solver import Lanes  # NumPy is slow to import
 
-        return Lanes(self.ssa, self.dominators, self.forest, block, self.function, assumptions)
+        return Lanes(self.ssa, self.paths, block, self.function, assumptions)
 
     @cached_property
     def divergence(self) -> Divergence:

@@ -21,7 +21,7 @@ class DivergentRegion(NamedTuple):
 
 class Paths:
     def __init__(self, graph: Graph, dominators: Dominators, forest: Forest) -> None:
-        self._graph, self._dominators, self._forest = graph, dominators, forest
+        self._graph, self.dominators, self.forest = graph, dominators, forest
         self.successors, self.usual = graph.usual_successors, graph.usual
         self._arriving: dict[int, list[int]] = {}
         self._deciding: dict[int, list[int]] = {}
@@ -48,7 +48,7 @@ class Paths:
     def arriving(self, node: int) -> list[int]:
         """The predecessors that lead forward into it."""
         if node not in self._arriving:
-            is_back_edge = self._forest.is_back_edge
+            is_back_edge = self.forest.is_back_edge
             forward = [p for p in self._graph.predecessors[node] if not is_back_edge(p, node)]
             usual = [p for p in forward if p in self.usual and node in self.successors[p]]
             self._arriving[node] = usual or forward
@@ -61,7 +61,7 @@ class Paths:
             if (
                 flow_of(jump) is not Flow.JUMP
                 or len(following) != 1
-                or node in self._forest.innermost
+                or node in self.forest.innermost
             ):
                 return flow_of(jump) in (Flow.EXIT, Flow.TRAP) and not following
             node = following[0]
@@ -69,7 +69,7 @@ class Paths:
 
     def _between(self, node: int) -> set[int]:
         """The nodes on the forward paths to it from its nearest dominator, with both of those."""
-        top, between, pending = self._dominators.parent[node], {node}, [node]
+        top, between, pending = self.dominators.parent[node], {node}, [node]
         while pending:
             if (step := pending.pop()) != top:
                 earlier = [p for p in self.arriving(step) if p not in between]
@@ -88,8 +88,8 @@ class Paths:
         return self._follows[node]
 
     def _has_no_way_out(self, node: int) -> bool:
-        between, innermost = self._between(node), self._forest.innermost
-        around = innermost.get(self._dominators.parent[node])
+        between, innermost = self._between(node), self.forest.innermost
+        around = innermost.get(self.dominators.parent[node])
         inside = set(between)
         for inner in {innermost[step] for step in between if step in innermost}:
             loops = inner.outwards()
@@ -111,7 +111,7 @@ class Paths:
         """The branches that decide on which trip a thread leaves a loop, and goes on."""
         if loop not in self._deciding_exit:
             exits = {node for node, target in loop.exits if not self.only_exits(target)}
-            dominates = self._dominators.dominates
+            dominates = self.dominators.dominates
             skippable = {n for n in exits if not all(dominates(n, latch) for latch in loop.latches)}
             around = (
                 branch
@@ -132,7 +132,7 @@ class Paths:
         """The branches whose sides meet no sooner than at this node."""
         if node not in self._deciding:
             between = self._between(node)
-            order = sorted(between, key=self._forest.position.__getitem__, reverse=True)
+            order = sorted(between, key=self.forest.position.__getitem__, reverse=True)
             passes = {node: 0}  # for each one, as bits, the others that lie on all its paths
             deciding = []
             for bit, step in enumerate(order[1:]):
@@ -148,7 +148,7 @@ class Paths:
 
     def _never_rejoins(self, node: int, successor: int) -> bool:
         """Whether this edge leads only to code of its own, and then to the end."""
-        frontier = self._dominators.frontiers.get(successor, set()) - {successor}
+        frontier = self.dominators.frontiers.get(successor, set()) - {successor}
         return self.arriving(successor) == [node] and all(map(self.only_exits, frontier))
 
     def divergent_region(self, branch: int) -> DivergentRegion:
@@ -158,7 +158,7 @@ class Paths:
 
     def _region_after(self, branch: int) -> DivergentRegion:
         """Follow all sides in order, until only one place is left that threads can be in."""
-        forest, successors = self._forest, self.successors
+        forest, successors = self.forest, self.successors
         apart: set[int] = set()
         waiting: list[tuple[float, int]] = []  # a loop's end comes just after its last node
         ends: dict[float, Loop] = {}
@@ -196,5 +196,5 @@ class Paths:
         return DivergentRegion(frozenset(apart), waiting[0][1] if waiting else None)
 
     def _end_of(self, loop: Loop) -> float:
-        last = max(map(self._forest.position.__getitem__, loop.nodes))
+        last = max(map(self.forest.position.__getitem__, loop.nodes))
         return last + 1 / (1 + sum(1 for _ in loop.outwards()))

@@ -20,7 +20,7 @@ from sassprobe.errors import InputError
 from sassprobe.lint.findings import Finding, Heat
 from sassprobe.lint.workload import Workload, global_bytes
 from sassprobe.sass import kinds
-from sassprobe.sass.instruction import INSTRUCTION_BYTES, Instruction
+from sassprobe.sass.instruction import INSTRUCTION_BYTES
 from sassprobe.sass.kinds import Branch, Flow, InstructionKind, Space, SpaceTest
 from sassprobe.sass.operands import Kind, Operand, is_predicate
 from sassprobe.sass.operation import Operation
@@ -156,11 +156,12 @@ class Inspection:
                 nodes.add(node)
         return nodes
 
-    def calls(self) -> Iterator[tuple[Site, str]]:
+    @cached_property
+    def calls(self) -> list[tuple[Site, str]]:
         """With each callee's name."""
-        for site in self.select(lambda kind: isinstance(kind, Branch) and kind.flow is Flow.CALL):
-            call: Instruction | None = self.body.graph.jump(site.node)
-            yield from ((site, name) for name in (call.callees if call else ()))
+        sites = self.select(lambda kind: isinstance(kind, Branch) and kind.flow is Flow.CALL)
+        jumps = ((site, self.body.graph.jump(site.node)) for site in sites)
+        return [(site, name) for site, call in jumps if call for name in call.callees]
 
     def loop_of(self, site: Site) -> Loop | None:
         """The innermost one that does work."""

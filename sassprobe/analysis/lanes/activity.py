@@ -8,9 +8,7 @@ from typing import NamedTuple, Protocol
 
 from sassprobe.analysis.assumptions import Assumption
 from sassprobe.analysis.cfg import ENTRY
-from sassprobe.analysis.dominators import Dominators
 from sassprobe.analysis.lanes.threads import NO_LIMIT, PredicateMask, Quota, Threads, Uniformity
-from sassprobe.analysis.loops import Forest
 from sassprobe.analysis.paths import Paths
 from sassprobe.analysis.ssa import Site, Ssa
 from sassprobe.sass.operands import Operand
@@ -43,10 +41,8 @@ class Running(NamedTuple):
 
 
 class Activity:
-    def __init__(
-        self, ssa: Ssa, dominators: Dominators, forest: Forest, paths: Paths, threads: Threads
-    ) -> None:
-        self._ssa, self._dominators, self._forest = ssa, dominators, forest
+    def __init__(self, ssa: Ssa, paths: Paths, threads: Threads) -> None:
+        self._ssa, self._dominators, self._forest = ssa, paths.dominators, paths.forest
         self._paths, self._threads = paths, threads
         self._known = {ENTRY: Running(threads.running, threads.running)}
 

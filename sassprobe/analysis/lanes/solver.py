@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING
 
 from sassprobe.analysis.assumptions import Assumption
 from sassprobe.analysis.cfg import ENTRY, EdgeKind
-from sassprobe.analysis.dominators import Dominators
 from sassprobe.analysis.lanes import merging
 from sassprobe.analysis.lanes.activity import Activity
 from sassprobe.analysis.lanes.domain import (
@@ -32,7 +31,7 @@ from sassprobe.analysis.lanes.interpreter import Reader
 from sassprobe.analysis.lanes.queries import Active, Query, Source, Taken, Unguarded
 from sassprobe.analysis.lanes.threads import PredicateMask, Threads, Uniformity
 from sassprobe.analysis.lanes.values import Value, constant, unknown
-from sassprobe.analysis.loops import Forest, Loop
+from sassprobe.analysis.loops import Loop
 from sassprobe.analysis.paths import Paths
 from sassprobe.analysis.ssa import Entry, Guard, Phi, Site, Ssa, Written, opposite
 from sassprobe.sass.function import Function
@@ -52,8 +51,7 @@ class Lanes(FixedPoint):
     def __init__(
         self,
         ssa: Ssa,
-        dominators: Dominators,
-        forest: Forest,
+        paths: Paths,
         block: Block,
         function: Function,
         assumptions: Assumption = Assumption.NONE,
@@ -61,13 +59,13 @@ class Lanes(FixedPoint):
         """`assumptions` are those of every answer."""
         super().__init__()
         self.threads, self.function, self.assumptions = Threads.of(block), function, assumptions
-        self.ssa, self.dominators, self.forest = ssa, dominators, forest
+        self.ssa, self.paths = ssa, paths
+        self.dominators, self.forest = paths.dominators, paths.forest
         self.has_collectives = Collective in ssa.kinds
         self.constants = function.given_constants()
         self.specials: dict[str, int] = {}  # the special registers whose values are given
-        self.paths = Paths(ssa.graph, dominators, forest)
         self.figures: dict[object, Figure | Unknown | None] = {}  # of accesses, once worked out
-        self.activity = Activity(ssa, dominators, forest, self.paths, self.threads)
+        self.activity = Activity(ssa, paths, self.threads)
 
     def address(self, site: Site, operand: Operand) -> Word:
         """Its low 32 bits."""

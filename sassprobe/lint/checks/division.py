@@ -67,7 +67,7 @@ _CHANGING = (
 
 def find(code: Inspection) -> Iterator[Finding]:
     with_calls = set()
-    for site, name in code.calls():
+    for site, name in code.calls:
         match = _SUBROUTINE.search(name)
         if match and (match[3] == "64" or code.loop_of(site)):
             with_calls.add(code.loop_of(site))
@@ -157,7 +157,7 @@ def _of_call(code: Inspection, call: Site, operation: str, sign: str, bits: str)
         return finding
     # Operands that the cure suits skip the call already. It then saves a few instructions once.
     has_other_work = code.body.loops.main or len(code.body.operations) > _SMALL_KERNEL
-    splits_an_index = sum(bool(_SUBROUTINE.search(name)) for _, name in code.calls()) > 1
+    splits_an_index = sum(bool(_SUBROUTINE.search(name)) for _, name in code.calls) > 1
     is_product = not splits_an_index and any(map(is_wide_product, high_words(code, call)))
     is_slight = has_other_work or not is_product
     return finding.as_hint("small operands skip the call" if is_slight else "")

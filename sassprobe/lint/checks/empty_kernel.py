@@ -51,7 +51,7 @@ def find(code: Inspection) -> Iterator[Finding | Skip]:
         return
     if any(o.guard or any(map(code.is_parameter, o.operands)) for o in operations):
         return
-    callees = {name for _, name in code.calls()}
+    callees = {name for _, name in code.calls}
     if calls and not (callees and callees <= set(SYSTEM_CALLS)):
         return
     does = "prints a message" if callees else "exits"

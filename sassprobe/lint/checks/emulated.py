@@ -59,7 +59,7 @@ def _widens_float(kind: InstructionKind) -> bool:
 
 
 def find(code: Inspection) -> Iterator[Finding]:
-    for site, name in code.calls():
+    for site, name in code.calls:
         mark = next((mark for mark in _SUBROUTINES if mark in name), None)
         if mark and "__cuda_sm" in name:
             routine = name[name.index("__cuda_sm") :]

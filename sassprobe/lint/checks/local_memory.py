@@ -50,7 +50,7 @@ def find(code: Inspection) -> Iterator[Finding | Skip]:
     indexed = [access.site for access in others if _is_indexed(code, access)]
     copies = [a for a in others if a.site not in indexed and _stores_parameter(code, a)]
     copied = len({access.offset + byte for access in copies for byte in range(access.size)})
-    is_for_printf = not indexed and any(name == "vprintf" for _, name in code.calls())
+    is_for_printf = not indexed and any(name == "vprintf" for _, name in code.calls)
     stores = [access for access in others if access.writes and access not in copies]
     is_written = any(store.site in indexed for store in stores)
     if copied >= _SMALLEST_COPY and not (is_for_printf or is_written):

@@ -325,7 +325,7 @@ def unseen_calls(code: Inspection) -> list[Site]:
     """Of code that was compiled separately, apart from printf and its like."""
     if not code.contains(lambda kind: kind == Branch(Flow.CALL, is_absolute=True)):
         return []
-    harmless = {site for site, callee in code.calls() if callee in SYSTEM_CALLS}
+    harmless = {site for site, callee in code.calls if callee in SYSTEM_CALLS}
     return [s for s in code.sites_of_kind(Branch) if code[s].calls_elsewhere and s not in harmless]
 
 

@@ -11,7 +11,6 @@ from sassprobe.analysis.blocks import flow_of
 from sassprobe.analysis.body import Body
 from sassprobe.analysis.cfg import ENTRY, EdgeKind, beyond
 from sassprobe.analysis.loops import Loop
-from sassprobe.analysis.paths import Paths
 from sassprobe.analysis.ssa import Site, UnknownEffects
 from sassprobe.lint.sync.events import (
     BulkAccess,
@@ -119,11 +118,7 @@ class Program:
         return [o for o in (jump.guard, *jump.operands) if o and o.kind is Kind.PREDICATE]
 
     def only_exits(self, node: int) -> bool:
-        return node == END or self._paths.only_exits(node)
-
-    @cached_property
-    def _paths(self) -> Paths:
-        return Paths(self._graph, self.body.dominators, self.body.forest)
+        return node == END or self.body.paths.only_exits(node)
 
     def is_retried(self, node: int, index: int) -> bool:
         """Whether a test of an mbarrier is a wait: some path leads straight to another test."""
