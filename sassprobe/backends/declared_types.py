@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from sassprobe.binary.provenance import provenance_of
-from sassprobe.emulator.sanitizer.ptx import Ptx
 from sassprobe.errors import InputError
 from sassprobe.sass.names import parameter_types
+from sassprobe.sass.ptx import Ptx
 
 # Each has C++'s spellings and PTX's.
 _REAL = re.compile(r"float|double|f32|f64")

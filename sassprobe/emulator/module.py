@@ -14,10 +14,9 @@ from numpy.typing import NDArray
 from sassprobe.binary.code import CubinCode, OpenCubin
 from sassprobe.binary.containers import Image
 from sassprobe.binary.cubin import Cubin
-from sassprobe.emulator.debug_info import embedded_ptx, lines_before_definition
+from sassprobe.binary.debug_info import embedded_ptx, lines_before_definition
 from sassprobe.emulator.memory import Allocation, Memory
 from sassprobe.emulator.runtime.divergence import PC_MASK, code_address
-from sassprobe.emulator.sanitizer.ptx import Ptx
 from sassprobe.emulator.state import BANK_BYTES
 from sassprobe.emulator.survey import Survey, survey
 from sassprobe.emulator.unset import host_constants
@@ -28,6 +27,7 @@ from sassprobe.sass.data import Relocation, Section, Symbol
 from sassprobe.sass.function import Function, Unit
 from sassprobe.sass.instruction import INSTRUCTION_BYTES, Instruction
 from sassprobe.sass.names import qualified_name
+from sassprobe.sass.ptx import Ptx
 from sassprobe.toolkit.disassemble import ptx_lines_by_address
 from sassprobe.toolkit.discover import Toolkit
 

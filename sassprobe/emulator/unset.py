@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from sassprobe.binary.cubin import Cubin
-from sassprobe.emulator.debug_info import embedded_ptx
-from sassprobe.emulator.sanitizer.ptx import Ptx
+from sassprobe.binary.debug_info import embedded_ptx
 from sassprobe.emulator.survey import Survey
 from sassprobe.sass.data import Symbol
+from sassprobe.sass.ptx import Ptx
 
 
 def host_constants(cubin: Cubin, kernel: str, seen: Survey) -> list[Symbol]:

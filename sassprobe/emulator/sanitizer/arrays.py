@@ -13,18 +13,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
-from sassprobe.emulator.debug_info import shared_places
+from sassprobe.binary.debug_info import shared_places
 from sassprobe.emulator.launch import Launch
 from sassprobe.emulator.module import Module
 from sassprobe.emulator.native.language import size_of
-from sassprobe.emulator.sanitizer.ptx import (
-    ELSEWHERE,
-    Declaration,
-    Ptx,
-    PtxAccess,
-    PtxFunction,
-    local_name,
-)
 from sassprobe.emulator.sanitizer.state import Bounds, Sanitizer
 from sassprobe.emulator.state import CONSTANT_MEMORY, LOCAL_MEMORY, SHARED_MEMORY
 from sassprobe.isa.occupancy import rounded_up
@@ -34,6 +26,14 @@ from sassprobe.sass.instruction import INSTRUCTION_BYTES, Instruction
 from sassprobe.sass.kinds import Access, Copy, Space
 from sassprobe.sass.launch import DYNAMIC_ALIGNMENT
 from sassprobe.sass.names import base_name
+from sassprobe.sass.ptx import (
+    ELSEWHERE,
+    Declaration,
+    Ptx,
+    PtxAccess,
+    PtxFunction,
+    local_name,
+)
 
 _FRAME_ALIGNMENT, _STACK_ALIGNMENT = 8, 16
 _LOCAL_NAME, _DISCRIMINATOR = re.compile(r"E(\d{1,4})"), re.compile(r"(_+\d+_?)?")

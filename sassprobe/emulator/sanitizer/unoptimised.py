@@ -13,16 +13,16 @@ from itertools import chain
 from pathlib import Path
 
 from sassprobe.binary.cubin import Cubin
+from sassprobe.binary.debug_info import embedded_ptx
 from sassprobe.binary.linking import link_whole
-from sassprobe.emulator.debug_info import embedded_ptx
 from sassprobe.emulator.module import Module
 from sassprobe.emulator.sanitizer.arrays import fills_frame
 from sassprobe.emulator.sanitizer.findings import Act, Finding
-from sassprobe.emulator.sanitizer.ptx import Ptx, PtxFunction
 from sassprobe.errors import SassprobeError, Unfinished
 from sassprobe.sass.classify import kind_of
 from sassprobe.sass.instruction import Instruction
 from sassprobe.sass.kinds import Access, Space
+from sassprobe.sass.ptx import Ptx, PtxFunction
 from sassprobe.toolkit.compile import compile_job
 from sassprobe.toolkit.discover import Toolkit
 from sassprobe.toolkit.nvcc import Job

@@ -12,8 +12,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
-from sassprobe.emulator.state import ALL_LANES
-
+_ALL_LANES = 0xFFFFFFFF
 _HEADER = re.compile(r"\.(?:entry|func)\s+(?:\([^)]*\)\s*)?([\w$]+)")
 _DECLARATION = re.compile(
     r"(\.extern\s+)?(?:\.\w+\s+)?\.(shared|local)\s+(?:\.align\s+(\d+)\s+)?(?:\.v(\d)\s+)?"
@@ -95,8 +94,8 @@ class PtxFunction:
                 mask = operands.rpartition(",")[2].strip()
                 text, *others = definitions.get(mask, [mask])
                 is_constant = not others and _NUMBER.fullmatch(text)
-                masks[line] = int(text, 0) & ALL_LANES if is_constant else None
-        return {line: mask for line, mask in masks.items() if mask != ALL_LANES}
+                masks[line] = int(text, 0) & _ALL_LANES if is_constant else None
+        return {line: mask for line, mask in masks.items() if mask != _ALL_LANES}
 
     def accesses(self, arrays: Set[str]) -> Iterator[tuple[int, PtxAccess]]:
         """With the number of each one's line."""
