@@ -11,6 +11,7 @@ from sassprobe.backends.cpu import Cpu, CpuCode
 from sassprobe.backends.kernels import Kernel, LoadedCubin
 from sassprobe.backends.protocol import Fault
 from sassprobe.backends.single_launch import SingleLaunch
+from sassprobe.binary.cubin import Cubin
 from sassprobe.emulator.launch import Launch
 from sassprobe.emulator.module import Module
 from sassprobe.emulator.sanitizer import unoptimised
@@ -39,7 +40,7 @@ class SanitizingCpu(Cpu):
 
     def needs_unoptimised(self, cubin: bytes, kernel: str) -> bool:
         """Whether its launches must run again on an `UnoptimisedCpu`."""
-        return self._doubts_arrays or unoptimised.may_hide_faults(cubin, kernel)
+        return self._doubts_arrays or unoptimised.may_hide_faults(Cubin(cubin), kernel)
 
     @contextmanager
     def sampling(self) -> Iterator[None]:
@@ -71,8 +72,8 @@ class UnoptimisedCpu(SanitizingCpu):
 
     def load(self, cubin: bytes) -> CpuCode:
         self._original = Module(cubin, self.memory, self.toolkit)
-        self._gaps = unoptimised.gaps_for(cubin)
-        return super().load(unoptimised.assembled(cubin, self._gaps, self.toolkit))
+        self._gaps = unoptimised.gaps_for(self._original.cubin)
+        return super().load(unoptimised.assembled(self._original.cubin, self._gaps, self.toolkit))
 
     def _sanitize(self, launch: Launch) -> Outcome:
         assert isinstance(launch.program, SanitizedProgram)

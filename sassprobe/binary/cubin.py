@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 from sassprobe.binary import info
 from sassprobe.binary.data import read_data
+from sassprobe.binary.debug_info import embedded_ptx
 from sassprobe.binary.elf import Elf, SectionHeader, damaged, readable_tables
 from sassprobe.isa.arch import Arch, Version
 from sassprobe.isa.occupancy import rounded_up
@@ -20,6 +21,7 @@ from sassprobe.sass.data import ModuleData
 from sassprobe.sass.function import Resources, Unit
 from sassprobe.sass.instruction import INSTRUCTION_BYTES
 from sassprobe.sass.launch import DYNAMIC_ALIGNMENT, Block
+from sassprobe.sass.ptx import Ptx
 
 _ACCELERATED = 0x09  # an attribute of `.nv.compat`
 _BLOCK_BOUNDS = (info.MAX_THREADS, info.REQUIRED_THREADS)
@@ -128,6 +130,30 @@ class Cubin:
                 frame=self._figures.get((info.FRAME, elf.code_sections[section]), 0),
                 stack=self._stack(section, {}),
             )
+
+    @cached_property
+    def ptx_texts(self) -> list[str]:
+        return embedded_ptx(self.data)
+
+    @cached_property
+    def ptx(self) -> Ptx:
+        """It has no functions unless they were built with -lineinfo."""
+        return Ptx("\n".join(self.ptx_texts))
+
+    def declared_shared(self, symbol: str) -> int | None:
+        """The bytes of its static arrays, if the PTX shows that it has no dynamic one.
+
+        One dynamic array, in any kernel of a file, makes ptxas round up every kernel's size.
+        """
+        if self.is_linked or self._elf.is_relocatable or symbol not in self.ptx.functions:
+            return None
+        if self.ptx.dynamic_shared_of(symbol):
+            return None
+        end = 0
+        for array in self.ptx.static_shared_of(symbol):
+            end = rounded_up(end, array.alignment) + (array.size or 0)
+        recorded = self.attributes(symbol).static_shared
+        return end if 0 <= recorded - end < DYNAMIC_ALIGNMENT else None
 
     def parameters(self) -> dict[str, list[Parameter]]:
         """The parameters of each kernel."""

@@ -10,7 +10,7 @@ from sassprobe.binary.elf import Elf, damaged
 from sassprobe.isa.arch import Arch
 from sassprobe.sass.attributes import Attributes, MemberMask, Parameter
 from sassprobe.sass.launch import Block
-from sassprobe.sass.operands import FIRST_UNIFORM
+from sassprobe.sass.operands import parse_operand
 
 # Attributes, by the numbers that cuobjdump prints as EIATTR_*.
 MAX_THREADS, REQUIRED_THREADS, EXTERNS = 0x05, 0x10, 0x0F
@@ -25,7 +25,7 @@ _NV_INFO = 0x70000000  # a type of section
 _RECORD = struct.Struct("<BBH")
 _SIZED = 4  # the form of a record whose number is the size of the bytes after it
 _SPILL = 1  # a kind of annotation
-_ALL_LANES, _IN_REGISTER, _IN_UNIFORM_REGISTER = 0xFFFFFFFF, 5, 6
+_ALL_LANES, _REGISTER_FILES, _ZERO_REGISTER = 0xFFFFFFFF, {5: "R", 6: "UR"}, 255
 _EVERY_ATTRIBUTE = range(256)
 
 Record = tuple[int, Any]  # an attribute, with a number or with bytes
@@ -106,10 +106,10 @@ def _member_mask(code: int) -> MemberMask:
     """The top byte says which file of registers, and the rest which register."""
     if code == _ALL_LANES:
         return MemberMask()
-    if code >> 24 in (_IN_REGISTER, _IN_UNIFORM_REGISTER):
-        first = FIRST_UNIFORM if code >> 24 == _IN_UNIFORM_REGISTER else 0
-        return MemberMask(first + (code & 0xFFFFFF))
-    return MemberMask(is_known=False)
+    prefix, number = _REGISTER_FILES.get(code >> 24), code & 0xFFFFFF
+    if prefix is None:
+        return MemberMask(is_known=False)
+    return MemberMask(parse_operand(f"{prefix}{'Z' if number == _ZERO_REGISTER else number}"))
 
 
 def words(value: bytes) -> tuple[int, ...]:

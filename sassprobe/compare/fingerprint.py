@@ -112,14 +112,16 @@ class _Speller:
         if returns and not self._graph.is_in_subroutine(site.node):
             reads += _RETURNED
         mask = self._masks.get(site.number)
-        if mask and mask.register is not None:
-            reads += (mask.register,)
+        members = mask.operand if mask else None
+        if members and members.register is not None:
+            reads += (members.register,)
         guard = ssa.guard(site) if operation.guard else None
         named = (o.text for o in operation.operands if o.kind is Kind.OTHER)
         return (
             self._nodes[site.node],
             self._forms[site.number],
             self._eras.get(site),
+            bool(members and members.is_zero),
             [self._value(ssa.before(site, register), guard) for register in reads],
             [
                 self._names.setdefault(text, len(self._names))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from itertools import accumulate, chain
 from typing import NamedTuple
 
@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from sassprobe.binary.code import CubinCode, OpenCubin
 from sassprobe.binary.containers import Image
 from sassprobe.binary.cubin import Cubin
-from sassprobe.binary.debug_info import embedded_ptx, lines_before_definition
+from sassprobe.binary.debug_info import lines_before_definition
 from sassprobe.emulator.memory import Allocation, Memory
 from sassprobe.emulator.runtime.divergence import PC_MASK, code_address
 from sassprobe.emulator.state import BANK_BYTES
@@ -27,7 +27,6 @@ from sassprobe.sass.data import Relocation, Section, Symbol
 from sassprobe.sass.function import Function, Unit
 from sassprobe.sass.instruction import INSTRUCTION_BYTES, Instruction
 from sassprobe.sass.names import qualified_name
-from sassprobe.sass.ptx import Ptx
 from sassprobe.toolkit.disassemble import ptx_lines_by_address
 from sassprobe.toolkit.discover import Toolkit
 
@@ -102,22 +101,14 @@ class Module:
         (entry,) = (entry for entry in self._entries if entry.symbol == symbol)
         return CubinCode(self._code, entry, 0, slice(0, 0)).controls() or ()
 
-    @cached_property
-    def ptx_texts(self) -> list[str]:
-        return embedded_ptx(self.cubin.data)
-
-    @cached_property
-    def ptx(self) -> Ptx:
-        return Ptx("\n".join(self.ptx_texts))
-
     def ptx_lines(self, symbol: str) -> dict[int, int]:
-        """By an instruction's address, its line in `ptx_texts`, joined by newlines."""
+        """By an instruction's address, its line in `cubin.ptx`."""
         if symbol not in self._ptx_lines:
             is_small = self.code_size <= _SMALL_CODE
             wanted = [e.symbol_index for e in self._entries if is_small or e.symbol == symbol]
             found = ptx_lines_by_address(self.toolkit, self.cubin.data, self.arch, wanted)
             for name, lines in found.items():
-                before = lines_before_definition(name, self.ptx_texts)
+                before = lines_before_definition(name, self.cubin.ptx_texts)
                 self._ptx_lines[name] = {address: before + n for address, n in lines.items()}
         return self._ptx_lines[symbol]
 

@@ -3,10 +3,8 @@
 from __future__ import annotations
 
 from sassprobe.binary.cubin import Cubin
-from sassprobe.binary.debug_info import embedded_ptx
 from sassprobe.emulator.survey import Survey
 from sassprobe.sass.data import Symbol
-from sassprobe.sass.ptx import Ptx
 
 
 def host_constants(cubin: Cubin, kernel: str, seen: Survey) -> list[Symbol]:
@@ -14,8 +12,7 @@ def host_constants(cubin: Cubin, kernel: str, seen: Survey) -> list[Symbol]:
     if not (read := list(filter(seen.may_read, cubin.module_data.zeroed_constants))):
         return []
     # In SASS, an index may reach any of them.
-    ptx = Ptx("\n".join(embedded_ptx(cubin.data)))
-    if kernel not in ptx.functions:
+    if kernel not in cubin.ptx.functions:
         return read
-    names = ptx.names_in(kernel)
+    names = cubin.ptx.names_in(kernel)
     return [variable for variable in read if variable.name in names]

@@ -7,6 +7,7 @@ from types import MappingProxyType
 from typing import NamedTuple
 
 from sassprobe.sass.launch import Block
+from sassprobe.sass.operands import Operand
 
 
 class Parameter(NamedTuple):
@@ -17,7 +18,7 @@ class Parameter(NamedTuple):
 class MemberMask(NamedTuple):
     """The lanes that take part in a warp-wide instruction."""
 
-    register: int | None = None  # holds the mask when the instruction runs; None for all lanes
+    operand: Operand | None = None  # holds the mask when the instruction runs; None for all lanes
     is_known: bool = True  # never before sm_90
 
 

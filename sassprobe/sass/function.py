@@ -151,6 +151,8 @@ class Tables(Protocol):
 
     def attributes(self, symbol: str) -> Attributes: ...
 
+    def declared_shared(self, symbol: str) -> int | None: ...
+
 
 @dataclass(frozen=True, eq=False)
 class Unit:
@@ -204,6 +206,14 @@ class Function:
     def module_data(self) -> ModuleData | None:
         read = self.unit.read_tables
         return read().module_data if read else None
+
+    @property
+    def all_shared(self) -> int | None:
+        """Its bytes of shared memory, if it is known to name no dynamic array."""
+        resources, read = self.resources, self.unit.read_tables
+        if resources.is_shared_static:
+            return resources.shared
+        return read().declared_shared(self.cubin_symbol) if read and self.unit.has_lines else None
 
     @property
     def launched_block(self) -> Block | None:

@@ -154,6 +154,10 @@ class Ptx:
             d for d in declared if d.space == "shared" and d.name in used and d.size is not None
         ]
 
+    def dynamic_shared_of(self, kernel: str) -> list[Declaration]:
+        used = self.names_in(kernel)
+        return [d for d in self.declarations if d.size is None and d.name in used]
+
 
 def _declaration(match: re.Match[str]) -> Declaration:
     is_dynamic, space, alignment, elements, bits, name, sides = match.groups()

@@ -68,4 +68,4 @@ def test_a_syncwarp_that_became_a_nop_is_listed(functions):
         assert masks["NOP"] == masks["SHFL"] == MemberMask(is_known=False)
     else:
         assert masks["NOP"] == MemberMask()
-        assert masks["SHFL"].is_known and masks["SHFL"].register is not None
+        assert masks["SHFL"].is_known and masks["SHFL"].operand.register is not None

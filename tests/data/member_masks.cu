@@ -61,3 +61,51 @@ KERNEL(bound_from_the_run__skipped__skipped) {
 }
 
 KERNEL(mask_from_the_run__skipped__skipped) { y[threadIdx.x] = __shfl_sync(n, MINE, 0); }
+
+KERNEL(empty_mask__fail__fail) { y[threadIdx.x] = __shfl_sync(0, MINE, 0); }
+
+KERNEL(sync_with_a_lost_factor__skipped__fail) {
+  y[threadIdx.x] = 1;
+  __syncwarp(0xffffu << LANE / 16);
+  y[threadIdx.x ^ 1]++;
+}
+
+KERNEL(scan_inside_its_guard__skipped__skipped) {
+  int v = MINE;
+#pragma unroll
+  for (int d = 1; d < 32; d *= 2)
+    if (LANE >= d) v += __shfl_up_sync(~0u, v, d);
+  y[threadIdx.x] = v;
+}
+
+template <class Count> __device__ void second_stage(int* y, const int* x, Count warps, unsigned mask) {
+  __shared__ int total;
+  if (threadIdx.x < warps) {
+    int v = MINE;
+    v += __shfl_down_sync(mask, v, 2);
+    v += __shfl_down_sync(mask, v, 1);
+    if (threadIdx.x == 0) total = v;
+  }
+  __syncthreads();
+  y[threadIdx.x] = total;
+}
+
+KERNEL(four_lanes_before_a_barrier__fail__fail) { second_stage(y, x, 4, ~0u); }
+KERNEL(a_lane_for_each_warp__skipped__fail) { second_stage(y, x, blockDim.x / 32, ~0u); }
+KERNEL(four_lanes_with_their_mask__pass__pass) { second_stage(y, x, 4, 0xf); }
+KERNEL(first_warp_before_a_barrier__pass__pass) { second_stage(y, x, 32, ~0u); }
+
+KERNEL(the_others_exit__pass__pass) {
+  if (LANE >= 8) return;
+  y[threadIdx.x] = __shfl_xor_sync(~0u, __shfl_xor_sync(~0u, MINE, 1) + 1, 2);
+}
+
+KERNEL(one_on_each_side__pass__pass) {
+  int v = MINE;
+  for (int i = 0; i < n; i++) {
+    if (LANE < 16) v = __shfl_xor_sync(~0u, v + x[i], 16);
+    else v = __shfl_xor_sync(~0u, v * y[v], 16) ^ x[v];
+    __syncthreads();
+  }
+  y[threadIdx.x] = v;
+}

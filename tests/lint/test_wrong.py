@@ -140,3 +140,21 @@ def test_an_unknown_block_is_one_that_the_registers_allow(check, write):
         """
     results = check(write("far.cu", source), "lint shared-race", options="--arch sm_90").results()
     assert {r["kernel"]: r["status"] for r in results} == {"far<2>": "fail", "far<200>": "pass"}
+
+
+@pytest.mark.parametrize(("index", "status"), [(1, "pass"), (3, "fail"), (300, "fail")])
+def test_another_kernels_dynamic_array_hides_no_overrun(cli, write, index, status):
+    """It makes ptxas round this kernel's 1,032 bytes up to 1,040."""
+    source = f"""\
+        __global__ void halo(float* y) {{
+          __shared__ float s[258];
+          s[threadIdx.x + {index}] = y[threadIdx.x];
+          __syncthreads();
+          y[threadIdx.x] = s[threadIdx.x ^ 1];
+        }}
+        extern __shared__ float dynamic[];
+        __global__ void other(float* y) {{ y[0] = dynamic[threadIdx.x]; }}
+        """
+    options = "--arch=sm_90", "--block=256", "--kernel=halo", "--format=json"
+    (result,) = cli("lint", "shared-bounds", write("k.cu", source), *options).results()
+    assert result["status"] == status

@@ -174,7 +174,7 @@ def _shared(launch: Launch, ptx: Ptx, gaps: Mapping[str, int]) -> dict[str, Arra
     static = launch.attributes.static_shared
     if static not in {rounded_up(end, alignment) for alignment in paddings}:
         return {}
-    for name in ptx.names_in(launch.kernel) & {declaration.name for declaration in dynamic}:
+    for name, *_ in ptx.dynamic_shared_of(launch.kernel):
         arrays[name] = Array(
             "the dynamic array", SHARED_MEMORY, first + static, launch.native.shared_end
         )

@@ -119,7 +119,7 @@ def _in_order(launch: Launch, chosen: Sequence[int], enough: float) -> Outcome:
     capacity = min(EMULATED_BYTES.value + HEADROOM, _MOST_BYTES)
     memory = np.frombuffer(mmap.mmap(-1, capacity, mmap.MAP_PRIVATE | _NO_RESERVE), np.uint8)
     sanitizer = _attach(launch, sites, memory.ctypes.data, capacity)
-    arrays = Arrays(launch, launch.module.ptx, launch.program.gaps)
+    arrays = Arrays(launch, launch.module.cubin.ptx, launch.program.gaps)
     arrays.watch(sanitizer)
 
     def found(types: SourceTypes | None) -> list[Finding]:

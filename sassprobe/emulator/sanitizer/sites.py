@@ -36,7 +36,7 @@ class Sites:
         self._body = cache(lambda symbol: Body(module.function(symbol)))
         self._attributes = cache(module.cubin.attributes)
         self._accumulators = cache(self._written_by_wgmma)
-        self._ptx_lines_with = cache(lambda pattern: module.ptx.lines_with(pattern))
+        self._ptx_lines_with = cache(lambda pattern: module.cubin.ptx.lines_with(pattern))
         self.polls = cache(self._polls)
 
     def member_mask(self, pc: int, operation: Operation) -> Expr | None:
@@ -65,7 +65,7 @@ class Sites:
         if not listed.is_known:
             mask = self._mask_in_ptx(symbol, instruction.address)
             return const(-1 if mask is None else mask)
-        return const(-1) if listed.register is None else register(listed.register)
+        return lifting.signed_value(listed.operand) if listed.operand else const(-1)
 
     def _matched_masks(self, pc: int) -> Expr:
         """Where each lane has its own, a MATCH compares them. The jump has only their union."""
@@ -105,7 +105,7 @@ class Sites:
 
     def _mask_in_ptx(self, symbol: str, address: int) -> int | None:
         """Before sm_90, the SASS of a converged warp has no trace of it."""
-        function = self._module.ptx.functions.get(symbol)
+        function = self._module.cubin.ptx.functions.get(symbol)
         if not function or not function.partial_masks:
             return -1
         return function.partial_masks.get(self._module.ptx_lines(symbol).get(address, 0), -1)

@@ -13,7 +13,6 @@ from itertools import chain
 from pathlib import Path
 
 from sassprobe.binary.cubin import Cubin
-from sassprobe.binary.debug_info import embedded_ptx
 from sassprobe.binary.linking import link_whole
 from sassprobe.emulator.module import Module
 from sassprobe.emulator.sanitizer.arrays import fills_frame
@@ -22,7 +21,7 @@ from sassprobe.errors import SassprobeError, Unfinished
 from sassprobe.sass.classify import kind_of
 from sassprobe.sass.instruction import Instruction
 from sassprobe.sass.kinds import Access, Space
-from sassprobe.sass.ptx import Ptx, PtxFunction
+from sassprobe.sass.ptx import PtxFunction
 from sassprobe.toolkit.compile import compile_job
 from sassprobe.toolkit.discover import Toolkit
 from sassprobe.toolkit.nvcc import Job
@@ -33,18 +32,17 @@ _SHARED_BYTES = re.compile(r"(\.shared\s+\.align\s+\d+\s+\.b8\s+)([\w$]+)\[(\d+)
 _NAMED_PLACE = re.compile(r"\[([\w$]+)\+(-?\d+)\]")
 
 
-def may_hide_faults(cubin: bytes, kernel: str) -> bool:
+def may_hide_faults(cubin: Cubin, kernel: str) -> bool:
     """As far as the PTX shows. A run shows the wide accesses that reach out of an array."""
-    ptx = Ptx("\n".join(embedded_ptx(cubin)))
-    if (function := ptx.functions.get(kernel)) is None:
+    if (function := cubin.ptx.functions.get(kernel)) is None:
         return False
-    tables, depot = Cubin(cubin), function.depot
-    is_promoted = depot and not fills_frame(depot, tables.attributes(kernel).frame)
-    return bool(is_promoted) or _has_stray_offset(tables, ptx, [function, *ptx.callees_of(kernel)])
+    depot = function.depot
+    is_promoted = depot and not fills_frame(depot, cubin.attributes(kernel).frame)
+    return bool(is_promoted) or _has_stray_offset(cubin, [function, *cubin.ptx.callees_of(kernel)])
 
 
-def _has_stray_offset(cubin: Cubin, ptx: Ptx, functions: Sequence[PtxFunction]) -> bool:
-    declared = chain(ptx.declarations, *(function.declarations for function in functions))
+def _has_stray_offset(cubin: Cubin, functions: Sequence[PtxFunction]) -> bool:
+    declared = chain(cubin.ptx.declarations, *(function.declarations for function in functions))
     sizes = {name: variable.size for name, variable in cubin.module_data.variables.items()}
     sizes |= {array.name: array.size for array in declared if array.size}
     lines = (text for function in functions for _, text in function.lines)
@@ -52,13 +50,11 @@ def _has_stray_offset(cubin: Cubin, ptx: Ptx, functions: Sequence[PtxFunction]) 
     return any(name in sizes and int(at) not in range(sizes[name]) for name, at in places)
 
 
-def gaps_for(cubin: bytes) -> dict[str, int]:
+def gaps_for(cubin: Cubin) -> dict[str, int]:
     """The bytes to add to each static shared array, if its kernels have room for them."""
-    text = "\n".join(embedded_ptx(cubin))
-    ptx = Ptx(text)
-    gaps = {name: _GAP for _, name, _ in _SHARED_BYTES.findall(text)}
-    for function in ptx.functions:
-        arrays = ptx.static_shared_of(function)
+    gaps = {name: _GAP for text in cubin.ptx_texts for _, name, _ in _SHARED_BYTES.findall(text)}
+    for function in cubin.ptx.functions:
+        arrays = cubin.ptx.static_shared_of(function)
         if sum((array.size or 0) + _GAP + array.alignment for array in arrays) > _MOST_STATIC:
             gaps |= {array.name: 0 for array in arrays}
     return gaps
@@ -72,11 +68,11 @@ def _with_gaps(ptx: str, gaps: Mapping[str, int]) -> str:
     return _SHARED_BYTES.sub(widened, ptx)
 
 
-def assembled(cubin: bytes, gaps: Mapping[str, int], toolkit: Toolkit) -> bytes:
-    original, parts = Cubin(cubin), []
+def assembled(original: Cubin, gaps: Mapping[str, int], toolkit: Toolkit) -> bytes:
+    parts = []
     flags = ("-O0", "-c") if original.is_linked else ("-O0",)
     try:
-        for text in embedded_ptx(cubin):
+        for text in original.ptx_texts:
             path, widened = Path("/kernels.ptx"), _with_gaps(text, gaps)
             job = Job(toolkit.compiler, path, original.arch, text=widened, ptxas_flags=flags)
             parts.append(compile_job(job, toolkit.cache).cubin)

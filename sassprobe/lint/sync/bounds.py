@@ -17,6 +17,8 @@ _PADDING = 16  # bytes that may be left over at the end
 
 def known_bytes(function: Function) -> int:
     """Of its shared memory. The dynamic part counts only with the block that it was given for."""
+    if not function.launch.shared and (declared := function.all_shared):
+        return declared
     has_block = function.launched_block or function.resources.required_block
     return block_shared(function) if has_block else function.resources.shared or 0
 
@@ -34,7 +36,7 @@ class Bounds:
         size = known_bytes(function)
         self._start = _RESERVED if function.arch.number >= _FIRST_WITH_RESERVED else 0
         self._end = self._start + size
-        has_none = function.launch.shared == 0 or function.resources.is_shared_static
+        has_none = function.launch.shared == 0 or function.all_shared is not None
         self._has_dynamic_size = has_none or size > (function.resources.shared or 0)
         self._nearly_end = self._end - min(_PADDING, size // 4)
         # The fewest threads with which a store that goes by thread reaches the end, or another.

@@ -289,9 +289,8 @@ def _warp_syncs(code: Inspection) -> Iterator[tuple[int, WarpSync]]:
     attributes = code.function.attributes if numbers else None
     for number in numbers:
         if attributes and (mask := attributes.warp_wide.get(number * INSTRUCTION_BYTES)):
-            members = None if mask.register is None else register_operand(mask.register)
             matched = None if mask.is_known else _matched_sync(code, number)
-            yield matched or (number, WarpSync(members))
+            yield matched or (number, WarpSync(mask.operand))
 
 
 def _matched_sync(code: Inspection, nop: int) -> tuple[int, WarpSync] | None:
