@@ -71,11 +71,18 @@ NAME_NO_RESULT = OpcodeSet(["BRA", "CALL", "RET", "BSSY", "BSYNC", "BREAK"])
 POSITION_DEPENDENT = _JUMPS | group("take_addresses")
 
 SYSTEM_CALLS = ("vprintf", "malloc", "free", "__assertfail")  # the driver supplies these
+_SLOW_PATH_MARKS = ("slowpath", "mediumpath", "div_rn_f64_full")
 
 
 def is_helper(symbol: str) -> bool:
     """Whether CUDA supplied this function, as it does for a 64-bit division."""
     return "__cuda_sm" in symbol or "__internal_" in symbol or symbol.startswith("__cuda_")
+
+
+def is_slow_path(symbol: str) -> bool:
+    """Whether it is CUDA's routine for the operands that its inline arithmetic cannot take."""
+    routine = symbol.rpartition("$")[2]  # without the name of the kernel that has this copy
+    return is_helper(routine) and any(mark in routine for mark in _SLOW_PATH_MARKS)
 
 
 @cache

@@ -31,6 +31,8 @@ HAZARDS = {
     "shared_flag": (75, WARPS),
     "unwritten_shared": (75, "is stored to global memory; it came from byte 508 of s in shared"),
     "padding_is_discarded": (75, "never written is stored"),
+    "quotient_is_discarded": (75, "never written is stored"),
+    "roots_are_discarded": (75, "is stored to global memory; it came from byte"),
     "half_is_discarded": (75, "never written is stored"),
     "unwritten_local_address": (75, "decides an address; it came from byte 24 of local memory"),
     "unwritten_branch": (75, "decides a branch"),

@@ -3,19 +3,16 @@
 from __future__ import annotations
 
 import math
-import re
 from collections.abc import Iterator
 
 from sassprobe.analysis.body import Body
 from sassprobe.analysis.cfg import EdgeKind
 from sassprobe.analysis.loops import Loop
 from sassprobe.analysis.roles import Role
-from sassprobe.isa.opcodes import group, is_helper
+from sassprobe.isa.opcodes import group, is_slow_path
 from sassprobe.sass.instruction import UNNAMED
 from sassprobe.sass.operation import Operation
 
-# CUDA's routines for the operands that its inline division, root or sine cannot take.
-_SLOW_HELPER = re.compile(r"slowpath|mediumpath|div_rn_f64_full")
 _DIAGNOSTICS = {"vprintf": "a printf", "__assertfail": "a failed assert"}
 _LONGEST_TEST = 4  # instructions in a block that only sorts out an infinite argument
 _LONGEST_RETRY = 8  # instructions around a wait's loop
@@ -45,9 +42,8 @@ def is_slow_loop(body: Body, loop: Loop) -> bool:
 
 
 def _slow_callee(name: str, unnamed_are_slow: bool) -> str:
-    routine = name.rpartition("$")[2]  # without the name of the kernel that has this copy
-    if is_helper(routine) and _SLOW_HELPER.search(routine):
-        return f"the slow path {routine}"
+    if is_slow_path(name):
+        return f"the slow path {name.rpartition('$')[2]}"
     if name == UNNAMED and unnamed_are_slow:
         return "a subroutine with no name"
     return _DIAGNOSTICS.get(name, "")

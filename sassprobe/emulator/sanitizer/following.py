@@ -11,6 +11,7 @@ from sassprobe.emulator.native.compiler import Native
 from sassprobe.emulator.native.language import offset_of
 from sassprobe.emulator.sanitizer import unwritten
 from sassprobe.emulator.sanitizer.shadows import Origin, Shadow, Shadows, any_set
+from sassprobe.emulator.sanitizer.slow_paths import Part
 from sassprobe.emulator.sanitizer.state import (
     ORIGINS,
     SCALAR_ORIGINS,
@@ -21,12 +22,15 @@ from sassprobe.emulator.state import ROW_BYTES, Warp
 from sassprobe.emulator.translation import Guard, Translation, register_place
 from sassprobe.ir.expr import FALSE, TRUE, Expr, Op, select, variable, walk
 from sassprobe.sass import kinds
+from sassprobe.sass.operands import FIRST_PREDICATE, is_uniform
 from sassprobe.sass.operation import Operation
 from sassprobe.semantics import meaning
 from sassprobe.semantics.meaning import Effect, Meaning, Register, register
 from sassprobe.toolkit.cache import Cache
 
 _FOLLOWING = Guard(offset_of(Warp, "follows_unwritten"))
+# RZ's row is free. Its shadow says whether an unwritten value chose the way through a slow path.
+_WAY = register(FIRST_PREDICATE - 1)
 
 
 class Following(Translation):
@@ -37,8 +41,9 @@ class Following(Translation):
         pc: int,
         known: Mapping[Expr, Expr],
         store: Cache,
+        slow_path: Part | None,
     ) -> None:
-        self._shadows = Shadows(_is_real(operation.kind))
+        self._shadows, self._slow_path = Shadows(_is_real(operation.kind)), slow_path
         super().__init__(operation, meaning, pc, known, store)
 
     def _observe(self, function: Native, **operands: Any) -> None:
@@ -92,6 +97,17 @@ class Following(Translation):
             operands = {"rows": self._while_following(summary), "kind": kind, "pc": self.pc}
             self._add(unwritten.require_written, _FOLLOWING, operands)
 
+    def _follow_choice(self, condition: Expr) -> None:
+        """`condition` decides whether an instruction has its effects."""
+        if self._slow_path is None:
+            self._require_written(Kind.UNWRITTEN_BRANCH, [condition], TRUE)
+        elif self._slow_path is not Part.TEST:  # either side of which computes from the operand
+            earlier = [_WAY] if self._slow_path is Part.ROUTINE else []
+            is_unwritten, origin = self._summary([condition, *earlier], TRUE)
+            shadow = self._locate(variable(Shadow(_WAY))), is_unwritten.sext(32)
+            marks = [shadow, (self._locate(variable(Origin(_WAY))), origin)]
+            self.calls.append(self._computing(marks, _FOLLOWING))
+
     def _with_shadows(self, words: Sequence[Expr]) -> int:
         """Rows with these words, whose shadows and origins are in their usual places."""
         offset = self.rows(*words)
@@ -120,12 +136,15 @@ class Following(Translation):
         guard, assignments = self.meaning.guard, list[Assignment]()
         for number, value in self._writes.items():
             old, place = register(number), register_place(number)
-            new = select(guard, value, old)
+            sources = [select(guard, value, old)]
             shadow = select(guard, self._shadows.of(value), self._shadows.of(old))
             shadow |= self._shadows.of(guard).sext(value.width)
+            if self._slow_path is Part.ROUTINE and not is_uniform(number):
+                shadow |= self._shadows.of(_WAY).ne(0).sext(value.width)
+                sources.append(_WAY)
             assignments.append((self._locate(variable(Shadow(old), old.width)), shadow))
             if shadow.value != 0:
-                assignments.append((_origin_place(place), self._shadows.origin([new])))
+                assignments.append((_origin_place(place), self._shadows.origin(sources)))
         self._flush()
         if assignments:
             self.calls.append(self._computing(assignments, _FOLLOWING))

@@ -11,6 +11,7 @@ from sassprobe.analysis.cfg import beyond
 from sassprobe.analysis.roles import Role
 from sassprobe.emulator.module import Module
 from sassprobe.emulator.sanitizer.payloads import is_only_data
+from sassprobe.emulator.sanitizer.slow_paths import Part, parts_of_slow_paths
 from sassprobe.emulator.sanitizer.state import SECTOR_BYTES
 from sassprobe.emulator.sanitizer.widening import unused_words
 from sassprobe.errors import InputError
@@ -37,6 +38,7 @@ class Sites:
         self._attributes = cache(module.cubin.attributes)
         self._accumulators = cache(self._written_by_wgmma)
         self._ptx_lines_with = cache(lambda pattern: module.cubin.ptx.lines_with(pattern))
+        self._slow_paths = cache(lambda symbol: parts_of_slow_paths(self._body(symbol)))
         self.polls = cache(self._polls)
 
     def member_mask(self, pc: int, operation: Operation) -> Expr | None:
@@ -79,6 +81,10 @@ class Sites:
                 masks = operation.sources[0].register
                 return const(-1) if masks is None or masks in written else register(masks)
         return const(-1)
+
+    def part_of_slow_path(self, pc: int) -> Part | None:
+        symbol, start, instruction = self._module.locate(pc)
+        return self._slow_paths(symbol).get(pc - start) if instruction else None
 
     def is_only_hinted(self, pc: int) -> bool:
         """Whether an access that looks strong is only meant to pass L1, as `__ldcg` is."""

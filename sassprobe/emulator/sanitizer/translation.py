@@ -58,13 +58,13 @@ class Sanitizing(Following):
         store: Cache,
     ) -> None:
         self._sites, self._members = sites, sites.member_mask(pc, operation)
-        super().__init__(operation, meaning, pc, known, store)
+        super().__init__(operation, meaning, pc, known, store, sites.part_of_slow_path(pc))
 
     def translate(self) -> list[Any]:
         if effects := self.meaning.effects:
             # In `@P0 BRA P1`, a false P1 decides whatever P0 is.
             when = getattr(effects[0], "when", TRUE) if len(effects) == 1 else TRUE
-            self._require_written(Kind.UNWRITTEN_BRANCH, [self.meaning.guard & when], TRUE)
+            self._follow_choice(self.meaning.guard & when)
         self._order_before()
         self._watch_accumulators()
         super().translate()
@@ -139,8 +139,10 @@ class Sanitizing(Following):
 
     def _translate_effect(self, effect: Effect) -> None:
         when = getattr(effect, "when", TRUE)
-        self._require_written(Kind.UNWRITTEN_BRANCH, [when], self.meaning.guard)
-        self._require_written(Kind.UNWRITTEN_ADDRESS, _addresses(effect), self.meaning.guard & when)
+        if not (self._slow_path and isinstance(effect, meaning.Jump)):
+            guard = self.meaning.guard
+            self._require_written(Kind.UNWRITTEN_BRANCH, [when], guard)
+            self._require_written(Kind.UNWRITTEN_ADDRESS, _addresses(effect), guard & when)
         if isinstance(effect, tensor.Multiply | tensor.MultiplyDoubles):
             self._multiply(effect)
             return

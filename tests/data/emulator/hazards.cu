@@ -152,6 +152,24 @@ TWINS(padding_is_discarded) {
   y[I] = __shfl_xor_sync(~0u, copy[T], 1) & (x[0] | (OK ? 0xffffff : -1));
 }
 
+// The slow path of 0 / 0 makes its NaN from a constant, so only its branches depend on the operands.
+TWINS(quotient_is_discarded) {
+  __shared__ float s[128];
+  if (T < 100) s[T] = x[I] + 1;
+  __syncthreads();
+  float v = ((volatile float*)s)[T];
+  float ratio = __shfl_xor_sync(~0u, v / ((volatile float*)s)[T ^ 1], 1);
+  if (!OK || T < 100) y[I] = __float_as_int(ratio);
+}
+
+TWINS(roots_are_discarded) {
+  __shared__ float s[128];
+  if (T < 100) s[T] = x[I];
+  __syncthreads();
+  float root = __shfl_xor_sync(~0u, sqrtf(s[T]) + float(1.0 / sqrt(s[T] + 1.0)), 1);
+  if (!OK || T < 100) y[I] = root;
+}
+
 TWINS(half_is_discarded) {
   __shared__ __half2 s[128];
   s[T].x = x[I];
