@@ -94,7 +94,7 @@ def _trap(
 def _tried(job: Equals, planned: list[Phase]) -> str:
     if planned[0].is_exhaustive:
         return planned[0].description
-    why = ", since a result depends on other lanes" if job.exchanges else ""
+    why = ", since a result depends on other lanes or on its thread" if job.exchanges else ""
     listed = "; ".join(dict.fromkeys(phase.description for phase in planned))
     return f"a sample of {sum(phase.inputs for phase in planned):,} inputs{why}: {listed}"
 

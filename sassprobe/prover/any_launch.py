@@ -24,7 +24,7 @@ from sassprobe.prover.any_replay import (
     Replayer,
     Suspect,
 )
-from sassprobe.prover.any_safety import require_ordering, require_room
+from sassprobe.prover.any_safety import may_load_more, require_ordering, require_room
 from sassprobe.prover.claims import Claim
 from sassprobe.prover.comparison import Comparison, Options
 from sassprobe.prover.effects import PERFORMERS
@@ -162,6 +162,10 @@ class _Kernels:
         # Before sm_90, unoptimised code marks more instructions for one __syncwarp.
         least = Scope.BLOCK if self._comparison.options.has_one_ptx else Scope.WARP
         require_ordering(self._memories, names[0], self._may_hold, least)
+        # ptxas makes no load that its PTX does not.
+        has_two_sources = not self._comparison.options.has_one_ptx
+        if has_two_sources and may_load_more(self._memories, self._may_hold):
+            self._limits.append(f"if what only {names[0]} loads is within its buffers")
         return self._comparison.proved(self._runs, self._assuming, self._limits)
 
     def _may_hold(self, condition: Expr) -> bool:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from enum import Enum
 from typing import NamedTuple
 
 from sassprobe.emulator.launch import Launch
@@ -37,6 +38,20 @@ class Event(NamedTuple):
     address: Expr
     value: Expr
     pair: Expr | None = None  # with the next event's word, if they are an aligned pair of one store
+
+
+class Act(Enum):
+    FENCE = "fences"
+    STRONG_WRITE = "atomics or volatile stores"  # to global memory
+    STORE = "stores"
+
+
+class Ordering(NamedTuple):
+    """Something that orders a thread's accesses for other threads, or that needs ordering."""
+
+    act: Act
+    scope: Scope | None  # a plain store has none
+    happens: Expr
 
 
 class Reach(NamedTuple):
@@ -85,8 +100,7 @@ class AnyMemory(Memory):
         self.events: list[Event] = []
         self.reaches: list[Reach] = []
         self.shared_ends: list[tuple[Expr, Expr]] = []  # when each access happens, and its end
-        # Each fence and each global atomic: whether it is a fence, its scope, and when it happens.
-        self.orderings: list[tuple[bool, Scope, Expr]] = []
+        self.orderings: list[Ordering] = []
         self._stores: dict[Space, list[Event]] = {Space.GLOBAL: [], Space.SHARED: []}
         zeros = [const(0)] * len(thread.present)
         # For each lane: its barriers so far; the last of them before which anyone may have
@@ -129,7 +143,7 @@ class AnyMemory(Memory):
         return [address + offset for offset in range(0, request.bytes, 4)]
 
     def fence(self, scope: Scope, lane: int, condition: Condition) -> None:
-        self.orderings.append((True, scope, self.run.conditions.truth(condition)))
+        self.orderings.append(Ordering(Act.FENCE, scope, self.run.conditions.truth(condition)))
 
     def _now(self, counts: list[Expr], request: Request) -> Expr:
         return self.run.conditions.under(request.condition, counts[request.lane])
@@ -161,8 +175,11 @@ class AnyMemory(Memory):
     def store_visible(self, request: Request, words: Row) -> None:
         happens, size = self.run.conditions.truth(request.condition), min(request.bytes, 4)
         kind = request.space, size, request.is_atomic and request.bytes
-        if request.is_atomic and request.space is Space.GLOBAL and request.kind:
-            self.orderings.append((False, request.kind.scope or Scope.GPU, happens))
+        scope = (request.kind and request.kind.scope) or (Scope.GPU if request.is_atomic else None)
+        if scope and request.space is Space.GLOBAL:
+            self.orderings.append(Ordering(Act.STRONG_WRITE, scope, happens))
+        else:
+            self.orderings.append(Ordering(Act.STORE, None, happens))
         for number, (address, word) in enumerate(zip(self._pieces(request), words, strict=True)):
             barriers = self._now(self._barriers, request)
             pair = joined(words[number : number + 2]) if words[1:] and not number % 2 else None

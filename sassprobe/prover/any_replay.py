@@ -39,8 +39,8 @@ _MARK = 0xA5
 _SMALL = 0xFF  # a mask for integer arguments, which are mostly sizes
 OTHER_WORK = "their threads store in different ways; give a launch"
 TOO_LARGE = (
-    "their threads differ, but in no launch that is small enough to replay; an index that "
-    "overflows can do that, and a launch may settle it"
+    "their threads differ, but in no launch that is small enough to replay; buffers that "
+    "overlap or an index that overflows can do that, and a launch may settle it"
 )
 
 _Buffers = dict[int, Allocation]  # by the offset of the parameter that points at each

@@ -6,11 +6,12 @@ from collections.abc import Callable, Sequence
 
 from sassprobe.errors import Unfinished
 from sassprobe.ir.expr import FALSE, Expr, const
-from sassprobe.prover.any_memory import AnyMemory
+from sassprobe.prover.any_memory import Act, AnyMemory, Ordering, Reach
 from sassprobe.prover.terms import any_of
 from sassprobe.sass.kinds import Scope
 
 MayHold = Callable[[Expr], bool]  # for some thread of some launch
+_MOST_PAIRS = 1024  # of accesses, to compare
 
 
 def require_room(memories: Sequence[AnyMemory], names: Sequence[str], may_hold: MayHold) -> None:
@@ -33,8 +34,8 @@ def require_room(memories: Sequence[AnyMemory], names: Sequence[str], may_hold: 
 def require_ordering(
     memories: Sequence[AnyMemory], name: str, may_hold: MayHold, least: Scope
 ) -> None:
-    """The first must not have fewer fences than the second, nor weaker atomics."""
-    ours, theirs = memories
+    """The first must have the second's fences, in their places, and no weaker atomics."""
+    both = [memory.orderings for memory in memories]
 
     def require_as_many(what: str, counts: Sequence[Expr]) -> None:
         if counts[0] is not counts[1] and may_hold(counts[0].lt(counts[1])):
@@ -42,37 +43,60 @@ def require_ordering(
                 f"{name} has fewer {what}, so it may race; `sassprobe sanitize` finds races"
             )
 
-    for is_fence, scope in sorted(
-        {ordering[:2] for ordering in theirs.orderings if ordering[1] >= least}
-    ):
-        what = f"{'fences' if is_fence else 'atomics'} of {scope.name.lower()} scope"
-        counts = [_count(memory, is_fence, scope) for memory in memories]
-        require_as_many("`__syncwarp`" if scope is Scope.WARP else what, counts)
-        if is_fence and scope is not Scope.WARP:
-            before = [_fenced(memory.orderings, scope) for memory in memories]
-            require_as_many("atomics after a fence", before)
-            after = [_fenced(memory.orderings[::-1], scope) for memory in memories]
-            require_as_many("atomics before a fence", after)
-    if any(is_fence for is_fence, _, _ in (*ours.orderings, *theirs.orderings)):
-        ours.run.limits["if no threads race"] = None
+    def require_in_place(fence: str, scope: Scope, side: str, step: int) -> None:
+        fenced = [_after_a_fence(orderings[::step], scope) for orderings in both]
+        if scope is not Scope.WARP:
+            counts = [_count(later, Act.STRONG_WRITE) for later in fenced]
+            require_as_many(f"{Act.STRONG_WRITE.value} {side} {fence}", counts)
+        # Stores may be merged or dropped, so only the lack of any counts.
+        anything = [any_of(one.happens for one in later).zext(32) for later in fenced]
+        require_as_many(f"stores {side} {fence}", anything)
+
+    for act, scope in dict.fromkeys((one.act, one.scope) for one in both[1]):
+        if scope is None or scope < least:
+            continue
+        is_of_a_warp = scope is Scope.WARP
+        what = "`__syncwarp`" if is_of_a_warp else f"{act.value} of {scope.name.lower()} scope"
+        require_as_many(what, [_count(orderings, act, scope) for orderings in both])
+        if act is Act.FENCE:
+            fence = "a `__syncwarp`" if is_of_a_warp else "a fence"
+            require_in_place(fence, scope, "after", 1)
+            require_in_place(fence, scope, "before", -1)
+    if any(one.act is Act.FENCE for orderings in both for one in orderings):
+        memories[0].run.limits["if no threads race"] = None
 
 
-def _fenced(orderings: Sequence[tuple[bool, Scope, Expr]], least: Scope) -> Expr:
-    """How many of the atomics come after a fence of at least this scope."""
-    count, has_fenced = const(0), FALSE
-    for is_fence, scope, happens in orderings:
-        if not is_fence:
-            count += (happens & has_fenced).zext(32)
-        elif scope >= least:
-            has_fenced |= happens
-    return count
+def _after_a_fence(orderings: Sequence[Ordering], least: Scope) -> list[Ordering]:
+    """The writes, as far as they come after a fence of at least this scope."""
+    writes, has_fenced = [], FALSE
+    for one in orderings:
+        if one.act is not Act.FENCE:
+            writes.append(one._replace(happens=one.happens & has_fenced))
+        elif _reaches(one, least):
+            has_fenced |= one.happens
+    return writes
 
 
-def _count(memory: AnyMemory, are_fences: bool, least: Scope) -> Expr:
+def _count(orderings: Sequence[Ordering], act: Act, least: Scope = Scope.WARP) -> Expr:
     """How many of at least this scope a thread makes."""
-    made = (
-        happens.zext(32)
-        for is_fence, scope, happens in memory.orderings
-        if is_fence == are_fences and scope >= least
-    )
-    return sum(made, const(0))
+    made = (one for one in orderings if one.act is act and _reaches(one, least))
+    return sum((one.happens.zext(32) for one in made), const(0))
+
+
+def _reaches(ordering: Ordering, least: Scope) -> bool:
+    return ordering.scope is not None and ordering.scope >= least
+
+
+def may_load_more(memories: Sequence[AnyMemory], may_hold: MayHold) -> bool:
+    """Whether the first may reach global memory where the second does not, as past a bound."""
+    ours, theirs = (dict.fromkeys(memory.reaches) for memory in memories)
+
+    def is_matched(reach: Reach) -> Expr:
+        return any_of(
+            other.happens & (reach.address - other.address).lt(other.bytes) for other in theirs
+        )
+
+    new = [reach for reach in ours if reach not in theirs]
+    if len(new) * len(theirs) > _MOST_PAIRS:
+        return True
+    return may_hold(any_of(reach.happens & ~is_matched(reach) for reach in new))

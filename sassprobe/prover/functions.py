@@ -203,7 +203,7 @@ class _Functions:
                 thread = found.offset // result.size
                 where = f"thread {thread}" if thread or self.lanes > 1 else ""
                 return Differs(shown, where, results(thread), found.error)
-        raise Unfinished(NOT_REPLAYED)
+        raise Unfinished(f"{NOT_REPLAYED}; if it depends on the launch's shape, compare kernels")
 
 
 class _Elements(host_constants.LaunchMemory):

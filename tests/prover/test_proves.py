@@ -61,7 +61,7 @@ def test_what_surrounds_a_kernel(check, data):
     words = {
         "undecided_short_mask": "not be in its own member mask",
         "true_if_reset_already": "with zeros in arrivals at the start",
-        "undecided_late_fence": "fewer atomics after a fence",
+        "undecided_late_fence": "fewer atomics or volatile stores after a fence",
         "undecided_no_syncwarp": "fewer `__syncwarp`",
         "true_for_its_first_value": "have their first values",
         "false_weights": "weights, at byte 0: ",
@@ -69,12 +69,17 @@ def test_what_surrounds_a_kernel(check, data):
         "true_for_zeros": "with zeros in offsets at the start",
         "undecided_small_tile": "has only 128 bytes of shared memory",
         "undecided_no_fence": "fewer fences of gpu scope",
-        "undecided_narrow_atomic": "fewer atomics of gpu scope",
+        "undecided_narrow_atomic": "fewer atomics or volatile stores of gpu scope",
         "undecided_block_scope": "a race or an atomic",
         "true_wider_fence": "if no threads race",
+        "undecided_early_syncwarp": "fewer stores before a `__syncwarp`",
+        "undecided_plain_flag": "fewer atomics or volatile stores",
+        "undecided_early_fence": "fewer stores before a fence",
+        "true_past_the_bound": "loads is within its buffers",
         "true_bounded": "for blocks of up to 64 threads",
     }
     assert {name: said[name] for name in words if words[name] not in said[name]} == {}
+    assert said["true_within_the_bound"] == "proved for any launch"
 
 
 @pytest.mark.slow

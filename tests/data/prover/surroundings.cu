@@ -121,3 +121,21 @@ __constant__ float factor = 2;
 __global__ void by_factor(float* y, const float* x) { y[T] = x[T] * factor; }
 // sass: proves by_factor with surroundings.py:plain
 __global__ void true_for_its_first_value(float* y, const float* x) { y[T] = x[T] * 2; }
+
+// sass: proves synced
+__global__ void undecided_early_syncwarp(float* y, const float* x) {
+  __syncwarp();
+  within_a_warp<false>(y, x);
+}
+
+__global__ void flagged(float* y, volatile int* ready) { y[T] = 1; __threadfence(); ready[T] = 1; }
+// sass: proves flagged
+__global__ void undecided_plain_flag(float* y, int* ready) { y[T] = 1; __threadfence(); ready[T] = 1; }
+// sass: proves flagged
+__global__ void undecided_early_fence(float* y, volatile int* ready) { __threadfence(); y[T] = 1; ready[T] = 1; }
+
+__global__ void guarded(int* y, const int* x, int n) { y[T] = T < n ? x[T] : 0; }
+// sass: proves guarded
+__global__ void true_past_the_bound(int* y, const int* x, int n) { y[T] = x[T] * (T < n); }
+// sass: proves guarded
+__global__ void true_within_the_bound(int* y, const int* x, int n) { y[T] = n - T > 0 && T < n ? __ldg(x + T) : 0; }
