@@ -15,6 +15,7 @@ from sassprobe.sass.instruction import Mnemonic
 from sassprobe.sass.kinds import (
     Access,
     Barrier,
+    CacheControl,
     Collective,
     Completion,
     Conversion,
@@ -33,6 +34,7 @@ from sassprobe.sass.kinds import (
 # The keys of `Profile.syncs` and `Profile.exchanges`.
 GRID_WAITS, CLUSTER_BARRIERS, ARRIVALS = "grid waits", "cluster barriers", "arrivals"
 MBARRIER_WAITS, COPY_WAITS, WGMMA_WAITS = "mbarrier waits", "copy waits", "wgmma waits"
+ACQUIRES, STRONG_READS, SHARED_ATOMICS = "acquires", "strong reads", "shared atomics"
 SHUFFLES, WARP_REDUCTIONS, SWAPS, ATOMICS = "shuffles", "reductions", "swaps", "atomics"
 
 # Stored baselines counted by these names. The tables are part of the files' format, and must not
@@ -77,7 +79,7 @@ def _patterns() -> dict[str, Pattern]:
 @cache
 def counted_opcodes() -> OpcodeSet:
     named = OpcodeSet([*_WIDTHS, *_BULK, *_ORDERING, "MEMBAR"])
-    typed = opcodes_of(Barrier, Fence, Wait, GridDependency, Collective)
+    typed = opcodes_of(Barrier, Fence, CacheControl, Wait, GridDependency, Collective)
     atomics = OpcodeSet(opcode for opcode in opcodes_of(Access).globs if _is_atomic(opcode))
     return union([named, typed, atomics, *(pattern.opcodes for pattern in _patterns().values())])
 
@@ -120,7 +122,16 @@ def _tensor_bits(mnemonic: Mnemonic) -> int:
     return bits // 2 if "SP" in modifiers else bits  # a sparse one is as fast as that
 
 
+def is_strong_read(mnemonic: Mnemonic) -> bool:
+    """Of global memory. A thread may learn from one that others have written."""
+    kind = kind_of(mnemonic)
+    is_global = isinstance(kind, Access) and kind.space in (Space.GLOBAL, Space.GENERIC)
+    return isinstance(kind, Access) and is_global and kind.returns and kind.scope is not None
+
+
 def _by_kind(mnemonic: Mnemonic) -> Iterator[Count]:
+    if is_strong_read(mnemonic):
+        yield Count("syncs", STRONG_READS)
     match kind_of(mnemonic):
         case GridDependency(waits=True):
             yield Count("syncs", GRID_WAITS)
@@ -138,5 +149,9 @@ def _by_kind(mnemonic: Mnemonic) -> Iterator[Count]:
             yield Count("exchanges", WARP_REDUCTIONS)
         case Access(atomic=atomic, scope=scope, space=space) if atomic:
             yield Count("exchanges", SWAPS if atomic is Reduction.COMPARE_AND_SWAP else ATOMICS)
-            if scope is not None and space is not Space.SHARED:
+            if space is Space.SHARED:
+                yield Count("syncs", SHARED_ATOMICS)
+            elif scope is not None:
                 yield Count("syncs", atomics_of(scope))
+        case CacheControl(invalidates_l1=True):
+            yield Count("syncs", ACQUIRES)

@@ -11,6 +11,7 @@ from sassprobe.compare import pipelining
 from sassprobe.compare.counting import TABLES, counted_opcodes, counts_of
 from sassprobe.compare.phases import phases_of
 from sassprobe.compare.profile import CODE_DIGITS, POINTER, SOME_FUNCTION, Profile
+from sassprobe.compare.separations import separations_of
 from sassprobe.isa.opcodes import CALLS, NAME_NO_RESULT, OpcodeSet, union
 from sassprobe.loading.requests import Loaded
 from sassprobe.rules.metrics import moves_stack, resource
@@ -50,6 +51,7 @@ def profile_of(loaded: Loaded) -> Profile:
     loops, synced = backward_branches(code), warp_syncs(code)
     pipeline = pipelining.of(code, loops)
     block = function.launch.block
+    uses_shared = any(key.startswith(("LDS", "STS", "LDGSTS")) for key in tables["accesses"])
     return Profile(
         registers=resources.registers,
         stack=resources.stack,
@@ -69,7 +71,7 @@ def profile_of(loaded: Loaded) -> Profile:
         flight=pipeline.flight,
         alloca=int(moves_stack(function)),
         ptx=int(loaded.has_ptx),
-        syncs=tables["syncs"],
+        syncs=tables["syncs"] | separations_of(code, tables["ordering"], uses_shared),
         warp_syncs=None if synced is None else len(synced),
         phases=phases_of(code, loops, tables["ordering"], synced or ()),
         exchanges=tables["exchanges"],

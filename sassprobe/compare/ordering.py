@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from functools import partial
 from itertools import islice
 
 from sassprobe.compare import counting
 from sassprobe.compare.kinds import Regression, Tolerance
 from sassprobe.compare.phases import BARRIERS, FENCES, WARP_BARRIERS
 from sassprobe.compare.profile import FENCE_SCOPES, Profile
+from sassprobe.compare.separations import BY_BARRIERS, BY_FENCES, Separation
 from sassprobe.compare.traffic import bytes_of
 from sassprobe.compare.unrolling import is_as_ordered, kept_by_unrolled_loop, share_kept
 from sassprobe.sass.kinds import Scope
@@ -17,13 +19,16 @@ _IN_SHARED = ("LDS", "LDSM", "STS", "STSM", "LDGSTS")
 _IN_GLOBAL = ("LDG", "STG", "LDGSTS")
 _STORES = ("STG", "STS", "STSM")
 _UPDATE = ("LDG", "STG")
+_WITHIN_WARPS = (counting.SHUFFLES, counting.WARP_REDUCTIONS)
 
 
 def lost_ordering(old: Profile, new: Profile, tolerance: Tolerance) -> Iterator[Regression]:
     if losses := list(_lost_barriers(old, new, 1 - tolerance.barrier)):
         yield Regression("barrier", new.ordering.get("barrier", 0), "; ".join(losses))
     must_stay = 1 - tolerance.fence
-    checks = _lost_fences, _narrowed_atomics, _atomics_made_plain
+    checks = [_lost_fences]
+    if min(old.format, new.format) >= 3:
+        checks += _moved_fences, _lost_acquires, _narrowed_atomics, _atomics_made_plain
     yield from islice((loss for check in checks for loss in check(old, new, must_stay)), 1)
     before, after = (profile.ordering.get("setmaxnreg", 0) for profile in (old, new))
     if before > tolerance.setmaxnreg and not after:
@@ -44,6 +49,8 @@ def _lost_barriers(old: Profile, new: Profile, must_stay: float) -> Iterator[str
             yield f"barriers and __syncwarp {loss}"
     if has_syncs:
         yield from _lost_waits(old, new, must_stay)
+    if has_syncs and before == after and not bytes_of(new, *_IN_SHARED):
+        yield from filter(None, [_no_longer_between(old, new, BY_BARRIERS, must_stay)])
 
 
 def _loss(
@@ -63,7 +70,7 @@ def _loss(
 
 def _lost_waits(old: Profile, new: Profile, must_stay: float) -> Iterator[str]:
     def counts(key: str) -> tuple[int, int]:
-        return old.syncs.get(key, 0), new.syncs.get(key, 0)
+        return _syncs(old, key), _syncs(new, key)
 
     # Even a kernel that is left without plain accesses must wait for the grid before it.
     before, after = counts(counting.GRID_WAITS)
@@ -112,20 +119,54 @@ def _narrowed_atomics(old: Profile, new: Profile, must_stay: float) -> Iterator[
 
 
 def _atomics_made_plain(old: Profile, new: Profile, must_stay: float) -> Iterator[Regression]:
-    """As when atomicAdd becomes `+=`. Partial results are stored and not loaded, or are fenced."""
-    before, after = _atomics(old), _atomics(new)
-    has_more_updates = all(bytes_of(new, opcode) > bytes_of(old, opcode) for opcode in _UPDATE)
-    has_more_fences = _fences(new, "GPU") > _fences(old, "GPU")
-    is_recorded = min(old.format, new.format) >= 3
-    if is_recorded and after < before * must_stay and has_more_updates and not has_more_fences:
-        message = f"global atomics {before} -> {after}, for plain loads and stores that can race"
-        yield Regression("fence", after, message)
+    """As when atomicAdd becomes `+=` or `=`. A rewrite that needs none orders its stores anew."""
+
+    def orders_shared(profile: Profile) -> int:
+        exchanges = (profile.exchanges.get(key, 0) for key in _WITHIN_WARPS)
+        return profile.ordering.get("barrier", 0) + (profile.warp_syncs or 0) + sum(exchanges)
+
+    for space, atomics, store, orders in (
+        ("global", _atomics, "STG", partial(_fences, least="GPU")),
+        ("shared", partial(_syncs, key=counting.SHARED_ATOMICS), "STS", orders_shared),
+    ):
+        before, after = atomics(old), atomics(new)
+        has_more_stores = bytes_of(new, store) > bytes_of(old, store)
+        if after < before * must_stay and has_more_stores and orders(new) <= orders(old):
+            message = f"{space} atomics {before} -> {after}, for plain stores that can race"
+            yield Regression("fence", after, message)
+
+
+def _moved_fences(old: Profile, new: Profile, must_stay: float) -> Iterator[Regression]:
+    if _fences(old, FENCE_SCOPES[0]) == _fences(new, FENCE_SCOPES[0]):
+        for separation in BY_FENCES:
+            if loss := _no_longer_between(old, new, separation, must_stay):
+                yield Regression("fence", _syncs(new, separation.name), loss)
+
+
+def _no_longer_between(old: Profile, new: Profile, separation: Separation, must_stay: float) -> str:
+    """If there are other accesses now, those that it parted may be gone."""
+    before, after = (_syncs(profile, separation.name) for profile in (old, new))
+    has_its_accesses = all(bytes_of(new, opcode) >= bytes_of(old, opcode) for opcode in _UPDATE)
+    is_lost = after < before * must_stay and has_its_accesses and _atomics(new) >= _atomics(old)
+    return f"{separation.name} {before} -> {after}" if is_lost else ""
+
+
+def _lost_acquires(old: Profile, new: Profile, must_stay: float) -> Iterator[Regression]:
+    """An acquiring load is a strong one, and an invalidation of L1."""
+    before, after = (_syncs(profile, counting.ACQUIRES) for profile in (old, new))
+    still_polls = _syncs(new, counting.STRONG_READS) >= _syncs(old, counting.STRONG_READS) > 0
+    if before and not after and still_polls and must_stay:
+        yield Regression("fence", 0, f"acquires {before} -> 0, so later loads may be stale")
+
+
+def _syncs(profile: Profile, key: str) -> int:
+    return profile.syncs.get(key, 0)
 
 
 def _atomics(profile: Profile, least: Scope = Scope.WARP) -> int:
     """Those on global memory, of this scope or a wider one."""
     scopes = (scope for scope in Scope if scope >= least)
-    return sum(profile.syncs.get(counting.atomics_of(scope), 0) for scope in scopes)
+    return sum(_syncs(profile, counting.atomics_of(scope)) for scope in scopes)
 
 
 def _has_wgmma(profile: Profile) -> bool:

@@ -53,7 +53,7 @@ class Profile:
     ptx: int = 0
 
     # From format 3 on.
-    syncs: dict[str, int] = field(default_factory=dict)  # more waits, and atomics by scope
+    syncs: dict[str, int] = field(default_factory=dict)  # waits, atomics, and `separations`
     warp_syncs: int | None = 0
     phases: dict[str, list[Phases]] = field(default_factory=dict)  # see `phases`
     exchanges: dict[str, int] = field(default_factory=dict)  # shuffles, reductions and atomics

@@ -17,7 +17,7 @@ from sassprobe.compare.profile import POINTER, SOME_FUNCTION, Profile
 from sassprobe.compare.times import compare_times, newly_faults
 from sassprobe.isa.arch import Arch
 from sassprobe.isa.occupancy import USUAL_BLOCK
-from sassprobe.isa.opcodes import SYSTEM_CALLS, group
+from sassprobe.isa.opcodes import SYSTEM_CALLS, group, is_slow_path
 from sassprobe.sass.launch import MOST_THREADS
 
 _FEW_WARPS, _TOO_SMALL_A_SHARE = 16, 0.4
@@ -194,5 +194,8 @@ def _calls(old: Profile, new: Profile, tolerance: Tolerance) -> Iterator[Regress
         added = [] if old.calls else added  # without names, only a first call shows
     elif len(new.calls) <= len(old.calls):  # one of the author's own may just have been renamed
         added = [c for c in added if c.startswith("__") or c in (*SYSTEM_CALLS, POINTER)]
+    # One slow path may take another's place, as when a division becomes a reciprocal.
+    if sum(map(is_slow_path, new.calls)) <= sum(map(is_slow_path, old.calls)):
+        added = [callee for callee in added if not is_slow_path(callee)]
     if len(added) > tolerance.calls:
         yield Regression("calls", len(added), f"new calls to {', '.join(added)}")

@@ -151,7 +151,9 @@ def _native_atomics(old: Profile, new: Profile) -> Iterator[tuple[str, Profile]]
 
 def _cures(old: Profile, new: Profile) -> Iterator[tuple[str, Profile]]:
     for check, count in old.findings.items():
-        if new.findings.get(check, 0) >= count or check not in new.checks or check in new.undecided:
+        # A race's cure often leaves a doubt behind, and its price is only ever time.
+        is_in_doubt = check in new.undecided and check not in _ORDERING_CHECKS
+        if new.findings.get(check, 0) >= count or check not in new.checks or is_in_doubt:
             continue
         gain = f"curing {check}"
         if check == "empty-kernel":

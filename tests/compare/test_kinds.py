@@ -63,19 +63,14 @@ def test_an_atomic_of_a_narrower_scope_is_worse(cli, write, old, new, worse):
 
 
 @pytest.mark.parametrize(
-    ("new", "is_worse"),
-    [
-        ("sums[bins[i]] += x[i];", True),
-        ("sums[i] = x[i];", False),
-        ("atomicAdd(sums + bins[i], x[i] + x[i + 1]); bins[i] = 0;", False),
-    ],
+    "arch", ["sm_90", *(pytest.param(arch, marks=pytest.mark.slow) for arch in ("sm_80", "sm_120"))]
 )
-@pytest.mark.slow
-def test_an_atomic_that_became_a_load_and_a_store_is_worse(cli, write, new, is_worse):
-    head = "__global__ void k(float* sums, int* bins, const float* x) { int i = threadIdx.x;"
-    old = write("old.cu", f"{head} atomicAdd(sums + bins[i], x[i]); }}")
-    done = cli("diff", old, write("new.cu", f"{head} {new} }}"), "--arch=sm_90", "--format=json")
-    assert ("fence" in done.json["changes"][0]["worse"]) == is_worse
+def test_edits_of_what_orders_memory(cli, cubin, arch):
+    builds = cubin("orderings.cu", arch), cubin("orderings.cu", arch, "-DNEW")
+    changes = cli("diff", *builds, "--format=json").json["changes"]
+    found = {c["kernel"]: {"barrier", "fence", "calls"}.intersection(c["worse"]) for c in changes}
+    assert len(found) == 13
+    assert found == {kernel: {kernel.partition("__")[0]} - {"fine"} for kernel in found}
 
 
 def test_flags_for_a_compiled_side_are_refused(cli, build):
