@@ -95,9 +95,19 @@ KERNEL(a_lane_for_each_warp__skipped__fail) { second_stage(y, x, blockDim.x / 32
 KERNEL(four_lanes_with_their_mask__pass__pass) { second_stage(y, x, 4, 0xf); }
 KERNEL(first_warp_before_a_barrier__pass__pass) { second_stage(y, x, 32, ~0u); }
 
-KERNEL(the_others_exit__pass__pass) {
+KERNEL(a_vote_after_others_exit__pass__pass) {
   if (LANE >= 8) return;
-  y[threadIdx.x] = __shfl_xor_sync(~0u, __shfl_xor_sync(~0u, MINE, 1) + 1, 2);
+  y[threadIdx.x] = __ballot_sync(~0u, MINE > 0);
+}
+
+KERNEL(a_shuffle_after_a_bound__skipped__skipped) {
+  if (threadIdx.x >= n) return;
+  y[threadIdx.x] = __shfl_down_sync(~0u, MINE, 1);
+}
+
+KERNEL(a_shuffle_after_a_bound_on_warps__pass__pass) {
+  if (threadIdx.x / 32 >= n) return;
+  y[threadIdx.x] = __shfl_down_sync(~0u, MINE, 1);
 }
 
 KERNEL(one_on_each_side__pass__pass) {

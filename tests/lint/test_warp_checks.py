@@ -35,7 +35,7 @@ def test_forms_and_silence(cli, cubin, arch):
 def test_member_masks(cli, cubin, arch, block, column):
     done = cli("lint", "member-mask", cubin("member_masks.cu", arch), *block, "--format=json")
     verdicts = {result["kernel"]: result["status"] for result in done.results()}
-    assert len(verdicts) == 25
+    assert len(verdicts) == 27
     assert verdicts == {kernel: kernel.split("__")[column] for kernel in verdicts}
 
 

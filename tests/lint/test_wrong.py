@@ -102,9 +102,12 @@ def test_a_sync_of_half_a_warp_orders_only_that_half(statuses, arch):
 
 
 @pytest.mark.parametrize(("shared", "said"), [([], "--shared gives"), (["--shared=0"], "WRONG")])
-def test_an_access_beyond_all_static_memory(cli, cubin, shared, said):
+@pytest.mark.slow
+def test_an_access_beyond_all_static_memory(cli, nvcc, shared, said):
+    """Without its PTX, nothing shows that it does not name the file's dynamic array."""
+    binary = nvcc("sync_forms.cubin", "-cubin -arch=sm_90 sync_forms.cu")
     options = "--kernel", "one_step_too_many", "--block", "128", *shared
-    assert said in cli("lint", "shared-bounds", cubin("sync_forms.cu", "sm_90"), *options).out
+    assert said in cli("lint", "shared-bounds", binary, *options).out
 
 
 def test_an_access_before_the_start_gets_its_own_cure(cli, root):

@@ -3,9 +3,9 @@
 Each lane that runs it must be in the mask, and each lane of the mask must run it or exit.
 Otherwise the result is undefined, and the warp can hang. The usual causes are a count or a lane's
 number in the mask's place, and a full mask in a branch that only some lanes take. A mask that the
-run decides is a skip, unless it comes straight from __activemask or a match. Only a cubin for
-sm_90 or later keeps the masks. `sanitize` checks them on every arch, and also finds the lanes that
-a run-time condition keeps away, which lint does not.
+run decides is a skip, unless it comes straight from __activemask or a match. So is a shuffle that
+may read a lane which has exited, as after `if (i >= n) return`. Only a cubin for sm_90 or later
+keeps the masks. `sanitize` decides all of these, on every arch.
 """
 
 from __future__ import annotations
@@ -28,13 +28,11 @@ from sassprobe.lint.registry import Check, Severity
 from sassprobe.lint.sync.masks import by_value, by_warp, first_of
 from sassprobe.sass.kinds import (
     Barrier,
-    Branch,
     Collective,
     Exchange,
     InstructionKind,
     Other,
     Scope,
-    WarpTest,
 )
 from sassprobe.sass.operands import Operand
 
@@ -53,12 +51,6 @@ class _Meeting(NamedTuple):
 def _may_have_a_mask(kind: InstructionKind) -> bool:
     """A __syncwarp may be a NOP, which is of no kind."""
     return isinstance(kind, Collective | Other) or kind == Barrier(Scope.WARP)
-
-
-def _gathers_lanes(kind: InstructionKind) -> bool:
-    """ptxas puts one of these before each meeting that a warp may reach in parts."""
-    is_a_test = isinstance(kind, Branch) and kind.test is WarpTest.DIVERGED
-    return is_a_test or kind == Barrier(Scope.WARP)
 
 
 def _lacks(code: Inspection) -> str:
@@ -83,7 +75,6 @@ def _meetings(code: Inspection) -> list[_Meeting]:
 
 def find(code: Inspection) -> Iterator[Remark]:
     meetings = _meetings(code)
-    may_be_parted = code.function.is_kernel and code.contains(_gathers_lanes)
     for meeting in meetings:
         if _is_of_present_lanes(code, meeting):
             continue
@@ -92,7 +83,7 @@ def find(code: Inspection) -> Iterator[Remark]:
             remark: Finding | Skip | None = Skip(f"the run decides the mask of {at(meeting.site)}")
         else:
             remark = _unnamed_lane(code, meeting.site, masks)
-            if remark is None and may_be_parted:
+            if remark is None and code.function.is_kernel:
                 remark = _absent_lane(code, meeting, meetings)
         if remark:
             yield remark
@@ -122,6 +113,11 @@ def _masks_of(body: Body, meeting: _Meeting) -> Value | None:
 
 def _name_of(code: Inspection, site: Site) -> str:
     return code[site].opcode if isinstance(code[site].kind, Collective) else "__syncwarp"
+
+
+def _is_a_shuffle(code: Inspection, site: Site) -> bool:
+    kind = code[site].kind
+    return isinstance(kind, Collective) and kind.exchange is Exchange.SHUFFLE
 
 
 def _is_parted_by_the_run(code: Inspection, site: Site) -> bool:
@@ -175,6 +171,8 @@ def _absent_lane(
         if not body.lanes.running(twin) & present:
             absent &= ~body.lanes.running(twin)
     if not absent:
+        if _is_a_shuffle(code, site) and _is_parted_by_the_run(code, site):
+            return Skip(f"the run decides whether all lanes of its mask come to {at(site)}")
         return None
     after = beyond([site.node], body.graph.usual_successors)
     barriers = code.select(lambda kind: kind == Barrier(Scope.BLOCK))
@@ -182,8 +180,7 @@ def _absent_lane(
         there = body.lanes.running(later)
         if there & present and there & absent:
             return _waiting_elsewhere(code, meeting, first_of(there & absent), later)
-    kind = code[site].kind
-    if isinstance(kind, Collective) and kind.exchange is Exchange.SHUFFLE:
+    if _is_a_shuffle(code, site):
         return Skip(f"{at(site)} may read a lane that skips it and exits; `sanitize` would tell")
     return None
 
