@@ -46,7 +46,7 @@ def time_launch(
     edits: Sequence[Edits] = (),
     metered: Metered = lambda run: run(),
 ) -> list[Estimate]:
-    """One for each of the launch's problems. A SassprobeError says why the time is not known.
+    """One for each of the launch's problems. A Fault or a SassprobeError says why there is none.
 
     `variant` is Triton's record of the kernel, and `timing` a user's calibration of the SM.
     """

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from sassprobe.analysis.cycles.edits import Edit
+from sassprobe.backends.protocol import Fault
 from sassprobe.errors import SassprobeError
 from sassprobe.rules.launches import parse_launch
 from sassprobe.timing.devices import find_target
@@ -148,7 +149,7 @@ def test_an_edit_takes_as_long_as_the_cured_kernel(sample):
     ],
 )
 def test_a_time_that_is_not_known_is_refused(time, launch, said):
-    with pytest.raises(SassprobeError, match=said):
+    with pytest.raises((Fault, SassprobeError), match=said):
         time(*launch)
 
 
