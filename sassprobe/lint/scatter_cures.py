@@ -38,6 +38,8 @@ def cure_for(code: Inspection, neighbours: Sequence[Access], pitch: int) -> str:
     in_step = (other for other in others if loop and code.loop_of(other.site) is loop)
     if not pitch and access.reads and any(_goes_along_a_row(code, other) for other in in_step):
         return "through_a_tile"  # each trip stores a column of what it reads
+    if access.reads and any(_is_down_a_column(code, other) for other in others):
+        return ALONG_ROWS  # the lanes run down the columns of the result too
     if len({other.offset for other in neighbours}) >= _MANY_ELEMENTS:
         return "warp_for_a_row"
     if 0 < pitch <= _LARGEST_RECORD:
@@ -52,6 +54,11 @@ def _is_a_field(code: Inspection, access: Access, pitch: int) -> bool:
         return False
     by_row = address.cases[0, :: code.body.block.x].tolist()
     return not (by_row[1:] and 0 < by_row[1] - by_row[0] < pitch)
+
+
+def _is_down_a_column(code: Inspection, access: Access) -> bool:
+    address = access_costs.global_address(code.body.in_step, access.site)
+    return has_stride(address) and AddressTerms(code, access).has_a_column
 
 
 def _goes_along_a_row(code: Inspection, access: Access) -> bool:

@@ -10,7 +10,7 @@ from sassprobe.lint.declarations import arrays_used, padded
 from sassprobe.lint.findings import Finding
 
 _COMMENT = re.compile(r"//[^\n]*|/\*.*?\*/", re.S)
-_FUNCTION_START = re.compile(r"\b__global__\b|\b__device__\b|^\s*def\s", re.M)
+_FUNCTION_START = re.compile(r"\b__global__\b|\b__device__\b|^\s*def\s|^\}\n", re.M)
 _VECTOR = (
     r"\b(?:make_)?(?:u?(?:char|short|int)[24]|float[24]|double2|(?:__)?half2|(?:__nv_)?bfloat162)\b"
 )
@@ -39,6 +39,7 @@ class _Defeat(NamedTuple):
     part: str  # of the surroundings
     sign: str  # a pattern which shows that the cure is there
     cause: str
+    only_if: str = ""  # words that the finding's summary must have
 
 
 # The first that fits is named.
@@ -88,8 +89,9 @@ _DEFEATS = (
         ("load_after_wait",),
         "function",
         r"\bcudaGridDependencySynchronize\b[^\n]*\n|\bgriddepcontrol\.wait\b[^\n]*\n",
-        "The source waits first already. If the load is read-only, const __restrict__ or __ldg let "
-        "the compiler move it above the wait: remove that from this pointer.",
+        "The source waits first already. const __restrict__ or __ldg let the compiler move this "
+        "load above the wait: remove that from this pointer.",
+        only_if="read-only",
     ),
 )
 _NO_LITERAL = (
@@ -109,7 +111,8 @@ def with_source(finding: Finding, places: Sequence[Surroundings]) -> Finding:
     said = [
         defeat.cause
         for defeat in _DEFEATS
-        if finding.cure in defeat.cures and re.search(defeat.sign, getattr(here, defeat.part), re.M)
+        if finding.cure in defeat.cures and defeat.only_if in finding.summary
+        if re.search(defeat.sign, getattr(here, defeat.part), re.M)
     ][:1]
     if finding.cure == "float_literal" and not finding.is_triton:
         said += [] if _DOUBLE_LITERAL.search(here.near) else [_NO_LITERAL]

@@ -127,6 +127,10 @@ KERNEL serial_loads__block_stride(float* y, const float* x, int n) {
 
 KERNEL stray_fp64__quotient(float* x, float a, float b) { x[AT] = x[AT] / (1.0 - a) / (1.0 - b); }
 
+KERNEL stray_fp64__epsilon(float* p, float* m, float* v, const float* g, float b) {
+  m[AT] = b * m[AT] + (1.0 - b) * g[AT]; p[AT] -= m[AT] / (sqrtf(v[AT]) + 1e-8);
+}
+
 KERNEL serial_loads__axpy(float* y, const float* x, float a, int n) {
   for (int j = 0; j < 8; ++j) y[blockIdx.x * 2048 + j * 256 + threadIdx.x] = a * x[blockIdx.x * 2048 + j * 256 + threadIdx.x];
 }
@@ -158,6 +162,11 @@ KERNEL narrow_access__complex_doubles(double* __restrict__ y, const double* __re
 
 KERNEL uncoalesced__gemv(float* y, const float* __restrict__ a, const float* __restrict__ x, int n) {
   float s = 0; for (int j = 0; j < n; ++j) s += a[AT * n + j] * x[j]; y[AT] = s;
+}
+
+KERNEL uncoalesced__naive_gemm(float* __restrict__ c, const float* __restrict__ a, const float* __restrict__ b, int n) {
+  int i = blockIdx.x * 32 + threadIdx.x % 32, j = blockIdx.y * 4 + threadIdx.x / 32;
+  float s = 0; for (int k = 0; k < n; ++k) s += a[i * n + k] * b[k * n + j]; c[i * n + j] = s;
 }
 
 KERNEL contended_atomic__dot(float* y, const float* a, const float* b, int n) { float s = 0; STRIDE(i, n) s += a[i] * b[i]; atomicAdd(y, s); }

@@ -137,6 +137,7 @@ def test_scattered_lanes_get_the_cure_that_fits(cli, cubin):
         "unrolled_chunks": "warp_for_a_row",
         "flat_transpose": "through_a_tile",
         "field_by_row": "lanes_along_rows",
+        "naive_gemm": "lanes_along_rows",
         "swapped": "lanes_along_rows",
         "swapped_in_place": "lanes_along_rows",
         "transposing_loop": "through_a_tile",
@@ -144,6 +145,12 @@ def test_scattered_lanes_get_the_cure_that_fits(cli, cubin):
     done = cli("lint", "uncoalesced", cubin("lint_worth.cu", "sm_90"), "--format", "json")
     given = {r["kernel"]: r["findings"][0]["code"] for r in done.results(status="fail")}
     assert [k for k, name in fitting.items() if name not in given[f"uncoalesced__{k}"]] == []
+
+
+@pytest.mark.slow
+def test_a_division_of_doubles_is_no_maths_function(cli, cubin):
+    done = cli("lint", cubin("lint_worth.cu", "sm_90"), "--kernel", "stray_fp64__epsilon")
+    assert "Give each literal an f" in done.out and "f form" not in done.out
 
 
 @pytest.mark.parametrize("kernel", ["written_object", "changed_parameter"])

@@ -9,7 +9,7 @@ WAIT = "cudaGridDependencySynchronize();"
 
 
 def advice(cure, source, padding=None):
-    finding = Finding("", cure, padding=padding)
+    finding = Finding("It is a read-only load.", cure, padding=padding)
     return with_source(finding, [Surroundings.of(source.split("\n"))]).advice
 
 
@@ -23,6 +23,7 @@ def advice(cure, source, padding=None):
             f"__global__ void j() {{ {WAIT} }}\n__global__ void k() {{\nx[i];",
             False,
         ),
+        ("load_after_wait", f"KERNEL j() {{\n{WAIT}\n}}\nKERNEL k() {{\nx[i];", False),
         ("wide_load", "def k():\n  a = tl.multiple_of(a, 16)\n  tl.load(a + b)", True),
         ("constant_index", "#pragma unroll 1\nfor (;;) v[i] = 0;", False),
     ],

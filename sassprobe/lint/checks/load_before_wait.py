@@ -39,6 +39,7 @@ from sassprobe.sass.operation import Operation
 
 _MAY_BE_GLOBAL = Space.GLOBAL, Space.TEXTURE, Space.GENERIC
 _DEPENDS = "the run decides whether a wait comes before a load"
+_FOR_EVERY_WARP = "Have every thread wait, or put __syncthreads() between the wait and the load."
 _OPTIONAL = "it reads one scalar, and only in a mode that a flag chooses"
 
 
@@ -187,7 +188,7 @@ def _past_a_partial_wait(
     idle = body.lanes.running(load) & ~waiting
     if idle and not between and body.lanes.surely_running(load) & idle:
         summary = f"{code[load].mnemonic} is run by warps that skip the wait at {at(waits[0])}."
-        yield code.finding([load], summary, "load_after_wait")
+        yield code.finding([load], summary, "load_after_wait", advice=_FOR_EVERY_WARP)
         yield from map(AssumedBlock, filter(None, [body.assumed_block]))
     elif idle or body.assumed_block:
         yield Skip(_DEPENDS)

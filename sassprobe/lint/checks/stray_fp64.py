@@ -177,11 +177,17 @@ def _narrowed(code: Inspection, sink: Site) -> Iterator[Finding]:
             f"{len(widened)} {noun}{'s are' if len(widened) > 1 else ' is'} widened for "
             f"{len(work)} FP64 operation{'s' if len(work) > 1 else ''}, and no double is kept."
         )
-        numbers = {code[s].sources[-1].text for s in literals}
-        cure = "float_function" if len(numbers) > _MOST_LITERALS else "float_literal"
+        cure = "float_function" if _has_a_polynomial(code, literals) else "float_literal"
         finding = code.finding([*sorted(work), sink], summary, cure)
         finding = finding.wasting(code.workload.cycles([*widened, *work, sink]), _LEAST_SHARE)
         yield finding.as_hint("" if fitting else _WIDE_INTEGERS)
+
+
+def _has_a_polynomial(code: Inspection, literals: Sequence[Site]) -> bool:
+    """The routines for a division or a root have many literals too, and are no such function."""
+    if all("__cuda_sm" in callee for _, callee in code.calls):
+        literals = [site for site in literals if not code.body.graph.is_in_helper(site.node)]
+    return len({code[site].sources[-1].text for site in literals}) > _MOST_LITERALS
 
 
 def _literals_of_divisions(code: Inspection, work: Sequence[Site]) -> set[Site]:
