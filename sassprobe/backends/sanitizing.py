@@ -22,7 +22,7 @@ from sassprobe.rules.hazards import Hazard, Party
 from sassprobe.sass.data import unset_caution
 from sassprobe.toolkit.discover import Toolkit
 
-UNCHECKED_ARRAYS = "the accesses to arrays that ptxas has merged or removed were not checked"
+UNCHECKED = "the arrays and the unset variables that ptxas has optimised away were not checked"
 _SHARE_OF_UNOPTIMISED = 1 / 16  # of the usual sample
 
 
@@ -68,7 +68,7 @@ class SanitizingCpu(Cpu):
 
 
 class UnoptimisedCpu(SanitizingCpu):
-    """It runs an unoptimised copy of the cubin, and finds only faults in the use of arrays."""
+    """It runs an unoptimised copy of the cubin, and finds only the faults that ptxas hides."""
 
     def load(self, cubin: bytes) -> CpuCode:
         self._original = Module(cubin, self.memory, self.toolkit)
@@ -107,7 +107,7 @@ def hazards_of(
             with second.sampling():
                 finished(second)
         except Unfinished as error:
-            warnings.warn(f"{UNCHECKED_ARRAYS}: {error}", SassprobeWarning, stacklevel=2)
+            warnings.warn(f"{UNCHECKED}: {error}", SassprobeWarning, stacklevel=2)
     if hazards := cpu.hazards + second.hazards:
         return hazards
     if caution := unset_caution(cpu.unset_constants):

@@ -46,7 +46,7 @@ class SanitizedLaunch(NamedTuple):
                 tally.hazards = second.hazards | tally.hazards
                 first.lacked_types |= again.lacked_types
             except (Unfinished, AssertionError) as error:
-                tally.caution = f"{sanitizing.UNCHECKED_ARRAYS}: {error}"
+                tally.caution = f"{sanitizing.UNCHECKED}: {error}"
         return tally.answer()
 
     def _run(self, cpu: SanitizingCpu, heartbeat: Heartbeat) -> _Tally:

@@ -210,6 +210,21 @@ def test_a_whole_number_is_a_float_where_the_kernel_takes_one(cli, write):
 
 
 @pytest.mark.slow
+def test_a_variable_that_ptxas_gives_a_value_is_still_unset(cli, cubin):
+    def summaries(*flags):
+        launch = "--grid=2", "--block=64", "--args=f32[128], f32[128]=1, 100"
+        kernels = cubin("emulator/unset.cu", "sm_90", *flags)
+        done = cli("sanitize", kernels, *launch, "--format=json")
+        assert not done.json["warnings"]
+        return {r["kernel"]: [f["summary"] for f in r.get("findings", ())] for r in done.results()}
+
+    assert not any(summaries().values())
+    found = summaries("-DUNSET")
+    assert found.pop("always_fine") == [] and len(found) == 6
+    assert [k for k, said in found.items() if "was never set" not in "".join(said)] == []
+
+
+@pytest.mark.slow
 def test_an_overrun_of_an_array_in_registers_names_its_line(cli, write):
     source = """\
         __global__ void pick(float* y, const float* x, int n) {

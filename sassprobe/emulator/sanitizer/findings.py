@@ -101,6 +101,11 @@ class Finding(NamedTuple):
     times: int = 1
     is_certain: bool = True
 
+    @property
+    def is_of_a_variable(self) -> bool:
+        """One that was never set."""
+        return self.cure == _NEVER_SET_CURE
+
     @classmethod
     def of_fault(cls, fault: KernelFault) -> Finding:
         act = Act("stops", fault.thread, fault.instruction)
@@ -252,7 +257,7 @@ class Reader:
             verdict = self._leaks.judge(origin, sink.pc, sources if memory else [])
         if verdict is Verdict.PADDING:
             return None
-        if origin == state.NEVER_SET:
+        if origin == state.NEVER_SET or self._sites.stands_for_an_unset_variable(origin):
             summary = f"a variable that was never set {_SINKS[kind]}"
             finding = Finding("uninitialised", summary, (use,), _NEVER_SET_CURE)
         else:

@@ -13,6 +13,7 @@ from sassprobe.emulator.module import Module
 from sassprobe.emulator.sanitizer.payloads import is_only_data
 from sassprobe.emulator.sanitizer.slow_paths import Part, parts_of_slow_paths
 from sassprobe.emulator.sanitizer.state import SECTOR_BYTES
+from sassprobe.emulator.sanitizer.unset_variables import UNSET_LOAD
 from sassprobe.emulator.sanitizer.widening import unused_words
 from sassprobe.errors import InputError
 from sassprobe.ir.expr import Expr, const
@@ -94,6 +95,9 @@ class Sites:
         if instruction is None or not self._comes_from(pc, _VOLATILE_LOAD):
             return False
         return is_only_data(self._body(symbol), instruction.address)
+
+    def stands_for_an_unset_variable(self, load: int) -> bool:
+        return self._comes_from(load, UNSET_LOAD)
 
     def _comes_from(self, pc: int, pattern: re.Pattern[str]) -> bool:
         (symbol, _, instruction), lines = self._module.locate(pc), self._ptx_lines_with(pattern)

@@ -1,8 +1,9 @@
-"""Faults in the use of arrays that ptxas hides, and that its unoptimised code still shows.
+"""Faults that ptxas hides, and that its unoptimised code still shows.
 
 An index into a local array that it keeps in registers becomes a row of comparisons. An access past
 the end of an array may become part of a wider one, or a constant operand. One that chooses
-between two shared arrays may run from the first into the second, unless there is a gap.
+between two shared arrays may run from the first into the second, unless there is a gap. A
+variable that was never set gets whatever value suits ptxas.
 """
 
 from __future__ import annotations
@@ -17,6 +18,7 @@ from sassprobe.binary.linking import link_whole
 from sassprobe.emulator.module import Module
 from sassprobe.emulator.sanitizer.arrays import fills_frame
 from sassprobe.emulator.sanitizer.findings import Act, Finding
+from sassprobe.emulator.sanitizer.unset_variables import unset_registers, with_unset_loads
 from sassprobe.errors import SassprobeError, Unfinished
 from sassprobe.sass.classify import kind_of
 from sassprobe.sass.instruction import Instruction
@@ -38,7 +40,12 @@ def may_hide_faults(cubin: Cubin, kernel: str) -> bool:
         return False
     depot = function.depot
     is_promoted = depot and not fills_frame(depot, cubin.attributes(kernel).frame)
-    return bool(is_promoted) or _has_stray_offset(cubin, [function, *cubin.ptx.callees_of(kernel)])
+    functions = [function, *cubin.ptx.callees_of(kernel)]
+    return (
+        bool(is_promoted)
+        or _has_stray_offset(cubin, functions)
+        or any(map(unset_registers, functions))
+    )
 
 
 def _has_stray_offset(cubin: Cubin, functions: Sequence[PtxFunction]) -> bool:
@@ -73,7 +80,7 @@ def assembled(original: Cubin, gaps: Mapping[str, int], toolkit: Toolkit) -> byt
     flags = ("-O0", "-c") if original.is_linked else ("-O0",)
     try:
         for text in original.ptx_texts:
-            path, widened = Path("/kernels.ptx"), _with_gaps(text, gaps)
+            path, widened = Path("/kernels.ptx"), with_unset_loads(_with_gaps(text, gaps))
             job = Job(toolkit.compiler, path, original.arch, text=widened, ptxas_flags=flags)
             parts.append(compile_job(job, toolkit.cache).cubin)
         return link_whole(parts, toolkit) if original.is_linked else parts[0]
@@ -90,7 +97,7 @@ def counts(finding: Finding) -> bool:
     """The optimised code is the judge of all else."""
     space = _space_of(finding.acts[0].instruction)
     if finding.kind == "uninitialised":
-        return space is Space.LOCAL and finding.is_certain
+        return (space is Space.LOCAL or finding.is_of_a_variable) and finding.is_certain
     return finding.kind == "out-of-bounds" and space in (Space.LOCAL, Space.SHARED, Space.CONSTANT)
 
 
@@ -108,6 +115,7 @@ def in_original(finding: Finding, kernel: str, copy: Module, original: Module) -
         )
         return act._replace(instruction=nearest)
 
-    is_local = _space_of(finding.acts[0].instruction) is Space.LOCAL
-    summary = f"{finding.summary} (ptxas keeps it in registers)" if is_local else finding.summary
+    summary = finding.summary
+    if _space_of(finding.acts[0].instruction) is Space.LOCAL and not finding.is_of_a_variable:
+        summary += " (ptxas keeps it in registers)"
     return finding._replace(summary=summary, acts=tuple(map(moved, finding.acts)))
