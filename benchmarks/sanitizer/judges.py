@@ -144,6 +144,8 @@ def serve(folder, judge):
     cases, backend = pickle.loads((folder / "cases.pickle").read_bytes()), backend_for(judge)
     print("\n@ready", flush=True)
     for name in sys.stdin:
+        if judge in ON_CPU:  # it remembers what made it doubt an earlier case
+            backend = backend_for(judge)
         verdict = run_case(cases[name.strip()], backend, judge)
         print(f"\n@{verdict.splitlines()[0][:200]}", flush=True)
 

@@ -33,6 +33,7 @@ HAZARDS = {
     "padding_is_discarded": (75, "never written is stored"),
     "quotient_is_discarded": (75, "never written is stored"),
     "roots_are_discarded": (75, "is stored to global memory; it came from byte"),
+    "unwritten_in_an_atomic": (75, "is stored to global memory; it came from byte 400 of s"),
     "half_is_discarded": (75, "never written is stored"),
     "unwritten_local_address": (75, "decides an address; it came from byte 24 of local memory"),
     "unwritten_branch": (75, "decides a branch"),

@@ -302,7 +302,7 @@ def _read_unwritten(watch: Watch, sector: Sector, new: Record, unwritten: int, s
 def _write_unwritten(watch: Watch, sector: Sector, new: Record, start: int) -> None:
     unwritten = data.unwritten_bytes(watch, new)
     if unwritten and watch.warp.memory > 0:
-        lane = first_lane(lanes_at(new, first_lane(unwritten)))
+        lane = data.giver_of(watch, new, first_lane(unwritten))
         report(watch, Kind.UNWRITTEN_STORED, watch.origin, lane)
         data.log_leak(watch, new, unwritten, start)
     elif unwritten:

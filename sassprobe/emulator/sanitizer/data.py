@@ -178,11 +178,20 @@ def stores_unwritten(watch: Watch, lanes: int) -> bool:
 
 
 @outlined
+def giver_of(watch: Watch, new: Record, byte: int) -> int:
+    """Several lanes may write a byte, as atomics do. This is one that has no value for it."""
+    for lane in lanes_of(lanes_at(new, byte)):
+        if Pointer[u8](shadow_of(watch.data).address)[_in_rows(watch, lane, byte % watch.size)]:
+            return lane
+    return first_lane(lanes_at(new, byte))
+
+
+@outlined
 def unwritten_bytes(watch: Watch, new: Record) -> int:
     """Those of a store's bytes in its sector that have no value. It sets `watch.origin`."""
     unwritten = 0
     for byte in lanes_of(new.bytes):
-        place = _in_rows(watch, first_lane(lanes_at(new, byte)), byte % watch.size)
+        place = _in_rows(watch, giver_of(watch, new, byte), byte % watch.size)
         if Pointer[u8](shadow_of(watch.data).address)[place]:
             unwritten |= 1 << byte
             watch.origin = origins_of(watch.data)[place // 4]
@@ -202,7 +211,7 @@ def log_leak(watch: Watch, new: Record, unwritten: int, start: int) -> None:
 
 def _copy_shadows(watch: Watch, new: Record, unwritten: int, bits: Pointer[u8]) -> None:
     for byte in lanes_of(unwritten):
-        place = _in_rows(watch, first_lane(lanes_at(new, byte)), byte % watch.size)
+        place = _in_rows(watch, giver_of(watch, new, byte), byte % watch.size)
         bits[byte] = Pointer[u8](shadow_of(watch.data).address)[place]
 
 

@@ -170,6 +170,13 @@ TWINS(roots_are_discarded) {
   if (!OK || T < 100) y[I] = root;
 }
 
+TWINS(unwritten_in_an_atomic) {
+  __shared__ float s[128];
+  if (OK || T < 100) s[T] = x[I];
+  __syncthreads();
+  atomicAdd((float*)y, ((volatile float*)s)[T]);
+}
+
 TWINS(half_is_discarded) {
   __shared__ __half2 s[128];
   s[T].x = x[I];
