@@ -119,3 +119,12 @@ KERNEL(one_on_each_side__pass__pass) {
   }
   y[threadIdx.x] = v;
 }
+
+KERNEL(lanes_make_different_trips__skipped__skipped) {
+#pragma unroll 1
+  for (int i = threadIdx.x; i < 1000; i += blockDim.x) y[i] = __ballot_sync(~0u, x[i] > 0);
+  __syncthreads();
+  y[threadIdx.x]++;
+}
+
+KERNEL(guard_that_may_be_the_block__skipped__fail) { second_stage(y, x, 48, ~0u); }

@@ -35,8 +35,18 @@ def test_forms_and_silence(cli, cubin, arch):
 def test_member_masks(cli, cubin, arch, block, column):
     done = cli("lint", "member-mask", cubin("member_masks.cu", arch), *block, "--format=json")
     verdicts = {result["kernel"]: result["status"] for result in done.results()}
-    assert len(verdicts) == 27
+    assert len(verdicts) == 29
     assert verdicts == {kernel: kernel.split("__")[column] for kernel in verdicts}
+
+
+def test_a_member_mask_that_passes_for_an_assumed_block_says_so(cli, tmp_path):
+    source = tmp_path / "ragged.cu"
+    source.write_text("""__global__ void k(float* y) {
+        __shared__ float s[1000];
+        for (int i = threadIdx.x; i < 1000; i += 256) { s[i] = i; __syncwarp(); y[i] = s[i ^ 1]; }
+    }""")
+    assert "assumed a block of 128" in cli("lint", "member-mask", source, "--arch=sm_90").text
+    assert "SKIP" in cli("lint", "member-mask", source, "--arch=sm_90", "--block=256").text
 
 
 def test_no_member_mask_passes_where_the_cubin_does_not_keep_it(cli, cubin):

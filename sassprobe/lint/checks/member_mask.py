@@ -4,8 +4,9 @@ Each lane that runs it must be in the mask, and each lane of the mask must run i
 Otherwise the result is undefined, and the warp can hang. The usual causes are a count or a lane's
 number in the mask's place, and a full mask in a branch that only some lanes take. A mask that the
 run decides is a skip, unless it comes straight from __activemask or a match. So is a shuffle that
-may read a lane which has exited, as after `if (i >= n) return`. Only a cubin for sm_90 or later
-keeps the masks. `sanitize` decides all of these, on every arch.
+may read a lane which has exited, as after `if (i >= n) return`, and any of them in a loop that
+lanes may leave on different trips. Only a cubin for sm_90 or later keeps the masks. `sanitize`
+decides all of these on every arch, and also finds a shuffle that reads a lane outside its mask.
 """
 
 from __future__ import annotations
@@ -37,6 +38,7 @@ from sassprobe.sass.kinds import (
 from sassprobe.sass.operands import Operand
 
 _FIRST_WITH_MASKS = 90
+_LEAST_USUAL_BLOCK = 16  # threads
 # Each names all the lanes of a block that is smaller than a warp.
 _OF_SMALL_BLOCKS = {(1 << threads) - 1 for threads in (1, 2, 4, 8, 16)}
 
@@ -87,7 +89,7 @@ def find(code: Inspection) -> Iterator[Remark]:
                 remark = _absent_lane(code, meeting, meetings)
         if remark:
             yield remark
-        if isinstance(remark, Finding) and code.body.assumed_block:
+        if not isinstance(remark, Skip) and code.body.assumed_block:
             yield AssumedBlock(code.body.assumed_block)
 
 
@@ -122,6 +124,15 @@ def _is_a_shuffle(code: Inspection, site: Site) -> bool:
 
 def _is_parted_by_the_run(code: Inspection, site: Site) -> bool:
     return any(c.uniformity is Uniformity.LANE for c in code.open_conditions(site))
+
+
+def _has_ragged_trips(code: Inspection, site: Site) -> bool:
+    """Whether lanes may leave a loop around it on different trips."""
+    lanes, inner = code.body.lanes, code.body.forest.innermost.get(site.node)
+    exits = (node for loop in (inner.outwards() if inner else ()) for node, _ in loop.exits)
+    tests = (lanes.taken(node) for node in exits if lanes.paths.is_branch(node))
+    running = lanes.running(site)
+    return any(test.open & running and test.uniformity is Uniformity.LANE for test in tests)
 
 
 def _unnamed_lane(code: Inspection, site: Site, masks: Value) -> Finding | Skip | None:
@@ -171,7 +182,8 @@ def _absent_lane(
         if not body.lanes.running(twin) & present:
             absent &= ~body.lanes.running(twin)
     if not absent:
-        if _is_a_shuffle(code, site) and _is_parted_by_the_run(code, site):
+        may_read_one = _is_a_shuffle(code, site) and _is_parted_by_the_run(code, site)
+        if may_read_one or _has_ragged_trips(code, site):
             return Skip(f"the run decides whether all lanes of its mask come to {at(site)}")
         return None
     after = beyond([site.node], body.graph.usual_successors)
@@ -201,8 +213,10 @@ def _waiting_elsewhere(
 
 
 def _may_fit_another_block(body: Body, meeting: _Meeting) -> bool:
-    """As `tid < blockDim.x / 32` takes in a whole warp, in the largest block."""
-    if body.block.y > 1:
+    """`tid < 48` may hold for a whole block, and `tid < blockDim.x / 32` for a whole warp."""
+    running = body.lanes.running(meeting.site)
+    may_be_the_block = running & running + 1 == 0 and running.bit_count() >= _LEAST_USUAL_BLOCK
+    if may_be_the_block or body.block.y > 1:
         return True
     return bool(body.widest and not _absent_threads(body.widest, meeting))
 
