@@ -249,7 +249,11 @@ class _Launches:
             regions = (*our_memory.regions.values(), *their_memory.regions.values())
             if comparison.options.needs_output and not any(region.written for region in regions):
                 raise Unfinished("neither kernel writes anything, so nothing was checked")
-            return comparison.proved(runs, TRUE, [self._extent()])
+            limits = [self._extent()]
+            if their_memory.fences - our_memory.fences and not comparison.options.has_one_ptx:
+                name = comparison.sides[0].name
+                limits.append(f"if {name} does not race without the other's fences or `__syncwarp`")
+            return comparison.proved(runs, TRUE, limits)
         if not (found := self._replay(self._enter(model))):
             raise Unfinished(NOT_REPLAYED)
         suspects = [claims[found[1]]] if found[1] in claims else []

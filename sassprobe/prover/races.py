@@ -76,6 +76,7 @@ class WatchedBuffers(Buffers):
 
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)
+        self.fences: Counter[Scope] = Counter()  # that its lanes may have made
         self._touches: dict[Region, dict[Accessor, set[Touch]]] = {}
         self._latest: dict[bool, tuple[Region, Touch]] = {}  # the last read, and the last write
         self._copies: dict[tuple[int, int], list[_Copy]] = defaultdict(list)  # by warp and lane
@@ -139,6 +140,9 @@ class WatchedBuffers(Buffers):
     def _is_covered(self, copy: _Copy, condition: Condition) -> bool:
         """Whether the condition holds whenever the copy was started."""
         return self.run.conditions.both(copy.condition, condition) == copy.condition
+
+    def fence(self, scope: Scope, lane: int, condition: Condition) -> None:
+        self.fences[scope] += 1
 
     def has_read(self, region: Region) -> bool:
         touches = _each(self._touches.get(region, {}))

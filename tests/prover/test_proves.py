@@ -76,6 +76,7 @@ def test_what_surrounds_a_kernel(check, data):
         "undecided_plain_flag": "fewer atomics or volatile stores",
         "undecided_early_fence": "fewer stores before a fence",
         "true_past_the_bound": "loads is within its buffers",
+        "true_in_step": "does not race without the other's fences",
         "true_bounded": "for blocks of up to 64 threads",
     }
     assert {name: said[name] for name in words if words[name] not in said[name]} == {}

@@ -139,3 +139,6 @@ __global__ void guarded(int* y, const int* x, int n) { y[T] = T < n ? x[T] : 0; 
 __global__ void true_past_the_bound(int* y, const int* x, int n) { y[T] = x[T] * (T < n); }
 // sass: proves guarded
 __global__ void true_within_the_bound(int* y, const int* x, int n) { y[T] = n - T > 0 && T < n ? __ldg(x + T) : 0; }
+
+// sass: proves synced with surroundings.py:plain
+__global__ void true_in_step(float* y, const float* x) { within_a_warp<false>(y, x); }
