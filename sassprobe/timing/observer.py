@@ -24,10 +24,11 @@ from sassprobe.emulator.native.language import Arena, Pointer, size_of
 from sassprobe.emulator.program import Program
 from sassprobe.emulator.state import BUFFER_START, LANES
 from sassprobe.emulator.survey import Survey
-from sassprobe.errors import Unfinished
+from sassprobe.errors import InputError, Unfinished
 from sassprobe.isa.banks import SECTOR_BYTES
 from sassprobe.measure.launches import array_of
 from sassprobe.rules.launches import ELEMENT_BYTES, Array
+from sassprobe.sass.data import GLOBAL_ZEROED
 from sassprobe.sass.geometry import Geometry
 from sassprobe.sass.instruction import INSTRUCTION_BYTES
 from sassprobe.sass.kinds import Access, Mma, Space
@@ -47,6 +48,7 @@ from sassprobe.toolkit.discover import Toolkit
 
 _PATTERN_PAGES = 509  # a prime, so that the pattern does not repeat with a kernel's stride
 _BOUND_INDICES = ". If a buffer holds indices, give their range, as in i32[4096]=0..999"
+_SET_VARIABLES = ". If the host sets a variable that it reads, a problem can `set_variable`"
 _MOST = 0.85  # of some sectors, which is as good as all of them
 _GREEDY = 3  # times any other block's work
 _NO_RESERVE = 0x4000  # mmap's flag: only the pages that are touched count against the system
@@ -122,7 +124,11 @@ class Observer(Cpu):
                     f"its blocks wait for each other, so a sample of them cannot finish ({fault})"
                 ) from None
             may_index = self._has_wild_integers and fault.kind == "out-of-bounds"
-            raise Fault(f"the launch faults: {fault}{_BOUND_INDICES * may_index}") from None
+            message = f"the launch faults: {fault}{_BOUND_INDICES * may_index}"
+            module = program.module
+            if module.unset_constants(symbol) or GLOBAL_ZEROED in module.data.sections:
+                raise InputError(f"{message}{_SET_VARIABLES}") from None
+            raise Fault(message) from None
         sample = watched.sample(blocks, self._spans(blocks, math.prod(watched.geometry.clusters)))
         has_queue = _takes_from_a_queue(blocks, survey)
         unset = tuple(variable.name for variable in program.module.unset_constants(symbol))

@@ -110,3 +110,12 @@ def test_a_launch_that_now_faults_fails_diff_and_a_deep_baseline(cli, write):
     assert failure["rule"] == "baseline fault" and "which has 16,777,216" in failure["message"]
     done = cli("diff", "old.cu", "k.cu", "--arch=sm_90", *launch.split())
     assert done.code == 1 and "unlike before, the launch faults" in done.out
+
+
+@pytest.mark.slow
+def test_a_fault_beside_a_variable_that_the_host_sets_is_a_skip(cli, write):
+    kernel = "__device__ float* table; __global__ void k(float* y) { y[threadIdx.x] = VALUE; }"
+    source, flags = write("k.cu", kernel), ("--old-flags=-DVALUE=1", "--new-flags=-DVALUE=*table")
+    launch = "--grid=1", "--block=32", "--args=f32[32]"
+    done = cli("diff", source, source, "--arch=sm_90", *flags, *launch)
+    assert "set_variable" in done.out and "unlike before" not in done.out
