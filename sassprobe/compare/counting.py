@@ -7,7 +7,7 @@ from functools import cache
 from typing import NamedTuple
 
 from sassprobe.analysis.roles import tensor_work
-from sassprobe.compare.profile import ACCESSES, FENCE_SCOPES
+from sassprobe.compare.profile import ACCESSES, FENCE_SCOPES, Profile
 from sassprobe.isa.opcodes import OpcodeSet, union
 from sassprobe.rules.pattern import Pattern
 from sassprobe.sass.classify import access_bytes, kind_of, opcodes_of
@@ -35,6 +35,7 @@ from sassprobe.sass.kinds import (
 GRID_WAITS, CLUSTER_BARRIERS, ARRIVALS = "grid waits", "cluster barriers", "arrivals"
 MBARRIER_WAITS, COPY_WAITS, WGMMA_WAITS = "mbarrier waits", "copy waits", "wgmma waits"
 ACQUIRES, STRONG_READS, SHARED_ATOMICS = "acquires", "strong reads", "shared atomics"
+STRONG_STORES = "strong stores"
 SHUFFLES, WARP_REDUCTIONS, SWAPS, ATOMICS = "shuffles", "reductions", "swaps", "atomics"
 
 # Stored baselines counted by these names. The tables are part of the files' format, and must not
@@ -69,6 +70,11 @@ class Count(NamedTuple):
 def atomics_of(scope: Scope) -> str:
     """A key of `Profile.syncs`."""
     return f"{scope.name.lower()} atomics"
+
+
+def global_atomics(profile: Profile, least: Scope = Scope.WARP) -> int:
+    """Those of this scope or a wider one."""
+    return sum(profile.syncs.get(atomics_of(scope), 0) for scope in Scope if scope >= least)
 
 
 @cache
@@ -153,5 +159,7 @@ def _by_kind(mnemonic: Mnemonic) -> Iterator[Count]:
                 yield Count("syncs", SHARED_ATOMICS)
             elif scope is not None:
                 yield Count("syncs", atomics_of(scope))
+        case Access(space=Space.GLOBAL, writes=True, scope=Scope()):
+            yield Count("syncs", STRONG_STORES)
         case CacheControl(invalidates_l1=True):
             yield Count("syncs", ACQUIRES)

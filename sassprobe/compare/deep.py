@@ -7,7 +7,7 @@ from dataclasses import replace
 from functools import cache
 
 from sassprobe.analysis.body import Body
-from sassprobe.compare import main_loop
+from sassprobe.compare import fences, main_loop
 from sassprobe.compare.cycles import compare_cycles
 from sassprobe.compare.kinds import Regression, Tolerance
 from sassprobe.compare.parts import parts_of
@@ -120,6 +120,7 @@ def not_compared(old: Profile, new: Profile, tolerance: Tolerance) -> Iterator[s
     else:
         yield from filter(None, [why_not_timed(old, new)])
         yield from compare_cycles(old, new, tolerance).doubts
+    yield from fences.doubts(old, new)
     if unrecorded:
         yield f"lint finds {', '.join(unrecorded)}, which it had not decided for the old code"
     if undecided and old.format >= 3:

@@ -51,7 +51,6 @@ def profile_of(loaded: Loaded) -> Profile:
     loops, synced = backward_branches(code), warp_syncs(code)
     pipeline = pipelining.of(code, loops)
     block = function.launch.block
-    uses_shared = any(key.startswith(("LDS", "STS", "LDGSTS")) for key in tables["accesses"])
     return Profile(
         registers=resources.registers,
         stack=resources.stack,
@@ -71,7 +70,7 @@ def profile_of(loaded: Loaded) -> Profile:
         flight=pipeline.flight,
         alloca=int(moves_stack(function)),
         ptx=int(loaded.has_ptx),
-        syncs=tables["syncs"] | separations_of(code, tables["ordering"], uses_shared),
+        syncs=tables["syncs"] | separations_of(code, tables),
         warp_syncs=None if synced is None else len(synced),
         phases=phases_of(code, loops, tables["ordering"], synced or ()),
         exchanges=tables["exchanges"],

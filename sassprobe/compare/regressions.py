@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from dataclasses import fields, replace
 from typing import NamedTuple
 
-from sassprobe.compare import deep, ordering, trades, traffic
+from sassprobe.compare import deep, fences, ordering, trades, traffic
 from sassprobe.compare.kinds import KINDS, Regression, Tolerance
 from sassprobe.compare.profile import POINTER, SOME_FUNCTION, Profile
 from sassprobe.compare.times import compare_times, newly_faults
@@ -62,6 +62,7 @@ def regressions(old: Profile, new: Profile, arch: Arch, tolerance: Tolerance) ->
     found: list[Regression] = []
     if min(old.format, new.format) >= 2:
         found += ordering.lost_ordering(old, new, tolerance)
+        found += fences.weaker_handovers(old, new, tolerance)
     timed = compare_times(old, new, tolerance)
     if timed and not timed.is_worse:
         found += deep.new_findings(old, new, tolerance, only_wrong=True)

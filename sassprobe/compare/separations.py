@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import cache
+from itertools import dropwhile, pairwise
 from typing import NamedTuple
 
 from sassprobe.binary.shortcuts import places_of
-from sassprobe.compare.counting import counted_opcodes, is_strong_read
+from sassprobe.compare.counting import ACQUIRES, counted_opcodes, is_strong_read
 from sassprobe.isa.opcodes import OpcodeSet
 from sassprobe.sass.classify import kind_of, opcodes_of
 from sassprobe.sass.function import Code
 from sassprobe.sass.instruction import Mnemonic
-from sassprobe.sass.kinds import Access, Barrier, Fence, Proxy, Scope, Space
+from sassprobe.sass.kinds import Access, Barrier, CacheControl, Fence, Proxy, Scope, Space
 
 _Test = Callable[[Mnemonic], bool]
 
@@ -34,6 +35,11 @@ def _writes(mnemonic: Mnemonic) -> bool:
     return bool((access := _global_access(mnemonic)) and access.writes)
 
 
+def _writes_data(mnemonic: Mnemonic) -> bool:
+    """An atomic whose result is used takes a lock or a ticket."""
+    return _writes(mnemonic) and not _reads(mnemonic)
+
+
 def _reads(mnemonic: Mnemonic) -> bool:
     return bool((access := _global_access(mnemonic)) and access.returns)
 
@@ -52,28 +58,39 @@ def _is_barrier(mnemonic: Mnemonic) -> bool:
     return isinstance(kind, Barrier) and kind.waits and kind.scope >= Scope.BLOCK
 
 
-BY_FENCES = (
-    Separation("fences between a write and a flag", _writes, _is_fence, _signals),
-    Separation("fences between a flag and a read", is_strong_read, _is_fence, _reads),
-)
+RELEASING = Separation("fences between a write and a flag", _writes_data, _is_fence, _signals)
+ACQUIRING = Separation("fences between a flag and a read", is_strong_read, _is_fence, _reads)
 BY_BARRIERS = Separation("barriers between a global write and a read", _writes, _is_barrier, _reads)
+# Two more keys of `Profile.syncs`.
+ACQUIRING_READS, FENCED_BYTES = "acquiring reads", "bytes stored before the last fence"
 
 
 @cache
 def _opcodes() -> OpcodeSet:
     accesses = (opcode for opcode in opcodes_of(Access).globs if opcode in counted_opcodes())
-    return OpcodeSet(accesses) | opcodes_of(Barrier, Fence)
+    return OpcodeSet(accesses) | opcodes_of(Barrier, Fence, CacheControl)
 
 
-def separations_of(code: Code, ordering: Mapping[str, int], uses_shared: bool) -> dict[str, int]:
+def separations_of(code: Code, tables: Mapping[str, Mapping[str, int]]) -> dict[str, int]:
     """By the order of addresses. Beside shared memory, a barrier is taken to be for that."""
-    wanted = list(BY_FENCES) if any(key.startswith("fence") for key in ordering) else []
-    wanted += [BY_BARRIERS] if "barrier" in ordering and not uses_shared else []
-    places = places_of(code, _opcodes(), range(code.size_bound())) if wanted else []
-    counts = {}
-    for name, earlier, separator, later in wanted:
-        first = next((number for number, mnemonic in places if earlier(mnemonic)), None)
-        last = next((number for number, mnemonic in reversed(places) if later(mnemonic)), None)
-        if first is not None and last is not None:
-            counts[name] = sum(first < n < last and separator(mnemonic) for n, mnemonic in places)
+    has_fences = any(key.startswith("fence") for key in tables["ordering"])
+    uses_shared = any(key.startswith(("LDS", "STS", "LDGSTS")) for key in tables["accesses"])
+    wanted = [RELEASING, ACQUIRING] if has_fences else []
+    wanted += [BY_BARRIERS] if "barrier" in tables["ordering"] and not uses_shared else []
+    if not (wanted or ACQUIRES in tables["syncs"]):
+        return {}
+    mnemonics = [mnemonic for _, mnemonic in places_of(code, _opcodes(), range(code.size_bound()))]
+    counts = {separation.name: _between(mnemonics, separation) for separation in wanted}
+    counts[ACQUIRING_READS] = sum(
+        is_strong_read(read) and kind_of(following) == CacheControl(invalidates_l1=True)
+        for read, following in pairwise(mnemonics)
+    )
+    fenced = map(_global_access, dropwhile(lambda one: not _is_fence(one), reversed(mnemonics)))
+    counts[FENCED_BYTES] = sum(access.bytes for access in fenced if access and access.is_store)
     return {name: count for name, count in counts.items() if count}
+
+
+def _between(mnemonics: Sequence[Mnemonic], separation: Separation) -> int:
+    from_first = list(dropwhile(lambda one: not separation.earlier(one), mnemonics))
+    to_last = dropwhile(lambda one: not separation.later(one), reversed(from_first))
+    return sum(map(separation.separator, to_last))

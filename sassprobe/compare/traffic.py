@@ -26,6 +26,10 @@ def bytes_of(profile: Profile, *opcodes: str) -> int:
     return sum(bits * count for bits, count in _by_width(profile, opcodes).items()) // 8
 
 
+def count_of(profile: Profile, *opcodes: str) -> int:
+    return sum(_by_width(profile, opcodes).values())
+
+
 def _mean(widths: dict[int, int]) -> float:
     return sum(bits * count for bits, count in widths.items()) / sum(widths.values())
 

@@ -69,8 +69,12 @@ def test_edits_of_what_orders_memory(cli, cubin, arch):
     builds = cubin("orderings.cu", arch), cubin("orderings.cu", arch, "-DNEW")
     changes = cli("diff", *builds, "--format=json").json["changes"]
     found = {c["kernel"]: {"barrier", "fence", "calls"}.intersection(c["worse"]) for c in changes}
-    assert len(found) == 13
+    assert len(found) == 16
     assert found == {kernel: {kernel.partition("__")[0]} - {"fine"} for kernel in found}
+    doubted = [c["kernel"] for c in changes if "moved past" in "".join(c["skipped"])]
+    assert [k for k in doubted if k.startswith("fine")] == [
+        "fine__but_a_store_moved_past_the_fence"
+    ]
 
 
 def test_flags_for_a_compiled_side_are_refused(cli, build):

@@ -99,3 +99,25 @@ KERNEL(fine__a_prefetch_above_a_tiles_barrier) {
 }
 
 KERNEL(fine__a_reciprocal_for_a_division) { y[I] = EDIT(x[I] / x[0], x[I] * (1 / x[0])); }
+
+KERNEL(fine__but_a_store_moved_past_the_fence) {
+  y[I] = 1;
+  EDIT(x[I] = 2, );
+  __threadfence();
+  atomicExch(flags + I, 1);
+  EDIT(, x[I] = 2);
+}
+
+KERNEL(fine__an_acquire_for_a_fence) {
+  int ready = 0;
+  while (!ready)
+    asm volatile(EDIT("ld.relaxed.gpu", "ld.acquire.gpu") ".b32 %0, [%1];" : "=r"(ready) : "l"(flags) : "memory");
+  EDIT(__threadfence(), );
+  y[I] = x[I];
+}
+
+KERNEL(fine__a_volatile_flag_for_an_exchange) {
+  y[I] = 1;
+  __threadfence();
+  EDIT(atomicExch(flags + I, 1), ((volatile int*)flags)[I] = 1);
+}
