@@ -7,7 +7,7 @@ A deletion matters if the kernel then gives a wrong result, faults or hangs, und
 on the `gpu`. Neither of those two judges uses the sanitizer. The processes are shared out among
 the judges as they are named, so name a slow one twice.
 
-`hopper.jsonl` has an H100's verdicts, with compute-sanitizer 2025.3.1, on the code of nvcc 13.0 and
+`hopper.jsonl` has Hopper's verdicts, with compute-sanitizer 2025.3.1, on the code of nvcc 13.0 and
 Triton 3.9. To use them, copy it to FOLDER/verdicts.jsonl.
 """
 
