@@ -72,6 +72,10 @@ def atomics_of(scope: Scope) -> str:
     return f"{scope.name.lower()} atomics"
 
 
+def sync_counts(old: Profile, new: Profile, key: str) -> tuple[int, int]:
+    return old.syncs.get(key, 0), new.syncs.get(key, 0)
+
+
 def global_atomics(profile: Profile, least: Scope = Scope.WARP) -> int:
     """Those of this scope or a wider one."""
     return sum(profile.syncs.get(atomics_of(scope), 0) for scope in Scope if scope >= least)
@@ -128,11 +132,18 @@ def _tensor_bits(mnemonic: Mnemonic) -> int:
     return bits // 2 if "SP" in modifiers else bits  # a sparse one is as fast as that
 
 
+def global_access(mnemonic: Mnemonic) -> Access | None:
+    """A generic one may be global too."""
+    match kind_of(mnemonic):
+        case Access(space=Space.GLOBAL | Space.GENERIC) as access:
+            return access
+    return None
+
+
 def is_strong_read(mnemonic: Mnemonic) -> bool:
     """Of global memory. A thread may learn from one that others have written."""
-    kind = kind_of(mnemonic)
-    is_global = isinstance(kind, Access) and kind.space in (Space.GLOBAL, Space.GENERIC)
-    return isinstance(kind, Access) and is_global and kind.returns and kind.scope is not None
+    access = global_access(mnemonic)
+    return access is not None and access.returns and access.scope is not None
 
 
 def _by_kind(mnemonic: Mnemonic) -> Iterator[Count]:

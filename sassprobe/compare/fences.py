@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from itertools import islice
 
 from sassprobe.compare import counting, separations
+from sassprobe.compare.counting import sync_counts
 from sassprobe.compare.kinds import Regression, Tolerance
 from sassprobe.compare.ordering import has_wgmma, no_longer_between, still_needed
 from sassprobe.compare.phases import FENCES
@@ -28,7 +29,7 @@ def weaker_handovers(old: Profile, new: Profile, tolerance: Tolerance) -> Iterat
 
 def doubts(old: Profile, new: Profile) -> Iterator[str]:
     """Moving a store past a fence is a gain if no other thread waits for it, and else a race."""
-    before, after = _counts(old, new, separations.FENCED_BYTES)
+    before, after = sync_counts(old, new, separations.FENCED_BYTES)
     is_same_work = _fences(old) == _fences(new) and bytes_of(old, "STG") == bytes_of(new, "STG")
     if after < before and is_same_work:
         yield "a store moved past its last fence; `sanitize` would tell if it races"
@@ -40,14 +41,10 @@ def _fences(profile: Profile, least: str = FENCE_SCOPES[0]) -> int:
     return sum(profile.ordering.get(f"fence {scope}", 0) for scope in scopes)
 
 
-def _counts(old: Profile, new: Profile, key: str) -> tuple[int, int]:
-    return old.syncs.get(key, 0), new.syncs.get(key, 0)
-
-
 def _replaced_by_acquires(old: Profile, new: Profile) -> int:
     """The fences after a flag's read whose place an acquiring read may have taken."""
     releases, acquires, reads = (
-        _counts(old, new, key)
+        sync_counts(old, new, key)
         for key in (
             separations.RELEASING.name,
             separations.ACQUIRING.name,
@@ -86,9 +83,9 @@ def _moved_fences(old: Profile, new: Profile, must_stay: float) -> Iterator[Regr
 
 def _lost_acquires(old: Profile, new: Profile, must_stay: float) -> Iterator[Regression]:
     """ptxas copies a poll freely, so fewer count only if there are as many strong reads."""
-    before, after = _counts(old, new, counting.ACQUIRES)
-    old_reads, new_reads = _counts(old, new, counting.STRONG_READS)
-    acquiring = _counts(old, new, separations.ACQUIRING_READS)
+    before, after = sync_counts(old, new, counting.ACQUIRES)
+    old_reads, new_reads = sync_counts(old, new, counting.STRONG_READS)
+    acquiring = sync_counts(old, new, separations.ACQUIRING_READS)
     are_relaxed = acquiring[1] < acquiring[0] and _fences(new) <= _fences(old)
     if new_reads >= old_reads > 0 and after < before * must_stay and (are_relaxed or not after):
         yield Regression("fence", after, f"acquires {before} -> {after}, so loads may be stale")
@@ -107,12 +104,12 @@ def _narrowed_atomics(old: Profile, new: Profile, must_stay: float) -> Iterator[
 
 def _atomics_made_plain(old: Profile, new: Profile, must_stay: float) -> Iterator[Regression]:
     """As when atomicAdd becomes `+=` or `=`. A rewrite that needs none orders its stores anew."""
-    strong = _counts(old, new, counting.STRONG_STORES)
+    strong = sync_counts(old, new, counting.STRONG_STORES)
     plain = count_of(new, "STG") - strong[1] - (count_of(old, "STG") - strong[0])
     in_global = counting.global_atomics(old), counting.global_atomics(new)
     if _fences(new, "GPU") <= _fences(old, "GPU"):
         yield from _replaced_by_stores("global", in_global, plain, must_stay)
-    in_shared = _counts(old, new, counting.SHARED_ATOMICS)
+    in_shared = sync_counts(old, new, counting.SHARED_ATOMICS)
     if _meetings(new) <= _meetings(old):
         plain = count_of(new, "STS") - count_of(old, "STS")
         yield from _replaced_by_stores("shared", in_shared, plain, must_stay)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from sassprobe.compare import counting
+from sassprobe.compare.counting import sync_counts
 from sassprobe.compare.kinds import Regression, Tolerance
 from sassprobe.compare.phases import BARRIERS, WARP_BARRIERS
 from sassprobe.compare.profile import Profile
@@ -58,14 +59,11 @@ def _loss(
 
 
 def _lost_waits(old: Profile, new: Profile, must_stay: float) -> Iterator[str]:
-    def counts(key: str) -> tuple[int, int]:
-        return old.syncs.get(key, 0), new.syncs.get(key, 0)
-
     # Even a kernel that is left without plain accesses must wait for the grid before it.
-    before, after = counts(counting.GRID_WAITS)
+    before, after = sync_counts(old, new, counting.GRID_WAITS)
     if after < max(min(before, 1), still_needed(before, old, new, _IN_GLOBAL)) * must_stay:
         yield f"grid-dependency waits {before} -> {after}"
-    before, after = counts(counting.CLUSTER_BARRIERS)
+    before, after = sync_counts(old, new, counting.CLUSTER_BARRIERS)
     if after < still_needed(before, old, new, _IN_SHARED) * must_stay:
         yield f"cluster barriers {before} -> {after}"
     # ptxas copies and merges these freely, so only losing them all counts.
@@ -75,14 +73,14 @@ def _lost_waits(old: Profile, new: Profile, must_stay: float) -> Iterator[str]:
         (counting.COPY_WAITS, bytes_of(new, "LDGSTS") and not has_mbarriers),
         (counting.WGMMA_WAITS, has_wgmma(new)),
     ):
-        before, after = counts(key)
+        before, after = sync_counts(old, new, key)
         if before and not after and is_needed and must_stay:
             yield f"{key} {before} -> 0"
 
 
 def no_longer_between(old: Profile, new: Profile, separation: Separation, must_stay: float) -> str:
     """If it has fewer accesses now, those that were parted may be gone."""
-    before, after = (profile.syncs.get(separation.name, 0) for profile in (old, new))
+    before, after = sync_counts(old, new, separation.name)
     has_its_accesses = all(bytes_of(new, name) >= bytes_of(old, name) for name in ("LDG", "STG"))
     has_its_atomics = counting.global_atomics(new) >= counting.global_atomics(old)
     is_lost = after < before * must_stay and has_its_accesses and has_its_atomics

@@ -8,12 +8,12 @@ from itertools import dropwhile, pairwise
 from typing import NamedTuple
 
 from sassprobe.binary.shortcuts import places_of
-from sassprobe.compare.counting import ACQUIRES, counted_opcodes, is_strong_read
+from sassprobe.compare.counting import ACQUIRES, counted_opcodes, global_access, is_strong_read
 from sassprobe.isa.opcodes import OpcodeSet
 from sassprobe.sass.classify import kind_of, opcodes_of
 from sassprobe.sass.function import Code
 from sassprobe.sass.instruction import Mnemonic
-from sassprobe.sass.kinds import Access, Barrier, CacheControl, Fence, Proxy, Scope, Space
+from sassprobe.sass.kinds import Access, Barrier, CacheControl, Fence, Proxy, Scope
 
 _Test = Callable[[Mnemonic], bool]
 
@@ -25,14 +25,14 @@ class Separation(NamedTuple):
     later: _Test
 
 
-def _global_access(mnemonic: Mnemonic) -> Access | None:
-    kind = kind_of(mnemonic)
-    is_global = isinstance(kind, Access) and kind.space in (Space.GLOBAL, Space.GENERIC)
-    return kind if isinstance(kind, Access) and is_global and not kind.is_read_only else None
+def _writable_access(mnemonic: Mnemonic) -> Access | None:
+    """One to memory that may change meanwhile."""
+    access = global_access(mnemonic)
+    return access if access and not access.is_read_only else None
 
 
 def _writes(mnemonic: Mnemonic) -> bool:
-    return bool((access := _global_access(mnemonic)) and access.writes)
+    return bool((access := _writable_access(mnemonic)) and access.writes)
 
 
 def _writes_data(mnemonic: Mnemonic) -> bool:
@@ -41,11 +41,11 @@ def _writes_data(mnemonic: Mnemonic) -> bool:
 
 
 def _reads(mnemonic: Mnemonic) -> bool:
-    return bool((access := _global_access(mnemonic)) and access.returns)
+    return bool((access := _writable_access(mnemonic)) and access.returns)
 
 
 def _signals(mnemonic: Mnemonic) -> bool:
-    return bool((access := _global_access(mnemonic)) and access.writes and access.scope)
+    return bool((access := _writable_access(mnemonic)) and access.writes and access.scope)
 
 
 def _is_fence(mnemonic: Mnemonic) -> bool:
@@ -85,7 +85,7 @@ def separations_of(code: Code, tables: Mapping[str, Mapping[str, int]]) -> dict[
         is_strong_read(read) and kind_of(following) == CacheControl(invalidates_l1=True)
         for read, following in pairwise(mnemonics)
     )
-    fenced = map(_global_access, dropwhile(lambda one: not _is_fence(one), reversed(mnemonics)))
+    fenced = map(_writable_access, dropwhile(lambda one: not _is_fence(one), reversed(mnemonics)))
     counts[FENCED_BYTES] = sum(access.bytes for access in fenced if access and access.is_store)
     return {name: count for name, count in counts.items() if count}
 
