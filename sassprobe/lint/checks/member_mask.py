@@ -27,6 +27,7 @@ from sassprobe.lint.findings import AssumedBlock, Finding, Remark, Skip
 from sassprobe.lint.inspection import Inspection, at
 from sassprobe.lint.registry import Check, Severity
 from sassprobe.lint.sync.masks import by_value, by_warp, first_of
+from sassprobe.sass.attributes import Attributes
 from sassprobe.sass.kinds import (
     Barrier,
     Collective,
@@ -55,18 +56,22 @@ def _may_have_a_mask(kind: InstructionKind) -> bool:
     return isinstance(kind, Collective | Other) or kind == Barrier(Scope.WARP)
 
 
+def _attributes(code: Inspection) -> Attributes | None:
+    """Read only if some instruction may need them."""
+    return code.function.attributes if code.contains(_may_have_a_mask) else None
+
+
 def _lacks(code: Inspection) -> str:
-    function = code.function
-    if code.sm >= _FIRST_WITH_MASKS and function.unit.read_tables:
+    if code.sm >= _FIRST_WITH_MASKS and code.function.unit.read_tables:
         return ""
-    attributes = function.attributes if code.contains(_may_have_a_mask) else None
+    attributes = _attributes(code)
     is_needed = attributes.warp_wide if attributes else code.of_kind(Collective)
     return f"applies only to cubins for sm_{_FIRST_WITH_MASKS} and later" if is_needed else ""
 
 
 def _meetings(code: Inspection) -> list[_Meeting]:
     """Without the copies that a diverged warp runs, which have the same masks."""
-    attributes = code.function.attributes if code.contains(_may_have_a_mask) else None
+    attributes = _attributes(code)
     return [
         _Meeting(site, mask.operand)
         for address, mask in (attributes.warp_wide.items() if attributes else ())
